@@ -1,0 +1,14 @@
+find_package(pybind11 2.12 CONFIG REQUIRED)
+
+# The bindings see only flybots/api, so they are compiled once and linked with each backend.
+add_library(flybots_bindings OBJECT module.cpp network.cpp options.cpp simulator.cpp)
+target_link_libraries(flybots_bindings PRIVATE flybots::api pybind11::module)
+set_target_properties(flybots_bindings PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden UNITY_BUILD ON)
+target_compile_options(flybots_bindings PRIVATE $<$<CONFIG:Release>:-O2>)
+
+foreach(backend IN LISTS FLYBOTS_BACKENDS)
+  python_add_library(_core_${backend} MODULE WITH_SOABI $<TARGET_OBJECTS:flybots_bindings>)
+  target_link_libraries(_core_${backend} PRIVATE flybots::${backend})
+  install(TARGETS _core_${backend} DESTINATION flybots)
+endforeach()

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "bindings.hpp"
+
+namespace flybots::bindings {
+
+/// Hands out arrays of one shape, reusing one only when Python has let go of it and of every view
+/// of it. A result is so never overwritten, and a loop pays for no allocation or page fault.
+class ArrayPool {
+ public:
+  ArrayPool(py::dtype type, Shape shape) : type_(std::move(type)), shape_(std::move(shape)) {}
+
+  /// Needs the GIL.
+  py::array take() {
+    for (py::array& array : arrays_) {
+      if (array.ref_count() > 1) continue;
+      if (!is_intact(array)) array = py::array(type_, shape_);
+      return array;
+    }
+    if (arrays_.size() == kMostKept) arrays_.erase(arrays_.begin());
+    return arrays_.emplace_back(type_, shape_);
+  }
+
+ private:
+  static constexpr std::size_t kMostKept = 3;
+
+  /// Its last holder may have reshaped it or made it read-only.
+  [[nodiscard]] bool is_intact(const py::array& array) const {
+    return array.writeable() && (array.flags() & py::array::c_style) != 0 &&
+           array.dtype().is(type_) &&
+           std::equal(shape_.begin(), shape_.end(), array.shape(), array.shape() + array.ndim());
+  }
+
+  py::dtype type_;
+  Shape shape_;
+  std::vector<py::array> arrays_;
+};
+
+}  // namespace flybots::bindings

@@ -1,0 +1,18 @@
+#include "bindings.hpp"
+#include "flybots/api/backends.hpp"
+
+namespace {
+
+void bind(pybind11::module_& module) {
+  module.def("runnable_backends", flybots::runnable_backends);
+  flybots::bindings::bind_network(module);
+  flybots::bindings::bind_simulator(module);
+}
+
+}  // namespace
+
+// Every module holds all four entry points. Python calls the one that its file is named for.
+PYBIND11_MODULE(_core_avx512, module) { bind(module); }
+PYBIND11_MODULE(_core_avx2, module) { bind(module); }
+PYBIND11_MODULE(_core_baseline, module) { bind(module); }
+PYBIND11_MODULE(_core_reference, module) { bind(module); }

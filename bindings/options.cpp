@@ -1,0 +1,88 @@
+#include "bindings.hpp"
+
+namespace flybots::bindings {
+namespace {
+
+template <class T>
+void take(py::handle object, const char* name, T& field) {
+  field = object.attr(name).cast<T>();
+}
+
+Vehicle read_vehicle(py::handle object) {
+  Vehicle vehicle;
+  take(object, "mass", vehicle.mass);
+  take(object, "inertia", vehicle.inertia);
+  take(object, "rotor_positions", vehicle.rotor_positions);
+  take(object, "rotor_spins", vehicle.rotor_spins);
+  take(object, "thrust_coefficient", vehicle.thrust_coefficient);
+  take(object, "torque_per_thrust", vehicle.torque_per_thrust);
+  take(object, "max_rotor_speed", vehicle.max_rotor_speed);
+  take(object, "motor_time_constant", vehicle.motor_time_constant);
+  take(object, "drag", vehicle.drag);
+  take(object, "radius", vehicle.radius);
+  take(object, "max_body_rates", vehicle.max_body_rates);
+  return vehicle;
+}
+
+Track read_track(py::handle object) {
+  Track track;
+  take(object, "start", track.start);
+  for (const py::handle source : object.attr("placed_gates")()) {
+    TrackGate& gate = track.gates.emplace_back();
+    take(source, "position", gate.position);
+    take(source, "yaw", gate.yaw);
+    take(source, "pitch", gate.pitch);
+    take(source, "size", gate.size);
+    take(source, "radius", gate.radius);
+  }
+  return track;
+}
+
+/// What fits no kind of option becomes its text, for the core to refuse with what it expected.
+OptionValue read_value(const std::string& name, py::handle value) {
+  if (name == "vehicle") return read_vehicle(value);
+  if (name == "track") return read_track(value);
+  if (py::isinstance<py::bool_>(value)) return value.cast<bool>();
+  try {
+    if (py::isinstance<py::list>(value)) return value.cast<std::vector<double>>();
+    return value.cast<double>();
+  } catch (const py::cast_error&) {
+    return std::string(py::str(value));
+  }
+}
+
+struct ToPython {
+  template <class T>
+  py::object operator()(const T& value) const {
+    return py::cast(value);
+  }
+  py::object operator()(const std::vector<double>& values) const {
+    return py::tuple(py::cast(values));
+  }
+  py::object operator()(const Vehicle& /*value*/) const { return py::none(); }
+  py::object operator()(const Track& /*value*/) const { return py::none(); }
+};
+
+}  // namespace
+
+OptionValues read_options(const py::dict& options) {
+  OptionValues values;
+  for (const auto& [key, value] : options) {
+    const auto name = key.cast<std::string>();
+    values[name] = read_value(name, value);
+  }
+  return values;
+}
+
+py::list write_options(const std::vector<Option>& options) {
+  py::list result;
+  for (const Option& option : options) {
+    py::object value = std::visit(ToPython{}, option.value);
+    if (option.kind == "integer") value = py::int_(value);
+    result.append(py::make_tuple(option.name, option.kind, value, option.help,
+                                 option.scope == Scope::kPolicy, option.choices));
+  }
+  return result;
+}
+
+}  // namespace flybots::bindings

@@ -1,0 +1,66 @@
+# The simulator as a C++ library: one static library, flybots::<backend>, for each backend.
+# Link a program against one of them only: their inline symbols have the same names.
+cmake_minimum_required(VERSION 3.21)
+project(flybots_core LANGUAGES CXX)
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "flybots needs GCC or Clang, for their vector types. On Windows, use WSL.")
+endif()
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+# `reference` steps one drone at a time in double precision. `baseline` is SSE2 or NEON.
+set(all_backends baseline reference)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  list(PREPEND all_backends avx512 avx2)
+endif()
+set(FLYBOTS_BACKENDS "${all_backends}" CACHE STRING "The backends to build")
+set(flags_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)  # GCC bug 105593
+endif()
+set(flags_avx2 -mavx2 -mfma)
+set(flags_reference -DFLYBOTS_REFERENCE)
+
+option(FLYBOTS_WERROR "Treat warnings as errors" OFF)
+
+find_package(Threads REQUIRED)
+find_package(Eigen3 3.4...<6 CONFIG REQUIRED HINTS $ENV{CONDA_PREFIX})
+message(STATUS "Eigen ${Eigen3_VERSION} from ${Eigen3_DIR}")
+
+# The headers in flybots/api, and what is the same for every backend.
+add_library(flybots_api STATIC
+  flybots/api/backends.cpp flybots/api/options.cpp flybots/support/parallel.cpp)
+add_library(flybots::api ALIAS flybots_api)
+target_include_directories(flybots_api PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_features(flybots_api PUBLIC cxx_std_20)
+target_link_libraries(flybots_api PUBLIC Threads::Threads)
+if(FLYBOTS_WERROR)
+  target_compile_options(flybots_api PUBLIC -Wall -Wextra -Wshadow -Werror)
+endif()
+set(targets flybots_api)
+
+foreach(backend IN LISTS FLYBOTS_BACKENDS)
+  add_library(flybots_${backend} STATIC
+    flybots/course/course.cpp
+    flybots/course/random_track.cpp
+    flybots/engine/engine.cpp
+    flybots/engine/fleet.cpp
+    flybots/engine/rollouts.cpp
+    flybots/engine/settings.cpp
+    flybots/networks/network.cpp
+    flybots/support/storage.cpp
+    flybots/tasks/race.cpp
+    flybots/tasks/race_start.cpp)
+  add_library(flybots::${backend} ALIAS flybots_${backend})
+  target_link_libraries(flybots_${backend} PUBLIC flybots_api Eigen3::Eigen)
+  target_compile_options(flybots_${backend} PUBLIC
+    ${flags_${backend}} -ffp-contract=fast -fno-math-errno -fno-trapping-math)
+  # One translation unit parses Eigen once, which halves the time to install.
+  set_target_properties(flybots_${backend} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  list(APPEND targets flybots_${backend})
+endforeach()
+
+set_target_properties(${targets} PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)

@@ -1,0 +1,123 @@
+#include "flybots/api/options.hpp"
+
+#include <cmath>
+#include <stdexcept>
+
+#include "flybots/support/text.hpp"
+
+namespace flybots {
+namespace {
+
+struct Spell {
+  std::string operator()(bool value) const { return value ? "true" : "false"; }
+  std::string operator()(double value) const { return text(value); }
+  std::string operator()(const std::string& value) const { return text("'", value, "'"); }
+  std::string operator()(const std::vector<double>& values) const {
+    return text("(", joined(values), ")");
+  }
+  std::string operator()(const Vehicle& /*value*/) const { return "a vehicle"; }
+  std::string operator()(const Track& /*value*/) const { return "a track"; }
+};
+
+bool inside(double value, Range range) { return value >= range.low && value <= range.high; }
+
+std::string spell_range(Range range) { return text(" from ", range.low, " to ", range.high); }
+
+}  // namespace
+
+template <class T, class Valid>
+T Options::read(Option option, const std::string& expected, Valid valid) {
+  if (const auto found = given_.find(option.name); found != given_.end()) {
+    const T* value = std::get_if<T>(&found->second);
+    if (value == nullptr || !valid(*value)) {
+      throw std::invalid_argument(
+          text(option.name, " must be ", expected, "; got ", std::visit(Spell{}, found->second)));
+    }
+    option.value = *value;
+  }
+  return std::get<T>(declared_.emplace_back(std::move(option)).value);
+}
+
+bool Options::flag(const char* name, bool fallback, const char* help, Scope scope) {
+  return read<bool>({name, "flag", fallback, help, scope, {}}, "true or false",
+                    [](bool) { return true; });
+}
+
+int Options::integer(const char* name, int fallback, Range range, const char* help, Scope scope) {
+  return static_cast<int>(read<double>(
+      {name, "integer", static_cast<double>(fallback), help, scope, {}},
+      "a whole number" + spell_range(range),
+      [range](double value) { return inside(value, range) && value == std::floor(value); }));
+}
+
+double Options::number(const char* name, double fallback, Range range, const char* help,
+                       Scope scope) {
+  return read<double>({name, "number", fallback, help, scope, {}}, "a number" + spell_range(range),
+                      [range](double value) { return inside(value, range); });
+}
+
+int Options::choice(const char* name, std::string_view fallback,
+                    std::span<const std::string_view> choices, const char* help, Scope scope) {
+  const auto index = [choices](const std::string& value) {
+    return std::find(choices.begin(), choices.end(), value) - choices.begin();
+  };
+  return static_cast<int>(index(read<std::string>(
+      {name, "choice", std::string(fallback), help, scope, {choices.begin(), choices.end()}},
+      "one of " + joined(choices),
+      [&](const std::string& value) { return index(value) < std::ssize(choices); })));
+}
+
+std::vector<double> Options::list(const char* name, std::vector<double> fallback, Range range,
+                                  const char* help) {
+  const std::size_t size = fallback.size();
+  return read<std::vector<double>>(
+      {name, "numbers", std::move(fallback), help, Scope::kRun, {}},
+      text(size, " numbers", spell_range(range)), [&](const std::vector<double>& values) {
+        return values.size() == size && std::all_of(values.begin(), values.end(), [&](double v) {
+                 return inside(v, range);
+               });
+      });
+}
+
+Range Options::interval(const char* name, Range fallback, Range range, const char* help) {
+  const auto [low, high] = numbers<2>(name, {fallback.low, fallback.high}, range, help);
+  if (low > high) {
+    throw std::invalid_argument(text(name, " must give the lower number first; got (", low, ", ", high, ")"));
+  }
+  return {low, high};
+}
+
+template <class T>
+T Options::read_object(const char* name, const char* preset, const char* help) {
+  declared_.push_back({name, name, std::string(preset), help, Scope::kPolicy, {}});
+  const auto found = given_.find(name);
+  if (found == given_.end()) return {};
+  if (const T* value = std::get_if<T>(&found->second)) return *value;
+  throw std::invalid_argument(
+      text(name, " must be a ", name, "; got ", std::visit(Spell{}, found->second)));
+}
+
+Vehicle Options::vehicle(const char* preset, const char* help) {
+  return read_object<Vehicle>("vehicle", preset, help);
+}
+
+Track Options::track(const char* preset, const char* help) {
+  return read_object<Track>("track", preset, help);
+}
+
+void Options::check_complete() const {
+  std::vector<std::string> names;
+  for (const Option& option : declared_) {
+    names.push_back(option.name);
+    if ((option.kind == "vehicle" || option.kind == "track") && !given_.contains(option.name)) {
+      throw std::invalid_argument(text("the option ", option.name, " must be given"));
+    }
+  }
+  for (const auto& [name, value] : given_) {
+    if (std::find(names.begin(), names.end(), name) == names.end()) {
+      throw std::invalid_argument(text("unknown option '", name, "'; choose from ", joined(names)));
+    }
+  }
+}
+
+}  // namespace flybots

@@ -1,0 +1,134 @@
+// The outer loops of the cascaded controller: position -> velocity -> attitude -> body rates.
+#pragma once
+
+#include <algorithm>
+
+#include "flybots/api/vehicle.hpp"
+#include "flybots/physics/rotation.hpp"
+#include "flybots/physics/state.hpp"
+
+namespace flybots {
+
+/// A point to be at, in the world frame. It may be moving.
+template <class S>
+struct Goal {
+  Vec3<S> position = Vec3<S>::Zero();
+  Vec3<S> velocity = Vec3<S>::Zero();
+  Vec3<S> acceleration = Vec3<S>::Zero();
+};
+
+/// What the rate loop is asked for.
+template <class S>
+struct RateCommand {
+  S thrust = 0.0;       // N
+  Vec3<S> rates = Vec3<S>::Zero();  // body frame, rad/s
+};
+
+/// The integrator. It sums what the velocity did beyond what the nominal model expected, so it
+/// learns a wrong mass or a steady wind, and a new goal does not wind it up.
+template <class S>
+struct CascadeMemory {
+  Vec3<S> expected_velocity = Vec3<S>::Zero();
+  Vec3<S> unexplained = Vec3<S>::Zero();  // acceleration, world frame
+
+  /// For a velocity that is changed by hand.
+  void shift(MaskOf<S> who, const Vec3<S>& change) {
+    expected_velocity = select<S, 3>(who, expected_velocity + change, expected_velocity);
+  }
+
+  void restart(MaskOf<S> who, const Vec3<S>& velocity) {
+    expected_velocity = select(who, velocity, expected_velocity);
+    unexplained = select<S, 3>(who, Vec3<S>::Zero(), unexplained);
+  }
+};
+
+/// What the loops beneath can deliver.
+struct Authority {
+  double rate_gain;             // 1/s
+  double angular_acceleration;  // roll and pitch, rad/s^2
+  double min_thrust;            // N
+  double max_thrust;
+};
+
+/// Knows only the nominal vehicle. Each loop is a fixed factor slower than the one it commands.
+template <class S>
+class Cascade {
+ public:
+  Cascade(const Vehicle& vehicle, double gravity, const Authority& authority)
+      : mass_(vehicle.mass),
+        gravity_(gravity),
+        drag_per_mass_(broadcast<S>(vehicle.drag) / S(vehicle.mass)),
+        authority_(authority),
+        attitude_gain_(std::min(0.4 * authority.rate_gain, 12.0)),
+        velocity_gain_(0.42 * attitude_gain_),
+        position_gain_(0.42 * velocity_gain_),
+        integral_gain_(0.5 * velocity_gain_) {
+    const double lift = authority.max_thrust / vehicle.mass;
+    max_sideways_ = std::min(0.7 * std::sqrt(std::max(lift * lift - gravity * gravity, 0.0)),
+                             kMaxLean * gravity);
+    braking_ = std::min(0.5 * max_sideways_, 0.9 * std::sqrt(authority.angular_acceleration));
+  }
+
+  [[nodiscard]] Vec3<S> velocity_towards(const Goal<S>& goal, const State<S>& state) const {
+    const Vec3<S> error = goal.position - state.position;
+    return goal.velocity + error * stoppable_gain(position_gain_, braking_, error.norm());
+  }
+
+  /// The result holds for `duration` seconds, until the next call.
+  RateCommand<S> follow(const Vec3<S>& velocity, const Vec3<S>& feed_forward, S yaw_rate,
+                        const State<S>& state, double duration, CascadeMemory<S>& memory) const {
+    const Mat3<S> rotation = state.attitude.toRotationMatrix();
+    memory.unexplained += (state.velocity - memory.expected_velocity) * S(integral_gain_);
+    memory.unexplained = clamp_each(memory.unexplained, gravity_);
+    Vec3<S> drift = memory.unexplained -
+                    rotation * drag_per_mass_.cwiseProduct(rotation.transpose() * state.velocity);
+    drift.z() -= gravity_;
+
+    const Vec3<S> push =
+        within_reach(feed_forward + (velocity - state.velocity) * S(velocity_gain_) - drift);
+    const S thrust = clamp<S>(mass_ * push.z() / max(rotation(2, 2), 0.5), authority_.min_thrust,
+                              authority_.max_thrust);
+    memory.expected_velocity =
+        state.velocity + (rotation.col(2) * (thrust / mass_) + drift) * S(duration);
+
+    const Vec3<S> wanted_z = rotation.transpose() * push;
+    const S off_axis = max(wanted_z.template head<2>().norm(), 1e-9);
+    const S angle = atan2(off_axis, wanted_z.z());
+    const S turn =
+        angle * stoppable_gain(attitude_gain_, 0.7 * authority_.angular_acceleration, angle);
+    const Vec3<S> level(-wanted_z.y() * turn / off_axis, wanted_z.x() * turn / off_axis, S(0.0));
+    return {thrust, level + rotation.row(2).transpose() * yaw_rate};
+  }
+
+ private:
+  static constexpr double kMaxLean = 1.0;  // tangent of the largest tilt asked for
+
+  /// `gain`, or less where closing `error` that fast would leave no room to brake.
+  static S stoppable_gain(double gain, double braking, S error) {
+    const double linear = braking / (gain * gain);
+    const S far = max(error, linear);
+    return sqrt(2 * braking * (far - linear / 2)) / far;
+  }
+
+  /// Limits a wanted thrust per mass, in the world frame. Height comes first.
+  [[nodiscard]] Vec3<S> within_reach(Vec3<S> push) const {
+    push.z() = clamp<S>(push.z(), std::max(authority_.min_thrust / mass_, 0.3 * gravity_),
+                        authority_.max_thrust / mass_);
+    const S limit = min(S(max_sideways_), kMaxLean * push.z());
+    push.template head<2>() *= min(limit / max(push.template head<2>().norm(), 1e-9), 1.0);
+    return push;
+  }
+
+  double mass_;
+  double gravity_;
+  Vec3<S> drag_per_mass_;
+  Authority authority_;
+  double attitude_gain_;  // all four in 1/s
+  double velocity_gain_;
+  double position_gain_;
+  double integral_gain_;
+  double max_sideways_;  // m/s^2
+  double braking_;       // m/s^2
+};
+
+}  // namespace flybots

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <Eigen/LU>
+#include <stdexcept>
+
+#include "flybots/physics/airframe.hpp"
+
+namespace flybots {
+
+/// Turns collective thrust and body torque into rotor speeds, for the nominal vehicle.
+///
+/// A rotor's *load* is the collective thrust at which it would push as hard with no torque asked
+/// for. In loads, more collective thrust shifts all four alike, whatever the layout.
+template <class S>
+class Mixer {
+ public:
+  explicit Mixer(const Vehicle& vehicle) {
+    const Eigen::Matrix4d inverse = allocation_matrix(vehicle).inverse();
+    const Eigen::Array4d share = inverse.col(0);
+    if (!inverse.allFinite() || (share <= 0).any()) {
+      throw std::invalid_argument("rotor_positions and rotor_spins cannot hold the vehicle level");
+    }
+    const Eigen::Array4d max_load = vehicle.max_rotor_thrust() / share;
+    const Eigen::Array<double, 4, 3> per_torque = inverse.rightCols<3>().array().colwise() / share;
+    const Eigen::Array4d yaw_per_load =
+        (per_torque.col(2).abs() < 1e-12).select(1e12, per_torque.col(2).inverse());
+
+    shares_ = share.cast<S>();
+    max_thrust_ = max_load.minCoeff();
+    load_per_torque_ = per_torque.cast<S>();
+    max_load_ = max_load.cast<S>();
+    inverse_max_load_ = max_load.inverse().cast<S>();
+    yaw_per_load_ = yaw_per_load.cast<S>();
+    most_yaw_ = (max_load * yaw_per_load).max(0.0).cast<S>();
+    least_yaw_ = (max_load * yaw_per_load).min(0.0).cast<S>();
+    speed2_per_load_ = (share / vehicle.thrust_coefficient).cast<S>();
+  }
+
+  /// The most collective thrust that comes with no torque, N.
+  [[nodiscard]] double max_thrust() const { return max_thrust_; }
+
+  /// Each rotor's part of a collective thrust with no torque.
+  [[nodiscard]] const Vec4<S>& shares() const { return shares_; }
+
+  /// In saturation yaw gives way first, then thrust; roll and pitch last, and in proportion.
+  [[nodiscard]] Vec4<S> rotor_speeds(S thrust, const Vec3<S>& torque) const {
+    Vec4<S> load = load_per_torque_.template leftCols<2>() * torque.template head<2>();
+    const S lowest = least(load);
+    load -= Vec4<S>::Constant(lowest);
+    load *= 1.0 / max(greatest(load.cwiseProduct(inverse_max_load_)), 1.0);
+    load += Vec4<S>::Constant(clamp(thrust + lowest, 0.0, least(max_load_ - load)));
+
+    const Vec4<S> used = load.cwiseProduct(yaw_per_load_);
+    const S yaw = clamp(torque.z(), greatest(least_yaw_ - used), least(most_yaw_ - used));
+    load += load_per_torque_.col(2) * yaw;
+    return load.cwiseProduct(speed2_per_load_).unaryExpr([](const S& speed2) {
+      return sqrt(max(speed2, 0.0));
+    });
+  }
+
+ private:
+  static S least(const Vec4<S>& v) { return min(min(v[0], v[1]), min(v[2], v[3])); }
+  static S greatest(const Vec4<S>& v) { return max(max(v[0], v[1]), max(v[2], v[3])); }
+
+  Vec4<S> shares_;
+  double max_thrust_;
+  Eigen::Matrix<S, 4, 3> load_per_torque_;
+  Vec4<S> max_load_;
+  Vec4<S> inverse_max_load_;
+  Vec4<S> yaw_per_load_;
+  Vec4<S> most_yaw_;  // the yaw torques that take an unloaded rotor to its two limits
+  Vec4<S> least_yaw_;
+  Vec4<S> speed2_per_load_;
+};
+
+}  // namespace flybots

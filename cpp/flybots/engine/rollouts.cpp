@@ -1,0 +1,237 @@
+#include "flybots/engine/rollouts.hpp"
+
+#include <optional>
+#include <stdexcept>
+
+#include "flybots/lanes/rows.hpp"
+#include "flybots/networks/lane_policy.hpp"
+#include "flybots/support/parallel.hpp"
+#include "flybots/support/text.hpp"
+
+namespace flybots {
+namespace {
+
+/// Chooses the actions of one block.
+class Pilot {
+ public:
+  Pilot(Fleet& fleet, std::size_t block, const Policies& policies) : fleet_(fleet), block_(block) {
+    if (policies.shape == nullptr) return;
+    policy_.emplace(*policies.shape);
+    const std::size_t size = policies.shape->parameter_count();
+    const auto parameters_of = [&](int lane) {
+      return policies.parameters + (block * kWidth + lane) / (fleet.size() / policies.count) * size;
+    };
+    const int drones = fleet.drones_in(block);
+    shared_ = parameters_of(0);
+    if (parameters_of(drones - 1) == shared_) return;
+    own_.resize(size, 0.0);
+    for (int lane = 0; lane < drones; ++lane) {
+      const float* source = parameters_of(lane);
+      for (std::size_t i = 0; i < size; ++i) set_lane(own_[i], lane, source[i]);
+    }
+  }
+
+  Vec4<Real> act(const Observation& observation) {
+    if (!policy_) return fleet_.cascaded_action(block_);
+    return own_.empty() ? policy_->act(shared_, observation.data())
+                        : policy_->act(own_.data(), observation.data());
+  }
+
+ private:
+  Fleet& fleet_;
+  std::size_t block_;
+  std::optional<LanePolicy> policy_;
+  const float* shared_ = nullptr;
+  std::vector<Real> own_;
+};
+
+void check_fit(const Fleet& fleet, const Policies& policies) {
+  if (policies.shape == nullptr) {
+    fleet.check_has_goal();
+    return;
+  }
+  const std::vector<int>& sizes = policies.shape->sizes;
+  if (sizes.front() != fleet.observation_size() || sizes.back() != kActionSize) {
+    throw std::invalid_argument(text("the policy maps ", sizes.front(), " observations to ",
+                                     sizes.back(), " actions, but the task has ",
+                                     fleet.observation_size(), " and ", kActionSize));
+  }
+  if (policies.count == 0 || fleet.size() % policies.count != 0) {
+    throw std::invalid_argument(
+        text(fleet.size(), " drones cannot be split evenly among ", policies.count, " policies"));
+  }
+}
+
+/// How many steps make about a tenth of a second's work, after which to poll.
+int steps_per_poll(const Fleet& fleet, const Policies& policies) {
+  const double cost = 200.0 * fleet.settings().physics_steps + 1000 +
+                      static_cast<double>(policies.shape ? policies.shape->parameter_count() : 0);
+  return static_cast<int>(std::clamp(1e9 / (cost * static_cast<double>(fleet.blocks())), 1.0, 2e3));
+}
+
+/// Sums the reward terms of some steps in lanes. Sums over more steps are kept in doubles.
+class RewardSums {
+ public:
+  explicit RewardSums(const Layout& layout) : columns_(layout.columns) { sums_.fill(0.0); }
+
+  void add(const Score& score) {
+    for (std::size_t i = 0; i < columns_.size(); ++i) sums_[i] += score.columns[i];
+  }
+
+  /// Adds them to a row for each drone, and starts again.
+  void flush(int drones, double* rows) {
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      if (columns_[i].kind != Column::Kind::kReward) continue;
+      for (int lane = 0; lane < drones; ++lane) {
+        rows[lane * columns_.size() + i] += get_lane(sums_[i], lane);
+      }
+    }
+    sums_.fill(0.0);
+  }
+
+ private:
+  const std::vector<Column>& columns_;
+  std::array<Real, kMaxColumns> sums_;
+};
+
+/// One block's part of `fly_episodes`. It lasts between polls, so that where they fall, which
+/// depends on the batch's size, changes no sum.
+class BlockFlight {
+ public:
+  BlockFlight(Fleet& fleet, std::size_t block) : fleet_(fleet), block_(block), sums_(fleet.layout()) {}
+
+  [[nodiscard]] bool is_over() const { return !any(fleet_[block_].flying()); }
+  [[nodiscard]] const std::vector<Event>& events() const { return events_; }
+
+  void fly(const Policies& policies, int steps, Episodes& result) {
+    Pilot pilot(fleet_, block_, policies);
+    const std::size_t width = fleet_.layout().columns.size();
+    double* rows = result.columns.data() + block_ * kWidth * width;
+    Observation observation;
+    Score score;
+    for (int step = 0; step < steps && !is_over(); ++step) {
+      const Mask flying = fleet_[block_].flying();
+      fleet_.observe(block_, observation);
+      fleet_.step(block_, pilot.act(observation), score);
+      sums_.add(score);
+      note_events(score, flying);
+      for_each_lane(flying && !fleet_[block_].flying(),
+                    [&](int lane) { note_ending(score, lane, result); });
+      if (++steps_ % kStepsPerFlush == 0 || is_over()) sums_.flush(fleet_.drones_in(block_), rows);
+    }
+  }
+
+ private:
+  static constexpr int kStepsPerFlush = 256;
+
+  void note_events(const Score& score, Mask flying) {
+    const std::vector<Column>& columns = fleet_.layout().columns;
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      if (columns[i].kind != Column::Kind::kEvent) continue;
+      for_each_lane(flying && !(score.columns[i] == 0.0), [&](int lane) {
+        events_.push_back(
+            {block_ * kWidth + lane, static_cast<int>(i), get_lane(score.columns[i], lane)});
+      });
+    }
+  }
+
+  void note_ending(const Score& score, int lane, Episodes& result) const {
+    const std::size_t drone = block_ * kWidth + lane;
+    const std::vector<Column>& columns = fleet_.layout().columns;
+    result.lengths[drone] = static_cast<std::int32_t>(get_lane(fleet_[block_].steps, lane));
+    result.reasons[drone] = static_cast<std::uint8_t>(get_lane(score.reason, lane));
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      if (columns[i].kind == Column::Kind::kReward) continue;
+      result.columns[drone * columns.size() + i] = get_lane(score.columns[i], lane);
+    }
+  }
+
+  Fleet& fleet_;
+  std::size_t block_;
+  RewardSums sums_;
+  int steps_ = 0;
+  std::vector<Event> events_;
+};
+
+void collect_block(Fleet& fleet, std::size_t block, const Policies& policies,
+                   const Vec4<Real>& deviation, int first_step, int last_step,
+                   const Experience& out) {
+  const int drones = fleet.drones_in(block);
+  const int size = fleet.observation_size();
+  Pilot pilot(fleet, block, policies);
+  RewardSums sums(fleet.layout());
+  Observation observation;
+  Score score;
+  if (any(fleet.ended(block))) fleet.restart(block, fleet.ended(block));
+  fleet.observe(block, observation);
+
+  std::size_t row = first_step * fleet.size() + block * kWidth;
+  store_rows(observation.data(), size, drones, out.observations + row * size);
+  for (int step = first_step; step < last_step; ++step, row += fleet.size()) {
+    const Vec4<Real> noise =
+        Random<Real>(fleet[block].key, Stream::kExploration, fleet[block].steps * 2U).normal4();
+    const Vec4<Real> action = pilot.act(observation) + noise.cwiseProduct(deviation);
+    store_rows(noise.data(), kActionSize, drones, out.noise + row * kActionSize);
+    store_rows(action.data(), kActionSize, drones, out.actions + row * kActionSize);
+    store_column(fleet.step(block, action, score), drones, out.rewards + row);
+    store_column(score.reason, drones, out.reasons + row);
+    sums.add(score);
+
+    if (const Mask ended = fleet.ended(block); any(ended)) {
+      const Mask truncated = ended && fleet.truncates(score.reason);
+      if (any(truncated)) fleet.observe(block, observation);
+      for_each_lane(truncated, [&](int lane) {
+        store_row(observation.data(), size, lane, out.final_observations + (row + lane) * size);
+      });
+      fleet.restart(block, ended);
+    }
+    fleet.observe(block, observation);
+    store_rows(observation.data(), size, drones, out.observations + (row + fleet.size()) * size);
+  }
+  sums.flush(drones, out.reward_terms + block * kWidth * fleet.layout().columns.size());
+}
+
+}  // namespace
+
+Episodes fly_episodes(Fleet& fleet, int threads, const Policies& policies, const Poll& poll) {
+  check_fit(fleet, policies);
+  Episodes result{std::vector<std::int32_t>(fleet.size()),
+                  std::vector<std::uint8_t>(fleet.size()),
+                  std::vector<double>(fleet.size() * fleet.layout().columns.size()),
+                  {}};
+  std::vector<BlockFlight> flights;
+  flights.reserve(fleet.blocks());
+  for (std::size_t block = 0; block < fleet.blocks(); ++block) flights.emplace_back(fleet, block);
+
+  const int steps = steps_per_poll(fleet, policies);
+  while (!std::all_of(flights.begin(), flights.end(), std::mem_fn(&BlockFlight::is_over))) {
+    poll();
+    parallel_for(flights.size(), 1, threads, [&](std::size_t block, std::size_t /*end*/) {
+      if (!flights[block].is_over()) flights[block].fly(policies, steps, result);
+    });
+  }
+  for (const BlockFlight& flight : flights) {
+    result.events.insert(result.events.end(), flight.events().begin(), flight.events().end());
+  }
+  std::stable_sort(result.events.begin(), result.events.end(),
+                   [](const Event& a, const Event& b) { return a.drone < b.drone; });
+  return result;
+}
+
+void collect_experience(Fleet& fleet, int threads, const Policies& policies,
+                        const std::array<float, kActionSize>& deviation, int steps,
+                        const Experience& experience, const Poll& poll) {
+  check_fit(fleet, policies);
+  std::fill_n(experience.reward_terms, fleet.size() * fleet.layout().columns.size(), 0.0);
+  const Vec4<Real> spread = Eigen::Vector4f(deviation.data()).cast<double>().cast<Real>();
+  const int stride = steps_per_poll(fleet, policies);
+  for (int first = 0; first < steps; first += stride) {
+    if (first > 0) poll();
+    parallel_for(fleet.blocks(), 1, threads, [&](std::size_t block, std::size_t /*end*/) {
+      collect_block(fleet, block, policies, spread, first, std::min(first + stride, steps),
+                    experience);
+    });
+  }
+}
+
+}  // namespace flybots

@@ -1,0 +1,60 @@
+#include "flybots/engine/settings.hpp"
+
+namespace flybots {
+namespace {
+
+ActionScales read_action_scales(Options& options) {
+  const ActionScales standard;
+  return {options.number("wrench_thrust", standard.wrench_thrust, kPositive,
+                         "share of the weight that a wrench action of 1 adds", Scope::kPolicy),
+          options.number("wrench_angular_acceleration", standard.wrench_angular_acceleration,
+                         kPositive, "what a wrench action of 1 commands, rad/s^2", Scope::kPolicy),
+          options.number("max_speed", standard.speed, kPositive,
+                         "what a velocity action of 1 commands, m/s", Scope::kPolicy)};
+}
+
+std::array<Range, 5> read_factors(Options& options) {
+  const double spread =
+      options.number("randomize", 0, {0, 0.9}, "sets all five ranges below to 1 +- this");
+  const auto read = [&](const char* name, double least, const char* help) {
+    return options.interval(name, {1 - spread, 1 + spread}, {least, 100}, help);
+  };
+  return {read("mass_range", 0.01, "each episode's factor on the mass"),
+          read("inertia_range", 0.01, "each episode's factor on the inertia"),
+          read("thrust_range", 0.01, "each episode's factor on the thrust coefficient"),
+          read("motor_lag_range", 0, "each episode's factor on the motor time constant"),
+          read("drag_range", 0, "each episode's factor on the drag")};
+}
+
+}  // namespace
+
+Settings::Settings(Options& options, const TaskDefaults& defaults)
+    : vehicle(options.vehicle(defaults.vehicle, "a preset's name or the path of a TOML file")),
+      action_mode(static_cast<ActionMode>(options.choice("action_mode", defaults.action_mode,
+                                                         kActionModeNames, "what an action means",
+                                                         Scope::kPolicy))),
+      action_scales(read_action_scales(options)),
+      action_smoothing(options.number("action_smoothing", defaults.action_smoothing, {0.001, 1},
+                                      "weight of the new action against the last; 1 is none",
+                                      Scope::kPolicy)),
+      action_delay(options.number("action_delay", 0, {0, 0.5},
+                                  "seconds until an action takes effect, to the nearest physics step")),
+      control_rate(options.number("control_rate", defaults.control_rate, {1, 10'000},
+                                  "steps per second, Hz", Scope::kPolicy)),
+      physics_steps(options.integer("physics_steps", defaults.physics_steps, {1, 1000},
+                                    "physics steps in each step", Scope::kPolicy)),
+      max_episode_steps(options.integer("max_episode_steps", defaults.max_episode_steps, {0, 1e7},
+                                        "the time limit, in steps; 0 is none")),
+      gravity(options.number("gravity", 9.81, {0.01, 100}, "m/s^2")) {
+  const bool both = options.flag("obs_noise", defaults.residuals, "switches both residual models");
+  observation_residual =
+      options.flag("observation_residual", both, "random error in the observed state");
+  dynamics_residual = options.flag("dynamics_residual", both, "random force and torque");
+  residual_scale = options.number("residual_scale", 1, {0, 100}, "scales both models' amplitudes");
+  factors = read_factors(options);
+  wind = options.numbers<3>("wind", {0, 0, 0}, {-100, 100}, "steady wind, world frame, m/s");
+  gust_speed = options.number("gust_speed", 0, {0, 100}, "deviation of gusts on each axis, m/s");
+  gust_time = options.number("gust_time", 1, kPositive, "correlation time of gusts, s");
+}
+
+}  // namespace flybots

@@ -1,0 +1,102 @@
+// Elementary functions: the standard library's for `double`, minimax polynomials for lanes.
+// The lane versions are within 3e-7, absolute for angles and sines, relative for exp and log.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <numbers>
+
+#include "flybots/lanes/scalar.hpp"
+
+namespace flybots {
+
+inline constexpr double kPi = std::numbers::pi;
+inline constexpr double kTurn = 2 * kPi;
+inline constexpr double kDegree = kPi / 180;
+
+using std::atan2;
+using std::exp;
+using std::floor;
+using std::log;
+using std::tanh;
+
+/// first + x (second + x (...))
+template <class... Rest>
+Lane polynomial(Lane x, double first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return first;
+  } else {
+    return first + x * polynomial(x, rest...);
+  }
+}
+
+inline double nearest_integer(double x) { return std::nearbyint(x); }
+
+/// For |x| < 2^22: the sum has no bits left for a fraction.
+inline Lane nearest_integer(Lane x) {
+  constexpr double kShift = 0x1.8p23;
+  return (x + kShift) - kShift;
+}
+
+inline Lane floor(Lane x) {
+  const Lane nearest = nearest_integer(x);
+  return select(nearest > x, nearest - 1.0, nearest);
+}
+
+/// Angles in turns need no multiple of pi to be wrapped.
+inline double cos_turns(double turns) { return std::cos(kTurn * turns); }
+
+inline Lane cos_turns(Lane turns) {
+  const Lane x = 0.25 - abs(turns - nearest_integer(turns));
+  return x * polynomial(x * x, 6.28318516, -41.34165503, 81.60100414, -76.54978347, 39.53671299);
+}
+
+template <class S>
+S sin_turns(S turns) {
+  return cos_turns(turns - 0.25);
+}
+
+inline Lane exp(Lane x) {
+  x = clamp(x, -87.0, 88.0);
+  const Lane whole = nearest_integer(x * std::numbers::log2e);
+  // ln 2 in two parts, the first exact in float, keeps the remainder accurate.
+  const Lane rest = (x - whole * 0.693359375 + whole * 2.12194440e-4) * std::numbers::log2e;
+  const Lane power = std::bit_cast<FloatVector>((to_word(whole) + 127U) << 23U);
+  return power * polynomial(rest, 1.0, 0.6931472063, 0.2402265133, 0.05550327742, 0.009618005408,
+                            0.001340028349, 0.0001547589853);
+}
+
+/// For positive, normal x.
+inline Lane log(Lane x) {
+  constexpr std::uint32_t kRootHalf = 0x3F3504F3U;
+  const auto word = std::bit_cast<WordLane>(x);
+  const WordLane exponent = (word - kRootHalf) & 0xFF800000U;
+  const Lane mantissa = std::bit_cast<FloatVector>(word - exponent);  // sqrt(1/2) to sqrt(2)
+  const Lane s = (mantissa - 1.0) / (mantissa + 1.0);
+  return to_real(exponent) * (std::numbers::ln2 * 0x1p-23) +
+         s * polynomial(s * s, 2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9);
+}
+
+/// Exactly 0 at 0.
+inline Lane tanh(Lane x) {
+  const Lane grown = exp(2.0 * clamp(x, -10.0, 10.0));
+  return (grown - 1.0) / (grown + 1.0);
+}
+
+inline Lane atan2(Lane y, Lane x) {
+  const Lane ratio = min(abs(x), abs(y)) / max(max(abs(x), abs(y)), 1e-30);
+  Lane angle = ratio * polynomial(ratio * ratio, 0.9999993356, -0.3332986082, 0.1994656571,
+                                  -0.1390862886, 0.09642193832, -0.05591226189, 0.02186290381,
+                                  -0.004054550264);
+  angle = select(abs(y) > abs(x), kPi / 2 - angle, angle);
+  angle = select(x < 0.0, kPi - angle, angle);
+  return select(y < 0.0, -angle, angle);
+}
+
+/// False for NaN, and for values that would overflow a float.
+template <class S>
+MaskOf<S> is_finite(S x) {
+  return abs(x) < 3e38;
+}
+
+}  // namespace flybots

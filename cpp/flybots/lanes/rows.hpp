@@ -1,0 +1,115 @@
+// Moves numbers between lanes (a register per quantity) and users' arrays (a row per drone).
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstring>
+#include <utility>
+
+#include "flybots/lanes/scalar.hpp"
+
+namespace flybots {
+
+/// Lane i of the result is lane `Source::of(i)` of a and b laid end to end.
+template <class Source>
+FloatVector shuffle(FloatVector a, FloatVector b) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, Source::of(I)...);
+#else
+    return __builtin_shuffle(a, b, IntVector{Source::of(I)...});
+#endif
+  }(std::make_integer_sequence<int, kLaneWidth>{});
+}
+
+template <int Size, bool Upper>
+struct SwapSquares {
+  static constexpr int of(int i) {
+    return ((i & Size) != 0 ? i - Size + kLaneWidth : i) + (Upper ? Size : 0);
+  }
+};
+
+/// Transposes by swapping off-diagonal squares of side Size, Size / 2, ..., 1.
+template <int Size = kLaneWidth / 2>
+void transpose(std::array<FloatVector, kLaneWidth>& tile) {
+#pragma GCC unroll 16
+  for (int row = 0; row < kLaneWidth; ++row) {
+    if ((row & Size) != 0) continue;
+    const FloatVector a = tile[row];
+    const FloatVector b = tile[row + Size];
+    tile[row] = shuffle<SwapSquares<Size, false>>(a, b);
+    tile[row + Size] = shuffle<SwapSquares<Size, true>>(a, b);
+  }
+  if constexpr (Size > 1) transpose<Size / 2>(tile);
+}
+
+/// Writes one drone's row.
+template <class S, class T>
+void store_row(const S* columns, int count, int lane, T* row) {
+  for (int i = 0; i < count; ++i) row[i] = static_cast<T>(get_lane(columns[i], lane));
+}
+
+/// Writes a row of `count` numbers for each of the first `drones` lanes.
+template <class S>
+void store_rows(const S* columns, int count, int drones, float* rows) {
+  const std::ptrdiff_t stride = count;
+  if constexpr (kIsLane<S>) {
+    if (drones == kLaneWidth && count >= kLaneWidth) {
+      for (int next = 0; next < count; next += kLaneWidth) {
+        const int first = std::min(next, count - kLaneWidth);  // the last tile overlaps
+        std::array<FloatVector, kLaneWidth> tile;
+#pragma GCC unroll 16
+        for (int i = 0; i < kLaneWidth; ++i) tile[i] = columns[first + i].values;
+        transpose(tile);
+#pragma GCC unroll 16
+        for (int i = 0; i < kLaneWidth; ++i) {
+          std::memcpy(rows + i * stride + first, &tile[i], sizeof(FloatVector));
+        }
+      }
+      return;
+    }
+  }
+  for (int lane = 0; lane < drones; ++lane) store_row(columns, count, lane, rows + lane * stride);
+}
+
+/// Writes one number for each of the first `drones` lanes.
+template <class S, class T>
+void store_column(const S& values, int drones, T* column) {
+  const auto store = [&](int count) {
+    for (int lane = 0; lane < count; ++lane) column[lane] = static_cast<T>(get_lane(values, lane));
+  };
+  if (drones == kWidthOf<S>) {
+    store(kWidthOf<S>);  // a fixed count compiles to vector stores
+  } else {
+    store(drones);
+  }
+}
+
+template <int Offset>
+struct EverySecond {
+  static constexpr int of(int i) { return 2 * i + Offset; }
+};
+
+/// Reads a row of four numbers for each of the first `drones` lanes. The other lanes get zeros.
+template <class S>
+Vec4<S> load_rows4(const float* rows, int drones) {
+  if constexpr (kIsLane<S>) {
+    std::array<FloatVector, 4> raw{};
+    if (drones == kLaneWidth) {
+      std::memcpy(raw.data(), rows, sizeof(raw));
+    } else {
+      std::memcpy(raw.data(), rows, sizeof(float) * 4 * drones);
+    }
+    const auto even = shuffle<EverySecond<0>>;
+    const auto odd = shuffle<EverySecond<1>>;
+    const std::array<FloatVector, 4> half{even(raw[0], raw[1]), even(raw[2], raw[3]),
+                                          odd(raw[0], raw[1]), odd(raw[2], raw[3])};
+    return {Lane(even(half[0], half[1])), Lane(even(half[2], half[3])),
+            Lane(odd(half[0], half[1])), Lane(odd(half[2], half[3]))};
+  } else {
+    return {rows[0], rows[1], rows[2], rows[3]};
+  }
+}
+
+}  // namespace flybots

@@ -1,0 +1,44 @@
+// Rotations map body to world.
+#pragma once
+
+#include "flybots/lanes/math.hpp"
+
+namespace flybots {
+
+/// The rotation by a rotation vector, from its series: the angle is off by |turn|^5 / 480.
+/// Unit length to fourth order.
+template <class S>
+Quat<S> small_rotation(const Vec3<S>& turn) {
+  const S angle2 = turn.squaredNorm();
+  const Vec3<S> axis = turn * (0.5 - angle2 * (1.0 / 48));
+  return {1.0 - angle2 * (1.0 / 8 - angle2 * (1.0 / 384)), axis.x(), axis.y(), axis.z()};
+}
+
+template <class S>
+Quat<S> unit(const Quat<S>& q) {
+  return Quat<S>(q.coeffs() * (1.0 / sqrt(q.squaredNorm())));
+}
+
+/// Yaw about z, then pitch about the new y, then roll about the new x, in radians.
+template <class S>
+Quat<S> from_euler(S roll, S pitch, S yaw) {
+  constexpr double kHalfInTurns = 0.5 / kTurn;
+  const S cr = cos_turns(roll * kHalfInTurns);
+  const S sr = sin_turns(roll * kHalfInTurns);
+  const S cp = cos_turns(pitch * kHalfInTurns);
+  const S sp = sin_turns(pitch * kHalfInTurns);
+  const S cy = cos_turns(yaw * kHalfInTurns);
+  const S sy = sin_turns(yaw * kHalfInTurns);
+  return {cy * cp * cr + sy * sp * sr, cy * cp * sr - sy * sp * cr, cy * sp * cr + sy * cp * sr,
+          sy * cp * cr - cy * sp * sr};
+}
+
+/// The angle between body z and world z.
+template <class S>
+S tilt(const Quat<S>& q) {
+  const S leaning = square(q.x()) + square(q.y());
+  const S upright = square(q.w()) + square(q.z());
+  return atan2(2.0 * sqrt(leaning * upright), upright - leaning);
+}
+
+}  // namespace flybots

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "flybots/lanes/math.hpp"
+
+namespace flybots {
+
+template <class S>
+struct State {
+  Vec3<S> position = Vec3<S>::Zero();      // world frame, m
+  Vec3<S> velocity = Vec3<S>::Zero();      // world frame, m/s
+  Quat<S> attitude = Quat<S>::Identity();  // body to world
+  Vec3<S> body_rates = Vec3<S>::Zero();    // body frame, rad/s
+  Vec4<S> rotor_speeds = Vec4<S>::Zero();  // rad/s
+};
+
+/// Force (N) and torque (N m) in the body frame.
+template <class S>
+struct Wrench {
+  Vec3<S> force = Vec3<S>::Zero();
+  Vec3<S> torque = Vec3<S>::Zero();
+};
+
+template <class S>
+State<S> select(MaskOf<S> mask, const State<S>& yes, const State<S>& no) {
+  return {select(mask, yes.position, no.position), select(mask, yes.velocity, no.velocity),
+          Quat<S>(select(mask, yes.attitude.coeffs(), no.attitude.coeffs())),
+          select(mask, yes.body_rates, no.body_rates),
+          select(mask, yes.rotor_speeds, no.rotor_speeds)};
+}
+
+template <class S>
+MaskOf<S> is_finite(const State<S>& state) {
+  return is_finite(state.position.squaredNorm() + state.velocity.squaredNorm() +
+                   state.attitude.squaredNorm() + state.body_rates.squaredNorm() +
+                   state.rotor_speeds.squaredNorm());
+}
+
+}  // namespace flybots

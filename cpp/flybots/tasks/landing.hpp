@@ -1,0 +1,59 @@
+#pragma once
+
+#include "flybots/tasks/errand_task.hpp"
+
+namespace flybots {
+
+class Landing final : public ErrandTask {
+ public:
+  static constexpr TaskKind kKind{"landing", "Come down gently on a pad at the origin.", kDefaults,
+                                  create_task<Landing>};
+
+  explicit Landing(Options& options)
+      : ErrandTask(options),
+        height_(options.interval("spawn_height", {3, 6}, kPositive,
+                                 "least and greatest starting height, m")),
+        offset_(options.number("spawn_offset", 2, kNotNegative,
+                               "greatest starting offset from the pad in x and in y, m")),
+        pad_radius_(options.number("pad_radius", 0.6, kPositive, "radius of the pad, m")),
+        soft_speed_(options.number("landing_speed", 1, kPositive, "fastest safe touchdown, m/s")) {}
+
+  Layout prepare(const Context& context, Storage& /*storage*/) override {
+    return errand_layout(context, "crashed", "landed");
+  }
+
+  State<Real> spawn(std::size_t /*block*/, Spawn& spawn) override {
+    State<Real> state = unsettled(spawn.random, 0.3, 0.1);
+    state.position = spawn.random.within(offset_);
+    state.position.z() = spawn.random.uniform(height_.low, height_.high);
+    return state;
+  }
+
+  [[gnu::flatten]] void observe(std::size_t /*block*/, const View& view,
+                                ObservationWriter out) const override {
+    observe_goal(view.estimate, Vec3<Real>::Zero(), out);
+  }
+
+  [[gnu::flatten]] void score(std::size_t /*block*/, const Transition& step,
+                              Score& score) override {
+    score_goal(step, Vec3<Real>::Zero(), score);
+    const State<Real>& state = step.after;
+    score_finish(step,
+                 score.reason == Real(kGround) && state.position.head<2>().norm() <= pad_radius_ &&
+                     state.velocity.norm() < soft_speed_,
+                 score);
+  }
+
+  [[nodiscard]] std::optional<Goal<Real>> goal(std::size_t /*block*/,
+                                               Real /*time*/) const override {
+    return Goal<Real>{};
+  }
+
+ private:
+  Range height_;
+  double offset_;
+  double pad_radius_;
+  double soft_speed_;
+};
+
+}  // namespace flybots

@@ -1,0 +1,201 @@
+#include "flybots/tasks/race.hpp"
+
+namespace flybots {
+namespace {
+
+enum RaceColumn : std::uint8_t {
+  kProgress,
+  kPerception,
+  kCommand,
+  kCrash,
+  kGateBonus,
+  kGatesPassed,
+  kLaps,
+  kNextGate,
+  kLapTime
+};
+enum RaceReason : std::uint8_t { kGateHit = kFirstTaskReason, kGroundHit, kStrayed, kLastGate };
+
+}  // namespace
+
+Race::Race(Options& options)
+    : track_(options.track("train", "a track's name, 'random', or the path of a TOML file")),
+      num_gates_(options.integer("num_gates", 0, {0, kMaxGates},
+                                 "race only the first so many gates; 0 is all", Scope::kPolicy)),
+      gate_offset_(options.numbers<3>("gate_offset", {0, 0, 0}, {-1e3, 1e3}, "moves all gates, m")),
+      gates_ahead_(options.integer("gates_ahead", 1, {1, 8}, "how many coming gates are observed",
+                                   Scope::kPolicy)),
+      relative_position_(options.flag("relative_position", false,
+                                      "observe the position relative to the next gate",
+                                      Scope::kPolicy)),
+      relative_heading_(options.flag(
+          "relative_heading", false,
+          "observe position, velocity and rotation in axes turned to face as the next gate does",
+          Scope::kPolicy)),
+      start_(options),
+      progress_weight_(
+          options.number("progress_weight", 1, kAnyValue, "reward per m towards the next gate")),
+      perception_weight_(options.number("perception_weight", 0.02, kAnyValue,
+                                        "reward for facing the next gate")),
+      perception_sharpness_(options.number("perception_sharpness", 10, kNotNegative,
+                                           "how fast that reward falls off, 1/rad^4")),
+      rate_weight_(options.number("rate_weight", 2e-4, kAnyValue, "cost of |commanded rates|^2")),
+      smoothness_weight_(options.number("smoothness_weight", 1e-4, kAnyValue,
+                                        "cost of |command - previous command|^2")),
+      crash_penalty_(options.number("crash_penalty", 5, kAnyValue, "cost of a crash")),
+      gate_bonus_(options.number("gate_bonus", 0, kAnyValue, "reward for passing a gate")),
+      frame_{options.number("frame_width", 0.10, {0, 10}, "width of a gate's bars, m"),
+             options.number("frame_depth", 0.08, {0, 10}, "depth of a gate's bars, m")},
+      margin_(options.number("bounds_margin", 6, kNotNegative,
+                             "room beyond the box around gates and start, m")) {}
+
+Layout Race::prepare(const Context& context, Storage& storage) {
+  autopilot_ = &context.autopilot;
+  control_step_ = context.control_step;
+  radius_ = context.vehicle.radius;
+  course_ = std::make_unique<Course>(track_, num_gates_, gate_offset_, storage);
+  standings_ = storage.allocate<Standing>();
+  start_.prepare(*course_, radius_, storage);
+
+  Slice position{"position", 3, 5};
+  if (!relative_position_ && !relative_heading_ && !track_.gates.empty()) {
+    Eigen::AlignedBox3d box(broadcast<double>(track_.start));
+    for (const TrackGate& gate : track_.gates) box.extend(broadcast<double>(gate.position));
+    const Eigen::Vector3d centre = box.center() + broadcast<double>(gate_offset_);
+    position.centre.assign(centre.begin(), centre.end());
+    position.spread = std::max(box.sizes().maxCoeff() / 3, 3.0);
+  }
+  Layout layout{{position, {"velocity", 3, 4}, {"rotation", 9, 0.6}, {"gate_corners", 12, 3}},
+                {{"reward_progress"},
+                 {"reward_perception"},
+                 {"reward_command"},
+                 {"reward_crash"},
+                 {"reward_gate"},
+                 {"gates_passed", Column::Kind::kCount},
+                 {"laps", Column::Kind::kCount},
+                 {"next_gate", Column::Kind::kCount},
+                 {"lap_time", Column::Kind::kEvent}},
+                {{"gate_collision"}, {"ground_contact"}, {"out_of_bounds"}, {"finished", true}}};
+  layout.observation.push_back({"previous_action", kActionSize, 0.7});
+  if (gates_ahead_ > 1) layout.observation.push_back({"later_corners", 12 * (gates_ahead_ - 1), 6});
+  return layout;
+}
+
+State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
+  course_->redraw(block, spawn.who, spawn.key);
+  const RaceStart::Place place = start_.draw(block, spawn);
+  Standing& standing = standings_[block];
+  standing = {select(spawn.who, place.next_gate, standing.next_gate),
+              select(spawn.who, Real(0.0), standing.gates_passed),
+              select(spawn.who, Real(0.0), standing.laps),
+              select(spawn.who, Real(-1.0), standing.lap_start)};
+  return place.state;
+}
+
+[[gnu::flatten]] void Race::observe(std::size_t block, const View& view,
+                                    ObservationWriter out) const {
+  const State<Real>& state = view.estimate;
+  const Mat3<Real> rotation = state.attitude.toRotationMatrix();
+  Real index = standings_[block].next_gate;
+  const Gate<Real> gate = course_->gate(block, index);
+
+  const Vec3<Real> position = relative_position_ ? state.position - gate.centre : state.position;
+  if (relative_heading_) {
+    Mat3<Real> turned;
+    for (int axis = 0; axis < 3; ++axis) turned.col(axis) = gate.from_world(rotation.col(axis));
+    out << gate.from_world(position) << gate.from_world(state.velocity) << turned;
+  } else {
+    out << position << state.velocity << rotation;
+  }
+  out << corners_in_body(gate, state.position, rotation).transpose() << view.previous_action;
+  for (int ahead = 1; ahead < gates_ahead_; ++ahead) {
+    index = course_->following(block, index);
+    out << corners_in_body(course_->gate(block, index), state.position, rotation).transpose();
+  }
+}
+
+[[gnu::flatten]] void Race::score(std::size_t block, const Transition& step, Score& score) {
+  const Vec3<Real>& position = step.after.position;
+  const Standing& standing = standings_[block];
+  const Gate<Real> gate = course_->gate(block, standing.next_gate);
+  const Mask collided = collides(block, step);
+  Pass<Real> pass = find_pass(gate, step.before.position, position);
+  pass.passed = pass.passed && step.live && !collided;
+
+  Vec3<Real> to_gate = gate.centre - position;
+  const Real progress = (gate.centre - step.before.position).norm() - to_gate.norm();
+  score.columns[kLapTime] = 0.0;
+  if (any(pass.passed)) {
+    start_.record(block, pass.passed, standing.next_gate, step.after);
+    score.columns[kLapTime] = advance(block, step, pass);
+    to_gate = course_->gate(block, standing.next_gate).centre - position;
+  }
+  const Vec3<Real> seen = step.after.attitude.conjugate() * to_gate;
+  const Real off_axis = atan2(seen.tail<2>().norm(), seen.x());
+
+  const Mask grounded = position.z() < 0.0;
+  const Mask strayed = is_outside(block, position);
+  score.end(pass.passed && standing.next_gate == 0.0 && course_->outline(block).closed == 0.0,
+            kLastGate);
+  score.end(strayed, kStrayed);
+  score.end(grounded, kGroundHit);
+  score.end(collided, kGateHit);
+
+  score.columns[kProgress] = select(pass.passed, Real(0.0), progress_weight_ * progress);
+  score.columns[kPerception] =
+      perception_weight_ * exp(-perception_sharpness_ * square(square(off_axis)));
+  score.columns[kCommand] = command_reward(step);
+  score.columns[kCrash] = select(collided || grounded || strayed, Real(-crash_penalty_), Real(0.0));
+  score.columns[kGateBonus] = select(pass.passed, Real(gate_bonus_), Real(0.0));
+  score.columns[kGatesPassed] = standing.gates_passed;
+  score.columns[kLaps] = standing.laps;
+  score.columns[kNextGate] = standing.next_gate;
+}
+
+Real Race::advance(std::size_t block, const Transition& step, const Pass<Real>& pass) {
+  Standing& standing = standings_[block];
+  const Real now = step.time - (1.0 - pass.fraction) * control_step_;
+  const Mask at_first = pass.passed && standing.next_gate == 0.0;
+  const Real lap_time =
+      select(at_first && standing.lap_start >= 0.0, now - standing.lap_start, Real(0.0));
+  const Real next = course_->following(block, standing.next_gate);
+
+  standing.lap_start = select(at_first, max(now, 0.0), standing.lap_start);
+  standing.gates_passed += select(pass.passed, Real(1.0), Real(0.0));
+  standing.laps += select(pass.passed && next == 0.0, course_->outline(block).closed, Real(0.0));
+  standing.next_gate = select(pass.passed, next, standing.next_gate);
+  return lap_time;
+}
+
+Mask Race::collides(std::size_t block, const Transition& step) const {
+  Mask hit{};
+  for (const Gate<Real>& gate : course_->gates(block)) {
+    hit = hit || hits_frame(gate, frame_, radius_, step.before.position, step.after.position,
+                            step.live);
+  }
+  return hit;
+}
+
+Mask Race::is_outside(std::size_t block, const Vec3<Real>& position) const {
+  const Course::Outline& outline = course_->outline(block);
+  Real beyond = 0.0;
+  for (int axis = 0; axis < 3; ++axis) {
+    beyond = max(beyond, max(outline.low[axis] - position[axis], position[axis] - outline.high[axis]));
+  }
+  return beyond > margin_;
+}
+
+Real Race::command_reward(const Transition& step) const {
+  // The other modes command no rates: there the flown rates and the bare actions stand in.
+  if (autopilot_->mode() != ActionMode::kRates) {
+    return -rate_weight_ * step.after.body_rates.squaredNorm() -
+           smoothness_weight_ * (step.action - step.previous_action).squaredNorm();
+  }
+  const RateCommand<Real> now = autopilot_->rate_command(step.action);
+  const RateCommand<Real> before = autopilot_->rate_command(step.previous_action);
+  return -rate_weight_ * now.rates.squaredNorm() -
+         smoothness_weight_ *
+             (square(now.thrust - before.thrust) + (now.rates - before.rates).squaredNorm());
+}
+
+}  // namespace flybots

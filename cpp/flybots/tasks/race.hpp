@@ -1,0 +1,62 @@
+// Racing through gates, after Swift (Kaufmann et al., Nature 620, 2023).
+#pragma once
+
+#include "flybots/course/course.hpp"
+#include "flybots/tasks/race_start.hpp"
+#include "flybots/tasks/task.hpp"
+
+namespace flybots {
+
+class Race final : public Task {
+ public:
+  static constexpr TaskKind kKind{"race",
+                                  "Fly laps through gates, as fast as possible.",
+                                  {"racer", "rates", 0.7, 48, 5, 1500, true},
+                                  create_task<Race>};
+
+  explicit Race(Options& options);
+
+  Layout prepare(const Context& context, Storage& storage) override;
+  State<Real> spawn(std::size_t block, Spawn& spawn) override;
+  void observe(std::size_t block, const View& view, ObservationWriter out) const override;
+  void score(std::size_t block, const Transition& step, Score& score) override;
+
+ private:
+  struct Standing {
+    Real next_gate;
+    Real gates_passed;
+    Real laps;
+    Real lap_start;  // when the first gate was last passed, s; negative until then
+  };
+
+  /// Counts the passes and returns the time of any flying lap that they complete, else 0.
+  Real advance(std::size_t block, const Transition& step, const Pass<Real>& pass);
+  [[nodiscard]] Mask collides(std::size_t block, const Transition& step) const;
+  [[nodiscard]] Mask is_outside(std::size_t block, const Vec3<Real>& position) const;
+  [[nodiscard]] Real command_reward(const Transition& step) const;
+
+  Track track_;
+  int num_gates_;
+  Triple gate_offset_;
+  int gates_ahead_;
+  bool relative_position_;
+  bool relative_heading_;
+  RaceStart start_;
+  double progress_weight_;
+  double perception_weight_;
+  double perception_sharpness_;
+  double rate_weight_;
+  double smoothness_weight_;
+  double crash_penalty_;
+  double gate_bonus_;
+  Frame frame_;
+  double margin_;
+
+  const Autopilot<Real>* autopilot_ = nullptr;
+  double control_step_ = 0;
+  double radius_ = 0;
+  std::unique_ptr<Course> course_;
+  PerBlock<Standing> standings_;
+};
+
+}  // namespace flybots

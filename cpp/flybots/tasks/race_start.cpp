@@ -1,0 +1,110 @@
+#include "flybots/tasks/race_start.hpp"
+
+namespace flybots {
+namespace {
+
+constexpr double kStepPastGate = 0.5;   // m
+constexpr double kSpeedPastGate = 1.5;  // m/s
+
+// The bounds of the noise, at a `spawn_jitter` of 1. The line gets only position and yaw.
+constexpr double kPositionNoise = 0.1;  // m
+constexpr double kAngleNoise = 0.1;     // rad
+constexpr double kVelocityNoise = 0.5;  // m/s
+constexpr double kRateNoise = 0.5;      // rad/s
+
+Quat<Real> level_towards(const Vec3<Real>& direction) {
+  return from_euler<Real>(0.0, 0.0, atan2(direction.y(), direction.x()));
+}
+
+}  // namespace
+
+RaceStart::RaceStart(Options& options)
+    : mid_course_chance_(options.number("spawn_mid_course_prob", 0.8, kShare,
+                                        "chance of starting just past a random gate")),
+      jitter_(options.number("spawn_jitter", 1, {0, 5}, "scales the noise on every start")) {}
+
+void RaceStart::prepare(const Course& course, double drone_radius, Storage& storage) {
+  course_ = &course;
+  drone_radius_ = drone_radius;
+  if (mid_course_chance_ > 0 && !course.is_random()) {
+    crossings_ = storage.allocate<Crossing<Real>>(course.gates(0).size());
+  }
+}
+
+[[gnu::flatten]] RaceStart::Place RaceStart::draw(std::size_t block, Spawn& spawn) {
+  if (crossings_ && any(spawn.reseeded)) {
+    for (std::size_t i = 0; i < course_->gates(block).size(); ++i) {
+      crossings_.row(block)[i].forget(spawn.reseeded);
+    }
+  }
+  const Course::Outline& outline = course_->outline(block);
+  const Real choices = outline.gates + outline.closed - 1.0;  // nothing lies past a finish
+  const auto [chance, pick] = spawn.random.uniform_pair();
+  const Mask mid_course = chance < mid_course_chance_ && choices > 0.0;
+  const Vec3<Real> shift = spawn.random.within(jitter_ * kPositionNoise);
+  const Vec3<Real> turn = spawn.random.within(jitter_ * kAngleNoise);
+
+  State<Real> line = at_line(block);
+  line.position += shift;
+  line.position.z() = abs(line.position.z());
+  line.attitude = unit(line.attitude * small_rotation<Real>({Real(0.0), Real(0.0), turn.z()}));
+
+  const Real index = floor(pick * choices);
+  const Gate<Real> gate = course_->gate(block, index);
+  State<Real> flying = past_gate(block, index, gate);
+  flying.position = clear_of_frame(gate, flying.position + shift);
+  flying.attitude = unit(flying.attitude * small_rotation(turn));
+  flying.velocity += spawn.random.within(jitter_ * kVelocityNoise);
+  flying.body_rates += spawn.random.within(jitter_ * kRateNoise);
+
+  return {select(mid_course, flying, line),
+          select(mid_course, course_->following(block, index), Real(0.0))};
+}
+
+void RaceStart::record(std::size_t block, Mask who, Real gate_index, State<Real> state) {
+  if (!crossings_) return;
+  state.position -= course_->gate(block, gate_index).centre;
+  const Crossing<Real> crossing(state);
+  for (std::size_t i = 0; i < course_->gates(block).size(); ++i) {
+    const Mask here = who && gate_index == static_cast<double>(i);
+    if (any(here)) crossings_.row(block)[i].copy(here, crossing);
+  }
+}
+
+State<Real> RaceStart::at_line(std::size_t block) const {
+  State<Real> state;
+  state.position = course_->outline(block).start;
+  state.attitude = level_towards(course_->gates(block)[0].centre - state.position);
+  return state;
+}
+
+State<Real> RaceStart::past_gate(std::size_t block, Real index, const Gate<Real>& gate) const {
+  State<Real> state;
+  state.position = gate.normal * Real(kStepPastGate);
+  state.velocity = gate.normal * Real(kSpeedPastGate);
+  state.attitude = level_towards(gate.to_world(Vec3<Real>::UnitY()));
+  if (crossings_) {
+    Crossing<Real> crossing;
+    for (std::size_t i = 0; i < course_->gates(block).size(); ++i) {
+      crossing.copy(index == static_cast<double>(i), crossings_.row(block)[i]);
+    }
+    state = select(crossing.exists(), crossing.recall(), state);
+  }
+  state.position += gate.centre;
+  return state;
+}
+
+/// Noise must not put a drone into a bar or the ground, nor back in front of the gate.
+Vec3<Real> RaceStart::clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& position) const {
+  constexpr double kClearance = 0.02;  // m
+  const Real room = max(gate.half_size - (drone_radius_ + kClearance), 0.0);
+  const Vec3<Real> local = gate.from_world(position - gate.centre);
+  const Vec3<Real> inside(clamp(local.x(), -room, room), max(local.y(), kClearance),
+                          clamp(local.z(), -room, room));
+  Vec3<Real> result =
+      select<Real, 3>(gate.radius > 0.0, position, gate.centre + gate.to_world(inside));
+  result.z() = max(result.z(), kClearance);
+  return result;
+}
+
+}  // namespace flybots

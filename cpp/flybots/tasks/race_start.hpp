@@ -1,0 +1,36 @@
+#pragma once
+
+#include "flybots/course/course.hpp"
+#include "flybots/course/crossing.hpp"
+#include "flybots/tasks/task.hpp"
+
+namespace flybots {
+
+/// Where a race episode begins: at the start line or just past a gate. Starting from a drone's own
+/// earlier crossings trains it on the states that it really meets.
+class RaceStart {
+ public:
+  struct Place {
+    State<Real> state;
+    Real next_gate = 0.0;
+  };
+
+  explicit RaceStart(Options& options);
+
+  void prepare(const Course& course, double drone_radius, Storage& storage);
+  Place draw(std::size_t block, Spawn& spawn);
+  void record(std::size_t block, Mask who, Real gate_index, State<Real> state);
+
+ private:
+  [[nodiscard]] State<Real> at_line(std::size_t block) const;
+  [[nodiscard]] State<Real> past_gate(std::size_t block, Real index, const Gate<Real>& gate) const;
+  [[nodiscard]] Vec3<Real> clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& position) const;
+
+  double mid_course_chance_;
+  double jitter_;
+  const Course* course_ = nullptr;
+  double drone_radius_ = 0;
+  PerBlock<Crossing<Real>> crossings_;  // one for each gate
+};
+
+}  // namespace flybots

@@ -1,0 +1,49 @@
+"""Teach a quadrotor to hover, follow a path and race through gates, in seconds on a CPU."""
+
+from flybots import backends
+from flybots.deployment import race_observation
+from flybots.envs.registration import make, register, register_built_in_tasks
+from flybots.envs.trajectory import Trajectory, rollout
+from flybots.evaluation import evaluate
+from flybots.learn.config import TrainConfig
+from flybots.learn.run import TrainResult, train
+from flybots.policy.mlp import MLPPolicy
+from flybots.policy.npz import pretrained
+from flybots.sim.task import Draws, Drones, Task
+from flybots.sim.vecsim import VecSim
+from flybots.track import Gate, Track
+from flybots.vehicle import Vehicle
+
+__version__ = "0.1.0"
+__all__ = [
+    "Draws",
+    "Drones",
+    "Gate",
+    "MLPPolicy",
+    "Task",
+    "Track",
+    "TrainConfig",
+    "TrainResult",
+    "Trajectory",
+    "VecSim",
+    "Vehicle",
+    "backends",
+    "evaluate",
+    "make",
+    "pretrained",
+    "race_observation",
+    "register",
+    "rollout",
+    "train",
+]
+
+register_built_in_tasks()
+
+
+def __getattr__(name: str) -> object:
+    """`flybots.sb3` loads torch, so it waits until it is asked for."""
+    if name == "sb3":
+        import importlib
+
+        return importlib.import_module(f"flybots.{name}")
+    raise AttributeError(f"module 'flybots' has no attribute {name!r}")

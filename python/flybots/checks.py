@@ -1,0 +1,71 @@
+"""Checks on users' input, with messages that name the cause and the valid choices."""
+
+import difflib
+import importlib
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+
+def unknown(what: str, name: object, choices: Iterable[str]) -> ValueError:
+    names = list(choices)
+    close = difflib.get_close_matches(str(name).lower(), names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return ValueError(f"unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}")
+
+
+def check_keys(
+    what: str, given: Collection[str], allowed: Collection[str], required: Iterable[str] = ()
+) -> None:
+    for key in given:
+        if key not in allowed:
+            raise unknown(what, key, allowed)
+    if missing := [key for key in required if key not in given]:
+        raise ValueError(f"missing {what}{'s' * (len(missing) > 1)}: {', '.join(missing)}")
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise ValueError(f"{name} must be a whole number from {low:,} to {high:,}; got {value!r}")
+    return int(value)
+
+
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300:
+        raise ValueError(f"{name} must be a finite number; got {value!r}")
+    if not low <= float(value) <= high:
+        limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be {limits}; got {value!r}")
+    return float(value)
+
+
+def items(name: str, value: Any, count: int, of: str = "numbers") -> list[Any]:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if not isinstance(value, list | tuple) or len(value) != count:
+        raise ValueError(f"{name} must be a list of {count} {of}; got {value!r}")
+    return list(value)
+
+
+def triple(
+    name: str, value: object, low: float = -math.inf, high: float = math.inf
+) -> tuple[float, float, float]:
+    x, y, z = (number(name, item, low, high) for item in items(name, value, 3))
+    return x, y, z
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{purpose} needs {error.name}, which is not installed. "
+            f'In your clone of flybots, run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from error

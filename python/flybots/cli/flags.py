@@ -1,0 +1,103 @@
+"""Makes command-line flags from the declarations of task options and learner settings."""
+
+import argparse
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+from flybots.checks import unknown
+from flybots.learn.config import settings
+from flybots.sim.options import declared
+
+_ALIASES = {
+    "track": ["--map"],
+    "episodes_per_candidate": ["--episodes"],
+    "hidden_sizes": ["--hidden"],
+}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def hyphenate(arguments: Iterable[str]) -> list[str]:
+    """Lets flags be spelt with underscores. Their values stay as they are."""
+    parts = (argument.partition("=") for argument in arguments)
+    return [(a.replace("_", "-") if a.startswith("--") else a) + b + c for a, b, c in parts]
+
+
+def whole(text: str) -> int:
+    """Reads 3000000, 3_000_000 and 3e6."""
+    try:
+        return int(text)
+    except ValueError:
+        if not float(text).is_integer():
+            raise
+        return int(float(text))
+
+
+whole.__name__ = "whole number"  # argparse names the type in its errors
+
+
+def add_task_options(parser: argparse.ArgumentParser, task: str) -> None:
+    group = parser.add_argument_group(f"options of {task}")
+    for option in declared(task).values():
+        add = functools.partial(
+            group.add_argument,
+            flag(option.name),
+            *_ALIASES.get(option.name, []),
+            help=f"{option.help} [{_spell(option.default)}]",
+        )
+        if option.kind == "flag":
+            add(action=argparse.BooleanOptionalAction)
+        elif option.kind == "numbers":
+            names = ("X", "Y", "Z") if len(option.default) == 3 else ("LOW", "HIGH")
+            add(type=float, nargs=len(names), metavar=names)
+        elif option.kind == "choice":
+            add(choices=option.choices)
+        else:
+            kind = {"integer": whole, "number": float}.get(option.kind, str)
+            add(type=kind, metavar="NAME" if kind is str else "N")
+
+
+def add_learner_settings(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("learner (unset, each comes from the task's tuned recipe)")
+    for field in settings():
+        users = field.metadata["used_by"]
+        add = functools.partial(
+            group.add_argument,
+            flag(field.name),
+            *_ALIASES.get(field.name, []),
+            help=field.metadata["help"] + f" ({', '.join(users)})" * (len(users) < 4),
+        )
+        if field.type is bool:
+            add(action=argparse.BooleanOptionalAction)
+        elif field.type is str:
+            add(choices=field.metadata["allowed"])
+        elif field.name == "hidden_sizes":
+            add(type=whole, nargs="*", metavar="N")
+        else:
+            add(type=whole if field.type is int else float, metavar="N")
+
+
+def add_machine_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=whole, metavar="N", help="at most this many [all cores]")
+
+
+def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def unknown_flag(parser: argparse.ArgumentParser, argument: str) -> ValueError:
+    if not argument.startswith("--"):
+        return ValueError(f"unexpected argument {argument!r}")
+    names = [name for name in parser._option_string_actions if not name.startswith("--no-")]
+    return unknown("flag", argument.partition("=")[0], names)
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, tuple):
+        return " ".join(map(_spell, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,94 @@
+"""Prints evaluations."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+_FIGURES = {
+    "mean_return": ("return", "{:.1f}"),
+    "std_return": ("  deviation", "{:.1f}"),
+    "mean_length": ("steps", "{:.1f}"),
+    "mean_gates": ("gates", "{:.1f}"),
+    "mean_laps": ("laps", "{:.1f}"),
+    "pct_lap": ("flew a full lap", "{:.1f}%"),
+    "lap_time": ("median flying lap", "{:.2f} s"),
+    "best_lap_time": ("best flying lap", "{:.2f} s"),
+    "final_distance": ("final distance", "{:.3f} m"),
+    "tracking_error": ("tracking error, RMS", "{:.3f} m"),
+}
+
+
+def console(stderr: bool = False) -> Console:
+    """Paths and names are users' text, so nothing is read as markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(result, indent=2))
+
+
+def plain_table(*headers: str, numbers: bool = False) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, header in enumerate(headers):
+        table.add_column(header, justify="right" if numbers and index else "left", overflow="fold")
+    return table
+
+
+def evaluation_table(reports: Mapping[str, Mapping[str, Any]]) -> Table:
+    """A column for each report."""
+    table = plain_table("", *reports, numbers=True)
+    first = next(iter(reports.values()))
+
+    def add(label: str, form: str, values: list[Any]) -> None:
+        table.add_row(label, *("-" if value is None else form.format(value) for value in values))
+
+    def column(key: str) -> list[Any]:
+        return [report[key] for report in reports.values()]
+
+    for key, (label, form) in _FIGURES.items():
+        if key in first:
+            add(label, form, column(key))
+    table.add_section()
+    for key in first:
+        if key.startswith("pct_") and key not in _FIGURES and any(column(key)):
+            add(f"ended by {key.removeprefix('pct_')}", "{:.1f}%", column(key))
+    if "crashes_by_gate" in first:
+        crashes = column("crashes_by_gate")
+        for gate in sorted(set().union(*crashes)):
+            add(f"crashes heading for gate {gate}", "{}", [counts.get(gate) for counts in crashes])
+    table.add_section()
+    for key in first:
+        if key.startswith("reward_") and any(column(key)):
+            add(f"reward: {key.removeprefix('reward_')}", "{:.1f}", column(key))
+    return table
+
+
+def episode_table(title: str, episodes: list[dict[str, Any]]) -> Table:
+    terms = [key for key in episodes[0] if key.startswith("reward_")]
+    keys = ["reason", "length", "gates_passed", "return", *terms]
+    keys = [key for key in keys if any(episode.get(key) for episode in episodes)]
+    headers = (key.removeprefix("reward_").removesuffix("_passed") for key in keys)
+    table = plain_table(title, *headers, "ended at", numbers=True)
+    for number, episode in enumerate(episodes, 1):
+        cells = (f"{v:.1f}" if isinstance(v, float) else str(v) for v in map(episode.get, keys))
+        place = " ".join(f"{value:.1f}" for value in episode["final_position"])
+        table.add_row(str(number), *cells, place)
+    return table
+
+
+def describe_conditions(options: Mapping[str, Any]) -> str:
+    """Of a race."""
+    if "track" not in options:
+        return ""
+    start = "some from mid-course" if options["spawn_mid_course_prob"] else "from the start line"
+    residuals = options["observation_residual"] or options["dynamics_residual"]
+    return f", {start}, residuals {'on' if residuals else 'off'}"
+
+
+def track_name(options: Mapping[str, Any]) -> str:
+    track = options["track"]
+    return str(getattr(track, "name", track))

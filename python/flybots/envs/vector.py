@@ -1,0 +1,124 @@
+"""A batch of drones as a Gymnasium vector environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from flybots.checks import check_keys, unknown
+from flybots.envs.single import spaces_of
+from flybots.sim.options import TaskLike
+from flybots.sim.state import clean_mask
+from flybots.sim.vecsim import VecSim
+
+_AUTORESET: dict[AutoresetMode, Any] = {
+    AutoresetMode.NEXT_STEP: "next_step",
+    AutoresetMode.SAME_STEP: True,
+    AutoresetMode.DISABLED: False,
+}
+
+
+class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
+    """Gives exactly what `SyncVectorEnv` over single envs would, from one `VecSim`."""
+
+    metadata = {"render_modes": [], "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self,
+        task: TaskLike,
+        num_envs: int = 1,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        seed: int | None = None,
+        render_mode: str | None = None,
+        **options: Any,
+    ) -> None:
+        modes = {mode.value: mode for mode in AutoresetMode}
+        mode = modes.get(autoreset_mode) if isinstance(autoreset_mode, str) else autoreset_mode
+        if mode not in _AUTORESET:
+            raise unknown("autoreset_mode", autoreset_mode, modes)
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise unknown("render_mode", render_mode, ["None", *self.metadata["render_modes"]])
+        if options.get("max_episode_steps") == -1:  # Gymnasium's way to say "no limit"
+            options["max_episode_steps"] = 0
+        self.autoreset_mode = mode
+        self.render_mode = render_mode
+        self.sim = VecSim(task, num_envs, seed, autoreset=_AUTORESET[mode], **options)
+        self.num_envs = self.sim.num_envs
+        self.metadata = self.metadata | {"autoreset_mode": mode, "render_fps": 1 / self.sim.dt}
+        self.single_observation_space, self.single_action_space = spaces_of(self.sim)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._reason_names = np.array(self.sim.reasons, object)
+        self._waiting = np.zeros(self.num_envs, bool)  # ended, and not yet restarted
+        self._steps = np.zeros(self.num_envs, np.int32)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        check_keys("reset option", options or {}, ["reset_mask"])
+        mask = clean_mask((options or {}).get("reset_mask"), self.num_envs)
+        who = np.ones(self.num_envs, bool) if mask is None else mask
+        if isinstance(seed, Sequence) and None in seed:
+            seeds = [one or 0 for one in seed]
+            seeded = clean_mask([one is not None for one in seed], self.num_envs) & who
+            self.sim.reset(mask=who & ~seeded)
+            observation = self.sim.reset(seeds, seeded)
+        else:
+            observation = self.sim.reset(seed, who)  # type: ignore[arg-type]
+        if isinstance(seed, int):
+            super().reset(seed=seed)
+        self._waiting[who] = False
+        self._steps[who] = 0
+        return observation, {}
+
+    def step(
+        self, actions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        if self.autoreset_mode == AutoresetMode.DISABLED and self._waiting.any():
+            raise RuntimeError(
+                f"env {self._waiting.argmax()} has ended, and autoreset is disabled: "
+                'call reset(options={"reset_mask": terminated | truncated})'
+            )
+        observation, reward, terminated, truncated, raw = self.sim.step(actions)
+        stepped = ~self._waiting
+        self._steps += stepped
+        # Gymnasium's time limit truncates even an episode that terminates on its last step.
+        if limit := self.sim.options["max_episode_steps"]:
+            truncated |= self._steps == limit
+        ended = terminated | truncated
+        self._steps[ended] = 0
+
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            info = self._final_info(raw, ended) | self._info(raw, ~ended)
+        else:
+            info = self._info(raw, stepped)
+            self._waiting = ended
+        return observation, reward.astype(np.float64), terminated, truncated, info
+
+    def _info(self, raw: dict[str, np.ndarray], who: np.ndarray) -> dict[str, Any]:
+        if not who.any():
+            return {}
+        names = self._reason_names[raw["reason"]]
+        names[~who] = None
+        info = {"reason": names, "_reason": who.copy()}
+        for name, kind in self.sim.info_kinds.items():
+            info[name] = np.multiply(raw[name], who, dtype=int if kind == "count" else float)
+            info[f"_{name}"] = who.copy()
+        return info
+
+    def _final_info(self, raw: dict[str, np.ndarray], ended: np.ndarray) -> dict[str, Any]:
+        if not ended.any():
+            return {}
+        observations = np.full(self.num_envs, None, object)
+        observations[ended] = np.fromiter(raw["final_obs"][ended], object)
+        return {
+            "final_obs": observations,
+            "_final_obs": ended.copy(),
+            "final_info": self._info(raw, ended),
+            "_final_info": ended.copy(),
+        }

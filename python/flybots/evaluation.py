@@ -1,0 +1,138 @@
+"""Measures how well a policy flies."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flybots.checks import whole_number
+from flybots.files import StrPath, shipped
+from flybots.policy.mlp import MLPPolicy
+from flybots.policy.npz import pretrained
+from flybots.seeds import Seeds
+from flybots.sim.codes import FLYING
+from flybots.sim.options import TaskLike, as_task, inherited
+from flybots.sim.rollouts import Episodes, Pilot, fly
+from flybots.sim.task import Task
+from flybots.sim.vecsim import VecSim
+from flybots.track import Track
+
+PolicyLike = Pilot | StrPath
+MAX_EPISODES = 1_000_000
+
+
+def evaluate(
+    task: TaskLike,
+    policy: PolicyLike,
+    episodes: int = 1000,
+    seed: int = 0,
+    *,
+    per_episode: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Flies whole episodes that no training run has seen, and summarises them.
+
+    Args:
+        policy: An `MLPPolicy`, its file, a shipped policy's name, "cascaded", or any function
+            from a batch of observations to a batch of actions.
+        per_episode: Adds the key `per_episode`, a list with a dict for each episode.
+        **options: Task options, over those that the policy hands down. `race` starts at the
+            start line with `obs_noise=False` unless told otherwise.
+
+    Returns:
+        `mean_return`, `mean_length`, `pct_<reason>` from 0 to 100, the mean sum of each reward
+        term, and the task's own figures; docs/training.md lists them.
+    """
+    task = as_task(task)
+    pilot = as_pilot(policy)
+    count = whole_number("episodes", episodes, 1, MAX_EPISODES)
+    options = evaluation_options(task, pilot, options)
+    sim = VecSim(task, count, Seeds.derive(seed).final, **options)
+    flown = fly(sim, pilot)
+    report = summarise(sim, flown)
+    if per_episode:
+        report["per_episode"] = _list_episodes(sim, flown)
+    return report
+
+
+def as_pilot(policy: Any) -> Pilot:
+    if isinstance(policy, str | os.PathLike):
+        if policy == "cascaded":
+            return "cascaded"
+        if policy in shipped("policies") and not Path(policy).is_file():
+            return pretrained(str(policy))
+        return MLPPolicy.load(policy)
+    act: Pilot = policy if isinstance(policy, MLPPolicy) else getattr(policy, "act", policy)
+    if not callable(act):
+        raise ValueError(
+            f"policy must be an MLPPolicy, a file, 'cascaded' or a function; got {policy!r}"
+        )
+    return act
+
+
+def evaluation_options(task: str | Task, pilot: Pilot, given: Mapping[str, Any]) -> dict[str, Any]:
+    options = inherited(task, pilot.options if isinstance(pilot, MLPPolicy) else {}, given)
+    if task == "race":
+        return {"spawn_mid_course_prob": 0.0, "obs_noise": False} | options
+    return options
+
+
+def summarise(sim: VecSim, flown: Episodes) -> dict[str, Any]:
+    report: dict[str, Any] = {
+        "episodes": sim.num_envs,
+        "mean_return": float(flown.returns.mean()),
+        "std_return": float(flown.returns.std()),
+        "mean_length": float(flown.lengths.mean()),
+    }
+    for code, reason in enumerate(sim.reasons):
+        if code != FLYING:
+            report[f"pct_{reason}"] = _percent(flown.reasons == code)
+    if sim.task == "race":
+        report |= _summarise_race(sim, flown)
+    if "distance" in flown.info:
+        report["final_distance"] = float(flown.info["distance"].mean())
+    if "tracking_error" in flown.info:
+        report["tracking_error"] = float(np.sqrt(np.mean(flown.info["tracking_error"] ** 2)))
+    return report | {name: float(flown.info[name].mean()) for name in sim.reward_terms}
+
+
+def _percent(flags: np.ndarray) -> float:
+    return 100 * int(flags.sum()) / len(flags)
+
+
+def _summarise_race(sim: VecSim, flown: Episodes) -> dict[str, Any]:
+    gates, laps = flown.info["gates_passed"], flown.info["laps"]
+    lap_times = flown.events["lap_time"][:, 1]
+    full_lap = laps > 0
+    if sim.options["spawn_mid_course_prob"] > 0:  # the first lap counted may be a part of one
+        track = sim.options["track"]
+        for drone in np.flatnonzero(laps == 1):
+            own = track if isinstance(track, Track) else sim.get_track(int(drone))
+            full_lap[drone] = gates[drone] >= len(own.gates)
+    crashed = ~sim.reason_truncates[flown.reasons]
+    aimed_at, crashes = np.unique(flown.info["next_gate"][crashed], return_counts=True)
+    return {
+        "mean_gates": float(gates.mean()),
+        "mean_laps": float(laps.mean()),
+        "pct_lap": _percent(full_lap),
+        "lap_time": float(np.median(lap_times)) if len(lap_times) else None,
+        "best_lap_time": float(lap_times.min()) if len(lap_times) else None,
+        "crashes_by_gate": {int(g) + 1: int(n) for g, n in zip(aimed_at, crashes, strict=True)},
+    }
+
+
+def _list_episodes(sim: VecSim, flown: Episodes) -> list[dict[str, Any]]:
+    columns = {
+        "return": flown.returns.tolist(),
+        "length": flown.lengths.tolist(),
+        "reason": [sim.reasons[code] for code in flown.reasons],
+        "final_position": sim.get_state()["position"].tolist(),
+    }
+    for name, values in flown.info.items():
+        columns[name] = values.astype(int if sim.info_kinds[name] == "count" else float).tolist()
+    for name, events in flown.events.items():
+        starts = np.searchsorted(events[:, 0], np.arange(1, sim.num_envs))
+        columns[f"{name}s"] = [part.tolist() for part in np.split(events[:, 1], starts)]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,79 @@
+"""Reading users' files, and writing ours so that a crash loses nothing."""
+
+import contextlib
+import itertools
+import os
+import tomllib
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+from flybots.checks import unknown
+
+StrPath = str | os.PathLike[str]
+T = TypeVar("T")
+
+DATA = Path(__file__).parent / "data"
+MAX_TOML_BYTES = 1 << 20
+
+
+def shipped(folder: str) -> dict[str, Path]:
+    """The files that come with flybots, by name."""
+    return {path.stem: path for path in sorted((DATA / folder).iterdir())}
+
+
+def load_toml(
+    kind: str, source: StrPath, build: Callable[[dict[str, Any]], T], also: tuple[str, ...] = ()
+) -> T:
+    """Builds a `kind` from a preset's name or a file. Errors name the file."""
+    presets = shipped(f"{kind}s")
+    path = presets.get(source, Path(source)) if isinstance(source, str) else Path(source)
+    if not path.is_file():
+        if path.suffix or len(path.parts) > 1:
+            raise FileNotFoundError(f"there is no {kind} file {path}")
+        raise unknown(kind, str(source), [*presets, *also, "the path of a TOML file"])
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise ValueError(f"a {kind} file may have at most {MAX_TOML_BYTES:,} bytes")
+        return build({"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path}: not valid TOML: {error}") from error
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+@contextlib.contextmanager
+def write_atomically(path: StrPath) -> Iterator[BinaryIO]:
+    """The file appears whole when the block ends, or not at all."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_writable(path: StrPath) -> None:
+    """Fails before long work, and not when its result is due."""
+    target = Path(path)
+    if target.is_dir():
+        raise IsADirectoryError(f"{target} is a folder; give the name of a file")
+    folder = next(parent for parent in target.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise PermissionError(f"cannot write {target}: {folder} is not a writable folder")
+
+
+def move_aside(path: Path) -> Path | None:
+    """Renames `race.npz` to the first free name of `race.1.npz`, `race.2.npz`, ..."""
+    if not path.exists():
+        return None
+    names = (path.with_suffix(f".{n}{path.suffix}") for n in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))

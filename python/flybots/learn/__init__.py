@@ -1,0 +1,1 @@
+"""The learners, and the one training run that drives them all."""

@@ -1,0 +1,196 @@
+"""Proximal Policy Optimization (Schulman et al., 2017).
+
+The core flies the rollouts and runs the networks forwards and backwards. The rest is here.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from flybots import backends
+from flybots.learn.actor_critic import ActorCritic
+from flybots.learn.adam import Adam
+from flybots.learn.learner import Assignment
+from flybots.policy.mlp import MLPPolicy, layers_of
+from flybots.sim.codes import FLYING
+from flybots.sim.rollouts import Experience, collect
+
+
+class Samples(NamedTuple):
+    """Samples run along the last axis, which NumPy sums and broadcasts fastest."""
+
+    actions: np.ndarray
+    log_probs: np.ndarray
+    advantages: np.ndarray
+    targets: np.ndarray
+
+
+def estimate_advantages(
+    rewards: np.ndarray, values: np.ndarray, ended: np.ndarray, gamma: float, lam: float
+) -> np.ndarray:
+    """Generalised advantage estimation. `values` has one step more than the others."""
+    discount = np.float32(gamma) * ~ended
+    advantages = rewards + discount * values[1:] - values[:-1]
+    discount *= lam
+    for step in reversed(range(len(rewards) - 1)):
+        advantages[step] += discount[step] * advantages[step + 1]
+    return np.asarray(advantages)
+
+
+def log_probability(noise: np.ndarray, log_std: np.ndarray) -> np.ndarray:
+    """Of actions this many deviations from the mean, up to a constant."""
+    return np.asarray(-0.5 * np.square(noise).sum(axis=0) - log_std.sum())
+
+
+def policy_loss(
+    means: np.ndarray, log_std: np.ndarray, batch: Samples, clip_range: float, ent_coef: float
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The clipped surrogate less the entropy bonus, and its gradients in `means` and `log_std`."""
+    precision = np.exp(-log_std)[:, None]
+    noise = (batch.actions - means) * precision
+    ratio = np.exp(np.minimum(log_probability(noise, log_std) - batch.log_probs, 20))
+    centred = batch.advantages - batch.advantages.mean()
+    advantages = centred / (centred.std(ddof=1) + np.float32(1e-8))
+
+    unclipped = ratio * advantages
+    objective = np.minimum(unclipped, np.clip(ratio, 1 - clip_range, 1 + clip_range) * advantages)
+    loss = -objective.mean() - ent_coef * log_std.sum()
+
+    slope = (objective == unclipped) * unclipped / np.float32(-len(ratio))  # in each log_prob
+    pull = noise * slope
+    return float(loss), pull * precision, (pull * noise).sum(axis=1) - slope.sum() - ent_coef
+
+
+def value_loss(values: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
+    """Half the mean squared error, and its gradient in `values`."""
+    error = values - targets
+    return float(np.square(error).mean() / 2), error / np.float32(len(error))
+
+
+class PPO(ActorCritic):
+    method = "PPO"
+
+    def __init__(self, assignment: Assignment) -> None:
+        super().__init__(assignment)
+        core = backends.load(self.sim.backend)
+        bfloat16 = self.config.bfloat16 and core.has_bfloat16()
+        self.method += ", in bfloat16" * bfloat16
+        self.actor_net, self.critic_net = (
+            core.Network(self.template.core_shape(core, sizes), self.sim.threads, bfloat16)
+            for sizes in (self.template.sizes, self.critic_sizes)
+        )
+        self.actor_and_noise = np.concatenate([self.template.parameters, self.first_log_std])
+        self.actor, self.log_std = np.split(self.actor_and_noise, [self.template.parameter_count])
+        self.critic = self.first_critic
+        self.actor_adam = Adam(len(self.actor_and_noise))
+        self.critic_adam = Adam(len(self.critic))
+        self.value_scale = np.array([0.0, 1.0], np.float32)
+        """The critic predicts (return - first) / second, so rewards may have any size."""
+
+    def policy(self) -> MLPPolicy:
+        return self.assemble(self.actor, self._rescaled_critic(0.0, 1.0), self.log_std)
+
+    def improve(self) -> dict[str, float]:
+        config, random = self.config, self.random()
+        flying = self.template.with_parameters(self.actor)
+        experience = collect(self.sim, flying, np.exp(self.log_std), config.n_steps, random)
+        self.steps += self.rollout_size
+        observations = experience.observations.reshape(-1, self.sim.observation_size)
+        samples = self._prepare(experience, observations)
+
+        losses = []
+        batches = max(self.rollout_size // config.batch_size, 1)
+        for _ in range(config.epochs):
+            for rows in np.array_split(random.permutation(self.rollout_size), batches):
+                batch = Samples(*(array.take(rows, axis=-1) for array in samples))
+                losses.append(self._descend(observations, rows, batch))
+
+        terms = dict(zip(self.sim.info_kinds, experience.info_sums.sum(axis=0), strict=True))
+        return {
+            **dict(zip(("policy_loss", "value_loss"), np.mean(losses, axis=0).tolist(), strict=True)),
+            "action_noise": float(np.exp(self.log_std).mean()),
+            **{name: float(terms[name]) / self.rollout_size for name in self.sim.reward_terms},
+        }
+
+    def _prepare(self, experience: Experience, observations: np.ndarray) -> Samples:
+        config = self.config
+        # An episode that was cut short is owed the value of where it stood.
+        cut = self.sim.reason_truncates[experience.reasons]
+        rewards = experience.rewards
+        rewards[cut] += config.gamma * self._values(experience.final_observations[cut])
+        values = self._values(observations).reshape(config.n_steps + 1, -1)
+        ended = experience.reasons != FLYING
+        advantages = estimate_advantages(rewards, values, ended, config.gamma, config.gae_lambda)
+
+        returns = (advantages + values[:-1]).ravel()
+        seen = np.array([returns.mean(), returns.std() + 1e-6])
+        weight = max(0.1, 1 / (self.iteration + 1))
+        scale = (1 - weight) * self.value_scale + weight * seen
+        self.critic = self._rescaled_critic(*scale)
+        self.value_scale[:] = scale
+
+        actions, noise = (
+            np.ascontiguousarray(array.reshape(self.rollout_size, -1).T)
+            for array in (experience.actions, experience.noise)
+        )
+        targets = (returns - self.value_scale[0]) / self.value_scale[1]
+        return Samples(actions, log_probability(noise, self.log_std), advantages.ravel(), targets)
+
+    def gradients(
+        self, observations: np.ndarray, rows: np.ndarray, batch: Samples
+    ) -> tuple[tuple[float, float], np.ndarray, np.ndarray]:
+        """Both losses, and their gradients in `actor_and_noise` and in `critic`."""
+        means = self.actor_net.forward(self.actor, observations, rows, True).T.copy()
+        actor_loss, in_means, in_log_std = policy_loss(
+            means, self.log_std, batch, self.config.clip_range, self.config.ent_coef
+        )
+        in_actor = np.concatenate([self.actor_net.backward(in_means.T), in_log_std])
+        values = self.critic_net.forward(self.critic, observations, rows, True)[:, 0]
+        critic_loss, in_values = value_loss(values, batch.targets)
+        return (actor_loss, critic_loss), in_actor, self.critic_net.backward(in_values[:, None])
+
+    def _descend(
+        self, observations: np.ndarray, rows: np.ndarray, batch: Samples
+    ) -> tuple[float, float]:
+        losses, in_actor, in_critic = self.gradients(observations, rows, batch)
+        for adam, parameters, gradient in (
+            (self.actor_adam, self.actor_and_noise, in_actor),
+            (self.critic_adam, self.critic, in_critic),
+        ):
+            length = float(np.einsum("i,i", gradient, gradient)) ** 0.5
+            if length > self.config.max_grad_norm:
+                gradient *= self.config.max_grad_norm / length
+            adam.descend(parameters, gradient, self.learning_rate)
+        return losses
+
+    def _values(self, observations: np.ndarray) -> np.ndarray:
+        scaled = self.critic_net.forward(self.critic, observations, None, False)[:, 0]
+        return np.asarray(self.value_scale[0] + self.value_scale[1] * scaled)
+
+    def _rescaled_critic(self, centre: float, spread: float) -> np.ndarray:
+        """The critic that predicts the same returns on another scale (van Hasselt et al., 2016)."""
+        critic = self.critic.copy()
+        *_, (weights, bias) = layers_of(critic, self.critic_sizes)
+        weights *= self.value_scale[1] / spread
+        bias[:] = (bias * self.value_scale[1] + self.value_scale[0] - centre) / spread
+        return critic
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "critic": self.critic,
+            "value_scale": self.value_scale,
+            "actor_moments": self.actor_adam.moments,
+            "actor_count": self.actor_adam.count,
+            "critic_moments": self.critic_adam.moments,
+            "critic_count": self.critic_adam.count,
+        }
+
+    def state(self) -> dict[str, np.ndarray]:
+        own = {name: array.copy() for name, array in self._arrays().items()}
+        return own | dict(self.sim.engine.snapshot())
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self.sim.engine.restore(dict(state))
+        for name, array in self._arrays().items():
+            array[...] = state[name]

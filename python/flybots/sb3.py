@@ -1,0 +1,96 @@
+"""A stable-baselines3 `VecEnv` directly on `VecSim`. Importing this loads torch."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from flybots.checks import import_extra
+
+import_extra("stable_baselines3", "sb3", "training with stable-baselines3")
+
+from stable_baselines3.common import vec_env  # noqa: E402
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn  # noqa: E402
+
+from flybots.envs.single import spaces_of  # noqa: E402
+from flybots.sim.options import TaskLike  # noqa: E402
+from flybots.sim.vecsim import VecSim  # noqa: E402
+
+
+class VecEnv(vec_env.VecEnv):
+    """Takes what `VecSim` takes, and logs episodes with no `Monitor`.
+
+    Only a drone that has just ended has anything in its info: SB3's own keys, `reason`, and the
+    task's counts and measures. `last_info` has the last step's arrays for the whole batch.
+    """
+
+    render_mode = None
+
+    def __init__(self, task: TaskLike, num_envs: int = 1, seed: int | None = 0, **options: Any) -> None:
+        self.sim = VecSim(task, num_envs, seed, autoreset=True, **options)
+        super().__init__(self.sim.num_envs, *spaces_of(self.sim))
+        self.last_info: dict[str, np.ndarray] = {}
+        self._actions = np.empty(0)
+        self._returns = np.zeros(self.num_envs)
+        self._lengths = np.zeros(self.num_envs, int)
+        self._started = time.time()
+
+    def reset(self) -> np.ndarray:
+        observation = self.sim.reset(self._seeds[0])  # SB3 and VecSim both give env i seed + i
+        self._reset_seeds()
+        self._reset_options()
+        self._returns[:] = 0
+        self._lengths[:] = 0
+        return observation
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observation, reward, terminated, truncated, self.last_info = self.sim.step(self._actions)
+        self._returns += reward
+        self._lengths += 1
+        ended = terminated | truncated
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for drone in np.flatnonzero(ended):
+            infos[drone] = self._ending_info(drone) | {"TimeLimit.truncated": bool(truncated[drone])}
+        self._returns[ended] = 0
+        self._lengths[ended] = 0
+        return observation, reward, ended, infos
+
+    def close(self) -> None:
+        pass
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        owner = self if hasattr(self, attr_name) else self.sim
+        return [getattr(owner, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise NotImplementedError("the drones share one simulator: give it options when making it")
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        raise NotImplementedError("there are no single envs to call: use the methods of `.sim`")
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        """Says yes to Monitor, whose `episode` records this class writes itself."""
+        return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
+
+    def get_images(self) -> Sequence[np.ndarray | None]:
+        return [None] * self.num_envs
+
+    def _ending_info(self, drone: int) -> dict[str, Any]:
+        batch = self.last_info
+        episode = {
+            "r": float(self._returns[drone]),
+            "l": int(self._lengths[drone]),
+            "t": time.time() - self._started,
+        }
+        return {
+            "terminal_observation": batch["final_obs"][drone].copy(),
+            "episode": episode,
+            "reason": self.sim.reasons[batch["reason"][drone]],
+            **{k: batch[k][drone].item() for k, kind in self.sim.info_kinds.items() if kind != "reward"},
+        }

@@ -1,0 +1,21 @@
+"""Unrelated seeds for each use. Neighbouring seeds of a simulator share drones, so a learner's
+`seed` is never handed to one as it is."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from flybots.checks import whole_number
+from flybots.sim.state import MAX_SEED
+
+
+class Seeds(NamedTuple):
+    training: int
+    held_out: int
+    final: int
+    learner: int
+
+    @classmethod
+    def derive(cls, seed: int) -> Self:
+        children = np.random.SeedSequence(whole_number("seed", seed, 0, MAX_SEED)).spawn(4)
+        return cls(*(int(child.generate_state(1, np.uint64)[0]) >> 1 for child in children))

@@ -1,0 +1,1 @@
+"""The batch simulator, its options, and tasks written in Python."""

@@ -1,0 +1,121 @@
+"""Task options. The core declares them; this resolves them and stores them in files."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flybots import backends
+from flybots.checks import check_keys, unknown
+from flybots.sim.task import Task
+from flybots.track import RANDOM, Track
+from flybots.vehicle import Vehicle
+
+TaskLike = str | Task | type[Task]
+
+
+class Option(NamedTuple):
+    name: str
+    kind: str
+    default: Any
+    help: str
+    inherited: bool
+    """Whether it goes with a policy from training to evaluation."""
+    choices: list[str]
+
+
+class TaskSummary(NamedTuple):
+    description: str
+    options: dict[str, Option]
+
+
+@functools.cache
+def built_in_tasks() -> dict[str, TaskSummary]:
+    return {
+        name: TaskSummary(description, {option[0]: Option(*option) for option in options})
+        for name, description, options in backends.load().list_tasks()
+    }
+
+
+def as_task(task: TaskLike) -> str | Task:
+    if isinstance(task, type) and issubclass(task, Task):
+        return task()
+    if isinstance(task, Task) or (isinstance(task, str) and task in built_in_tasks()):
+        return task
+    raise unknown("task", task, [*built_in_tasks(), "a subclass of flybots.Task"])
+
+
+def task_name(task: str | Task) -> str:
+    return task if isinstance(task, str) else task.name
+
+
+def declared(task: str | Task) -> dict[str, Option]:
+    """A task's options by name, with its own defaults."""
+    if isinstance(task, str):
+        return built_in_tasks()[task].options
+    options = built_in_tasks()["free"].options
+    check_keys(f"option in {task.name}.options", task.options, options)
+    return options | {
+        name: options[name]._replace(default=value) for name, value in _own_defaults(task).items()
+    }
+
+
+def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given options in plain types, with the vehicle and track loaded. None means unset."""
+    options = declared(task)
+    check_keys(f"{task_name(task)} option", given, options)
+    values = {name: options[name].default for name in ("vehicle", "track") if name in options}
+    values |= _own_defaults(task)
+    values |= {name: value for name, value in given.items() if value is not None}
+    return {name: _plain(name, value) for name, value in values.items()}
+
+
+def inherited(
+    task: str | Task, trained_with: Mapping[str, Any], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The given options, over those of a policy's own that go with it."""
+    options = declared(task)
+    kept = {k: v for k, v in trained_with.items() if k in options and options[k].inherited}
+    if given.get("track") is not None and kept.get("num_gates"):
+        # All the gates of one track means all the gates of another.
+        tracks = kept.get("track"), _plain("track", given["track"])
+        if any(isinstance(one, Track) and kept["num_gates"] >= len(one.gates) for one in tracks):
+            del kept["num_gates"]
+    return kept | {name: value for name, value in given.items() if value is not None}
+
+
+def to_json(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A vehicle or track is stored whole, so that a policy outlives the file that it came from."""
+    return {
+        name: dataclasses.asdict(value) if isinstance(value, Vehicle | Track) else value
+        for name, value in options.items()
+    }
+
+
+def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
+    options = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+    if "vehicle" in options:
+        options["vehicle"] = Vehicle.from_dict(options["vehicle"])
+    if options.get("track", RANDOM.name) != RANDOM.name:
+        options["track"] = Track.from_dict(options["track"])
+    return options
+
+
+def _own_defaults(task: str | Task) -> dict[str, Any]:
+    return {} if isinstance(task, str) else {"max_episode_steps": 500, **task.options}
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name in ("vehicle", "track"):
+        kind: type[Vehicle | Track] = Vehicle if name == "vehicle" else Track
+        if isinstance(value, kind):
+            return value
+        if not isinstance(value, str | os.PathLike):
+            raise ValueError(f"{name} must be a name, a path or a {kind.__name__}; got {value!r}")
+        return value if kind is Track and value == RANDOM.name else kind.load(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return list(value) if isinstance(value, tuple) else value

@@ -1,0 +1,145 @@
+"""Many steps in one call. They run inside the core when both task and policy are its own."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from flybots import backends
+from flybots.policy.mlp import MLPPolicy
+from flybots.sim.codes import ACTION_SIZE, FLYING, NEVER, SAME_STEP
+from flybots.sim.options import task_name
+from flybots.sim.vecsim import VecSim
+
+Pilot = MLPPolicy | Literal["cascaded"] | Callable[[np.ndarray], np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Episodes:
+    """One episode of each drone."""
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    reasons: np.ndarray
+    info: dict[str, np.ndarray]
+    """Reward terms summed over the episode; counts and measures as it ended."""
+    events: dict[str, np.ndarray]
+    """Rows of (drone, value), in order."""
+
+
+class Experience(NamedTuple):
+    """Every array but the last is step x drone first."""
+
+    observations: np.ndarray
+    """One step more than the others."""
+    final_observations: np.ndarray
+    """Valid only where an episode was truncated."""
+    actions: np.ndarray
+    """Before clipping."""
+    noise: np.ndarray
+    """(action - mean) / deviation."""
+    rewards: np.ndarray
+    reasons: np.ndarray
+    info_sums: np.ndarray
+    """Drone x key of `info_kinds`: each reward term, summed over the steps."""
+
+
+def check_fit(sim: VecSim, policy: MLPPolicy) -> None:
+    if (policy.observation_size, policy.action_size) != (sim.observation_size, ACTION_SIZE):
+        origin = f", trained on {policy.task}," if policy.task else ""
+        raise ValueError(
+            f"the policy{origin} maps {policy.observation_size} observations to "
+            f"{policy.action_size} actions, but {task_name(sim.task)} with these options has "
+            f"{sim.observation_size} and {ACTION_SIZE}"
+        )
+
+
+def check_ends(sim: VecSim) -> None:
+    if not sim.options["max_episode_steps"]:
+        raise ValueError(
+            f"{task_name(sim.task)} has no time limit here, so an episode may never end; "
+            "set max_episode_steps"
+        )
+
+
+def fly(sim: VecSim, pilot: Pilot, candidates: np.ndarray | None = None) -> Episodes:
+    """Flies each drone of a freshly reset simulator to the end of its episode.
+
+    With `candidates`, rows of parameters for the policy, the drones are split evenly among them.
+    """
+    check_ends(sim)
+    in_core = isinstance(sim.task, str)
+    if isinstance(pilot, str):
+        if not in_core:
+            raise ValueError("the cascaded controller cannot know the goal of a task in Python")
+        return _episodes(sim, *sim.engine.fly(None, None))
+    if not isinstance(pilot, MLPPolicy):
+        return _fly_by_steps(sim, pilot)
+    check_fit(sim, pilot)
+    rows = pilot.parameters[None] if candidates is None else candidates.astype(np.float32)
+    if in_core:
+        return _episodes(sim, *sim.engine.fly(pilot.core_shape(backends.load(sim.backend)), rows))
+    grouped = (len(rows), -1, sim.observation_size)
+    return _fly_by_steps(
+        sim, lambda seen: pilot.forward(seen.reshape(grouped), rows).reshape(-1, ACTION_SIZE)
+    )
+
+
+def collect(sim: VecSim, policy: MLPPolicy, deviation: np.ndarray, steps: int, random: np.random.Generator) -> Experience:
+    """Flies on with Gaussian noise on the actions, restarting drones as they end.
+
+    In the core the noise is part of each drone's own stream; for a Python task from `random`.
+    """
+    shape = policy.core_shape(backends.load(sim.backend))
+    if isinstance(sim.task, str):
+        return Experience(*sim.engine.collect(shape, policy.parameters[None], deviation, steps))
+
+    network = backends.load(sim.backend).Network(shape, sim.threads, False)
+    noise = random.standard_normal((steps, sim.num_envs, ACTION_SIZE), "f")
+    observations = [sim.observe()]
+    records = []
+    sums = np.zeros((sim.num_envs, len(sim.info_kinds)))
+    for draw in noise:
+        action = network.forward(policy.parameters, observations[-1], None, False) + deviation * draw
+        observation, reward, _, _, info = sim.engine.step(action, SAME_STEP)
+        observations.append(observation)
+        records.append((info["final_obs"], action, reward, info["reason"]))
+        sums += np.transpose([info[name] for name in sim.info_kinds])
+    finals, actions, rewards, reasons = map(np.array, zip(*records, strict=True))
+    return Experience(np.array(observations), finals, actions, noise, rewards, reasons, sums)
+
+
+def _fly_by_steps(sim: VecSim, act: Callable[[np.ndarray], np.ndarray]) -> Episodes:
+    observation = sim.observe()
+    flying = np.ones(sim.num_envs, bool)
+    lengths = np.zeros(sim.num_envs, np.int32)
+    columns = np.zeros((sim.num_envs, len(sim.info_kinds)))
+    events = []
+    while flying.any():
+        observation, _, _, _, info = sim.engine.step(act(observation), NEVER)
+        lengths += flying
+        for column, (name, kind) in enumerate(sim.info_kinds.items()):
+            if kind == "reward":
+                columns[:, column] += info[name]
+            elif kind == "event":
+                events += [(i, column, info[name][i]) for i in np.flatnonzero(flying * info[name])]
+            else:
+                columns[flying, column] = info[name][flying]
+        flying = info["reason"] == FLYING
+    events.sort(key=lambda event: event[0])
+    return _episodes(sim, lengths, info["reason"], columns, np.reshape(events, (-1, 3)))
+
+
+def _episodes(
+    sim: VecSim, lengths: np.ndarray, reasons: np.ndarray, columns: np.ndarray, events: np.ndarray
+) -> Episodes:
+    info = {}
+    listed = {}
+    for column, (name, kind) in enumerate(sim.info_kinds.items()):
+        if kind == "event":
+            listed[name] = events[events[:, 1] == column][:, [0, 2]]
+        else:
+            info[name] = columns[:, column]
+    returns = sum((info[name] for name in sim.reward_terms), np.zeros(sim.num_envs))
+    return Episodes(returns, lengths, reasons, info, listed)
