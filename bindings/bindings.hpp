@@ -23,7 +23,8 @@ inline std::string spell(const Shape& shape) {
 }
 
 template <class T>
-const T* checked(const Input<T>& array, const char* name, std::initializer_list<py::ssize_t> shape) {
+const T* checked(const Input<T>& array, const char* name,
+                 std::initializer_list<py::ssize_t> shape) {
   if (!std::equal(shape.begin(), shape.end(), array.shape(), array.shape() + array.ndim())) {
     throw py::value_error(text(name, " must have shape ", spell(shape), "; got ",
                                spell({array.shape(), array.shape() + array.ndim()})));

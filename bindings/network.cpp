@@ -8,14 +8,19 @@
 namespace flybots::bindings {
 namespace {
 
-Mlp make_mlp(std::vector<int> sizes, bool tanh_hidden, float leak, bool tanh_output, std::vector<float> centre,
-             std::vector<float> gain, float limit) {
+Mlp make_mlp(std::vector<int> sizes, bool tanh_hidden, float leak, bool tanh_output,
+             std::vector<float> centre, std::vector<float> gain, float limit) {
   if (sizes.size() < 2 || *std::min_element(sizes.begin(), sizes.end()) < 1 ||
       std::ssize(centre) != sizes[0] || std::ssize(gain) != sizes[0]) {
     throw py::value_error("the layer sizes and the input scaling do not describe a network");
   }
-  return {std::move(sizes), tanh_hidden ? Activation::kTanh : Activation::kRectifier, leak, tanh_output,
-          std::move(centre), std::move(gain),                     limit};
+  return {std::move(sizes),
+          tanh_hidden ? Activation::kTanh : Activation::kRectifier,
+          leak,
+          tanh_output,
+          std::move(centre),
+          std::move(gain),
+          limit};
 }
 
 class PyNetwork {

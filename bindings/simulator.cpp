@@ -31,8 +31,10 @@ class PySimulator {
         reasons_(py::dtype::of<std::uint8_t>(), {size_}) {
     for (const Column& column : core_->layout().columns) {
       const bool is_count = column.kind == Column::Kind::kCount;
-      columns_.push_back({py::str(column.name), is_count,
-                          {is_count ? py::dtype::of<std::int32_t>() : py::dtype::of<float>(), {size_}}});
+      columns_.push_back(
+          {py::str(column.name),
+           is_count,
+           {is_count ? py::dtype::of<std::int32_t>() : py::dtype::of<float>(), {size_}}});
     }
   }
 
@@ -102,7 +104,8 @@ class PySimulator {
     std::uint8_t reason = 0;
     std::array<float, kMaxColumns> reals{};
     std::array<std::int32_t, kMaxColumns> counts{};
-    StepOutput output{data_of<float>(observation), nullptr, &reward, &terminated, &truncated, &reason};
+    StepOutput output{
+        data_of<float>(observation), nullptr, &reward, &terminated, &truncated, &reason};
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       output.columns[i] = columns_[i].is_count ? static_cast<void*>(&counts[i]) : &reals[i];
     }
@@ -201,12 +204,14 @@ class PySimulator {
                                 rewards.mutable_data(),      reasons.mutable_data(),
                                 terms.mutable_data()};
     turns_.run([&] { core_->collect(policies, deviation, steps, experience, poll_signals); });
-    return py::make_tuple(observations, final_observations, actions, noise, rewards, reasons, terms);
+    return py::make_tuple(observations, final_observations, actions, noise, rewards, reasons,
+                          terms);
   }
 
   py::dict snapshot() {
     const std::vector<std::byte> bytes = turns_.run([&] { return core_->snapshot(); });
-    return py::dict(py::arg("core") = py::array(py::dtype::of<std::uint8_t>(), Shape{std::ssize(bytes)}, bytes.data()));
+    return py::dict(py::arg("core") = py::array(py::dtype::of<std::uint8_t>(),
+                                                Shape{std::ssize(bytes)}, bytes.data()));
   }
 
   void restore(const py::dict& arrays) {
@@ -230,7 +235,8 @@ class PySimulator {
   static Policies read_policies(const Mlp& shape, const Input<float>& parameters) {
     const py::ssize_t count = parameters.shape(0);
     return {&shape,
-            checked(parameters, "parameters", {count, static_cast<py::ssize_t>(shape.parameter_count())}),
+            checked(parameters, "parameters",
+                    {count, static_cast<py::ssize_t>(shape.parameter_count())}),
             static_cast<std::size_t>(count)};
   }
 

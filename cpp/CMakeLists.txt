@@ -16,7 +16,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
   list(PREPEND all_backends avx512 avx2)
 endif()
 set(FLYBOTS_BACKENDS "${all_backends}" CACHE STRING "The backends to build")
-set(flags_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512)
+# The BF16 flag only admits intrinsics, which are used after a check of the CPU.
+set(flags_avx512
+  -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512bf16 -mfma -mprefer-vector-width=512)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)  # GCC bug 105593
 endif()

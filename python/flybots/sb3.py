@@ -27,7 +27,9 @@ class VecEnv(vec_env.VecEnv):
 
     render_mode = None
 
-    def __init__(self, task: TaskLike, num_envs: int = 1, seed: int | None = 0, **options: Any) -> None:
+    def __init__(
+        self, task: TaskLike, num_envs: int = 1, seed: int | None = 0, **options: Any
+    ) -> None:
         self.sim = VecSim(task, num_envs, seed, autoreset=True, **options)
         super().__init__(self.sim.num_envs, *spaces_of(self.sim))
         self.last_info: dict[str, np.ndarray] = {}
@@ -53,8 +55,10 @@ class VecEnv(vec_env.VecEnv):
         self._lengths += 1
         ended = terminated | truncated
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        for drone in np.flatnonzero(ended):
-            infos[drone] = self._ending_info(drone) | {"TimeLimit.truncated": bool(truncated[drone])}
+        for drone in np.flatnonzero(ended).tolist():
+            infos[drone] = self._ending_info(drone) | {
+                "TimeLimit.truncated": bool(truncated[drone])
+            }
         self._returns[ended] = 0
         self._lengths[ended] = 0
         return observation, reward, ended, infos
@@ -92,5 +96,9 @@ class VecEnv(vec_env.VecEnv):
             "terminal_observation": batch["final_obs"][drone].copy(),
             "episode": episode,
             "reason": self.sim.reasons[batch["reason"][drone]],
-            **{k: batch[k][drone].item() for k, kind in self.sim.info_kinds.items() if kind != "reward"},
+            **{
+                k: batch[k][drone].item()
+                for k, kind in self.sim.info_kinds.items()
+                if kind != "reward"
+            },
         }

@@ -30,6 +30,10 @@ struct Mlp {
     return result;
   }
 
+  [[nodiscard]] std::size_t bias_offset(std::size_t layer) const {
+    return offset(layer + 1) - sizes[layer + 1];
+  }
+
   [[nodiscard]] std::size_t parameter_count() const { return offset(layers()); }
 };
 

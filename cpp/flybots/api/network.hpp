@@ -29,7 +29,8 @@ class Network {
 /// Whether this backend and CPU multiply bfloat16 in hardware.
 bool has_bfloat16();
 
-/// With `bfloat16`, the factors of matrix products are rounded to it; sums stay in float.
+/// With `bfloat16`, where there is that and the activation is a rectifier, the factors of matrix
+/// products are rounded to it. Sums stay in float.
 std::unique_ptr<Network> make_network(const Mlp& shape, int threads, bool bfloat16);
 
 }  // namespace flybots

@@ -73,16 +73,16 @@ std::vector<double> Options::list(const char* name, std::vector<double> fallback
   return read<std::vector<double>>(
       {name, "numbers", std::move(fallback), help, Scope::kRun, {}},
       text(size, " numbers", spell_range(range)), [&](const std::vector<double>& values) {
-        return values.size() == size && std::all_of(values.begin(), values.end(), [&](double v) {
-                 return inside(v, range);
-               });
+        return values.size() == size && std::all_of(values.begin(), values.end(),
+                                                    [&](double v) { return inside(v, range); });
       });
 }
 
 Range Options::interval(const char* name, Range fallback, Range range, const char* help) {
   const auto [low, high] = numbers<2>(name, {fallback.low, fallback.high}, range, help);
   if (low > high) {
-    throw std::invalid_argument(text(name, " must give the lower number first; got (", low, ", ", high, ")"));
+    throw std::invalid_argument(
+        text(name, " must give the lower number first; got (", low, ", ", high, ")"));
   }
   return {low, high};
 }

@@ -62,7 +62,8 @@ class Autopilot {
     const auto [thrust, rates] =
         cascade_.follow(action.template head<3>() * S(scales_.speed), Vec3<S>::Zero(),
                         action[3] * max_rates_.z(), estimate, duration, memory);
-    return {{thrust, clamp_each<S, 3>(rates.cwiseQuotient(max_rates_), 1.0).cwiseProduct(max_rates_)}};
+    return {
+        {thrust, clamp_each<S, 3>(rates.cwiseQuotient(max_rates_), 1.0).cwiseProduct(max_rates_)}};
   }
 
   /// For the other modes.
@@ -71,8 +72,9 @@ class Autopilot {
     if (mode_ == ActionMode::kRotors) {
       return {{}, (action + Vec4<S>::Ones()) * S(0.5 * max_rotor_speed_)};
     }
-    return {{}, mixer_.rotor_speeds(weight_ * (1.0 + scales_.wrench_thrust * action[0]),
-                               max_torque_.cwiseProduct(action.template tail<3>()))};
+    return {{},
+            mixer_.rotor_speeds(weight_ * (1.0 + scales_.wrench_thrust * action[0]),
+                                max_torque_.cwiseProduct(action.template tail<3>()))};
   }
 
   /// What the rotors are told in one physics step.
@@ -95,7 +97,8 @@ class Autopilot {
       action.template head<3>() = velocity / S(scales_.speed);
       return clamp_each(action, 1.0);
     }
-    const auto [thrust, rates] = cascade_.follow(velocity, goal.acceleration, 0.0, state, control_step_, memory);
+    const auto [thrust, rates] =
+        cascade_.follow(velocity, goal.acceleration, 0.0, state, control_step_, memory);
     const Vec3<S> torque = slow_rate_loop_.torque(rates, state.body_rates);
     if (mode_ == ActionMode::kRotors) return rotors_action(thrust, torque);
     if (mode_ == ActionMode::kRates) {

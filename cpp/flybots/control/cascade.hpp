@@ -20,7 +20,7 @@ struct Goal {
 /// What the rate loop is asked for.
 template <class S>
 struct RateCommand {
-  S thrust = 0.0;       // N
+  S thrust = 0.0;                   // N
   Vec3<S> rates = Vec3<S>::Zero();  // body frame, rad/s
 };
 

@@ -47,7 +47,10 @@ class Mixer {
     Vec4<S> load = load_per_torque_.template leftCols<2>() * torque.template head<2>();
     const S lowest = least(load);
     load -= Vec4<S>::Constant(lowest);
-    load *= 1.0 / max(greatest(load.cwiseProduct(inverse_max_load_)), 1.0);
+    // Rare, so the branch takes a division off the step's longest chain of dependencies.
+    if (const S excess = greatest(load.cwiseProduct(inverse_max_load_)); any(excess > 1.0)) {
+      load /= max(excess, 1.0);
+    }
     load += Vec4<S>::Constant(clamp(thrust + lowest, 0.0, least(max_load_ - load)));
 
     const Vec4<S> used = load.cwiseProduct(yaw_per_load_);

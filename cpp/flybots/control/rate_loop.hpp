@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "flybots/api/vehicle.hpp"
-#include "flybots/lanes/scalar.hpp"
+#include "flybots/physics/airframe.hpp"
 
 namespace flybots {
 
@@ -20,18 +19,19 @@ template <class S>
 class RateLoop {
  public:
   RateLoop(const Vehicle& vehicle, double period)
-      : inertia_(broadcast<S>(vehicle.inertia)),
-        stiffness_(inertia_.cwiseProduct(Vec3<S>(S(1.0), S(1.0), S(kYawShare))) *
-                   S(rate_gain(vehicle, period))) {}
+      : moments_(gyroscopic_moments(vehicle).cast<S>()),
+        stiffness_(
+            broadcast<S>(vehicle.inertia).cwiseProduct(Vec3<S>(S(1.0), S(1.0), S(kYawShare))) *
+            S(rate_gain(vehicle, period))) {}
 
   [[nodiscard]] Vec3<S> torque(const Vec3<S>& wanted, const Vec3<S>& rates) const {
-    return stiffness_.cwiseProduct(wanted - rates) + rates.cross(inertia_.cwiseProduct(rates));
+    return stiffness_.cwiseProduct(wanted - rates) - moments_.cwiseProduct(rate_products(rates));
   }
 
  private:
   static constexpr double kYawShare = 0.4;  // rotors have far less authority in yaw
 
-  Vec3<S> inertia_;
+  Vec3<S> moments_;
   Vec3<S> stiffness_;  // N m per rad/s
 };
 

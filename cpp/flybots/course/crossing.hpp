@@ -20,8 +20,9 @@ class Crossing {
     Numbers numbers;
     numbers << state.position, state.velocity, state.body_rates,
         state.attitude.coeffs() * S(kQuaternionScale), S(1.0);
+    numbers = clamp_each<S, 2 * kPairs>(numbers * S(1 / kStep), 32767.0);
     for (int i = 0; i < kPairs; ++i) {
-      pairs_[i] = pack(numbers[2 * i], numbers[2 * i + 1], kRange);
+      pairs_[i] = pack_halves(numbers[2 * i], numbers[2 * i + 1]);
     }
   }
 
@@ -31,13 +32,13 @@ class Crossing {
     for (int i = 0; i < kPairs; ++i) pairs_[i] = select(who, other.pairs_[i], pairs_[i]);
   }
 
-  [[nodiscard]] MaskOf<S> exists() const { return unpack_second(pairs_.back()) > 0.0; }
+  [[nodiscard]] MaskOf<S> exists() const { return high_half(pairs_.back()) > 0.0; }
 
   [[nodiscard]] State<S> recall() const {
     Numbers numbers;
     for (int i = 0; i < kPairs; ++i) {
-      numbers[2 * i] = unpack_first(pairs_[i]) * packed_unit(kRange);
-      numbers[2 * i + 1] = unpack_second(pairs_[i]) * packed_unit(kRange);
+      numbers[2 * i] = low_half(pairs_[i]) * kStep;
+      numbers[2 * i + 1] = high_half(pairs_[i]) * kStep;
     }
     State<S> state;
     state.position = numbers.template segment<3>(0);
@@ -49,7 +50,7 @@ class Crossing {
 
  private:
   static constexpr int kPairs = 7;
-  static constexpr double kRange = 64;
+  static constexpr double kStep = 1.0 / 512;  // which reaches +-64
   static constexpr double kQuaternionScale = 32;
   using Numbers = Eigen::Matrix<S, 2 * kPairs, 1>;  // the last is 1 once there is a record
 

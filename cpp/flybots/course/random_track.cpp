@@ -37,7 +37,8 @@ bool try_loop(Random<double>& random, std::size_t count, Loop& loop) {
   while (loop.size() < count) {
     const double length = random.uniform(kShortestLeg, kLongestLeg);
     const double climb = random.uniform(1, 4) - loop.back().z();
-    const Point next = loop.back() + direction(heading) * std::sqrt(square(length) - square(climb)) +
+    const Point next = loop.back() +
+                       direction(heading) * std::sqrt(square(length) - square(climb)) +
                        Point(0, 0, climb);
     if (!has_room(loop, next)) return false;
     loop.push_back(next);

@@ -90,7 +90,8 @@ class ActionFilter {
   };
 
   ActionFilter(const Settings& settings, Storage& storage) : weight_(settings.action_smoothing) {
-    const auto delay = static_cast<int>(std::lround(settings.action_delay / settings.physics_step()));
+    const auto delay =
+        static_cast<int>(std::lround(settings.action_delay / settings.physics_step()));
     whole_steps_ = delay / settings.physics_steps;
     early_steps_ = delay % settings.physics_steps;
     if (delay > 0 || weight_ < 1) history_ = storage.allocate<Vec4<Real>>(whole_steps_ + 1);
@@ -146,13 +147,23 @@ class Residuals {
     });
   }
 
+  /// Fetches one of `parts` parts of the weights. The CPU drops prefetches that come all at once.
+  void prefetch_part(std::size_t block, int part, int parts) const {
+    const auto fetch = [&](const auto& model) {
+      const std::size_t bytes = sizeof(model) / parts;
+      prefetch(reinterpret_cast<const std::byte*>(&model) + part * bytes, bytes);
+    };
+    if (observation_) fetch(observation_[block]);
+    if (dynamics_) fetch(dynamics_[block]);
+  }
+
   /// Call it whenever the state has changed. It is never inlined: two copies could round
   /// differently, and then a drone would notice its neighbour's restart.
   [[gnu::flatten, gnu::noinline]] void update(std::size_t block, const State<Real>& state) {
     if (!observation_ && !dynamics_) return;
-    const Features<Real> features(state);
-    if (observation_) observation_[block].update(features, settings_.residual_scale);
-    if (dynamics_) dynamics_[block].update(features, settings_.residual_scale, settings_.vehicle);
+    const Regime<Real> regime(state);
+    if (observation_) observation_[block].update(regime, settings_.residual_scale);
+    if (dynamics_) dynamics_[block].update(regime, settings_.residual_scale, settings_.vehicle);
   }
 
  private:

@@ -42,7 +42,10 @@ class Engine final : public Simulator {
  public:
   Engine(const Settings& settings, std::unique_ptr<Task> task, std::vector<Option> options,
          std::size_t size, int threads)
-      : fleet_(settings, std::move(task), size), options_(std::move(options)), threads_(threads) {}
+      : fleet_(settings, std::move(task), size),
+        options_(std::move(options)),
+        threads_(threads),
+        is_large_(size * fleet_.storage().bytes_per_drone() > kCacheBytes) {}
 
   [[nodiscard]] std::size_t size() const override { return fleet_.size(); }
   [[nodiscard]] const Layout& layout() const override { return fleet_.layout(); }
@@ -95,7 +98,8 @@ class Engine final : public Simulator {
   void get_conditions(const ConditionArrays& conditions) override {
     for_each_block([&](std::size_t block) {
       const auto [factor, wind, wrench] = fleet_.conditions(block);
-      write(block, std::array{factor.mass, factor.inertia, factor.thrust, factor.motor_lag, factor.drag},
+      write(block,
+            std::array{factor.mass, factor.inertia, factor.thrust, factor.motor_lag, factor.drag},
             conditions.factors);
       write(block, wind, conditions.wind);
       write(block, wrench.force, conditions.force);
@@ -112,7 +116,8 @@ class Engine final : public Simulator {
 
   void cascaded_actions(float* actions) override {
     fleet_.check_has_goal();
-    for_each_block([&](std::size_t block) { write(block, fleet_.cascaded_action(block), actions); });
+    for_each_block(
+        [&](std::size_t block) { write(block, fleet_.cascaded_action(block), actions); });
   }
 
   Episodes fly(const Policies& policies, const Poll& poll) override {
@@ -133,6 +138,10 @@ class Engine final : public Simulator {
  private:
   /// Fewer drones than this step faster than another thread can join in.
   static constexpr std::size_t kDronesPerPiece = 128;
+
+  /// A larger batch does not stay in a core's cache, and its many arrays defeat the CPU's own
+  /// prefetching.
+  static constexpr std::size_t kCacheBytes = std::size_t{2} << 20U;
 
   template <class Work>
   void for_each_block(const Work& work) {
@@ -177,6 +186,8 @@ class Engine final : public Simulator {
     const int drones = fleet_.drones_in(block);
     const Mask waiting = fleet_.ended(block);
 
+    const bool look_ahead = is_large_ && block + 2 < fleet_.blocks();
+    if (look_ahead) fleet_.storage().prefetch(block + 1);
     Score score;
     const Real reward =
         fleet_.step(block, load_rows4<Real>(actions + first * kActionSize, drones), score);
@@ -184,6 +195,7 @@ class Engine final : public Simulator {
       fleet_.restart(block, waiting);
       score.end(waiting, kFlying);
     }
+    if (look_ahead) prefetch_arrays(first + kWidth, actions, output);
     write_score(block, reward, score, output);
 
     write_observation(block, output.observation);
@@ -196,6 +208,17 @@ class Engine final : public Simulator {
       fleet_.restart(block, ended);
       write_observation(block, output.observation);
     }
+  }
+
+  void prefetch_arrays(std::size_t first, const float* actions, const StepOutput& output) const {
+    const auto rows = [first](const float* array, std::size_t width) {
+      if (array != nullptr) prefetch(array + first * width, kWidth * width * sizeof(float));
+    };
+    rows(actions, kActionSize);
+    rows(output.observation, fleet_.observation_size());
+    rows(output.final_observation, fleet_.observation_size());
+    rows(output.reward, 1);
+    for (const void* column : output.columns) rows(static_cast<const float*>(column), 1);
   }
 
   void write_score(std::size_t block, Real reward, const Score& score,
@@ -212,7 +235,8 @@ class Engine final : public Simulator {
     });
     for (std::size_t i = 0; i < layout().columns.size(); ++i) {
       if (layout().columns[i].kind == Column::Kind::kCount) {
-        store_column(score.columns[i], drones, static_cast<std::int32_t*>(output.columns[i]) + first);
+        store_column(score.columns[i], drones,
+                     static_cast<std::int32_t*>(output.columns[i]) + first);
       } else {
         store_column(score.columns[i], drones, static_cast<float*>(output.columns[i]) + first);
       }
@@ -222,6 +246,7 @@ class Engine final : public Simulator {
   Fleet fleet_;
   std::vector<Option> options_;
   int threads_;
+  bool is_large_;
 };
 
 }  // namespace
@@ -250,7 +275,8 @@ std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues 
     std::unique_ptr<Task> created = kind.create(options);
     const Settings settings(options, kind.defaults);
     options.check_complete();
-    return std::make_unique<Engine>(settings, std::move(created), options.declared(), size, threads);
+    return std::make_unique<Engine>(settings, std::move(created), options.declared(), size,
+                                    threads);
   }
   throw std::invalid_argument(text("unknown task '", task, "'; choose from ", joined(names)));
 }

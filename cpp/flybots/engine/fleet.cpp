@@ -70,7 +70,9 @@ void Fleet::fly(std::size_t block, const ActionFilter::Applied& action, State<Re
                                 (until - done) * settings_.physics_step(), cascades_[block])
             : autopilot_.interpret(applied);
     for (; done < until; ++done) {
-      integrate(world_, airframe, autopilot_.rotor_speeds(setpoint, state.body_rates), outside, state);
+      residuals_.prefetch_part(block, done, settings_.physics_steps);
+      integrate(world_, airframe, autopilot_.rotor_speeds(setpoint, state.body_rates), outside,
+                state);
     }
   }
   state.attitude = unit(state.attitude);
@@ -80,9 +82,9 @@ void Fleet::fly(std::size_t block, const ActionFilter::Applied& action, State<Re
 Real Fleet::settle(std::size_t block, Mask live, Mask diverged, Score& score) {
   Block& drones = blocks_[block];
   if (settings_.max_episode_steps > 0) {
-    score.end(score.reason == Real(kFlying) &&
-                  to_real(drones.steps) >= Real(settings_.max_episode_steps),
-              kTimeLimit);
+    score.end(
+        score.reason == Real(kFlying) && to_real(drones.steps) >= Real(settings_.max_episode_steps),
+        kTimeLimit);
   }
   score.reason = select(live, score.reason, drones.reason);
   score.end(diverged, kDiverged);

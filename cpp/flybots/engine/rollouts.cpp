@@ -16,33 +16,34 @@ class Pilot {
  public:
   Pilot(Fleet& fleet, std::size_t block, const Policies& policies) : fleet_(fleet), block_(block) {
     if (policies.shape == nullptr) return;
-    policy_.emplace(*policies.shape);
     const std::size_t size = policies.shape->parameter_count();
-    const auto parameters_of = [&](int lane) {
-      return policies.parameters + (block * kWidth + lane) / (fleet.size() / policies.count) * size;
-    };
-    const int drones = fleet.drones_in(block);
-    shared_ = parameters_of(0);
-    if (parameters_of(drones - 1) == shared_) return;
-    own_.resize(size, 0.0);
-    for (int lane = 0; lane < drones; ++lane) {
-      const float* source = parameters_of(lane);
-      for (std::size_t i = 0; i < size; ++i) set_lane(own_[i], lane, source[i]);
+    const std::size_t drones_each = fleet.size() / policies.count;
+    std::array<const float*, kWidth> sources{};
+    for (int lane = 0; lane < kWidth; ++lane) {
+      const std::size_t drone = std::min(block * kWidth + lane, fleet.size() - 1);
+      sources[lane] = policies.parameters + drone / drones_each * size;
     }
+    if (sources.front() == sources.back()) {
+      shared_.emplace(*policies.shape, [source = sources[0]](std::size_t i) { return source[i]; });
+      return;
+    }
+    own_.emplace(*policies.shape, [&](std::size_t i) {
+      Real value = 0.0;
+      for (int lane = 0; lane < kWidth; ++lane) set_lane(value, lane, sources[lane][i]);
+      return value;
+    });
   }
 
   Vec4<Real> act(const Observation& observation) {
-    if (!policy_) return fleet_.cascaded_action(block_);
-    return own_.empty() ? policy_->act(shared_, observation.data())
-                        : policy_->act(own_.data(), observation.data());
+    if (shared_) return shared_->act(observation.data());
+    return own_ ? own_->act(observation.data()) : fleet_.cascaded_action(block_);
   }
 
  private:
   Fleet& fleet_;
   std::size_t block_;
-  std::optional<LanePolicy> policy_;
-  const float* shared_ = nullptr;
-  std::vector<Real> own_;
+  std::optional<LanePolicy<float>> shared_;
+  std::optional<LanePolicy<Real>> own_;
 };
 
 void check_fit(const Fleet& fleet, const Policies& policies) {
@@ -98,7 +99,8 @@ class RewardSums {
 /// depends on the batch's size, changes no sum.
 class BlockFlight {
  public:
-  BlockFlight(Fleet& fleet, std::size_t block) : fleet_(fleet), block_(block), sums_(fleet.layout()) {}
+  BlockFlight(Fleet& fleet, std::size_t block)
+      : fleet_(fleet), block_(block), sums_(fleet.layout()) {}
 
   [[nodiscard]] bool is_over() const { return !any(fleet_[block_].flying()); }
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }

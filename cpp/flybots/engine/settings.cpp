@@ -37,8 +37,9 @@ Settings::Settings(Options& options, const TaskDefaults& defaults)
       action_smoothing(options.number("action_smoothing", defaults.action_smoothing, {0.001, 1},
                                       "weight of the new action against the last; 1 is none",
                                       Scope::kPolicy)),
-      action_delay(options.number("action_delay", 0, {0, 0.5},
-                                  "seconds until an action takes effect, to the nearest physics step")),
+      action_delay(
+          options.number("action_delay", 0, {0, 0.5},
+                         "seconds until an action takes effect, to the nearest physics step")),
       control_rate(options.number("control_rate", defaults.control_rate, {1, 10'000},
                                   "steps per second, Hz", Scope::kPolicy)),
       physics_steps(options.integer("physics_steps", defaults.physics_steps, {1, 1000},

@@ -2,6 +2,7 @@
 // The lane versions are within 3e-7, absolute for angles and sines, relative for exp and log.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -38,6 +39,13 @@ inline Lane nearest_integer(Lane x) {
   return (x + kShift) - kShift;
 }
 
+inline std::uint32_t round_to_word(double x) { return to_word(nearest_integer(x)); }
+
+/// To signed integers, for |x| < 2^22.
+inline WordLane round_to_word(Lane x) {
+  return std::bit_cast<WordLane>(x + 0x1.8p23) - 0x4B400000U;
+}
+
 inline Lane floor(Lane x) {
   const Lane nearest = nearest_integer(x);
   return select(nearest > x, nearest - 1.0, nearest);
@@ -54,6 +62,19 @@ inline Lane cos_turns(Lane turns) {
 template <class S>
 S sin_turns(S turns) {
   return cos_turns(turns - 0.25);
+}
+
+inline std::array<double, 2> cos_sin_turns(double turns) {
+  return {cos_turns(turns), sin_turns(turns)};
+}
+
+/// Both for little more than the price of one, and to 1e-5 only.
+inline std::array<Lane, 2> cos_sin_turns(Lane turns) {
+  const Lane x = turns - nearest_integer(turns);
+  const Lane x2 = x * x;
+  return {
+      polynomial(x2, 0.999999225, -19.7389828, 64.9287324, -85.2724496, 58.7942485, -21.0770862),
+      x * polynomial(x2, 6.28305581, -41.3312146, 81.3668186, -74.4780187, 32.781421)};
 }
 
 inline Lane exp(Lane x) {
@@ -85,9 +106,9 @@ inline Lane tanh(Lane x) {
 
 inline Lane atan2(Lane y, Lane x) {
   const Lane ratio = min(abs(x), abs(y)) / max(max(abs(x), abs(y)), 1e-30);
-  Lane angle = ratio * polynomial(ratio * ratio, 0.9999993356, -0.3332986082, 0.1994656571,
-                                  -0.1390862886, 0.09642193832, -0.05591226189, 0.02186290381,
-                                  -0.004054550264);
+  Lane angle =
+      ratio * polynomial(ratio * ratio, 0.9999993356, -0.3332986082, 0.1994656571, -0.1390862886,
+                         0.09642193832, -0.05591226189, 0.02186290381, -0.004054550264);
   angle = select(abs(y) > abs(x), kPi / 2 - angle, angle);
   angle = select(x < 0.0, kPi - angle, angle);
   return select(y < 0.0, -angle, angle);

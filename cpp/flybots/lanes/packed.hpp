@@ -1,31 +1,46 @@
-// Two numbers in 32 bits, for the bulky data whose size sets the cost of a step.
+// Several small integers in each 32-bit word, for the bulky data that each drone keeps.
 #pragma once
 
 #include "flybots/lanes/math.hpp"
 
 namespace flybots {
 
-/// Keeps two numbers within +-range, each to range / 2^15.
+/// Rounds two numbers within +-32767 to the low and the high half of a word.
 template <class S>
-WordOf<S> pack(S first, S second, double range) {
-  const auto fixed = [range](S value) {
-    return to_word(nearest_integer(clamp(value * (0x1p15 / range), -32767.0, 32767.0)));
-  };
-  return (fixed(first) << 16U) + fixed(second);
-}
-
-/// Multiply what the two functions below return by this.
-constexpr double packed_unit(double range) { return range * 0x1p-31; }
-
-/// The second number stays on as an error of at most half a step, which saves an instruction.
-template <class Word>
-auto unpack_first(Word packed) {
-  return to_real(packed);
+WordOf<S> pack_halves(S low, S high) {
+  return (round_to_word(low) & 0xFFFFU) | (round_to_word(high) << 16U);
 }
 
 template <class Word>
-auto unpack_second(Word packed) {
-  return to_real(packed << 16U);
+auto low_half(Word word) {
+  return to_real(word << 16U) * 0x1p-16;
+}
+
+template <class Word>
+auto high_half(Word word) {
+  return to_real(word & 0xFFFF0000U) * 0x1p-16;
+}
+
+/// Rounds four numbers to signed bytes, the first lowest. They saturate at +-127.
+template <class S>
+WordOf<S> pack_bytes(const Vec4<S>& values) {
+  WordOf<S> word{};
+  for (std::uint32_t i = 0; i < 4; ++i) {
+    word |= (round_to_word(clamp(values[i], -127.0, 127.0)) & 0xFFU) << (8 * i);
+  }
+  return word;
+}
+
+/// low(a) low(b) + high(a) high(b), all signed.
+inline WordLane dot_halves(WordLane a, WordLane b) {
+#if defined(FLYBOTS_X86)
+  using Native = long long __attribute__((vector_size(FLYBOTS_LANE_BYTES)));
+  return std::bit_cast<WordLane>(
+      FLYBOTS_X86(madd_epi16)(std::bit_cast<Native>(a), std::bit_cast<Native>(b)));
+#else
+  const auto high = [](WordLane word) { return std::bit_cast<IntVector>(word) >> 16; };
+  return std::bit_cast<WordLane>(high(a) * high(b) + high(a << 16U) * high(b << 16U));
+#endif
 }
 
 }  // namespace flybots

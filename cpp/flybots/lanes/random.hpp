@@ -49,7 +49,9 @@ struct EpisodeKey {
   /// One drone's key, in every lane of scalar `T`.
   template <class T>
   [[nodiscard]] EpisodeKey<T> of_lane(int lane) const {
-    const auto spread = [lane](const WordOf<S>& word) { return WordOf<T>{} + get_lane(word, lane); };
+    const auto spread = [lane](const WordOf<S>& word) {
+      return WordOf<T>{} + get_lane(word, lane);
+    };
     return {{spread(seed[0]), spread(seed[1])}, spread(episode)};
   }
 };
@@ -65,9 +67,7 @@ class Random {
 
   /// In (0, 1), and the same number for both scalars.
   std::array<S, 2> uniform_pair() {
-    const Word counter = (index_ & ((1U << kIndexBits) - 1)) | stream_;
-    index_ += 1U;
-    const auto [a, b] = threefry<Word>(key_.seed, {key_.episode, counter});
+    const auto [a, b] = next();
     return {(to_real(a >> 9U) + 0.5) * 0x1p-23, (to_real(b >> 9U) + 0.5) * 0x1p-23};
   }
 
@@ -94,10 +94,29 @@ class Random {
     return {a, b, c, d};
   }
 
+  /// From one index, with 16 random bits each: for numbers that will be rounded anyway.
+  Vec4<S> coarse_normal4() {
+    Vec4<S> result;
+    int filled = 0;
+    for (const Word word : next()) {
+      const S radius = sqrt(-2.0 * log((to_real(word >> 16U) + 0.5) * 0x1p-16));
+      for (const S part : cos_sin_turns(to_real(word & 0xFFFFU) * 0x1p-16)) {
+        result[filled++] = radius * part;
+      }
+    }
+    return result;
+  }
+
   Vec3<S> normal3() { return normal4().template head<3>(); }
 
  private:
   static constexpr std::uint32_t kIndexBits = 28;
+
+  std::array<Word, 2> next() {
+    const Word counter = (index_ & ((1U << kIndexBits) - 1)) | stream_;
+    index_ += 1U;
+    return threefry<Word>(key_.seed, {key_.episode, counter});
+  }
 
   EpisodeKey<S> key_;
   std::uint32_t stream_;

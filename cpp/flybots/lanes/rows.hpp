@@ -105,8 +105,8 @@ Vec4<S> load_rows4(const float* rows, int drones) {
     const auto odd = shuffle<EverySecond<1>>;
     const std::array<FloatVector, 4> half{even(raw[0], raw[1]), even(raw[2], raw[3]),
                                           odd(raw[0], raw[1]), odd(raw[2], raw[3])};
-    return {Lane(even(half[0], half[1])), Lane(even(half[2], half[3])),
-            Lane(odd(half[0], half[1])), Lane(odd(half[2], half[3]))};
+    return {Lane(even(half[0], half[1])), Lane(even(half[2], half[3])), Lane(odd(half[0], half[1])),
+            Lane(odd(half[2], half[3]))};
   } else {
     return {rows[0], rows[1], rows[2], rows[3]};
   }

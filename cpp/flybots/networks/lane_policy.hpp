@@ -11,37 +11,47 @@
 
 namespace flybots {
 
-/// Holds scratch space: use one for each thread.
+/// `Weight` is float where the drones share one policy, and Real where each has its own. Both sum
+/// in the same order, and so give the same bits.
+template <class Weight>
 class LanePolicy {
  public:
-  explicit LanePolicy(const Mlp& shape)
+  /// `parameter(i)` gives the i-th. They are kept in the order of use, which the CPU can prefetch.
+  template <class Source>
+  LanePolicy(const Mlp& shape, const Source& parameter)
       : shape_(shape),
         inputs_(*std::max_element(shape.sizes.begin(), shape.sizes.end())),
-        outputs_(inputs_.size()) {}
+        outputs_(inputs_.size()) {
+    weights_.resize(shape.parameter_count());
+    Weight* next = weights_.data();
+    for (std::size_t layer = 0; layer < shape.layers(); ++layer) {
+      const std::size_t offset = shape.offset(layer);
+      const std::size_t rows = shape.sizes[layer] + 1;  // the bias is the last
+      for_each_tile(layer, [&](auto width, int first) {
+        for (std::size_t i = 0; i < rows; ++i) {
+          const std::size_t start = offset + i * shape.sizes[layer + 1] + first;
+          for (int j = 0; j < width; ++j) *next++ = parameter(start + j);
+        }
+      });
+    }
+  }
 
-  /// `Weight` is float where all drones share the parameters, and Real where each has its own.
-  /// Both sum in the same order, and so give the same bits.
-  template <class Weight>
-  [[gnu::flatten]] Vec4<Real> act(const Weight* parameters, const Real* observation) {
+  [[gnu::flatten]] Vec4<Real> act(const Real* observation) {
     for (int i = 0; i < shape_.sizes[0]; ++i) {
       inputs_[i] = clamp<Real>((observation[i] - shape_.input_centre[i]) * shape_.input_gain[i],
                                -shape_.input_limit, shape_.input_limit);
     }
+    const Weight* next = weights_.data();
     for (std::size_t layer = 0; layer < shape_.layers(); ++layer) {
-      const int in = shape_.sizes[layer];
-      const int out = shape_.sizes[layer + 1];
-      int done = 0;
-      for (; done + kTile <= out; done += kTile) multiply<kTile>(parameters, in, out, done);
-      for (; done + 4 <= out; done += 4) multiply<4>(parameters, in, out, done);
-      for (; done < out; ++done) multiply<1>(parameters, in, out, done);
-
+      for_each_tile(layer, [&](auto width, int first) {
+        next = multiply<width>(next, shape_.sizes[layer], &outputs_[first]);
+      });
       if (layer + 1 < shape_.layers()) {
-        activate(shape_.activation, out);
+        activate(shape_.activation, shape_.sizes[layer + 1]);
       } else if (shape_.tanh_output) {
-        activate(Activation::kTanh, out);
+        activate(Activation::kTanh, shape_.sizes[layer + 1]);
       }
       inputs_.swap(outputs_);
-      parameters += static_cast<std::ptrdiff_t>(in + 1) * out;
     }
     return Vec4<Real>(inputs_.data());
   }
@@ -49,18 +59,30 @@ class LanePolicy {
  private:
   static constexpr int kTile = kWidth == 16 ? 16 : 8;  // as many sums as the registers hold
 
-  template <int Count, class Weight>
-  void multiply(const Weight* weights, std::ptrdiff_t in, std::ptrdiff_t out, int first) {
-    std::array<Real, Count> sums;
-#pragma GCC unroll 16
-    for (int j = 0; j < Count; ++j) sums[j] = weights[in * out + first + j];
-    for (std::ptrdiff_t i = 0; i < in; ++i) {
+  /// Calls `visit(width, first)` for runs of a layer's outputs, with the width as a constant.
+  template <class Visit>
+  void for_each_tile(std::size_t layer, const Visit& visit) const {
+    const int count = shape_.sizes[layer + 1];
+    int first = 0;
+    for (; first + kTile <= count; first += kTile)
+      visit(std::integral_constant<int, kTile>{}, first);
+    for (; first + 4 <= count; first += 4) visit(std::integral_constant<int, 4>{}, first);
+    for (; first < count; ++first) visit(std::integral_constant<int, 1>{}, first);
+  }
+
+  /// Returns where the next tile's weights start.
+  template <int Width>
+  const Weight* multiply(const Weight* weights, int inputs, Real* results) const {
+    std::array<Real, Width> sums;
+    sums.fill(0.0);
+    for (int i = 0; i < inputs; ++i, weights += Width) {
       const Real input = inputs_[i];
 #pragma GCC unroll 16
-      for (int j = 0; j < Count; ++j) sums[j] += input * Real(weights[i * out + first + j]);
+      for (int j = 0; j < Width; ++j) sums[j] += input * Real(weights[j]);
     }
 #pragma GCC unroll 16
-    for (int j = 0; j < Count; ++j) outputs_[first + j] = sums[j];
+    for (int j = 0; j < Width; ++j) results[j] = sums[j] + Real(weights[j]);
+    return weights + Width;
   }
 
   void activate(Activation activation, int count) {
@@ -72,6 +94,7 @@ class LanePolicy {
   }
 
   const Mlp& shape_;
+  std::vector<Weight> weights_;
   std::vector<Real> inputs_;
   std::vector<Real> outputs_;
 };

@@ -27,11 +27,22 @@ inline Eigen::Matrix4d allocation_matrix(const Vehicle& vehicle) {
   return matrix;
 }
 
+/// About principal axes, -w x (I w) is these moments times `rate_products(w)`, axis by axis.
+inline Eigen::Vector3d gyroscopic_moments(const Vehicle& vehicle) {
+  const auto [x, y, z] = vehicle.inertia;
+  return {y - z, z - x, x - y};
+}
+
+template <class S>
+Vec3<S> rate_products(const Vec3<S>& w) {
+  return {w.y() * w.z(), w.z() * w.x(), w.x() * w.y()};
+}
+
 /// What every drone of a batch shares.
 template <class S>
 struct World {
-  S step;                          // of the physics, s
-  S gravity;                       // m/s^2
+  S step;                         // of the physics, s
+  S gravity;                      // m/s^2
   Eigen::Matrix<S, 3, 4> levers;  // rotor thrusts to body torque, m
 
   World(const Vehicle& vehicle, double physics_step, double gravity_strength)
@@ -44,8 +55,8 @@ struct World {
 template <class S>
 struct Airframe {
   S inverse_mass;
-  Vec3<S> inertia;
   Vec3<S> inverse_inertia;
+  Vec3<S> coupling;  // `gyroscopic_moments` over the inertia
   S thrust_coefficient;
   S motor_decay;  // the share of a rotor's speed error that is left after half a step
   Vec3<S> drag;
@@ -55,8 +66,10 @@ struct Airframe {
 
   Airframe(const Vehicle& vehicle, const Variation<S>& factor, S step)
       : inverse_mass(1.0 / (vehicle.mass * factor.mass)),
-        inertia(broadcast<S>(vehicle.inertia) * factor.inertia),
-        inverse_inertia(inertia.cwiseInverse()),
+        inverse_inertia((broadcast<S>(vehicle.inertia) * factor.inertia).cwiseInverse()),
+        coupling(gyroscopic_moments(vehicle)
+                     .cwiseQuotient(broadcast<double>(vehicle.inertia))
+                     .cast<S>()),
         thrust_coefficient(vehicle.thrust_coefficient * factor.thrust),
         motor_decay(exp(-0.5 * step / max(vehicle.motor_time_constant * factor.motor_lag, 1e-12))),
         drag(broadcast<S>(vehicle.drag) * factor.drag),

@@ -32,8 +32,8 @@ Vec3<S> body_force(const Airframe<S>& airframe, const Vec4<S>& thrusts, const Ve
 template <class S>
 Vec3<S> angular_acceleration(const Airframe<S>& airframe, const Vec3<S>& rates,
                              const Vec3<S>& torque) {
-  const Vec3<S> momentum = airframe.inertia.cwiseProduct(rates);
-  return airframe.inverse_inertia.cwiseProduct(torque - rates.cross(momentum));
+  return airframe.inverse_inertia.cwiseProduct(torque) +
+         airframe.coupling.cwiseProduct(rate_products(rates));
 }
 
 /// One physics step by the midpoint rule, which is of second order. The motor lag is solved

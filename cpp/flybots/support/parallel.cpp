@@ -141,7 +141,8 @@ class Pool {
 void parallel_for(std::size_t count, std::size_t grain, int threads, const Work& work) {
   [[maybe_unused]] const FlushDenormals flush;
   const std::size_t pieces = (count + grain - 1) / grain;
-  const int useful = static_cast<int>(std::min<std::size_t>(std::min(threads, kMaxThreads), pieces));
+  const int useful =
+      static_cast<int>(std::min<std::size_t>(std::min(threads, kMaxThreads), pieces));
   if (useful > 1 && Pool::instance().try_run(count, grain, useful, work)) return;
   for (std::size_t begin = 0; begin < count; begin += grain) {
     work(begin, std::min(begin + grain, count));

@@ -1,5 +1,6 @@
 #include "flybots/support/storage.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -11,6 +12,7 @@
 namespace flybots {
 
 constexpr std::size_t kWordBytes = 4;
+[[maybe_unused]] constexpr std::size_t kHugePage = std::size_t{2} << 20U;
 
 std::size_t Storage::bytes_per_drone() const {
   std::size_t bytes = 0;
@@ -35,6 +37,13 @@ void* Storage::allocate_bytes(std::size_t block_bytes) {
   if (!owner) throw std::bad_alloc();
   void* data = owner.get();
   std::align(kAlignment, bytes, data, space);
+#if defined(MADV_HUGEPAGE)
+  // Each step sweeps the whole array, which would otherwise miss the TLB on every page.
+  void* pages = data;
+  std::size_t page_space = bytes;
+  if (std::align(kHugePage, kHugePage, pages, page_space))
+    madvise(pages, page_space, MADV_HUGEPAGE);
+#endif
   arrays_.push_back({std::move(owner), static_cast<std::byte*>(data), block_bytes});
   return data;
 }

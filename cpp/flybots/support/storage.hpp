@@ -1,6 +1,7 @@
 // Owns all per-drone memory, so that a snapshot covers whatever the engine and the task keep.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "flybots/lanes/real.hpp"
+#include "flybots/support/prefetch.hpp"
 
 namespace flybots {
 
@@ -44,6 +46,16 @@ class Storage {
     return {static_cast<T*>(allocate_bytes(sizeof(T) * count)), count};
   }
 
+  /// Fetches the start of each of the block's arrays: all of most.
+  void prefetch(std::size_t block) const {
+    constexpr std::size_t kHead = 36 * sizeof(Real);
+    for (const Array& array : arrays_) {
+      flybots::prefetch(array.data + block * array.block_bytes, std::min(array.block_bytes, kHead));
+    }
+  }
+
+  [[nodiscard]] std::size_t bytes_per_drone() const;
+
   /// Laid out drone by drone, which makes it independent of the lanes' width.
   [[nodiscard]] std::vector<std::byte> snapshot() const;
   void restore(std::span<const std::byte> snapshot);
@@ -58,7 +70,6 @@ class Storage {
   };
 
   void* allocate_bytes(std::size_t block_bytes);
-  [[nodiscard]] std::size_t bytes_per_drone() const;
 
   template <class Visit>
   void for_each_word(Visit visit) const;

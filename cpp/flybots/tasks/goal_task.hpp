@@ -19,7 +19,12 @@ class GoalTask : public Task {
     kSmoothness,
     kFirstOwnColumn
   };
-  enum GoalReason : std::uint8_t { kGround = kFirstTaskReason, kTumbled, kOutside, kFirstOwnReason };
+  enum GoalReason : std::uint8_t {
+    kGround = kFirstTaskReason,
+    kTumbled,
+    kOutside,
+    kFirstOwnReason
+  };
 
   GoalTask(Options& options, double distance_scale)
       : distance_scale_(options.number("distance_scale", distance_scale, kPositive,

@@ -11,9 +11,11 @@ class Hover final : public GoalTask {
 
   explicit Hover(Options& options)
       : GoalTask(options, 2.5),
-        goal_(broadcast<Real>(options.numbers<3>("goal", {0, 0, 3}, kAnyValue, "where to hover, m"))),
+        goal_(
+            broadcast<Real>(options.numbers<3>("goal", {0, 0, 3}, kAnyValue, "where to hover, m"))),
         bonus_(options.number("near_bonus", 0.5, kAnyValue, "reward within near_radius")),
-        near_(options.number("near_radius", 0.25, kNotNegative, "distance that earns the bonus, m")),
+        near_(
+            options.number("near_radius", 0.25, kNotNegative, "distance that earns the bonus, m")),
         spawn_distance_(options.number("spawn_distance", 1.2, kNotNegative,
                                        "deviation of the start from the goal on each axis, m")),
         spawn_speed_(options.number("spawn_speed", 0.5, kNotNegative,

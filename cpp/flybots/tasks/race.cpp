@@ -35,8 +35,8 @@ Race::Race(Options& options)
       start_(options),
       progress_weight_(
           options.number("progress_weight", 1, kAnyValue, "reward per m towards the next gate")),
-      perception_weight_(options.number("perception_weight", 0.02, kAnyValue,
-                                        "reward for facing the next gate")),
+      perception_weight_(
+          options.number("perception_weight", 0.02, kAnyValue, "reward for facing the next gate")),
       perception_sharpness_(options.number("perception_sharpness", 10, kNotNegative,
                                            "how fast that reward falls off, 1/rad^4")),
       rate_weight_(options.number("rate_weight", 2e-4, kAnyValue, "cost of |commanded rates|^2")),
@@ -170,8 +170,8 @@ Real Race::advance(std::size_t block, const Transition& step, const Pass<Real>& 
 Mask Race::collides(std::size_t block, const Transition& step) const {
   Mask hit{};
   for (const Gate<Real>& gate : course_->gates(block)) {
-    hit = hit || hits_frame(gate, frame_, radius_, step.before.position, step.after.position,
-                            step.live);
+    hit = hit ||
+          hits_frame(gate, frame_, radius_, step.before.position, step.after.position, step.live);
   }
   return hit;
 }
@@ -180,7 +180,8 @@ Mask Race::is_outside(std::size_t block, const Vec3<Real>& position) const {
   const Course::Outline& outline = course_->outline(block);
   Real beyond = 0.0;
   for (int axis = 0; axis < 3; ++axis) {
-    beyond = max(beyond, max(outline.low[axis] - position[axis], position[axis] - outline.high[axis]));
+    beyond =
+        max(beyond, max(outline.low[axis] - position[axis], position[axis] - outline.high[axis]));
   }
   return beyond > margin_;
 }

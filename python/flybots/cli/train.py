@@ -27,7 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--output", metavar="FILE", help="where the policy goes [policies/TASK.npz]")
     add("--recipe", choices=NAMED, help="a set of learner settings")
-    add("--resume", metavar="FILE", help="a checkpoint or a folder of them, a policy or an SB3 .zip")
+    add(
+        "--resume", metavar="FILE", help="a checkpoint or a folder of them, a policy or an SB3 .zip"
+    )
     for name, folder in _FOLDERS.items():
         add(flags.flag(name), metavar="DIR", help=f"[{folder} with PPO, else none]")
     add("--eval-episodes", type=flags.whole, default=2000, metavar="N", help="at the end [2000]")

@@ -35,7 +35,11 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     metadata = {"render_modes": []}  # noqa: RUF012 - Gymnasium declares it so
 
     def __init__(
-        self, task: TaskLike, seed: int | None = None, render_mode: str | None = None, **options: Any
+        self,
+        task: TaskLike,
+        seed: int | None = None,
+        render_mode: str | None = None,
+        **options: Any,
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise unknown("render_mode", render_mode, ["None", *self.metadata["render_modes"]])
@@ -62,7 +66,8 @@ class RegisteredEnv(FlightEnv):
     """What `gymnasium.make` builds. It has no time limit, as `make` wraps it in one."""
 
     def __init__(self, task: TaskLike, **options: Any) -> None:
-        super().__init__(task, **{"max_episode_steps": 0} | options)
+        options.setdefault("max_episode_steps", 0)
+        super().__init__(task, **options)
         self._wrapper_limit = _limit_of_calling_make()
         self._steps = 0
 

@@ -44,7 +44,9 @@ class Trajectory:
         return np.array(self.position, dtype)
 
 
-def rollout(env: gymnasium.Env[Any, Any], policy: PolicyLike, seed: int | None = None) -> Trajectory:
+def rollout(
+    env: gymnasium.Env[Any, Any], policy: PolicyLike, seed: int | None = None
+) -> Trajectory:
     """Flies one episode in a flybots env, wrapped or not. The env keeps it as `trajectory`."""
     flight = env.unwrapped
     if not isinstance(flight, FlightEnv):

@@ -38,12 +38,16 @@ class ActorCritic(Learner):
         fresh = np.full(self.sim.action_size, config.log_std_init)
         log_std = finite_floats("log_std", kept.get("log_std", fresh), self.sim.action_size)
         # A new task has to be explored anew.
-        self.first_log_std = np.maximum(log_std, fresh, dtype="f") if assignment.is_new_task else log_std
+        self.first_log_std = (
+            np.maximum(log_std, fresh, dtype="f") if assignment.is_new_task else log_std
+        )
 
     @property
     def budget(self) -> str:
         steps = self.iterations * self.rollout_size
-        return f"{steps:,} steps, in rollouts of {self.config.n_envs} drones x {self.config.n_steps}"
+        return (
+            f"{steps:,} steps, in rollouts of {self.config.n_envs} drones x {self.config.n_steps}"
+        )
 
     @property
     def learning_rate(self) -> float:

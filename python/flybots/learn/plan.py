@@ -58,8 +58,14 @@ def make_plan(
         config = tuned_config(task, recipe or "default", changes, resuming)
     else:
         config = changed(config, changes)
-    if start is not None and changes.get("hidden_sizes") and config.hidden_sizes != start.hidden_sizes:
-        raise ValueError(f"the resumed policy has hidden sizes {start.hidden_sizes}, and keeps them")
+    if (
+        start is not None
+        and changes.get("hidden_sizes")
+        and config.hidden_sizes != start.hidden_sizes
+    ):
+        raise ValueError(
+            f"the resumed policy has hidden sizes {start.hidden_sizes}, and keeps them"
+        )
 
     # The caller's own reward weights outrank a recipe's shaping.
     shaping = {k: v for k, v in config.shaping.items() if k not in given or "shaping" in changes}
@@ -94,7 +100,11 @@ def _in_force(
         # reaches the options that follow it.
         leaders = {name: start.options[name] for name in ("obs_noise", "randomize")}
         usual = VecSim(task, **leaders).options
-        own = {k: v for k, v in start.options.items() if v != usual[k] and not declared(task)[k].inherited}
+        own = {
+            k: v
+            for k, v in start.options.items()
+            if v != usual[k] and not declared(task)[k].inherited
+        }
         options = leaders | own | options
     sim = VecSim(task, **options)
     check_ends(sim)

@@ -108,7 +108,9 @@ class PPO(ActorCritic):
 
         terms = dict(zip(self.sim.info_kinds, experience.info_sums.sum(axis=0), strict=True))
         return {
-            **dict(zip(("policy_loss", "value_loss"), np.mean(losses, axis=0).tolist(), strict=True)),
+            **dict(
+                zip(("policy_loss", "value_loss"), np.mean(losses, axis=0).tolist(), strict=True)
+            ),
             "action_noise": float(np.exp(self.log_std).mean()),
             **{name: float(terms[name]) / self.rollout_size for name in self.sim.reward_terms},
         }

@@ -14,7 +14,12 @@ DEFAULT_OPTIMIZER = {"hover": "ars", "waypoint": "ars", "landing": "ars"}  # els
 
 _FOR_LEARNER: dict[str, Settings] = {
     "ars": {"iterations": 150, "episodes_per_candidate": 16, "fixed_task_seeds": False},
-    "cem": {"iterations": 150, "episodes_per_candidate": 16, "fixed_task_seeds": False, "noise": 0.1},
+    "cem": {
+        "iterations": 150,
+        "episodes_per_candidate": 16,
+        "fixed_task_seeds": False,
+        "noise": 0.1,
+    },
     "ppo": {"hidden_sizes": (128, 128), "timesteps": 4_000_000},
     "sb3-ppo": {"hidden_sizes": (128, 128), "timesteps": 4_000_000},
 }

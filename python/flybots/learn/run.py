@@ -87,7 +87,9 @@ class Run:
         module, name = LEARNERS[self.config.optimizer].split(".")
         build = getattr(importlib.import_module(f"flybots.learn.{module}"), name)
         self.learner: Learner = build(self.plan.assignment)
-        self.outputs = Outputs(self.learner, task_name(self.task), save_path, checkpoint_dir, log_dir, best_model_dir)
+        self.outputs = Outputs(
+            self.learner, task_name(self.task), save_path, checkpoint_dir, log_dir, best_model_dir
+        )
 
         self.judging_options = self.plan.task_options | self.plan.machine
         """The task as given, but for a race from the start line."""

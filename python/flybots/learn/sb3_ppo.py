@@ -47,8 +47,8 @@ class _ScaledEnv(sb3.VecEnv):
 class SB3PPO(ActorCritic):
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
-        present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
-        if not present.get(self.config.device, lambda: True)():
+        present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        if not present.get(self.config.device, True):
             raise ValueError(f"torch finds no {self.config.device} device; choose auto or cpu")
         torch.set_num_threads(self.sim.threads)
         self.env = _ScaledEnv(assignment, self.seeds.training, self.template)
@@ -98,7 +98,9 @@ class SB3PPO(ActorCritic):
     def _build(self, policy: MLPPolicy) -> stable_baselines3.PPO:
         config = self.config
         is_tanh = policy.activation == "tanh"
-        activation = torch.nn.Tanh if is_tanh else functools.partial(torch.nn.LeakyReLU, policy.leak)
+        activation = (
+            torch.nn.Tanh if is_tanh else functools.partial(torch.nn.LeakyReLU, policy.leak)
+        )
         model = stable_baselines3.PPO(
             "MlpPolicy",
             self.env,

@@ -29,7 +29,9 @@ class Search(Learner):
     def score(self, candidates: np.ndarray) -> np.ndarray:
         """Each row's mean return."""
         episodes = self.config.episodes_per_candidate
-        first = self.seeds.training + (0 if self.config.fixed_task_seeds else self.iteration * episodes)
+        first = self.seeds.training + (
+            0 if self.config.fixed_task_seeds else self.iteration * episodes
+        )
         seeds = np.arange(episodes, dtype=np.uint64) + np.uint64(first)
         self.sim.reset(np.tile(seeds, len(candidates)))
         flown = fly(self.sim, self.current, candidates)

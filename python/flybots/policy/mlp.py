@@ -139,7 +139,7 @@ class MLPPolicy:
     __call__ = act
 
     def forward(self, observations: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        """Actions before clipping. Parameters of shape (k, count) take observations (k, n, size)."""
+        """Actions before clipping. Parameters (k, count) take observations (k, n, size)."""
         values = (observations - self.input_centre) * self.input_gain
         if self.input_limit is not None:
             values = np.clip(values, -self.input_limit, self.input_limit)

@@ -71,7 +71,8 @@ def open_archive(path: StrPath) -> Iterator[Any]:
         raise FileNotFoundError(f"there is no policy file {path}")
     with Path(path).open("rb") as file:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            with archive:
                 if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_UNPACKED_BYTES:
                     raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
                 yield archive
@@ -83,7 +84,7 @@ def open_archive(path: StrPath) -> Iterator[Any]:
             raise ValueError(f"cannot load {path}: {error}") from error
 
 
-def _read_ours(meta: dict[str, Any], archive: Mapping[str, np.ndarray]) -> MLPPolicy:
+def _read_ours(meta: dict[str, Any], archive: Mapping[str, Any]) -> MLPPolicy:
     if meta["format"] != "flybots-policy":
         raise ValueError(f"its format is {meta['format']!r}, not a policy")
     if meta["version"] != FORMAT_VERSION:
@@ -96,7 +97,9 @@ def _read_ours(meta: dict[str, Any], archive: Mapping[str, np.ndarray]) -> MLPPo
     policy.task = meta["task"]
     policy.options = options.from_json(meta["options"])
     policy.training = {
-        name.removeprefix(_TRAINING): archive[name] for name in archive if name.startswith(_TRAINING)
+        name.removeprefix(_TRAINING): archive[name]
+        for name in archive
+        if name.startswith(_TRAINING)
     }
     return policy
 

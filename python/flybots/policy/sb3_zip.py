@@ -48,7 +48,7 @@ def flatten(state: Mapping[str, Any], network: tuple[str, str]) -> tuple[list[in
 def unflatten(
     parameters: np.ndarray, sizes: Sequence[int], network: tuple[str, str]
 ) -> dict[str, np.ndarray]:
-    state = {}
+    state: dict[str, np.ndarray] = {}
     names = _layer_names(network, len(sizes) - 2)
     for name, (weights, bias) in zip(names, layers_of(parameters, sizes), strict=True):
         state |= {f"{name}.weight": weights.T.copy(), f"{name}.bias": bias.copy()}

@@ -67,7 +67,9 @@ def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
     """The given options in plain types, with the vehicle and track loaded. None means unset."""
     options = declared(task)
     check_keys(f"{task_name(task)} option", given, options)
-    values = {name: options[name].default for name in ("vehicle", "track") if name in options}
+    values: dict[str, Any] = {
+        name: options[name].default for name in ("vehicle", "track") if name in options
+    }
     values |= _own_defaults(task)
     values |= {name: value for name, value in given.items() if value is not None}
     return {name: _plain(name, value) for name, value in values.items()}
@@ -96,11 +98,11 @@ def to_json(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
-    options = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+    options: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
     if "vehicle" in options:
-        options["vehicle"] = Vehicle.from_dict(options["vehicle"])
+        options["vehicle"] = Vehicle.from_dict(stored["vehicle"])
     if options.get("track", RANDOM.name) != RANDOM.name:
-        options["track"] = Track.from_dict(options["track"])
+        options["track"] = Track.from_dict(stored["track"])
     return options
 
 

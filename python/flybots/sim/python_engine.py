@@ -24,7 +24,7 @@ class PythonEngine:
         self._dt = 1 / options["control_rate"]
         self._drifts = options["observation_residual"]
         self._lock = threading.RLock()
-        self._kept = {
+        self._kept: dict[str, np.ndarray] = {
             "action": np.zeros((size, 4), np.float32),
             "previous_action": np.zeros((size, 4), np.float32),
             "steps": np.zeros(size, np.int64),

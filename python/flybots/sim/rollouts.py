@@ -86,7 +86,9 @@ def fly(sim: VecSim, pilot: Pilot, candidates: np.ndarray | None = None) -> Epis
     )
 
 
-def collect(sim: VecSim, policy: MLPPolicy, deviation: np.ndarray, steps: int, random: np.random.Generator) -> Experience:
+def collect(
+    sim: VecSim, policy: MLPPolicy, deviation: np.ndarray, steps: int, random: np.random.Generator
+) -> Experience:
     """Flies on with Gaussian noise on the actions, restarting drones as they end.
 
     In the core the noise is part of each drone's own stream; for a Python task from `random`.
@@ -101,7 +103,9 @@ def collect(sim: VecSim, policy: MLPPolicy, deviation: np.ndarray, steps: int, r
     records = []
     sums = np.zeros((sim.num_envs, len(sim.info_kinds)))
     for draw in noise:
-        action = network.forward(policy.parameters, observations[-1], None, False) + deviation * draw
+        action = (
+            network.forward(policy.parameters, observations[-1], None, False) + deviation * draw
+        )
         observation, reward, _, _, info = sim.engine.step(action, SAME_STEP)
         observations.append(observation)
         records.append((info["final_obs"], action, reward, info["reason"]))
@@ -128,7 +132,7 @@ def _fly_by_steps(sim: VecSim, act: Callable[[np.ndarray], np.ndarray]) -> Episo
                 columns[flying, column] = info[name][flying]
         flying = info["reason"] == FLYING
     events.sort(key=lambda event: event[0])
-    return _episodes(sim, lengths, info["reason"], columns, np.reshape(events, (-1, 3)))
+    return _episodes(sim, lengths, info["reason"], columns, np.array(events).reshape(-1, 3))
 
 
 def _episodes(

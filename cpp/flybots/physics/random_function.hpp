@@ -1,0 +1,120 @@
+// Gaussian-process draws over three inputs, by random Fourier features.
+#pragma once
+
+#include <array>
+
+#include "flybots/api/vehicle.hpp"
+#include "flybots/lanes/packed.hpp"
+#include "flybots/lanes/random.hpp"
+
+namespace flybots {
+
+inline constexpr int kFrequencyCount = 32;
+
+/// In radians per length scale. Each serves two features a quarter turn apart, which makes the
+/// variance exactly 1 everywhere. They are fitted to the RBF kernel, with unit second moments,
+/// and match it to 0.04 within three length scales; 64 random ones would be off by 0.1 to 0.3.
+inline constexpr std::array<Triple, kFrequencyCount> kFrequencies{{
+    {2.200, -0.589, -0.084},  {-0.189, 2.231, -0.081}, {0.416, -0.200, -0.971},
+    {0.646, -0.497, 0.720},   {-1.084, -0.088, 0.016}, {-0.899, -0.761, 1.918},
+    {0.918, -0.436, -0.304},  {0.183, -1.020, 0.168},  {1.880, 0.526, -0.903},
+    {0.784, 0.735, -0.017},   {-1.390, 1.530, -0.907}, {1.970, 0.949, 0.428},
+    {0.295, -1.706, -1.419},  {-0.062, 1.662, -1.385}, {0.237, 0.465, -0.904},
+    {-1.114, -0.925, -1.778}, {-0.322, 0.094, -1.026}, {-0.903, -0.247, -0.558},
+    {1.497, -0.672, -1.570},  {0.248, 0.968, -0.328},  {1.214, 1.777, -0.724},
+    {0.714, -0.510, -0.569},  {0.629, -0.803, 0.232},  {0.682, 0.491, -0.657},
+    {-0.185, 0.472, 2.074},   {0.285, 0.721, 0.771},   {0.082, 0.906, 0.585},
+    {-1.745, 0.215, -1.201},  {0.930, 1.835, 0.671},   {1.297, -1.624, -0.502},
+    {-0.271, -0.144, -0.363}, {0.685, -0.613, 2.051},
+}};
+
+/// One draw of a function with three outputs.
+///
+/// Every step reads every weight of every drone, so their size sets the speed of a large batch.
+/// Each is one byte: N(0, 1) to the nearest 1/32, which adds 0.008% to the variance.
+template <class S>
+struct RandomFunction {
+  static constexpr double kWeightStep = 1.0 / 32;
+  static constexpr int kWords = 3 * kFrequencyCount / 2;
+
+  /// [pair of frequencies][output]. From the lowest byte: two cosines' weights, then two sines'.
+  std::array<WordOf<S>, kWords> weights;
+
+  /// Draws one drone's weights. `which` tells that drone's functions apart.
+  void draw(const EpisodeKey<S>& key, int lane, int which) {
+    const EpisodeKey<S> own = key.template of_lane<S>(lane);
+    WordOf<S> offsets{};
+    for (int i = 0; i < kWidthOf<S>; ++i) set_lane(offsets, i, i);
+    // The lanes now run over this drone's weights, so one restart costs one drone's draws.
+    std::array<WordOf<S>, kWords / kWidthOf<S>> drawn;
+#pragma GCC unroll 3
+    for (std::size_t i = 0; i < drawn.size(); ++i) {
+      const auto first = static_cast<std::uint32_t>(which * kWords + i * kWidthOf<S>);
+      Random<S> random(own, Stream::kResiduals, offsets + first);
+      drawn[i] = pack_bytes<S>(random.coarse_normal4() * S(1 / kWeightStep));
+    }
+    for (int i = 0; i < kWords; ++i) {
+      set_lane(weights[i], lane, get_lane(drawn[i / kWidthOf<S>], i % kWidthOf<S>));
+    }
+  }
+};
+
+/// The features at one point. One evaluation serves every function.
+template <class S>
+class Features {
+ public:
+  /// `input` is in length scales.
+  explicit Features(const Vec3<S>& input) {
+    const Vec3<S> in_turns = input * S(1 / kTurn);
+#pragma GCC unroll 32
+    for (int i = 0; i < kFrequencyCount; ++i) {
+      const auto [cosine, sine] = cos_sin_turns(broadcast<S>(kFrequencies[i]).dot(in_turns));
+      if constexpr (kIsLane<S>) {
+        values_[i] = pack_halves(cosine * kFixedOne, sine * kFixedOne);
+      } else {
+        values_[i] = {cosine, sine};
+      }
+    }
+  }
+
+  /// The function's value here. Over draws it has unit variance.
+  [[nodiscard]] Vec3<S> operator()(const RandomFunction<S>& function) const {
+    const double unit = RandomFunction<S>::kWeightStep / std::sqrt(kFrequencyCount);
+    std::array<std::conditional_t<kIsLane<S>, WordLane, double>, 3> sums{};
+#pragma GCC unroll 48
+    for (int i = 0; i < RandomFunction<S>::kWords; ++i) {
+      const int frequency = i / 3 * 2;
+      sums[i % 3] += weigh(function.weights[i], values_[frequency], values_[frequency + 1]);
+    }
+    Vec3<S> result;
+    for (int output = 0; output < 3; ++output) {
+      if constexpr (kIsLane<S>) {
+        result[output] = to_real(sums[output]) * (unit / (256 * kFixedOne));
+      } else {
+        result[output] = sums[output] * unit;
+      }
+    }
+    return result;
+  }
+
+ private:
+  /// Lanes multiply in 16-bit integers, two at a time. This scale leaves the sums room for 11
+  /// standard deviations, and costs 1e-4 of one in accuracy.
+  static constexpr double kFixedOne = 4096;
+
+  using Pair = std::conditional_t<kIsLane<S>, WordLane, std::array<double, 2>>;
+
+  /// Bytes 0 and 2 weigh `even`, and bytes 1 and 3 `odd`. Lanes give 256 times the sum.
+  static auto weigh(WordOf<S> bytes, const Pair& even, const Pair& odd) {
+    if constexpr (kIsLane<S>) {
+      return dot_halves((bytes << 8U) & 0xFF00FF00U, even) + dot_halves(bytes & 0xFF00FF00U, odd);
+    } else {
+      const auto byte = [bytes](int i) { return static_cast<std::int8_t>(bytes >> (8 * i)); };
+      return byte(0) * even[0] + byte(2) * even[1] + byte(1) * odd[0] + byte(3) * odd[1];
+    }
+  }
+
+  std::array<Pair, kFrequencyCount> values_;  // cosine and sine
+};
+
+}  // namespace flybots
