@@ -37,12 +37,16 @@ def whole_number(name: str, value: object, low: int, high: int) -> int:
 
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300:
+    if isinstance(value, bool) or not isinstance(value, Real) or not _is_finite(value):
         raise ValueError(f"{name} must be a finite number; got {value!r}")
     if not low <= float(value) <= high:
         limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
         raise ValueError(f"{name} must be {limits}; got {value!r}")
     return float(value)
+
+
+def _is_finite(value: Any) -> bool:
+    return bool(abs(value) < 1e300 if isinstance(value, int) else math.isfinite(value))
 
 
 def items(name: str, value: Any, count: int, of: str = "numbers") -> list[Any]:
