@@ -55,7 +55,7 @@ def rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
         [x * y + z * w, 0.5 - x * x - z * z, y * z - x * w],
         [x * z - y * w, y * z + x * w, 0.5 - x * x - y * y],
     ]
-    return np.moveaxis(np.array(halves), (0, 1), (-2, -1)) * 2
+    return np.asarray(2 * np.moveaxis(np.array(halves), (0, 1), (-2, -1)))
 
 
 class Draws:
