@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <new>
 #include <vector>
 
 #include "bindings.hpp"
@@ -17,15 +18,26 @@ class ArrayPool {
   py::array take() {
     for (py::array& array : arrays_) {
       if (array.ref_count() > 1) continue;
-      if (!is_intact(array)) array = py::array(type_, shape_);
+      if (!is_intact(array)) array = allocate();
       return array;
     }
     if (arrays_.size() == kMostKept) arrays_.erase(arrays_.begin());
-    return arrays_.emplace_back(type_, shape_);
+    return arrays_.emplace_back(allocate());
   }
 
  private:
   static constexpr std::size_t kMostKept = 3;
+
+  static constexpr std::align_val_t kCacheLine{64};
+
+  /// NumPy's own memory is not aligned, and would split each of the core's stores in two.
+  [[nodiscard]] py::array allocate() const {
+    py::ssize_t bytes = type_.itemsize();
+    for (const py::ssize_t extent : shape_) bytes *= extent;
+    void* data = ::operator new(bytes, kCacheLine);
+    const py::capsule owner(data, [](void* memory) { ::operator delete(memory, kCacheLine); });
+    return {type_, shape_, data, owner};
+  }
 
   /// Its last holder may have reshaped it or made it read-only.
   [[nodiscard]] bool is_intact(const py::array& array) const {

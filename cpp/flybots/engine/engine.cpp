@@ -173,11 +173,13 @@ class Engine final : public Simulator {
     }
   }
 
-  void write_observation(std::size_t block, float* rows) const {
+  void write_observation(std::size_t block, float* rows, float* copy = nullptr) const {
     const int count = fleet_.observation_size();
+    const std::size_t first = block * kWidth * count;
     Observation observation;
     fleet_.observe(block, observation);
-    store_rows(observation.data(), count, fleet_.drones_in(block), rows + block * kWidth * count);
+    store_rows(observation.data(), count, fleet_.drones_in(block), rows + first,
+               copy != nullptr ? copy + first : nullptr);
   }
 
   void step_block(std::size_t block, const float* actions, Autoreset autoreset,
@@ -198,12 +200,7 @@ class Engine final : public Simulator {
     if (look_ahead) prefetch_arrays(first + kWidth, actions, output);
     write_score(block, reward, score, output);
 
-    write_observation(block, output.observation);
-    const std::size_t count = fleet_.observation_size();
-    if (output.final_observation != nullptr) {
-      std::copy_n(output.observation + first * count, drones * count,
-                  output.final_observation + first * count);
-    }
+    write_observation(block, output.observation, output.final_observation);
     if (const Mask ended = fleet_.ended(block); autoreset == Autoreset::kSameStep && any(ended)) {
       fleet_.restart(block, ended);
       write_observation(block, output.observation);

@@ -69,11 +69,20 @@ void Fleet::fly(std::size_t block, const ActionFilter::Applied& action, State<Re
             ? autopilot_.follow(applied, estimate(block, state),
                                 (until - done) * settings_.physics_step(), cascades_[block])
             : autopilot_.interpret(applied);
-    for (; done < until; ++done) {
-      residuals_.prefetch_part(block, done, settings_.physics_steps);
-      integrate(world_, airframe, autopilot_.rotor_speeds(setpoint, state.body_rates), outside,
-                state);
+    // This is `integrate` in a loop, with the rates one step ahead of the pose. The CPU then works
+    // on the pose while it waits for the rate loop's long chain of results.
+    const auto next_rates = [&] {
+      residuals_.prefetch_part(block, done++, settings_.physics_steps);
+      return advance_rates(world_, airframe, autopilot_.rotor_speeds(setpoint, state.body_rates),
+                           outside, state);
+    };
+    Midpoint<Real> mid = next_rates();
+    while (done < until) {
+      const Midpoint<Real> following = next_rates();
+      advance_pose(world_, airframe, mid, outside, state);
+      mid = following;
     }
+    advance_pose(world_, airframe, mid, outside, state);
   }
   state.attitude = unit(state.attitude);
 }
@@ -175,7 +184,7 @@ Fleet::Conditions Fleet::conditions(std::size_t block) const {
   const Wrench<Real> residual = residuals_.wrench(block);
   return {airframes_.variation(drones.key),
           wind_[block],
-          {body_force(airframes_[block], thrusts, airspeed, residual.force),
+          {body_force(airframes_[block], thrusts.sum(), airspeed, residual.force),
            world_.levers * thrusts + residual.torque}};
 }
 

@@ -34,11 +34,16 @@ using WordLane = std::uint32_t __attribute__((vector_size(FLYBOTS_LANE_BYTES)));
 
 /// What comparing two lanes gives, where two doubles give a bool.
 struct LaneMask {
-  IntVector set;  // all ones or all zeros in each lane
+#if defined(__AVX512F__)
+  using Bits = __mmask16;  // a bit for each lane
+#else
+  using Bits = IntVector;  // all ones or all zeros in each lane
+#endif
+  Bits set;
 
-  friend LaneMask operator&&(LaneMask a, LaneMask b) { return {a.set & b.set}; }
-  friend LaneMask operator||(LaneMask a, LaneMask b) { return {a.set | b.set}; }
-  friend LaneMask operator!(LaneMask a) { return {~a.set}; }
+  friend LaneMask operator&&(LaneMask a, LaneMask b) { return {static_cast<Bits>(a.set & b.set)}; }
+  friend LaneMask operator||(LaneMask a, LaneMask b) { return {static_cast<Bits>(a.set | b.set)}; }
+  friend LaneMask operator!(LaneMask a) { return {static_cast<Bits>(~a.set)}; }
 };
 
 struct Lane {
@@ -58,26 +63,52 @@ struct Lane {
   Lane& operator*=(Lane other) { return *this = *this * other; }
   Lane& operator/=(Lane other) { return *this = *this / other; }
 
+#if defined(__AVX512F__)
+  friend LaneMask operator<(Lane a, Lane b) { return {_mm512_cmplt_ps_mask(a.values, b.values)}; }
+  friend LaneMask operator<=(Lane a, Lane b) { return {_mm512_cmple_ps_mask(a.values, b.values)}; }
+  friend LaneMask operator==(Lane a, Lane b) { return {_mm512_cmpeq_ps_mask(a.values, b.values)}; }
+#else
   friend LaneMask operator<(Lane a, Lane b) { return {a.values < b.values}; }
   friend LaneMask operator<=(Lane a, Lane b) { return {a.values <= b.values}; }
-  friend LaneMask operator>(Lane a, Lane b) { return {a.values > b.values}; }
-  friend LaneMask operator>=(Lane a, Lane b) { return {a.values >= b.values}; }
   friend LaneMask operator==(Lane a, Lane b) { return {a.values == b.values}; }
+#endif
+  friend LaneMask operator>(Lane a, Lane b) { return b < a; }
+  friend LaneMask operator>=(Lane a, Lane b) { return b <= a; }
 };
 
-inline Lane select(LaneMask mask, Lane yes, Lane no) { return mask.set ? yes.values : no.values; }
-inline WordLane select(LaneMask mask, WordLane yes, WordLane no) { return mask.set ? yes : no; }
+inline Lane select(LaneMask mask, Lane yes, Lane no) {
+#if defined(__AVX512F__)
+  return _mm512_mask_blend_ps(mask.set, no.values, yes.values);
+#else
+  return mask.set ? yes.values : no.values;
+#endif
+}
+
+inline WordLane select(LaneMask mask, WordLane yes, WordLane no) {
+  return std::bit_cast<WordLane>(select(mask, std::bit_cast<Lane>(yes), std::bit_cast<Lane>(no)));
+}
 
 /// Bit i is set where lane i is.
 inline std::uint32_t bits(LaneMask mask) {
 #if defined(__AVX512F__)
-  return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask.set));
+  return mask.set;
 #elif defined(FLYBOTS_X86)
   return FLYBOTS_X86(movemask_ps)(std::bit_cast<FloatVector>(mask.set));
 #else
   std::uint32_t result = 0;
   for (int i = 0; i < kLaneWidth; ++i) result |= mask.set[i] & (1U << i);
   return result;
+#endif
+}
+
+/// The mask whose `bits` are these.
+inline LaneMask lane_mask(std::uint32_t lanes) {
+#if defined(__AVX512F__)
+  return {static_cast<LaneMask::Bits>(lanes)};
+#else
+  WordLane bit{};
+  for (int i = 0; i < kLaneWidth; ++i) bit[i] = 1U << i;
+  return {(bit & lanes) != 0};
 #endif
 }
 

@@ -51,11 +51,16 @@ inline Lane floor(Lane x) {
   return select(nearest > x, nearest - 1.0, nearest);
 }
 
-/// Angles in turns need no multiple of pi to be wrapped.
+/// To +-1/2. Angles in turns need no multiple of pi for this.
+template <class S>
+S wrap_turns(S turns) {
+  return turns - nearest_integer(turns);
+}
+
 inline double cos_turns(double turns) { return std::cos(kTurn * turns); }
 
 inline Lane cos_turns(Lane turns) {
-  const Lane x = 0.25 - abs(turns - nearest_integer(turns));
+  const Lane x = 0.25 - abs(wrap_turns(turns));
   return x * polynomial(x * x, 6.28318516, -41.34165503, 81.60100414, -76.54978347, 39.53671299);
 }
 
@@ -68,9 +73,8 @@ inline std::array<double, 2> cos_sin_turns(double turns) {
   return {cos_turns(turns), sin_turns(turns)};
 }
 
-/// Both for little more than the price of one, and to 1e-5 only.
-inline std::array<Lane, 2> cos_sin_turns(Lane turns) {
-  const Lane x = turns - nearest_integer(turns);
+/// For wrapped turns x: both for little more than the price of one, and to 1e-5 only.
+inline std::array<Lane, 2> cos_sin_turns(Lane x) {
   const Lane x2 = x * x;
   return {
       polynomial(x2, 0.999999225, -19.7389828, 64.9287324, -85.2724496, 58.7942485, -21.0770862),

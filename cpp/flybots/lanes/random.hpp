@@ -61,7 +61,7 @@ class Random {
  public:
   using Word = WordOf<S>;
 
-  /// `first` is the index to start from. Every call below but the vector ones uses up one index.
+  /// `first` is the index to start from. A call uses up one index unless it says otherwise.
   Random(const EpisodeKey<S>& key, Stream stream, Word first = Word{})
       : key_(key), stream_(static_cast<std::uint32_t>(stream) << kIndexBits), index_(first) {}
 
@@ -80,11 +80,12 @@ class Random {
 
   S uniform(S low, S high) { return low + (high - low) * uniform_pair()[0]; }
 
-  /// Uniform in the cube of this half-width. Uses two indices.
+  /// Uniform in the cube of this half-width, with 21 random bits on each axis.
   Vec3<S> within(S limit) {
-    const auto [x, y] = uniform_pair();
-    const S z = uniform_pair()[0];
-    return (Vec3<S>(x, y, z) * S(2.0) - Vec3<S>::Ones()) * limit;
+    const auto [a, b] = next();
+    const Vec3<S> whole(to_real(a >> 11U), to_real(b >> 11U),
+                        to_real((a & 0x7FFU) << 10U | (b & 0x3FFU)));
+    return (whole - Vec3<S>::Constant(0x1p20 - 0.5)) * (limit * 0x1p-20);
   }
 
   /// Uses two indices.
@@ -100,7 +101,7 @@ class Random {
     int filled = 0;
     for (const Word word : next()) {
       const S radius = sqrt(-2.0 * log((to_real(word >> 16U) + 0.5) * 0x1p-16));
-      for (const S part : cos_sin_turns(to_real(word & 0xFFFFU) * 0x1p-16)) {
+      for (const S part : cos_sin_turns(to_real(word << 16U) * 0x1p-32)) {
         result[filled++] = radius * part;
       }
     }

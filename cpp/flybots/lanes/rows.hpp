@@ -50,9 +50,10 @@ void store_row(const S* columns, int count, int lane, T* row) {
   for (int i = 0; i < count; ++i) row[i] = static_cast<T>(get_lane(columns[i], lane));
 }
 
-/// Writes a row of `count` numbers for each of the first `drones` lanes.
+/// Writes a row of `count` numbers for each of the first `drones` lanes, and to any `copy` too.
 template <class S>
-void store_rows(const S* columns, int count, int drones, float* rows) {
+[[gnu::flatten]] void store_rows(const S* columns, int count, int drones, float* rows,
+                                 float* copy = nullptr) {
   const std::ptrdiff_t stride = count;
   if constexpr (kIsLane<S>) {
     if (drones == kLaneWidth && count >= kLaneWidth) {
@@ -65,12 +66,15 @@ void store_rows(const S* columns, int count, int drones, float* rows) {
 #pragma GCC unroll 16
         for (int i = 0; i < kLaneWidth; ++i) {
           std::memcpy(rows + i * stride + first, &tile[i], sizeof(FloatVector));
+          if (copy != nullptr)
+            std::memcpy(copy + i * stride + first, &tile[i], sizeof(FloatVector));
         }
       }
       return;
     }
   }
   for (int lane = 0; lane < drones; ++lane) store_row(columns, count, lane, rows + lane * stride);
+  if (copy != nullptr) std::copy_n(rows, drones * stride, copy);
 }
 
 /// Writes one number for each of the first `drones` lanes.

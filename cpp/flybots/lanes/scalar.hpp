@@ -50,9 +50,7 @@ inline bool any(LaneMask mask) { return bits(mask) != 0; }
 template <class S>
 MaskOf<S> mask_from(std::uint32_t lanes) {
   if constexpr (kIsLane<S>) {
-    WordLane bit{};
-    for (int i = 0; i < kLaneWidth; ++i) bit[i] = 1U << i;
-    return {(bit & lanes) != 0};
+    return lane_mask(lanes);
   } else {
     return (lanes & 1U) != 0;
   }

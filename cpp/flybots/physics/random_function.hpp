@@ -3,7 +3,6 @@
 
 #include <array>
 
-#include "flybots/api/vehicle.hpp"
 #include "flybots/lanes/packed.hpp"
 #include "flybots/lanes/random.hpp"
 
@@ -14,7 +13,7 @@ inline constexpr int kFrequencyCount = 32;
 /// In radians per length scale. Each serves two features a quarter turn apart, which makes the
 /// variance exactly 1 everywhere. They are fitted to the RBF kernel, with unit second moments,
 /// and match it to 0.04 within three length scales; 64 random ones would be off by 0.1 to 0.3.
-inline constexpr std::array<Triple, kFrequencyCount> kFrequencies{{
+inline constexpr std::array<std::array<float, 3>, kFrequencyCount> kFrequencies{{
     {2.200, -0.589, -0.084},  {-0.189, 2.231, -0.081}, {0.416, -0.200, -0.971},
     {0.646, -0.497, 0.720},   {-1.084, -0.088, 0.016}, {-0.899, -0.761, 1.918},
     {0.918, -0.436, -0.304},  {0.183, -1.020, 0.168},  {1.880, 0.526, -0.903},
@@ -66,9 +65,15 @@ class Features {
   /// `input` is in length scales.
   explicit Features(const Vec3<S>& input) {
     const Vec3<S> in_turns = input * S(1 / kTurn);
-#pragma GCC unroll 32
+    // Two short loops, whose rounds the CPU overlaps better than those of one long one.
+    std::array<S, kFrequencyCount> turns;
+#pragma GCC unroll 2
     for (int i = 0; i < kFrequencyCount; ++i) {
-      const auto [cosine, sine] = cos_sin_turns(broadcast<S>(kFrequencies[i]).dot(in_turns));
+      turns[i] = wrap_turns(Eigen::Vector3f(kFrequencies[i].data()).cast<S>().dot(in_turns));
+    }
+#pragma GCC unroll 2
+    for (int i = 0; i < kFrequencyCount; ++i) {
+      const auto [cosine, sine] = cos_sin_turns(turns[i]);
       if constexpr (kIsLane<S>) {
         values_[i] = pack_halves(cosine * kFixedOne, sine * kFixedOne);
       } else {
@@ -81,10 +86,12 @@ class Features {
   [[nodiscard]] Vec3<S> operator()(const RandomFunction<S>& function) const {
     const double unit = RandomFunction<S>::kWeightStep / std::sqrt(kFrequencyCount);
     std::array<std::conditional_t<kIsLane<S>, WordLane, double>, 3> sums{};
-#pragma GCC unroll 48
-    for (int i = 0; i < RandomFunction<S>::kWords; ++i) {
-      const int frequency = i / 3 * 2;
-      sums[i % 3] += weigh(function.weights[i], values_[frequency], values_[frequency + 1]);
+    // Unrolled in full, this would push a step out of the CPU's cache of decoded instructions.
+#pragma GCC unroll 2
+    for (int i = 0; i < kFrequencyCount; i += 2) {
+      for (int output = 0; output < 3; ++output) {
+        sums[output] += weigh(function.weights[i / 2 * 3 + output], values_[i], values_[i + 1]);
+      }
     }
     Vec3<S> result;
     for (int output = 0; output < 3; ++output) {

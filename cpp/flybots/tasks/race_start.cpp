@@ -13,7 +13,11 @@ constexpr double kVelocityNoise = 0.5;  // m/s
 constexpr double kRateNoise = 0.5;      // rad/s
 
 Quat<Real> level_towards(const Vec3<Real>& direction) {
-  return from_euler<Real>(0.0, 0.0, atan2(direction.y(), direction.x()));
+  // Both (length + x, y) and (y, length - x) point along half the heading; one of them is long.
+  const Real x = direction.x();
+  const Real y = direction.y();
+  const Real sum = max(direction.head<2>().norm() + abs(x), 1e-9);
+  return unit(Quat<Real>(select(x >= 0.0, sum, y), 0.0, 0.0, select(x >= 0.0, y, sum)));
 }
 
 }  // namespace
