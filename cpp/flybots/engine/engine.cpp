@@ -224,8 +224,8 @@ class Engine final : public Simulator {
     const int drones = fleet_.drones_in(block);
     store_column(reward, drones, output.reward + first);
     store_column(score.reason, drones, output.reason + first);
-    store_column(Real(0.0), drones, output.terminated + first);
-    store_column(Real(0.0), drones, output.truncated + first);
+    std::fill_n(output.terminated + first, drones, false);
+    std::fill_n(output.truncated + first, drones, false);
     for_each_lane(fleet_.ended(block), [&](int lane) {
       const bool truncates = layout().reasons[output.reason[first + lane]].truncates;
       (truncates ? output.truncated : output.terminated)[first + lane] = true;

@@ -30,11 +30,11 @@ struct SwapSquares {
   }
 };
 
-/// Transposes by swapping off-diagonal squares of side Size, Size / 2, ..., 1.
-template <int Size = kLaneWidth / 2>
-void transpose(std::array<FloatVector, kLaneWidth>& tile) {
+/// Transposes each square of side Height, by swapping off-diagonal squares of side Size, ..., 1.
+template <int Size, std::size_t Height>
+void transpose(std::array<FloatVector, Height>& tile) {
 #pragma GCC unroll 16
-  for (int row = 0; row < kLaneWidth; ++row) {
+  for (std::size_t row = 0; row < Height; ++row) {
     if ((row & Size) != 0) continue;
     const FloatVector a = tile[row];
     const FloatVector b = tile[row + Size];
@@ -42,6 +42,24 @@ void transpose(std::array<FloatVector, kLaneWidth>& tile) {
     tile[row + Size] = shuffle<SwapSquares<Size, true>>(a, b);
   }
   if constexpr (Size > 1) transpose<Size / 2>(tile);
+}
+
+/// Writes columns `first` to `first + Count` of a whole block's rows.
+template <int Count>
+void store_tile(const Lane* columns, int first, std::ptrdiff_t stride, float* rows, float* copy) {
+  std::array<FloatVector, Count> tile;
+#pragma GCC unroll 16
+  for (int i = 0; i < Count; ++i) tile[i] = columns[first + i].values;
+  transpose<Count / 2>(tile);
+  for (float* target : {rows, copy}) {
+    if (target == nullptr) break;
+#pragma GCC unroll 16
+    for (int lane = 0; lane < kLaneWidth; ++lane) {
+      const float* part =
+          reinterpret_cast<const float*>(&tile[lane % Count]) + lane / Count * Count;
+      std::memcpy(target + lane * stride + first, part, Count * sizeof(float));
+    }
+  }
 }
 
 /// Writes one drone's row.
@@ -56,19 +74,15 @@ template <class S>
                                  float* copy = nullptr) {
   const std::ptrdiff_t stride = count;
   if constexpr (kIsLane<S>) {
-    if (drones == kLaneWidth && count >= kLaneWidth) {
-      for (int next = 0; next < count; next += kLaneWidth) {
-        const int first = std::min(next, count - kLaneWidth);  // the last tile overlaps
-        std::array<FloatVector, kLaneWidth> tile;
-#pragma GCC unroll 16
-        for (int i = 0; i < kLaneWidth; ++i) tile[i] = columns[first + i].values;
-        transpose(tile);
-#pragma GCC unroll 16
-        for (int i = 0; i < kLaneWidth; ++i) {
-          std::memcpy(rows + i * stride + first, &tile[i], sizeof(FloatVector));
-          if (copy != nullptr)
-            std::memcpy(copy + i * stride + first, &tile[i], sizeof(FloatVector));
-        }
+    if (drones == kLaneWidth && count >= 4) {
+      // A tile that would stick out is moved back, to overlap the one before.
+      const int wide_until = count >= kLaneWidth ? count - 4 : 0;
+      int next = 0;
+      for (; next < wide_until; next += kLaneWidth) {
+        store_tile<kLaneWidth>(columns, std::min(next, count - kLaneWidth), stride, rows, copy);
+      }
+      for (; next < count; next += 4) {
+        store_tile<4>(columns, std::min(next, count - 4), stride, rows, copy);
       }
       return;
     }
@@ -80,14 +94,18 @@ template <class S>
 /// Writes one number for each of the first `drones` lanes.
 template <class S, class T>
 void store_column(const S& values, int drones, T* column) {
-  const auto store = [&](int count) {
-    for (int lane = 0; lane < count; ++lane) column[lane] = static_cast<T>(get_lane(values, lane));
-  };
-  if (drones == kWidthOf<S>) {
-    store(kWidthOf<S>);  // a fixed count compiles to vector stores
-  } else {
-    store(drones);
+  if constexpr (kIsLane<S>) {
+    if (drones == kLaneWidth) {
+      if constexpr (std::is_same_v<T, float>) {
+        std::memcpy(column, &values, sizeof(values));
+      } else {
+        const WordLane words = to_word(values);
+        for (int lane = 0; lane < kLaneWidth; ++lane) column[lane] = static_cast<T>(words[lane]);
+      }
+      return;
+    }
   }
+  for (int lane = 0; lane < drones; ++lane) column[lane] = static_cast<T>(get_lane(values, lane));
 }
 
 template <int Offset>

@@ -52,7 +52,7 @@ class PythonEngine:
 
     def observe(self) -> np.ndarray:
         with self._lock:
-            return self._observation(self._drones())
+            return self._observation()
 
     def step(self, actions: np.ndarray, autoreset: int) -> tuple[Any, ...]:
         with self._lock:
@@ -60,8 +60,9 @@ class PythonEngine:
             waiting = kept["reason"] != FLYING
             reason = self._core.step(actions, NEVER)[4]["reason"]
             live = ~waiting & (reason != DIVERGED)
-            np.copyto(kept["previous_action"], kept["action"], where=live[:, None])
-            np.copyto(kept["action"], np.clip(actions, -1, 1), where=live[:, None])
+            moved = True if live.all() else live[:, None]
+            np.copyto(kept["previous_action"], kept["action"], where=moved)
+            np.copyto(kept["action"], np.clip(actions, -1, 1), where=moved)
             kept["steps"] += live
 
             drones = self._drones()
@@ -73,15 +74,16 @@ class PythonEngine:
             kept["reason"] = reason.copy()
             self._core.halt(reason != FLYING)
 
-            observation = final = self._observation(drones)
+            final = self._observation(truth=drones)
+            observation = final.copy()
             restart = waiting if autoreset == NEXT_STEP else reason != FLYING
             if autoreset != NEVER and restart.any():
                 self.reset(None, restart)
-                observation = self.observe()
+                observation[restart] = self._observation(np.flatnonzero(restart))
                 if autoreset != SAME_STEP:
-                    final, reason = observation, kept["reason"].copy()
+                    final, reason = observation.copy(), kept["reason"].copy()
             truncated = reason == TIME_LIMIT
-            info = {"reason": reason, "final_obs": final.copy(), **terms}
+            info = {"reason": reason, "final_obs": final, **terms}
             return observation, reward, (reason != FLYING) & ~truncated, truncated, info
 
     def step_single(self, action: np.ndarray, reasons: tuple[str, ...]) -> tuple[Any, ...]:
@@ -126,46 +128,52 @@ class PythonEngine:
             self._kept[name][drones] = rows
         self._core.set_state(state, who)
 
-    def _drones(self) -> Drones:
+    def _drones(self, which: np.ndarray | None = None, estimated: bool = False) -> Drones:
+        # Column by column, NumPy sums and scales short rows several times as fast.
+        state = self._core.get_state(estimated)
         own = {k: v for k, v in self._kept.items() if k not in ("steps", "reason")}
-        return Drones(self._core.get_state() | own | {"time": self._kept["steps"] * self._dt})
+        own["time"] = self._kept["steps"] * self._dt
+        if which is not None:
+            state, own = ({k: v[which] for k, v in part.items()} for part in (state, own))
+        return Drones({name: np.asfortranarray(rows) for name, rows in state.items()} | own)
 
     def _parts(self, drones: Drones) -> dict[str, np.ndarray]:
-        parts = self._named("observe", self._task.observe(drones), "observation")
-        return {name: part.reshape(self._size, -1) for name, part in parts.items()}
+        parts = self._named("observe", drones, "observation")
+        return {name: part.reshape(len(part), -1) for name, part in parts.items()}
 
-    def _observation(self, drones: Drones) -> np.ndarray:
-        if self._drifts:
-            truth = {k: v for k, v in vars(drones).items() if k != "rotation"}
-            drones = Drones(truth | self._core.get_state(estimated=True))
+    def _observation(
+        self, which: np.ndarray | None = None, truth: Drones | None = None
+    ) -> np.ndarray:
+        drones = self._drones(which, self._drifts) if truth is None or self._drifts else truth
         with np.errstate(over="ignore", invalid="ignore"):
-            rows = np.concatenate(list(self._parts(drones).values()), axis=1)
-        lost = self._kept["reason"] == DIVERGED
-        rows[lost] = np.nan_to_num(rows[lost], posinf=0, neginf=0)
+            rows = np.ascontiguousarray(np.concatenate(list(self._parts(drones).values()), axis=1))
+        if which is None and (lost := self._kept["reason"] == DIVERGED).any():
+            rows[lost] = np.nan_to_num(rows[lost], posinf=0, neginf=0)
         return self._finite("observe", rows)
 
     def _reward_terms(self, drones: Drones) -> dict[str, np.ndarray]:
-        terms = self._named("reward", self._task.reward(drones), "task", flat=True)
+        terms = self._named("reward", drones, "task", flat=True)
         return {f"reward_{name}": term for name, term in terms.items()}
 
     def _reason(self, drones: Drones, live: np.ndarray, reason: np.ndarray) -> np.ndarray:
-        endings = self._named("ending", self._task.ending(drones), "", flat=True)
+        endings = self._named("ending", drones, "", flat=True)
         if list(endings) != self._endings:
             raise ValueError(f"{self._task.name}.ending must always name {self._endings}")
         for code, who in reversed(list(enumerate(endings.values(), DIVERGED + 1))):
             reason[live & (who != 0)] = code
         return reason
 
-    def _named(self, method: str, result: Any, name: str, flat: bool = False) -> Arrays:
+    def _named(self, method: str, drones: Drones, name: str, flat: bool = False) -> Arrays:
+        result, count = getattr(self._task, method)(drones), len(drones.position)
         named = result if isinstance(result, Mapping) else {name: result}
         arrays = {key: np.asarray(value, np.float32) for key, value in named.items()}
         for key, array in arrays.items():
             if flat and array.ndim == 0:
-                arrays[key] = np.full(self._size, array)
-            elif (array.shape if flat else array.shape[:1]) != (self._size,):
+                arrays[key] = np.full(count, array)
+            elif (array.shape if flat else array.shape[:1]) != (count,):
                 raise ValueError(
                     f"{self._task.name}.{method} must return one {'value' if flat else 'row'} for "
-                    f"each of the {self._size} drones; {key!r} has shape {array.shape}"
+                    f"each of the {count} drones; {key!r} has shape {array.shape}"
                 )
         return arrays
 

@@ -17,7 +17,10 @@ def clean_state(state: Mapping[str, ArrayLike], size: int) -> dict[str, np.ndarr
     check_keys("part of the state", state, STATE_WIDTHS)
     clean = {}
     for name, value in state.items():
-        rows = np.asarray(value, np.float64)
+        try:
+            rows = np.asarray(value, np.float64)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"{name} must be an array of numbers: {error}") from error
         width = STATE_WIDTHS[name]
         if rows.shape not in ((width,), (size, width)):
             raise ValueError(

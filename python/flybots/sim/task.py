@@ -15,8 +15,8 @@ Arrays = Mapping[str, np.ndarray]
 class Drones:
     """The batch, with a row for each drone in every array.
 
-    Whatever else `Task.spawn` returned is an attribute too, and keeps any change made in place
-    until the episode ends.
+    Whatever else `Task.spawn` returned is an attribute too, and keeps the changes that `reward`
+    and `ending` make in place until the episode ends.
     """
 
     position: np.ndarray
@@ -43,8 +43,9 @@ class Drones:
 
     def to_body(self, vectors: ArrayLike) -> np.ndarray:
         """World vectors in each drone's body frame."""
-        rows = np.broadcast_to(vectors, self.position.shape)
-        return np.asarray(np.einsum("nji,nj->ni", self.rotation, rows))
+        x, y, z = np.broadcast_to(vectors, self.position.shape).T
+        rows = self.rotation.transpose(1, 2, 0)
+        return np.asarray(rows[0] * x + rows[1] * y + rows[2] * z).T
 
 
 def rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
@@ -87,7 +88,7 @@ class Draws:
 
 
 class Task(abc.ABC):
-    """A task of your own, on the physics of `free`. Each method works on the whole batch.
+    """A task of your own, on the physics of `free`. Each method works on a batch of any size.
 
     Keep what belongs to a drone in the arrays from `spawn`, and not on `self`: one task object
     serves several simulators at once.
