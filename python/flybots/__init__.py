@@ -41,8 +41,8 @@ register_built_in_tasks()
 
 
 def __getattr__(name: str) -> object:
-    """`flybots.sb3` loads torch, so it waits until it is asked for."""
-    if name == "sb3":
+    """These load torch or plotting libraries, so each waits until it is asked for."""
+    if name in ("render", "sb3", "viewer"):
         import importlib
 
         return importlib.import_module(f"flybots.{name}")

@@ -13,7 +13,7 @@ import_extra("stable_baselines3", "sb3", "training with stable-baselines3")
 from stable_baselines3.common import vec_env  # noqa: E402
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn  # noqa: E402
 
-from flybots.envs.single import spaces_of  # noqa: E402
+from flybots.envs.single import camcorder_for, spaces_of  # noqa: E402
 from flybots.sim.options import TaskLike  # noqa: E402
 from flybots.sim.vecsim import VecSim  # noqa: E402
 
@@ -25,13 +25,19 @@ class VecEnv(vec_env.VecEnv):
     task's counts and measures. `last_info` has the last step's arrays for the whole batch.
     """
 
-    render_mode = None
-
     def __init__(
-        self, task: TaskLike, num_envs: int = 1, seed: int | None = 0, **options: Any
+        self,
+        task: TaskLike,
+        num_envs: int = 1,
+        seed: int | None = 0,
+        render_mode: str | None = None,
+        **options: Any,
     ) -> None:
         self.sim = VecSim(task, num_envs, seed, autoreset=True, **options)
+        self.render_mode = render_mode
+        self._camcorder = camcorder_for(self.sim, render_mode)
         super().__init__(self.sim.num_envs, *spaces_of(self.sim))
+        self.metadata = self.metadata | {"render_fps": 1 / self.sim.dt}  # type: ignore[assignment]
         self.last_info: dict[str, np.ndarray] = {}
         self._actions = np.empty(0)
         self._returns = np.zeros(self.num_envs)
@@ -44,6 +50,8 @@ class VecEnv(vec_env.VecEnv):
         self._reset_options()
         self._returns[:] = 0
         self._lengths[:] = 0
+        if self._camcorder is not None:
+            self._camcorder.restart()
         return observation
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -61,6 +69,8 @@ class VecEnv(vec_env.VecEnv):
             }
         self._returns[ended] = 0
         self._lengths[ended] = 0
+        if self._camcorder is not None:
+            self._camcorder.record(self.last_info, restarted=ended)
         return observation, reward, ended, infos
 
     def close(self) -> None:
@@ -83,7 +93,7 @@ class VecEnv(vec_env.VecEnv):
         return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
 
     def get_images(self) -> Sequence[np.ndarray | None]:
-        return [None] * self.num_envs
+        return [None] * self.num_envs if self._camcorder is None else self._camcorder.frames()
 
     def _ending_info(self, drone: int) -> dict[str, Any]:
         batch = self.last_info

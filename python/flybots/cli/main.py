@@ -14,6 +14,8 @@ from flybots.sim.options import as_task, built_in_tasks, task_name
 COMMANDS = {
     "train": "teach a drone a task",
     "evaluate": "measure how well a policy flies",
+    "play": "watch a policy fly, live or in a GIF, a video or a web page",
+    "visualize": "draw a track",
     "list": "show the tasks, vehicles, tracks and shipped policies",
 }
 """Each is a module here, with EXAMPLE, TAKES_TASK, `configure(parser)` and `run(arguments)`."""

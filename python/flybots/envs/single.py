@@ -13,8 +13,11 @@ from flybots.sim.vecsim import VecSim
 
 if TYPE_CHECKING:
     from flybots.envs.trajectory import Trajectory
+    from flybots.render.camcorder import Camcorder
 
 Step = tuple[np.ndarray, float, bool, bool, dict[str, Any]]
+
+RENDER_MODES = ["rgb_array"]
 
 
 def spaces_of(sim: VecSim) -> tuple[gymnasium.spaces.Box, gymnasium.spaces.Box]:
@@ -26,13 +29,30 @@ def spaces_of(sim: VecSim) -> tuple[gymnasium.spaces.Box, gymnasium.spaces.Box]:
     )
 
 
+def camcorder_for(sim: VecSim, render_mode: str | None) -> "Camcorder | None":
+    """Without a render mode, nothing that draws is loaded and nothing is recorded."""
+    if render_mode is None:
+        return None
+    if render_mode not in RENDER_MODES:
+        raise unknown("render_mode", render_mode, ["None", *RENDER_MODES])
+    from flybots.render.camcorder import Camcorder
+
+    return Camcorder(sim)
+
+
+def warn_of_no_render_mode() -> None:
+    gymnasium.logger.warn(
+        'render() gives nothing unless the env is made with render_mode="rgb_array"'
+    )
+
+
 class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     """`info` holds `reason` by name, each reward term and the task's measures.
 
     `sim` is the simulator beneath, and `trajectory` the last episode that `flybots.rollout` flew.
     """
 
-    metadata = {"render_modes": []}  # noqa: RUF012 - Gymnasium declares it so
+    metadata = {"render_modes": RENDER_MODES}  # noqa: RUF012 - Gymnasium declares it so
 
     def __init__(
         self,
@@ -41,10 +61,9 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        if render_mode not in (None, *self.metadata["render_modes"]):
-            raise unknown("render_mode", render_mode, ["None", *self.metadata["render_modes"]])
         self.render_mode = render_mode
         self.sim = VecSim(task, 1, seed, autoreset=False, **options)
+        self._camcorder = camcorder_for(self.sim, render_mode)
         self.observation_space, self.action_space = spaces_of(self.sim)
         self.metadata = self.metadata | {"render_fps": 1 / self.sim.dt}
         self.trajectory: Trajectory | None = None
@@ -55,11 +74,23 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         if options:
             raise ValueError(f"reset takes no options; give {list(options)} when making the env")
         super().reset(seed=seed)
-        return self.sim.reset(seed)[0], {}
+        observation = self.sim.reset(seed)[0]
+        if self._camcorder is not None:
+            self._camcorder.restart()
+        return observation, {}
 
     def step(self, action: np.ndarray) -> Step:
         result: Step = self.sim.engine.step_single(action, self.sim.reasons)
+        if self._camcorder is not None:
+            self._camcorder.record(result[4])
         return result
+
+    def render(self) -> Any:
+        """With `render_mode="rgb_array"`, the picture now: height x width x 3 bytes."""
+        if self._camcorder is None:
+            warn_of_no_render_mode()
+            return None
+        return self._camcorder.frames()[0]
 
 
 class RegisteredEnv(FlightEnv):
@@ -82,6 +113,8 @@ class RegisteredEnv(FlightEnv):
         self._steps += 1
         if self._steps == self._wrapper_limit and result[4]["reason"] == self.sim.reasons[FLYING]:
             result[4]["reason"] = self.sim.reasons[TIME_LIMIT]
+        if self._camcorder is not None:
+            self._camcorder.record(result[4])
         return result
 
 

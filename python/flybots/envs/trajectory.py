@@ -10,6 +10,8 @@ from flybots.envs.single import FlightEnv
 from flybots.evaluation import PolicyLike, as_pilot
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.rollouts import check_ends, check_fit
+from flybots.sim.task import rotation_matrix
+from flybots.sim.vecsim import VecSim
 from flybots.track import Track
 
 
@@ -32,6 +34,8 @@ class Trajectory:
     info: dict[str, np.ndarray]
     reason: str
     track: Track | None
+    goal: np.ndarray | None = None
+    """Where the goal was, for the built-in tasks that have one."""
 
     @property
     def total_reward(self) -> float:
@@ -60,6 +64,7 @@ def rollout(
 
     observations = [env.reset(seed=seed)[0]]
     states = [sim.get_state()]
+    goals = [current_goals(sim)]
     actions, rewards, infos = [], [], []
     ended = False
     while not ended:
@@ -67,6 +72,7 @@ def rollout(
         observation, reward, terminated, truncated, info = env.step(action)
         observations.append(observation)
         states.append(sim.get_state())
+        goals.append(current_goals(sim))
         actions.append(np.clip(action, -1, 1))
         rewards.append(reward)
         infos.append(info)
@@ -81,5 +87,23 @@ def rollout(
         info={name: np.array([info[name] for info in infos]) for name in sim.info_kinds},
         reason=infos[-1]["reason"].replace("flying", "time_limit"),
         track=sim.get_track() if "track" in sim.options else None,
+        goal=np.concatenate(goals) if len(goals[0]) else None,
     )
     return flight.trajectory
+
+
+def current_goals(sim: VecSim) -> np.ndarray:
+    """Each drone's goal in the world, or no rows if the task is not known to have one."""
+    if isinstance(sim.task, str) and "goal" in sim.observation_slices:
+        return observed_points(sim, "goal")[:, 0]
+    return np.empty((0, 3))
+
+
+def observed_points(sim: VecSim, part: str) -> np.ndarray:
+    """A part of the observation that holds points in the body frame, as drone x point x world.
+
+    They were observed from the estimated pose, so going back through it takes the noise out.
+    """
+    pose = sim.get_state(estimated=True)
+    seen = sim.observe()[:, sim.observation_slices[part]].reshape(sim.num_envs, -1, 3)
+    return np.asarray(pose["position"][:, None] + seen @ rotation_matrix(pose["quaternion"]).mT)

@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from flybots.checks import check_keys, unknown
-from flybots.envs.single import spaces_of
+from flybots.envs.single import RENDER_MODES, camcorder_for, spaces_of, warn_of_no_render_mode
 from flybots.sim.options import TaskLike
 from flybots.sim.state import clean_mask
 from flybots.sim.vecsim import VecSim
@@ -23,7 +23,7 @@ _AUTORESET: dict[AutoresetMode, Any] = {
 class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
     """Gives exactly what `SyncVectorEnv` over single envs would, from one `VecSim`."""
 
-    metadata = {"render_modes": [], "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
     def __init__(
         self,
@@ -38,13 +38,12 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         mode = modes.get(autoreset_mode) if isinstance(autoreset_mode, str) else autoreset_mode
         if mode not in _AUTORESET:
             raise unknown("autoreset_mode", autoreset_mode, modes)
-        if render_mode not in (None, *self.metadata["render_modes"]):
-            raise unknown("render_mode", render_mode, ["None", *self.metadata["render_modes"]])
         if options.get("max_episode_steps") == -1:  # Gymnasium's way to say "no limit"
             options["max_episode_steps"] = 0
         self.autoreset_mode = mode
         self.render_mode = render_mode
         self.sim = VecSim(task, num_envs, seed, autoreset=_AUTORESET[mode], **options)
+        self._camcorder = camcorder_for(self.sim, render_mode)
         self.num_envs = self.sim.num_envs
         self.metadata = self.metadata | {"autoreset_mode": mode, "render_fps": 1 / self.sim.dt}
         self.single_observation_space, self.single_action_space = spaces_of(self.sim)
@@ -74,6 +73,8 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             super().reset(seed=seed)
         self._waiting[who] = False
         self._steps[who] = 0
+        if self._camcorder is not None:
+            self._camcorder.restart(who)
         return observation, {}
 
     def step(
@@ -92,6 +93,9 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             truncated |= self._steps == limit
         ended = terminated | truncated
         self._steps[ended] = 0
+        if self._camcorder is not None:
+            same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
+            self._camcorder.record(raw, restarted=ended if same_step else self._waiting)
 
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
             info = self._final_info(raw, ended) | self._info(raw, ~ended)
@@ -99,6 +103,13 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             info = self._info(raw, stepped)
             self._waiting = ended
         return observation, reward.astype(np.float64), terminated, truncated, info
+
+    def render(self) -> Any:
+        """With `render_mode="rgb_array"`, a tuple with a picture of each drone."""
+        if self._camcorder is None:
+            warn_of_no_render_mode()
+            return None
+        return tuple(self._camcorder.frames())
 
     def _info(self, raw: dict[str, np.ndarray], who: np.ndarray) -> dict[str, Any]:
         if not who.any():

@@ -1,0 +1,40 @@
+"""Films and figures, made with no display, browser or GPU.
+
+Each name loads its module when first used, so that saving a learning curve after a short training
+run does not wait for Matplotlib.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from flybots.render.curve import save_learning_curve
+    from flybots.render.film import render_episode
+    from flybots.render.plots import plot_episode, render_learning_curve
+    from flybots.render.track_figure import render_track
+
+__all__ = [
+    "plot_episode",
+    "render_episode",
+    "render_learning_curve",
+    "render_track",
+    "save_learning_curve",
+]
+
+_HOMES = {
+    "plot_episode": "plots",
+    "render_episode": "film",
+    "render_learning_curve": "plots",
+    "render_track": "track_figure",
+    "save_learning_curve": "curve",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

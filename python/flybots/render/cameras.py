@@ -1,0 +1,80 @@
+"""Where each view looks from."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from flybots.render.flight import Moment
+from flybots.render.scene import Scene
+from flybots.render.shapes import Z
+
+OVERVIEW_FOV = math.radians(22)
+CHASE_FOV = math.radians(66)
+FIRST_PERSON_FOV = math.radians(100)
+
+
+class Camera(NamedTuple):
+    position: np.ndarray
+    rotation: np.ndarray
+    """Columns: forward, left and up, as for a drone's body."""
+    fov: float
+    """From the top of the picture to the bottom, in radians."""
+
+    def see(self, points: np.ndarray) -> np.ndarray:
+        """World points in the camera's frame."""
+        return np.asarray((points - self.position) @ self.rotation)
+
+    def focal_length(self, size: tuple[int, int]) -> float:
+        return size[1] / 2 / math.tan(self.fov / 2)
+
+    def pixels(self, seen: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Rightward and downward from the top left corner, for points in the camera's frame."""
+        slopes = seen[..., 1:] / seen[..., :1]
+        return np.asarray(np.divide(size, 2) - self.focal_length(size) * slopes)
+
+
+def facing(bearing: float, pitch: float) -> np.ndarray:
+    """A rotation with no roll. `bearing` is from world x, and `pitch` is upward."""
+    level = np.array([math.cos(bearing), math.sin(bearing), 0.0])
+    cos, sin = math.cos(pitch), math.sin(pitch)
+    return np.column_stack([cos * level + sin * Z, (-level[1], level[0], 0), cos * Z - sin * level])
+
+
+def overview(scene: Scene, aspect: float) -> Camera:
+    """As near as shows the whole scene, from a southern side on which no gate is edge-on."""
+    normals = np.array([gate.axes[1] for gate in scene.gates if not gate.radius]).reshape(-1, 3)
+
+    def merit(bearing: float) -> float:
+        squarest = np.abs(normals @ facing(bearing, 0)[:, 0]).min(initial=1)
+        return float(squarest - 0.15 * abs(bearing - math.radians(115)))
+
+    bearing = max(np.radians(np.arange(30, 151, 5)), key=merit)
+    rotation = facing(bearing, math.radians(-32))
+    room = scene.span * scene.enlargement / 2 * np.vstack([np.eye(3), -np.eye(3)])
+    held = (scene.points[:, None] + room).reshape(-1, 3)
+    ahead, *sideways = (held @ rotation).T
+    slope = 0.94 * math.tan(OVERVIEW_FOV / 2)
+    limits, centre = [], []
+    for offsets, spread in zip(sideways, (slope * aspect, slope), strict=True):
+        # The two sides of the view touch the outermost points, and meet at the camera.
+        one, other = (spread * ahead + offsets).min(), (spread * ahead - offsets).min()
+        limits.append((one + other) / (2 * spread))
+        centre.append((one - other) / 2)
+    return Camera(rotation @ [min(limits), *centre], rotation, OVERVIEW_FOV)
+
+
+def chase(scene: Scene, moment: Moment) -> Camera:
+    """Behind and above, and always level, so that the drone's bank shows."""
+    bearing = math.atan2(moment.heading[1], moment.heading[0])
+    position = moment.position + scene.span * (0.85 * Z - 1.6 * moment.heading)
+    return Camera(position, facing(bearing, math.radians(-19)), CHASE_FOV)
+
+
+def first_person(scene: Scene, moment: Moment) -> Camera:
+    """Fixed to the body."""
+    mount = facing(0, scene.uptilt)
+    return Camera(moment.position, moment.rotation @ mount, FIRST_PERSON_FOV)
+
+
+FOLLOWING = {"chase": chase, "first-person": first_person}

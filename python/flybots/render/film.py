@@ -1,0 +1,132 @@
+"""Turns episodes into a GIF, an MP4 or a replay page."""
+
+import dataclasses
+import importlib
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from PIL import Image
+
+from flybots.checks import items, number, unknown, whole_number
+from flybots.envs.trajectory import Trajectory
+from flybots.files import StrPath, write_atomically
+from flybots.render import encoders
+from flybots.render.output import VIEWS, check_output
+from flybots.render.scene import Scene, Show, make_show
+
+FORMATS = {".gif": ((800, 450), 25), ".mp4": ((1280, 720), 30), ".html": ((800, 450), 30)}
+"""With the usual size and frames per second of each."""
+FASTEST_GIF = 50
+"""Browsers slow down a GIF with more frames per second."""
+FINAL_PAUSE = 0.6
+"""Seconds for which the ending of a scene stays in view."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Film:
+    """How a show is to be written. `Film.plan` checks it all before anything is flown or drawn."""
+
+    path: Path
+    view: str
+    size: tuple[int, int]
+    fps: float
+    speed: float
+    seconds: float
+
+    @classmethod
+    def plan(
+        cls,
+        path: StrPath,
+        view: str = "panels",
+        size: Sequence[int] | None = None,
+        fps: float | None = None,
+        speed: float = 1.0,
+        seconds: float | None = None,
+    ) -> "Film":
+        target = check_output(path, FORMATS)
+        kind = target.suffix.lower()
+        usual_size, usual_fps = FORMATS[kind]
+        if view not in VIEWS:
+            raise unknown("view", view, VIEWS)
+        sides = items("size", usual_size if size is None else size, 2, "numbers of pixels")
+        width, height = (whole_number("each side of size", side, 120, 4096) for side in sides)
+        if kind == ".mp4":
+            encoders.load_av()
+            if width % 2 or height % 2:
+                raise ValueError(f"an MP4 needs an even width and height; got {width} x {height}")
+        if kind == ".html":
+            importlib.import_module("flybots.viewer")
+        most = FASTEST_GIF if kind == ".gif" else 240
+        return cls(
+            target,
+            view,
+            (width, height),
+            number("fps", usual_fps if fps is None else fps, 1, most),
+            number("speed", speed, 0.001, 1000),
+            math.inf if seconds is None else number("seconds", seconds, 0.01),
+        )
+
+    def times(self, scene: Scene) -> list[float]:
+        """The time of flight that each frame shows."""
+        end = min(scene.lead.duration, self.seconds)
+        times: list[float] = np.arange(0, end - 1e-9, self.speed / self.fps).tolist()
+        if end < scene.lead.duration:
+            return times
+        return times + [end] * max(round(FINAL_PAUSE * self.fps), 1)
+
+    def write(self, show: Show) -> Path:
+        kind = self.path.suffix.lower()
+        with write_atomically(self.path) as file:
+            if kind == ".html":
+                from flybots.viewer.replay import replay_page
+
+                file.write(replay_page(show, self).encode())
+            elif kind == ".mp4":
+                encoders.write_mp4(file, self._frames(show), self.fps, self.size)
+            else:
+                samples = self._frames(show, each=max(6 // len(show.scenes), 1))
+                encoders.write_gif(file, self._frames(show), self.fps, samples)
+        return self.path
+
+    def _frames(self, show: Show, each: int | None = None) -> Iterator[Image.Image]:
+        """With `each`, only about so many from every scene."""
+        from flybots.render.frames import Frames  # loads Matplotlib, which a page does not need
+
+        for scene in show.scenes:
+            frames = Frames(scene, show.title, self.view, self.size, show.episodes)
+            times = self.times(scene)
+            drawn: dict[float, Image.Image] = {}
+            for time in times[:: max(len(times) // each, 1) if each else 1]:
+                if time not in drawn:
+                    drawn = {time: frames.draw(scene.moments(time))}
+                yield drawn[time]
+
+
+def render_episode(
+    env: gymnasium.Env[Any, Any],
+    trajectories: Trajectory | Iterable[Trajectory],
+    path: StrPath,
+    title: str | None = None,
+    *,
+    view: str = "panels",
+    size: Sequence[int] | None = None,
+    fps: float | None = None,
+    speed: float = 1.0,
+    seconds: float | None = None,
+) -> Path:
+    """Films episodes from `flybots.rollout`. Those on one track fly at the same time.
+
+    Args:
+        path: Ends in `.gif`, `.mp4` (with the video extra) or `.html` (with the viewer extra).
+        view: "overview", "chase", "first-person", or "panels" for all three.
+        size: Width and height; 800 x 450 for a GIF and 1280 x 720 for an MP4.
+        fps: Frames in a second of film; 25 for a GIF, and otherwise 30.
+        speed: 1 is real time, and 0.25 slow motion.
+        seconds: Shows only so much of the start of each flight.
+    """
+    film = Film.plan(path, view, size, fps, speed, seconds)
+    return film.write(make_show(env, trajectories, title))

@@ -1,0 +1,136 @@
+"""A flight as pictures need it: where the drone is at any time, and what it is heading for."""
+
+import dataclasses
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from flybots.envs.trajectory import Trajectory
+from flybots.sim.task import rotation_matrix
+
+TRAIL_SECONDS = 2.5
+TRAIL_PIECES = 60
+HEADING_SECONDS = 0.4
+FARTHEST = 1e6  # m; a diverged flight is shown up to here
+
+
+class Moment(NamedTuple):
+    """One drone at one time."""
+
+    episode: int
+    """From 0."""
+    time: float
+    position: np.ndarray
+    rotation: np.ndarray
+    heading: np.ndarray
+    """A level unit vector that turns smoothly with the flight, for a camera to follow."""
+    trail: np.ndarray
+    trail_speeds: np.ndarray
+    goal: np.ndarray | None
+    next_gate: int | None
+    laps: int
+    ending: str
+    """Empty while it flies."""
+
+    def readouts(self, gates: int) -> dict[str, str]:
+        shown = {"time": f"{self.time:.2f} s", "speed": f"{self.trail_speeds[-1]:.1f} m/s"}
+        if self.next_gate is not None:
+            return shown | {"gate": f"{self.next_gate + 1}/{gates}", "lap": str(self.laps + 1)}
+        if self.goal is not None:
+            return shown | {"to goal": f"{np.linalg.norm(self.goal - self.position):.2f} m"}
+        return shown | {"height": f"{self.position[2]:.2f} m"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Flight:
+    """Every array has a row for each of `time`."""
+
+    episode: int
+    time: np.ndarray
+    position: np.ndarray
+    velocity: np.ndarray
+    quaternion: np.ndarray
+    goal: np.ndarray | None = None
+    next_gate: np.ndarray | None = None
+    laps: np.ndarray | None = None
+    ending: str = ""
+
+    @classmethod
+    def of(cls, flown: Trajectory, episode: int = 0, gates: int = 0) -> Self:
+        """`gates` is how many are raced."""
+        rows = {
+            "time": flown.time,
+            "position": flown.position,
+            "velocity": flown.velocity,
+            "quaternion": flown.quaternion,
+        }
+        sound = (np.abs(np.column_stack(list(rows.values()))) < FARTHEST).all(axis=1)
+        if flown.goal is not None:
+            rows["goal"] = flown.goal
+        if flown.track is not None:
+            # `info` begins after the first step, and a spawn in mid-course is not at gate 1.
+            first = (flown.info["next_gate"][0] - flown.info["gates_passed"][0]) % gates
+            rows["next_gate"] = np.append(first, flown.info["next_gate"])
+            rows["laps"] = np.append(0, flown.info["laps"])
+            if flown.reason == "finished":  # there is no next gate to come round to
+                rows["next_gate"][-1] = gates - 1
+        count = len(sound) if sound.all() else max(int(sound.argmin()), 1)
+        kept = {name: values[:count].astype(float) for name, values in rows.items()}
+        return cls(episode, **kept, ending=flown.reason)
+
+    @property
+    def duration(self) -> float:
+        return float(self.time[-1])
+
+    @property
+    def speed(self) -> np.ndarray:
+        return np.asarray(np.linalg.norm(self.velocity, axis=1))
+
+    def at(self, time: float) -> Moment:
+        """Between two steps it interpolates, so any frame rate is smooth. At the end it rests."""
+        time = min(time, self.duration)
+        place = float(np.interp(time, self.time, np.arange(len(self.time))))
+        step = int(place + 1e-9)
+        later, share = min(step + 1, len(self.time) - 1), max(place - step, 0.0)
+
+        def blend(values: np.ndarray, sign: float = 1.0) -> np.ndarray:
+            return np.asarray((1 - share) * values[step] + share * sign * values[later])
+
+        # q and -q are one attitude, and halfway between them is none.
+        turn = blend(self.quaternion, np.sign(self.quaternion[step] @ self.quaternion[later]))
+        rotation = rotation_matrix(turn / np.linalg.norm(turn))
+        past = self._trail_steps(time, step)
+        position = blend(self.position)
+        return Moment(
+            self.episode,
+            time,
+            position,
+            rotation,
+            self._heading(time, step),
+            np.vstack([self.position[past], position]),
+            np.linalg.norm(np.vstack([self.velocity[past], blend(self.velocity)]), axis=1),
+            None if self.goal is None else blend(self.goal),
+            None if self.next_gate is None else int(self.next_gate[step]),
+            0 if self.laps is None else int(self.laps[step]),
+            self.ending.replace("_", " ") if time == self.duration else "",
+        )
+
+    def _trail_steps(self, time: float, step: int) -> np.ndarray:
+        """The same steps from frame to frame, so that the trail does not shimmer."""
+        if not step:
+            return np.array([0])
+        stride = max(round(TRAIL_SECONDS / (self.time[1] - self.time[0]) / TRAIL_PIECES), 1)
+        first = min(int(np.searchsorted(self.time, time - TRAIL_SECONDS)), step)
+        return np.arange(first - first % stride, step + 1, stride)
+
+    def _heading(self, time: float, step: int) -> np.ndarray:
+        """Where the drone has lately been going; at a crawl, where its nose has been pointing."""
+        first = min(int(np.searchsorted(self.time, time - HEADING_SECONDS)), step)
+        recent = slice(first, step + 1)
+        age = (time - self.time[recent]) / HEADING_SECONDS
+        weights = np.maximum(age * (1 - age), 1e-6)
+        way = weights @ (
+            self.velocity[recent] + 2 * rotation_matrix(self.quaternion[recent])[..., 0]
+        )
+        angle = np.arctan2(way[1], way[0])
+        return np.array([np.cos(angle), np.sin(angle), 0.0])

@@ -1,0 +1,106 @@
+"""Figures of an episode and of a training run."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from matplotlib.axes import Axes
+
+from flybots.envs.trajectory import Trajectory
+from flybots.files import StrPath
+from flybots.render import style
+from flybots.render.curve import STEPS_LABEL, History, curves_of, short_number
+from flybots.render.figures import draw_from_above, figure_file, legend_above
+from flybots.render.flight import Flight
+from flybots.render.output import check_output
+from flybots.render.scene import make_show
+
+ACTION_NAMES = {
+    "rates": ("thrust", "roll rate", "pitch rate", "yaw rate"),
+    "wrench": ("thrust", "roll torque", "pitch torque", "yaw torque"),
+    "rotors": ("rotor 1", "rotor 2", "rotor 3", "rotor 4"),
+    "velocity": ("x velocity", "y velocity", "z velocity", "yaw rate"),
+}
+
+
+def plot_episode(
+    env: gymnasium.Env[Any, Any], trajectory: Trajectory, path: StrPath, title: str | None = None
+) -> Path:
+    """Four panels, to a `.png`, `.pdf` or `.svg`: the path from above; height and speed; the
+    actions; and the reward terms, each summed so far."""
+    target = check_output(path)
+    heading, (scene,) = make_show(env, [trajectory], title)
+    flight = scene.lead
+    outcome = f"{flight.ending.replace('_', ' ')} after {flight.duration:.1f} s"
+    if scene.gates:
+        outcome += f", gates passed {trajectory.info['gates_passed'][-1]}"
+    outcome += f", return {trajectory.total_reward:.1f}"
+
+    with figure_file(target, f"{heading}: {outcome}" if heading else None, (12, 7.2)) as figure:
+        panels = figure.subplot_mosaic(
+            [["above", "motion"], ["above", "actions"], ["above", "rewards"]],
+            width_ratios=(1, 1.1),
+            height_ratios=(1, 1.3, 1),
+        )
+        draw_from_above(panels["above"], scene)
+        _draw_motion(panels["motion"], flight)
+        _draw_actions(panels["actions"], trajectory, ACTION_NAMES[scene.options["action_mode"]])
+        _draw_rewards(panels["rewards"], trajectory)
+        for name in ("motion", "actions", "rewards"):
+            panels[name].set_xlim(0, trajectory.time[-1])
+    return target
+
+
+def render_learning_curve(history: History, path: StrPath, title: str | None = None) -> Path:
+    """Draws the `history` of a training result to a `.png`, `.pdf` or `.svg`."""
+    target = check_output(path)
+    curves = curves_of(history)
+    with figure_file(target, title, (3.6 * len(curves), 3.1)) as figure:
+        panels = figure.subplots(1, len(curves), sharex=True, squeeze=False)[0]
+        for axes, curve in zip(panels, curves, strict=True):
+            axes.plot(curve.steps, curve.values, "o-", lw=1.6, ms=3, markevery=[-1])
+            axes.set(xlabel=STEPS_LABEL, ylabel=curve.label)
+            axes.locator_params("x", nbins=6)
+            axes.xaxis.set_major_formatter(lambda steps, _: short_number(steps))
+    return target
+
+
+def _draw_motion(axes: Axes, flight: Flight) -> None:
+    axes.set_title("Height and speed")
+    axes.plot(flight.time, flight.position[:, 2], label="height (m)")
+    axes.plot(flight.time, flight.speed, label="speed (m/s)")
+    if flight.goal is not None:
+        axes.plot(flight.time, flight.goal[:, 2], "--", color=style.GOAL, lw=1, label="goal height")
+    if flight.next_gate is not None and flight.laps is not None:
+        passed = (np.diff(flight.next_gate) != 0) | (np.diff(flight.laps) != 0)
+        passed[-1:] |= flight.ending == "finished"
+        when, height = flight.time[1:][passed], flight.position[1:, 2][passed]
+        axes.plot(when, height, "s", color=style.INK, ms=3, label="gate passed")
+    legend_above(axes)
+
+
+def _draw_actions(axes: Axes, trajectory: Trajectory, names: tuple[str, ...]) -> None:
+    """Each in a lane of its own: on one scale, a racer's four actions are a tangle."""
+    middles = -2.5 * np.arange(len(names))
+    for middle, values in zip(middles, trajectory.actions.T, strict=True):
+        axes.axhspan(middle - 1, middle + 1, color=style.FLOOR, zorder=0)
+        held = np.append(values, values[-1])
+        axes.plot(trajectory.time, middle + held, lw=0.9, drawstyle="steps-post")
+    axes.set_yticks(middles, names)
+    axes.set(title="Actions, each from -1 to 1", ylim=(middles[-1] - 1.25, 1.25))
+
+
+def _draw_rewards(axes: Axes, trajectory: Trajectory) -> None:
+    axes.set(title="Reward terms, summed so far", xlabel="time (s)")
+    terms = {
+        name.removeprefix("reward_"): values
+        for name, values in trajectory.info.items()
+        if name.startswith("reward_") and values.any()
+    }
+    lines, labels = [], []
+    for name, values in terms.items():
+        lines += axes.plot(trajectory.time, np.append(0, values.cumsum()))
+        labels.append(f"{style.one_line(name)} {values.sum():+.1f}")
+    if terms:
+        axes.legend(lines, labels, loc="upper center", bbox_to_anchor=(0.5, -0.24), ncols=4)

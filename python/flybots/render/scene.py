@@ -1,0 +1,234 @@
+"""What there is to see. Every output draws this one description."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from flybots.envs.single import FlightEnv
+from flybots.envs.trajectory import Trajectory
+from flybots.files import StrPath
+from flybots.render import shapes, style
+from flybots.render.flight import Flight, Moment
+from flybots.render.shapes import Shape, Z
+from flybots.sim.options import task_name
+from flybots.sim.task import rotation_matrix
+from flybots.track import FRAME_DEPTH, FRAME_WIDTH, PlacedGate, Track
+
+GOAL_RADIUS = 0.25
+USUAL_UPTILT, MOST_UPTILT = math.radians(25), math.radians(50)
+DRONE_SHARE = 0.065
+"""From afar, a drone is enlarged to this share of the scene's size. Near views are to scale."""
+
+
+class Scene:
+    """The ground, a track if there is one, and room for some flights.
+
+    Args:
+        options: Those of the simulator; none for a track alone.
+        room: More points that must fit in.
+    """
+
+    def __init__(
+        self,
+        track: Track | None,
+        options: Mapping[str, Any],
+        flights: Sequence[Flight] = (),
+        room: Iterable[np.ndarray] = (),
+    ) -> None:
+        self.track, self.options, self.flights = track, options, list(flights)
+        self.gates = raced_gates(track, options)
+        self.frame = (
+            options.get("frame_width", FRAME_WIDTH),
+            options.get("frame_depth", FRAME_DEPTH),
+        )
+        self.labels = np.array([self._label_place(gate) for gate in self.gates]).reshape(-1, 3)
+        """Where each gate's number goes."""
+
+        parts = [self.labels, *room, *(flight.position for flight in flights)]
+        parts += [flight.goal for flight in flights if flight.goal is not None]
+        parts += [np.array([track.start]), *(gate.corners for gate in self.gates)] if track else []
+        points = np.concatenate(parts)
+        lowest = points[:, 2].min()
+        # Some tasks have no ground, and then the floor is only a backdrop under the flight.
+        self.floor = 0.0 if lowest > -0.5 or track else math.floor(lowest)
+        self.points = np.concatenate([points, self.on_floor(points)])
+        """All that a view of the whole must hold."""
+        self.size = max(float(np.ptp(self.points, axis=0).max()), 3.0)
+        self.cell = style.round_step(max(self.size / 25, 0.5 if self.size < 6 else 1.0))
+        margin = max(self.cell, 1.0)
+        self.low = np.floor((points[:, :2].min(axis=0) - margin) / self.cell) * self.cell
+        self.high = np.ceil((points[:, :2].max(axis=0) + margin) / self.cell) * self.cell
+        self.top_speed = float(math.ceil(max([1.0, *(one.speed.max() for one in flights)])))
+        self.span = shapes.drone_span(options["vehicle"]) if options else 0.3
+        self.enlargement = max(DRONE_SHARE * self.size / self.span, 1.0)
+        self.uptilt = self._fit_uptilt() if self.gates else 0.0
+        """How far above the nose the drone's own camera looks, in radians."""
+
+    @property
+    def lead(self) -> Flight:
+        """The flight that cameras follow: the first of the longest."""
+        return max(self.flights, key=lambda flight: flight.duration)
+
+    def holds(self, point: np.ndarray) -> bool:
+        low, high = self.points.min(axis=0), self.points.max(axis=0)
+        return bool(((low - 0.5 <= point) & (point <= high + 0.5)).all())
+
+    def on_floor(self, points: np.ndarray) -> np.ndarray:
+        return np.asarray(points * (1 - Z) + self.floor * Z)
+
+    def ground(self, near: bool = False) -> list[Shape]:
+        """Flat things, each lying on the one before. A `near` view has a horizon, and a wider and
+        plainer floor."""
+        cell, more = (2 * self.cell, 3) if near else (self.cell, 0)
+        low, high = np.floor(self.low / cell) - more, np.ceil(self.high / cell) + more
+        (west, south), (east, north) = low * cell, high * cell
+        corners = [(west, south, 0), (east, south, 0), (east, north, 0), (west, north, 0)]
+        a, b, c, d = self.on_floor(np.array(corners))
+        across, along = (high - low).astype(int) + 1
+        grid = [*np.linspace([a, d], [b, c], across), *np.linspace([a, b], [d, c], along)]
+        layers = [Shape.of([shapes.circle(a, 50 * self.size, sides=8)], style.LAND)] if near else []
+        layers += [
+            Shape.of([[a, b, c, d, a]], style.FLOOR),
+            Shape.of(grid, style.GRID, width=self.cell / 60),
+        ]
+        if self.track is not None:
+            layers += self._pad(self.on_floor(np.array(self.track.start)), 0.35, style.MUTED)
+        if "pad_radius" in self.options:
+            layers += self._pad(np.zeros(3), self.options["pad_radius"], style.GOAL)
+        feet = [shapes.gate_feet(gate, self.frame[0]) for gate in self.gates if not gate.radius]
+        if feet:
+            layers.append(Shape.of(self.on_floor(np.array(feet)), style.INK, 0.18, 0.07))
+        return layers
+
+    def legs(self) -> list[Shape]:
+        """They show where a gate stands. They are no obstacle."""
+        if not self.gates:
+            return []
+        feet = np.concatenate([shapes.gate_feet(gate, self.frame[0]) for gate in self.gates])
+        return [Shape.of(np.stack([feet, self.on_floor(feet)], axis=1), style.MUTED, 0.55, 0.02)]
+
+    def gate(self, index: int, lit: bool) -> Shape:
+        colour = style.NEXT_GATE if lit else style.GATE
+        return shapes.gate_shape(self.gates[index], self.frame, colour)
+
+    def route(self) -> list[Shape]:
+        """For a track with no flight on it: the way through each gate, and dashes to the next."""
+        stops = [*([self.track.start] if self.track else []), *(g.position for g in self.gates)]
+        dashes = [
+            shapes.segments(np.linspace(a, b, 2 * math.ceil(30 * math.dist(a, b) / self.size) + 2))[
+                ::2
+            ]
+            for a, b in itertools.pairwise([*stops, self.gates[0].position])
+        ]
+        arrows = [shapes.arrow(gate, max(gate.size, self.size / 12)) for gate in self.gates]
+        return [Shape.of(np.concatenate(dashes), style.MUTED, 0.6, self.size / 700), *arrows]
+
+    def drone(self, episode: int) -> list[Shape]:
+        """In its body frame."""
+        return shapes.drone_shapes(self.options["vehicle"], episode_colour(episode))
+
+    def goal(self) -> list[Shape]:
+        """Around the origin. A landing's goal is its pad."""
+        if "pad_radius" in self.options:
+            return []
+        radius = self.options.get("goal_radius", self.options.get("near_radius", GOAL_RADIUS))
+        return [shapes.ball((0, 0, 0), max(radius, 0.05), style.GOAL, 0.015)]
+
+    def shadow(self) -> Shape:
+        """Around the origin."""
+        return Shape.of([shapes.circle((0, 0, 0), self.span * 0.4)], style.INK, 0.2)
+
+    def trail(self, path: np.ndarray, speeds: np.ndarray, width: float) -> Shape:
+        colours = style.speed_colours((speeds[:-1] + speeds[1:]) / 2, self.top_speed)
+        return Shape(shapes.segments(path), colours, np.full(len(colours), width))
+
+    def moments(self, time: float, lead: Flight | None = None) -> list[Moment]:
+        """The followed drone comes first."""
+        lead = lead or self.lead
+        return [one.at(time) for one in sorted(self.flights, key=lambda one: one is not lead)]
+
+    def _fit_uptilt(self) -> float:
+        """A racer flies nose down, the more so the faster. So, as a pilot would, this mounts the
+        camera at the angle at which the next gate mostly lies."""
+        if not self.flights or (flight := self.lead).next_gate is None:
+            return USUAL_UPTILT
+        centres = np.array([gate.position for gate in self.gates])[flight.next_gate.astype(int)]
+        x, y, z = np.einsum(
+            "nji,nj->in", rotation_matrix(flight.quaternion), centres - flight.position
+        )
+        return float(np.clip(np.median(np.arctan2(z, np.hypot(x, y))), 0, MOST_UPTILT))
+
+    def _label_place(self, gate: PlacedGate) -> np.ndarray:
+        """Above a gate; beside it, if another gate is there."""
+        reach = (gate.radius or gate.size / 2 + self.frame[0]) + 0.3
+        above = np.asarray(gate.position + reach * Z)
+        others = (other for other in self.gates if other is not gate)
+        if any(math.dist(above, other.position) < other.size for other in others):
+            return np.asarray(gate.position + (reach + 0.15) * gate.axes[0])
+        return above
+
+    def _pad(self, centre: np.ndarray, radius: float, colour: str) -> list[Shape]:
+        rim = shapes.circle(centre, radius, sides=32)
+        return [Shape.of([rim], colour, 0.2), Shape.of(shapes.segments(rim), colour, width=0.025)]
+
+
+class Show(NamedTuple):
+    """Scenes to be shown one after another."""
+
+    title: str
+    scenes: list[Scene]
+
+    @property
+    def episodes(self) -> int:
+        return sum(len(scene.flights) for scene in self.scenes)
+
+
+def episode_colour(episode: int) -> str:
+    return style.SERIES[episode % len(style.SERIES)]
+
+
+def raced_gates(track: Track | None, options: Mapping[str, Any]) -> list[PlacedGate]:
+    return track.placed_gates()[: options.get("num_gates") or None] if track else []
+
+
+def default_title(task: Any, track: Track | None) -> str:
+    return style.one_line(task_name(task) + (f" on {track.name}" if track else ""))
+
+
+def make_show(
+    env: gymnasium.Env[Any, Any],
+    trajectories: Trajectory | Iterable[Trajectory],
+    title: str | None = None,
+) -> Show:
+    """Episodes fly together in one scene, as long as they share a track."""
+    flight_env = getattr(env, "unwrapped", None)
+    if not isinstance(flight_env, FlightEnv):
+        raise ValueError(f"env must come from flybots.make or gymnasium.make; got {env!r}")
+    flown: list[Any] = list(trajectories) if isinstance(trajectories, Iterable) else [trajectories]
+    if not flown or not all(isinstance(one, Trajectory) for one in flown):
+        got = ", ".join(sorted({type(one).__name__ for one in flown})) or "none"
+        raise ValueError(f"give one or more trajectories from flybots.rollout; got {got}")
+
+    sim = flight_env.sim
+    scenes = []
+    for track, group in itertools.groupby(enumerate(flown), key=lambda pair: pair[1].track):
+        gates = len(raced_gates(track, sim.options))
+        scenes.append(Scene(track, sim.options, [Flight.of(one, n, gates) for n, one in group]))
+    name = default_title(sim.task, flown[0].track) if title is None else style.one_line(title)
+    top_speed = max(scene.top_speed for scene in scenes)
+    for scene in scenes:  # a colour means one speed throughout
+        scene.top_speed = top_speed
+    return Show(name, scenes)
+
+
+def track_show(track: Track | StrPath, title: str | None = None) -> Show:
+    """A track with nothing flying on it."""
+    course = track if isinstance(track, Track) else Track.load(track)
+    count = len(course.gates)
+    kind = "waypoint" if all(gate.radius for gate in course.gates) else "gate"
+    usual = f"{course.name}: {count} {kind}{'s' * (count > 1)}"
+    return Show(style.one_line(usual if title is None else title), [Scene(course, {})])

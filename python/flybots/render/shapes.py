@@ -1,0 +1,137 @@
+"""Geometry in metres. The pictures and the live viewer both draw these."""
+
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flybots.render import style
+from flybots.track import PlacedGate
+from flybots.vehicle import Vehicle
+
+X, Y, Z = np.eye(3)
+
+_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
+_FACES = [[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]]
+
+
+class Shape(NamedTuple):
+    """n pieces of k points each. With k = 2 they are lines, and otherwise convex polygons.
+
+    With k = 4 they are faces of a solid, counter-clockwise from outside, which are lit.
+    """
+
+    points: np.ndarray
+    colours: np.ndarray
+    """n x RGBA."""
+    widths: np.ndarray
+    """Of lines."""
+
+    @classmethod
+    def of(cls, points: ArrayLike, colour: str, opacity: float = 1.0, width: float = 0.0) -> Self:
+        pieces = np.asarray(points, float)
+        colours = np.full((len(pieces), 4), style.rgba(colour, opacity))
+        return cls(pieces, colours, np.full(len(pieces), width))
+
+    def placed(self, position: ArrayLike, turn: np.ndarray) -> Self:
+        """`turn` is a rotation matrix, times any scale."""
+        scale = float(np.linalg.norm(turn[0]))
+        return type(self)(self.points @ turn.T + position, self.colours, scale * self.widths)
+
+
+def merge(shapes: Iterable[Shape]) -> list[Shape]:
+    """As few shapes as can hold these: drawing costs more by the shape than by the piece."""
+    kinds: dict[int, list[Shape]] = {}
+    for shape in shapes:
+        kinds.setdefault(shape.points.shape[1], []).append(shape)
+    return [Shape(*map(np.concatenate, zip(*kind, strict=True))) for kind in kinds.values()]
+
+
+def segments(path: np.ndarray) -> np.ndarray:
+    return np.stack([path[:-1], path[1:]], axis=1)
+
+
+def circle(
+    centre: ArrayLike, radius: float, u: np.ndarray = X, v: np.ndarray = Y, sides: int = 16
+) -> np.ndarray:
+    """Its last point is its first."""
+    angles = np.linspace(0, 2 * np.pi, sides + 1)[:, None]
+    return np.asarray(np.add(centre, radius * (np.cos(angles) * u + np.sin(angles) * v)))
+
+
+def box(centre: ArrayLike, halves: ArrayLike, axes: ArrayLike = (X, Y, Z)) -> np.ndarray:
+    """`axes` are right-handed rows."""
+    return np.asarray(((_CORNERS * np.asarray(halves)) @ np.asarray(axes) + centre)[_FACES])
+
+
+def ball(centre: ArrayLike, radius: float, colour: str, width: float) -> Shape:
+    """Three rings, so that what is inside stays in view."""
+    rings = [segments(circle(centre, radius, u, v, 24)) for u, v in ((X, Y), (Y, Z), (Z, X))]
+    return Shape.of(np.concatenate(rings), colour, width=width)
+
+
+def gate_shape(gate: PlacedGate, frame: tuple[float, float], colour: str) -> Shape:
+    """`frame` is the width and the depth of the bars."""
+    if gate.radius:
+        return ball(gate.position, gate.radius, colour, 0.045)
+    width, depth = (max(size, 0.01) for size in frame)
+    right, _, up = axes = gate.axes
+    middle = (gate.size + width) / 2
+    level, upright = (gate.size + 2 * width, depth, width), (width, depth, gate.size)
+    bars = [
+        box(gate.position + side * middle * outward, np.divide(sizes, 2), axes)
+        for outward, sizes in ((up, level), (right, upright))
+        for side in (-1, 1)
+    ]
+    return Shape.of(np.concatenate(bars), colour)
+
+
+def gate_feet(gate: PlacedGate, frame_width: float) -> np.ndarray:
+    """The lowest points, which stand on legs in a picture to show where the gate is."""
+    if gate.radius:
+        return np.array([gate.position - gate.radius * Z])
+    right, _, up = gate.axes
+    below = gate.position - (gate.size / 2 + frame_width) * up
+    return np.asarray(below + np.outer([-1, 1], right) * (gate.size + frame_width) / 2)
+
+
+def arrow(gate: PlacedGate, length: float) -> Shape:
+    """From the middle of a gate, the way that it is flown."""
+    right, through, _ = gate.axes
+    tip = gate.position + length * through
+    barbs = [[tip, tip - length * (0.25 * through + side * 0.14 * right)] for side in (-1, 1)]
+    shaft = segments(np.linspace(gate.position, tip, 5))
+    return Shape.of([*shaft, *barbs], style.FRONT, width=length / 28)
+
+
+def rotor_radius(vehicle: Vehicle) -> float:
+    pairs = itertools.combinations(np.array(vehicle.rotor_positions), 2)
+    return 0.44 * min(float(np.linalg.norm(a - b)) for a, b in pairs)
+
+
+def drone_span(vehicle: Vehicle) -> float:
+    """From rotor tip to rotor tip."""
+    arm = np.linalg.norm(vehicle.rotor_positions, axis=1).max()
+    return 2 * (float(arm) + rotor_radius(vehicle))
+
+
+def drone_shapes(vehicle: Vehicle, colour: str) -> list[Shape]:
+    """In the body frame, with each rotor in its true place. The nose and front rotors are red."""
+    radius = rotor_radius(vehicle)
+    shapes = [
+        Shape.of(box((0, 0, 0), radius * np.array([0.8, 0.36, 0.16])), style.INK),
+        Shape.of(box(radius * (0.3 * Z - 0.1 * X), radius * np.array([0.55, 0.28, 0.14])), colour),
+        Shape.of(box(0.96 * radius * X, radius * np.array([0.16, 0.2, 0.16])), style.FRONT),
+    ]
+    for motor in np.array(vehicle.rotor_positions):
+        hub = motor + 0.3 * radius * Z
+        tint = style.FRONT if motor[0] > 0 else colour
+        rim = circle(hub, radius)
+        shapes += [
+            Shape.of([[0.3 * motor, motor]], style.INK, width=0.2 * radius),
+            Shape.of([[motor, hub]], style.INK, width=0.3 * radius),
+            Shape.of([rim], tint, opacity=0.45),
+        ]
+    return merge(shapes)

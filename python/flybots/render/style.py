@@ -1,0 +1,60 @@
+"""The colours and type that all pictures share. It loads no plotting library."""
+
+import functools
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import ImageFont
+
+INK = "#1f2933"
+MUTED = "#66727f"
+RULE = "#d9dee4"
+PAPER = "#ffffff"
+SKY = "#e4f0fc"
+LAND = "#dce0e8"
+FLOOR = "#f0f4f8"
+GRID = "#cbd2da"
+GATE = "#55708f"
+NEXT_GATE = "#14c46b"
+GOAL = "#0a9e55"
+FRONT = "#ee3b2f"
+SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#7f7f7f")
+"""After Okabe and Ito: told apart with any kind of colour vision."""
+SPEED = ("#2a1a9e", "#7e03a8", "#b52f8c", "#de5f65", "#f89441", "#fdc328")
+"""Slow to fast. It grows lighter all the way, so it reads in greyscale too."""
+
+
+@functools.cache
+def rgba(colour: str, opacity: float = 1.0) -> tuple[float, ...]:
+    return (*(channel / 255 for channel in bytes.fromhex(colour[1:])), opacity)
+
+
+def speed_colours(speeds: ArrayLike, top_speed: float) -> np.ndarray:
+    """RGBA from 0 to 1, on a new last axis."""
+    stops = np.linspace(0, top_speed, len(SPEED))
+    channels = zip(*map(rgba, SPEED), strict=True)
+    return np.stack([np.interp(np.asarray(speeds), stops, one) for one in channels], axis=-1)
+
+
+def round_step(least: float) -> float:
+    """The first of 1, 2, 5, 10, 20, ... at any power of ten that is at least this."""
+    power = 10.0 ** np.floor(np.log10(least))
+    return next(float(n * power) for n in (1, 2, 5, 10) if n * power >= least * (1 - 1e-9))
+
+
+def one_line(text: object) -> str:
+    """Users' text with its line breaks and control characters made spaces."""
+    return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
+
+
+@functools.cache
+def font(pixels: int, bold: bool = False) -> ImageFont.FreeTypeFont:
+    """Matplotlib's typeface, found without the half second that importing Matplotlib takes."""
+    name = f"DejaVuSans{'-Bold' * bold}.ttf"
+    spec = importlib.util.find_spec("matplotlib")
+    path = Path(spec.origin or "" if spec else "").parent / "mpl-data/fonts/ttf" / name
+    # Linux distributions move it among the system's fonts, where Pillow finds it by name.
+    found = str(path) if path.exists() else name
+    return ImageFont.truetype(found, max(pixels, 1), layout_engine=ImageFont.Layout.BASIC)

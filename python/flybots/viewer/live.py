@@ -1,0 +1,187 @@
+"""The live viewer: its clock, its controls and its keys."""
+
+import contextlib
+import functools
+import os
+import queue
+import sys
+import time
+import webbrowser
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import gymnasium
+
+from flybots.checks import number, unknown
+from flybots.envs.trajectory import Trajectory
+from flybots.render import cameras
+from flybots.render.scene import Show, make_show
+from flybots.viewer import panel
+from flybots.viewer.server import LocalServer
+from flybots.viewer.stage import FREE, Stage, aim
+
+VIEWS = (FREE, *cameras.FOLLOWING)
+FRAME_SECONDS = 1 / 40
+FINAL_PAUSE = 1.0
+ZOOM = 0.85
+
+
+class Viewer:
+    """Serves a show on loopback, at `url`. It plays while `run` or `tick` is being called.
+
+    Each episode is followed in turn, with the others of its scene flying beside it. All browsers
+    share the time and the view, and each has its own camera.
+    """
+
+    def __init__(self, show: Show, port: int = 8080, speed: float = 1.0, view: str = FREE) -> None:
+        if view not in VIEWS:
+            raise unknown("view", view, VIEWS)
+        self.view, self.speed = view, number("speed", speed, 0.001, 1000)
+        self.time, self.playing, self.episode = 0.0, True, 0
+        self._flights = [(scene, flight) for scene in show.scenes for flight in scene.flights]
+        # viser calls back on threads of its own. Their wishes queue up, and `tick` grants them.
+        self._wishes: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._shown: object = None
+
+        self.server = LocalServer(port)
+        self.url = self.server.url
+        self.stage = Stage(self.server, show.scenes[0])
+        aim(self.server.initial_camera, self.stage.scene, view)
+        gui = self.server.gui
+        gui.add_html(panel.heading(show.title))
+        if self._flights:
+            self._add_flight_controls()
+        keys = panel.CAMERA_KEYS | panel.ZOOM_KEYS | (panel.FLIGHT_KEYS if self._flights else {})
+        with gui.add_folder("Keys"):
+            gui.add_html(panel.keys(keys))
+        self._bind("Zoom in", "Z", lambda event: _zoom(event.client.camera, ZOOM))
+        self._bind("Zoom out", "X", lambda event: _zoom(event.client.camera, 1 / ZOOM))
+        self.tick(0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.server.stop()
+
+    def run(self, browser: bool = True) -> None:
+        """Plays until Ctrl-C."""
+        # With no desktop, `webbrowser` would start a text browser in the terminal.
+        desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+        if browser and desktop:
+            webbrowser.open(self.url)
+        with contextlib.suppress(KeyboardInterrupt):
+            last = time.monotonic()
+            while True:
+                time.sleep(max(last + FRAME_SECONDS - time.monotonic(), 0.002))
+                now = time.monotonic()
+                self.tick(now - last if self.server.get_clients() else 0)
+                last = now
+
+    def tick(self, seconds: float) -> None:
+        """Does what the controls ask, and moves on by so much of the clock on the wall."""
+        while not self._wishes.empty():
+            self._wishes.get()()
+        if not self._flights:
+            return
+        if self.playing:
+            self.time += seconds * self.speed
+            if self.time > self._flights[self.episode][1].duration + FINAL_PAUSE * self.speed:
+                self.follow(self.episode + 1)
+        if self._shown != (state := (self.time, self.view, self.episode, self.playing)):
+            self._shown = state
+            self._draw()
+
+    def follow(self, episode: int) -> None:
+        self.episode, self.time = episode % len(self._flights), 0.0
+        scene = self._flights[self.episode][0]
+        if scene is not self.stage.scene:
+            self.stage.world.remove()
+            self.stage = Stage(self.server, scene)
+            self.look(self.view)
+
+    def look(self, view: str) -> None:
+        self.view = view
+        aim(self.server.initial_camera, self.stage.scene, view)
+        for client in self.server.get_clients().values():
+            with client.atomic():
+                aim(client.camera, self.stage.scene, view)
+
+    def _draw(self) -> None:
+        scene, flight = self._flights[self.episode]
+        moments = scene.moments(self.time, flight)
+        lead = moments[0]
+        status = {
+            "episode": f"{self.episode + 1}/{len(self._flights)}, {lead.ending or 'flying'}",
+            "view": self.view,
+        }
+        with self.server.atomic():
+            self.stage.show(moments, self.view)
+            self._readouts.content = panel.readouts(lead.readouts(len(scene.gates)) | status)
+            self._legend.content = panel.speed_legend(scene.top_speed)
+            self._scrubber.max = round(flight.duration, 2)
+            self._scrubber.value = round(lead.time, 2)
+            self._play.label = "Pause" if self.playing else "Play"
+
+    def _add_flight_controls(self) -> None:
+        gui = self.server.gui
+        self._readouts, self._legend = gui.add_html(""), gui.add_html("")
+        self._play = gui.add_button("Pause")
+        self._scrubber: Any = gui.add_slider("Time (s)", 0.0, 1.0, 0.01, 0.0, marks=())
+        # Buttons, because a drop-down list would keep the focus and swallow the keys.
+        turns = gui.add_button_group(
+            "Episode", ("previous", "next"), visible=len(self._flights) > 1
+        )
+        views = gui.add_button_group("View", VIEWS)
+
+        self._play.on_click(self._wish(self._toggle_play))
+        self._scrubber.on_update(self._wish(self._scrub))
+        turns.on_click(
+            self._wish(lambda way: self.follow(self.episode + (1 if way == "next" else -1)))
+        )
+        views.on_click(self._wish(self.look))
+        self._bind("Play or pause", "space", self._wish(self._toggle_play))
+        for view, key in (("first-person", "V"), ("chase", "C")):
+            toggle = functools.partial(self._toggle_view, view)
+            self._bind(f"Switch between {view} and free", key, self._wish(toggle))
+
+    def _bind(self, label: str, key: Any, callback: Callable[[Any], Any]) -> None:
+        self.server.gui.add_command(label, hotkey=key).on_trigger(callback)
+
+    def _wish(self, action: Callable[[Any], None]) -> Callable[[Any], Any]:
+        """A callback that queues the action, with the control's value."""
+
+        async def callback(event: Any) -> None:  # async, so that it runs at once and in order
+            if event.client is not None:  # a person's doing, and not the echo of `_draw`
+                self._wishes.put(functools.partial(action, getattr(event.target, "value", None)))
+
+        return callback
+
+    def _toggle_play(self, _: object) -> None:
+        self.playing = not self.playing
+
+    def _toggle_view(self, view: str, _: object) -> None:
+        self.look(FREE if self.view == view else view)
+
+    def _scrub(self, seconds: float) -> None:
+        self.time, self.playing = seconds, False
+
+
+def _zoom(camera: Any, factor: float) -> None:
+    target, offset = camera.look_at.copy(), camera.position - camera.look_at
+    with camera.client.atomic():
+        camera.position, camera.look_at = target + factor * offset, target
+
+
+def view_episode(
+    env: gymnasium.Env[Any, Any],
+    trajectories: Trajectory | Iterable[Trajectory],
+    title: str | None = None,
+    *,
+    port: int = 8080,
+    speed: float = 1.0,
+) -> None:
+    """Opens episodes from `flybots.rollout` in the browser, and plays them until Ctrl-C."""
+    with Viewer(make_show(env, trajectories, title), port, speed) as viewer:
+        print(f"Watch at {viewer.url} (Ctrl-C stops)", flush=True)
+        viewer.run()

@@ -1,0 +1,31 @@
+"""A viser server that this machine alone can reach."""
+
+import contextlib
+import io
+
+import viser
+
+from flybots.checks import whole_number
+
+HOST = "127.0.0.1"
+
+
+class LocalServer(viser.ViserServer):
+    """If `port` is taken it uses the next that is free; 0 is any."""
+
+    def __init__(self, port: int) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):  # viser's banner would spoil --json
+            super().__init__(HOST, whole_number("port", port, 0, 65535), "flybots", verbose=False)
+        self.gui.configure_theme(show_share_button=False, show_logo=False)
+        self.gui.main_panel.dock_right()  # beside the scene, and not over it
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.get_port()}"
+
+    def request_share_url(self, verbose: bool = True) -> None:
+        """Hiding the button is not enough: any page that connects could ask for a tunnel."""
+
+    def stop(self) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            super().stop()
