@@ -60,7 +60,7 @@ class Autopilot {
   Setpoint follow(const Vec4<S>& action, const State<S>& estimate, double duration,
                   CascadeMemory<S>& memory) const {
     const auto [thrust, rates] =
-        cascade_.follow(action.template head<3>() * S(scales_.speed), Vec3<S>::Zero(),
+        cascade_.follow(action.template head<3>() * S(scales_.speed), Goal<S>{},
                         action[3] * max_rates_.z(), estimate, duration, memory);
     return {
         {thrust, clamp_each<S, 3>(rates.cwiseQuotient(max_rates_), 1.0).cwiseProduct(max_rates_)}};
@@ -97,8 +97,7 @@ class Autopilot {
       action.template head<3>() = velocity / S(scales_.speed);
       return clamp_each(action, 1.0);
     }
-    const auto [thrust, rates] =
-        cascade_.follow(velocity, goal.acceleration, 0.0, state, control_step_, memory);
+    const auto [thrust, rates] = cascade_.follow(velocity, goal, 0.0, state, control_step_, memory);
     const Vec3<S> torque = slow_rate_loop_.torque(rates, state.body_rates);
     if (mode_ == ActionMode::kRotors) return rotors_action(thrust, torque);
     if (mode_ == ActionMode::kRates) {

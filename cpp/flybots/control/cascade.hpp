@@ -15,6 +15,7 @@ struct Goal {
   Vec3<S> position = Vec3<S>::Zero();
   Vec3<S> velocity = Vec3<S>::Zero();
   Vec3<S> acceleration = Vec3<S>::Zero();
+  Vec3<S> jerk = Vec3<S>::Zero();
 };
 
 /// What the rate loop is asked for.
@@ -60,13 +61,14 @@ class Cascade {
         drag_per_mass_(broadcast<S>(vehicle.drag) / S(vehicle.mass)),
         authority_(authority),
         attitude_gain_(std::min(0.4 * authority.rate_gain, 12.0)),
-        velocity_gain_(0.42 * attitude_gain_),
+        // Faster than the drone can turn over, the velocity loop would swing for ever.
+        velocity_gain_(std::min(0.42 * attitude_gain_, std::sqrt(authority.angular_acceleration))),
         position_gain_(0.42 * velocity_gain_),
         integral_gain_(0.5 * velocity_gain_) {
     const double lift = authority.max_thrust / vehicle.mass;
-    max_sideways_ = std::min(0.7 * std::sqrt(std::max(lift * lift - gravity * gravity, 0.0)),
-                             kMaxLean * gravity);
-    braking_ = std::min(0.5 * max_sideways_, 0.9 * std::sqrt(authority.angular_acceleration));
+    max_sideways_ =
+        std::min(std::sqrt(std::max(lift * lift - gravity * gravity, 0.0)), kMaxLean * gravity);
+    braking_ = std::min(0.35 * max_sideways_, 0.9 * std::sqrt(authority.angular_acceleration));
   }
 
   [[nodiscard]] Vec3<S> velocity_towards(const Goal<S>& goal, const State<S>& state) const {
@@ -74,8 +76,9 @@ class Cascade {
     return goal.velocity + error * stoppable_gain(position_gain_, braking_, error.norm());
   }
 
-  /// The result holds for `duration` seconds, until the next call.
-  RateCommand<S> follow(const Vec3<S>& velocity, const Vec3<S>& feed_forward, S yaw_rate,
+  /// The result holds for `duration` seconds, until the next call. Of `goal`, the acceleration and
+  /// jerk are fed forward.
+  RateCommand<S> follow(const Vec3<S>& velocity, const Goal<S>& goal, S yaw_rate,
                         const State<S>& state, double duration, CascadeMemory<S>& memory) const {
     const Mat3<S> rotation = state.attitude.toRotationMatrix();
     memory.unexplained += (state.velocity - memory.expected_velocity) * S(integral_gain_);
@@ -85,7 +88,7 @@ class Cascade {
     drift.z() -= gravity_;
 
     const Vec3<S> push =
-        within_reach(feed_forward + (velocity - state.velocity) * S(velocity_gain_) - drift);
+        within_reach(goal.acceleration + (velocity - state.velocity) * S(velocity_gain_) - drift);
     const S thrust = clamp<S>(mass_ * push.z() / max(rotation(2, 2), 0.5), authority_.min_thrust,
                               authority_.max_thrust);
     memory.expected_velocity =
@@ -94,14 +97,19 @@ class Cascade {
     const Vec3<S> wanted_z = rotation.transpose() * push;
     const S off_axis = max(wanted_z.template head<2>().norm(), 1e-9);
     const S angle = atan2(off_axis, wanted_z.z());
-    const S turn =
-        angle * stoppable_gain(attitude_gain_, 0.7 * authority_.angular_acceleration, angle);
-    const Vec3<S> level(-wanted_z.y() * turn / off_axis, wanted_z.x() * turn / off_axis, S(0.0));
+    const S turn = angle * stoppable_gain(attitude_gain_,
+                                          kBrakingShare * authority_.angular_acceleration, angle);
+    const Vec3<S> swing =  // how fast the tip of body z should move
+        wanted_z * (turn / off_axis) + rotation.transpose() * goal.jerk / push.norm();
+    const Vec3<S> level(-swing.y(), swing.x(), S(0.0));
     return {thrust, level + rotation.row(2).transpose() * yaw_rate};
   }
 
  private:
-  static constexpr double kMaxLean = 1.0;  // tangent of the largest tilt asked for
+  static constexpr double kMaxLean = 1.4;  // tangent of the largest tilt asked for
+
+  /// Of the angular acceleration. The rest is for motor lag, and for a drone weaker than nominal.
+  static constexpr double kBrakingShare = 0.4;
 
   /// `gain`, or less where closing `error` that fast would leave no room to brake.
   static S stoppable_gain(double gain, double braking, S error) {
