@@ -25,12 +25,7 @@ USUAL_PLOTS, MOST_PLOTS = 5, 100
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--policy",
-        "--model",
-        metavar="FILE",
-        help="a file, a shipped policy's name, or cascaded [policies/TASK.npz]",
-    )
+    add_policy_flag(parser, usual="policies/TASK.npz")
     add("--episodes", type=flags.whole, metavar="N", help=f"[{EPISODES}]")
     add("--seed", type=flags.whole, default=0, metavar="N", help="chooses the episodes [0]")
     add("--per-episode", action="store_true", help="also list each episode")
@@ -44,6 +39,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "The policy hands down its vehicle, action mode, rates, observation options and track.\n"
         "A race starts at the start line with residuals off, unless told otherwise."
     )
+
+
+def add_policy_flag(parser: argparse.ArgumentParser, usual: str) -> None:
+    text = f"a file, a shipped policy's name, or cascaded [{usual}]"
+    parser.add_argument("--policy", "--model", metavar="FILE", help=text)
 
 
 def run(arguments: argparse.Namespace) -> int:

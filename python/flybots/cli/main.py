@@ -14,7 +14,7 @@ from flybots.sim.options import as_task, built_in_tasks, task_name
 COMMANDS = {
     "train": "teach a drone a task",
     "evaluate": "measure how well a policy flies",
-    "play": "watch a policy fly, live or in a GIF, a video or a web page",
+    "play": "watch a policy fly, live or in a film or a web page",
     "visualize": "draw a track",
     "list": "show the tasks, vehicles, tracks and shipped policies",
 }
@@ -65,6 +65,8 @@ def _run(words: list[str]) -> int:
             flags.add_task_options(parser, task)
         flags.add_machine_flags(parser)
     arguments, rest = parser.parse_known_args(words[1:])
+    if command.TAKES_TASK:
+        as_task(arguments.task)  # a misspelt task after a flag has not been checked yet
     if rest:
         raise flags.unknown_flag(parser, rest[0])
     return int(command.run(arguments))

@@ -8,6 +8,7 @@ from typing import Any
 
 from flybots.checks import number, whole_number
 from flybots.cli import flags, report
+from flybots.cli.evaluate import add_policy_flag
 from flybots.envs.registration import make
 from flybots.envs.trajectory import Trajectory, rollout
 from flybots.evaluation import as_pilot, evaluation_options
@@ -27,19 +28,19 @@ _ENDINGS = {"gif": ".gif", "record": ".mp4", "html": ".html"}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--policy",
-        "--model",
-        metavar="FILE",
-        help="a file, a shipped policy's name, or cascaded [the task's shipped policy]",
-    )
+    add_policy_flag(parser, usual="the task's shipped policy")
     add("--episodes", type=flags.whole, default=5, metavar="N", help="[5]")
     add("--seed", type=flags.whole, default=0, metavar="N", help="as for evaluate [0]")
     add("--gif", metavar="FILE", help="write a GIF")
     add("--record", metavar="FILE", help="write an MP4 (needs the video extra)")
     add("--html", metavar="FILE", help="write a page that replays offline (needs the viewer extra)")
     add("--render-fps", type=float, metavar="N", help="steps shown in a second [real time]")
-    add("--view", choices=VIEWS, default="panels", help="[panels: the other three at once]")
+    add(
+        "--view",
+        choices=VIEWS,
+        default="panels",
+        help="[panels: overview, chase and first-person at once]",
+    )
     add("--title", metavar="TEXT", help="[the task and track]")
     add("--seconds", type=float, metavar="N", help="write only the start of each flight [all]")
     add("--size", type=flags.whole, nargs=2, metavar=("W", "H"), help="[GIF 800 450, MP4 1280 720]")
@@ -84,8 +85,9 @@ def run(arguments: argparse.Namespace) -> int:
     console.print(report.episode_table("episode", result["episodes"]))
     console.print()
     if not films:
-        view = arguments.view if arguments.view in ("chase", "first-person") else "free"
-        return serve(arguments, show, result, speed=speed, view=view)
+        from flybots.viewer.stage import browser_view
+
+        return serve(arguments, show, result, speed=speed, view=browser_view(arguments.view))
     for film in films:
         film.write(show)
         console.print(f"Saved {film.path} ({film.path.stat().st_size / 1e6:.1f} MB)")

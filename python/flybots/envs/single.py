@@ -52,7 +52,7 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     `sim` is the simulator beneath, and `trajectory` the last episode that `flybots.rollout` flew.
     """
 
-    metadata = {"render_modes": RENDER_MODES}  # noqa: RUF012 - Gymnasium declares it so
+    metadata = {"render_modes": RENDER_MODES}
 
     def __init__(
         self,

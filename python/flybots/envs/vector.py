@@ -23,7 +23,7 @@ _AUTORESET: dict[AutoresetMode, Any] = {
 class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
     """Gives exactly what `SyncVectorEnv` over single envs would, from one `VecSim`."""
 
-    metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(
         self,

@@ -8,10 +8,16 @@ import numpy as np
 from flybots.render.flight import Moment
 from flybots.render.scene import Scene
 from flybots.render.shapes import Z
+from flybots.sim.task import rotation_matrix
 
 OVERVIEW_FOV = math.radians(22)
+OVERVIEW_PITCH = math.radians(-32)
 CHASE_FOV = math.radians(66)
 FIRST_PERSON_FOV = math.radians(100)
+UNSWIVELLED = math.radians(25)
+"""A gate within this angle of the onboard camera's axis leaves the first-person view at rest."""
+AIM_BEYOND = 0.8  # m
+HANDOVER_SECONDS = 0.25
 
 
 class Camera(NamedTuple):
@@ -42,15 +48,22 @@ def facing(bearing: float, pitch: float) -> np.ndarray:
 
 
 def overview(scene: Scene, aspect: float) -> Camera:
-    """As near as shows the whole scene, from a southern side on which no gate is edge-on."""
+    """As near as shows the whole scene, from a southern side on which no gate is edge-on or
+    hides another."""
     normals = np.array([gate.axes[1] for gate in scene.gates if not gate.radius]).reshape(-1, 3)
+    starts = [scene.on_floor(np.array(scene.track.start))] if scene.track else []
+    stops = np.reshape([*starts, *(gate.position for gate in scene.gates)], (-1, 3))
 
     def merit(bearing: float) -> float:
         squarest = np.abs(normals @ facing(bearing, 0)[:, 0]).min(initial=1)
-        return float(squarest - 0.15 * abs(bearing - math.radians(115)))
+        flat = stops @ facing(bearing, OVERVIEW_PITCH)[:, 1:]
+        gaps = np.linalg.norm(flat[:, None] - flat, axis=2)[np.triu_indices(len(flat), 1)]
+        return float(
+            squarest + 0.3 * gaps.min(initial=1.5) - 0.15 * abs(bearing - math.radians(115))
+        )
 
     bearing = max(np.radians(np.arange(30, 151, 5)), key=merit)
-    rotation = facing(bearing, math.radians(-32))
+    rotation = facing(bearing, OVERVIEW_PITCH)
     room = scene.span * scene.enlargement / 2 * np.vstack([np.eye(3), -np.eye(3)])
     held = (scene.points[:, None] + room).reshape(-1, 3)
     ahead, *sideways = (held @ rotation).T
@@ -71,10 +84,36 @@ def chase(scene: Scene, moment: Moment) -> Camera:
     return Camera(position, facing(bearing, math.radians(-19)), CHASE_FOV)
 
 
+def onboard(scene: Scene, moment: Moment) -> Camera:
+    """Fixed to the body, as a real camera is."""
+    return Camera(moment.position, moment.rotation @ facing(0, scene.uptilt), FIRST_PERSON_FOV)
+
+
 def first_person(scene: Scene, moment: Moment) -> Camera:
-    """Fixed to the body."""
-    mount = facing(0, scene.uptilt)
-    return Camera(moment.position, moment.rotation @ mount, FIRST_PERSON_FOV)
+    """The onboard camera, swivelled only as far as it takes to keep the next gate in view.
+
+    A fast policy brakes into a gate belly first, and a fixed camera then sees only sky.
+    """
+    camera = onboard(scene, moment)
+    if moment.next_gate is None:
+        return camera
+
+    def swivel_to(index: int, position: np.ndarray) -> np.ndarray:
+        """As a rotation vector. It aims through the gate, so as not to whip round in passing."""
+        gate = scene.gates[index]
+        x, y, z = (gate.position + AIM_BEYOND * gate.axes[1] - position) @ camera.rotation
+        aside = math.hypot(y, z)
+        angle = max(math.atan2(aside, x) - UNSWIVELLED, 0)
+        return angle * (np.array([0, -z, y]) / aside if aside else Z)
+
+    turn = swivel_to(moment.next_gate, moment.position)
+    if passed := moment.last_pass:
+        share = min((moment.time - passed.time) / HANDOVER_SECONDS, 1)
+        eased = share * share * (3 - 2 * share)
+        turn = eased * turn + (1 - eased) * swivel_to(passed.gate, passed.position)
+    half = np.linalg.norm(turn) / 2
+    quaternion = np.append(turn / 2 * np.sinc(half / np.pi), np.cos(half))
+    return camera._replace(rotation=camera.rotation @ rotation_matrix(quaternion))
 
 
-FOLLOWING = {"chase": chase, "first-person": first_person}
+FOLLOWING = {"chase": chase, "first-person": first_person, "onboard": onboard}

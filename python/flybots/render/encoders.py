@@ -61,7 +61,7 @@ def write_mp4(
 
 def _palette_for(samples: Iterable[Image.Image]) -> Image.Image:
     """Rare colours, such as a small drone's, are weighed up so that they get entries too."""
-    found = [one for image in samples for one in image.getcolors(1 << 24) or []]
+    found = [one for image in samples for one in image.getcolors(image.width * image.height) or []]
     counts, colours = zip(*found, strict=True)
     weighed = np.repeat(np.array(colours, np.uint8), np.ceil(np.sqrt(counts)).astype(int), axis=0)
     palette = Image.fromarray(weighed[None]).quantize(_FITTED_COLOURS, Image.Quantize.MEDIANCUT)

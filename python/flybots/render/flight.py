@@ -14,6 +14,12 @@ HEADING_SECONDS = 0.4
 FARTHEST = 1e6  # m; a diverged flight is shown up to here
 
 
+class Pass(NamedTuple):
+    gate: int
+    time: float
+    position: np.ndarray
+
+
 class Moment(NamedTuple):
     """One drone at one time."""
 
@@ -28,6 +34,7 @@ class Moment(NamedTuple):
     trail_speeds: np.ndarray
     goal: np.ndarray | None
     next_gate: int | None
+    last_pass: Pass | None
     laps: int
     ending: str
     """Empty while it flies."""
@@ -111,9 +118,19 @@ class Flight:
             np.linalg.norm(np.vstack([self.velocity[past], blend(self.velocity)]), axis=1),
             None if self.goal is None else blend(self.goal),
             None if self.next_gate is None else int(self.next_gate[step]),
+            self._last_pass(step),
             0 if self.laps is None else int(self.laps[step]),
             self.ending.replace("_", " ") if time == self.duration else "",
         )
+
+    def _last_pass(self, step: int) -> Pass | None:
+        if self.next_gate is None:
+            return None
+        before = np.flatnonzero(self.next_gate[:step] != self.next_gate[step])
+        if not len(before):
+            return None
+        last = before[-1]
+        return Pass(int(self.next_gate[last]), self.time[last + 1], self.position[last + 1])
 
     def _trail_steps(self, time: float, step: int) -> np.ndarray:
         """The same steps from frame to frame, so that the trail does not shimmer."""

@@ -49,7 +49,9 @@ class Frames:
         for name, (x, y), view in self._views:
             image.paste(view.draw(moments), (x, y))
             if x:
-                self._write(image, name, x + unit / 2, y + unit / 3, style.MUTED, -2)
+                tag = lettering(name, unit - 2)  # on paper, so that no gate can hide it
+                image.paste(style.PAPER, (x, y, x + tag.width + unit * 2 // 3, y + tag.height + 2))
+                self._write(image, name, x + unit / 4, y, style.MUTED, -2)
 
         x = unit
         for label, value in lead.readouts(len(self._scene.gates)).items():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flybots.files import StrPath, check_writable
 
-VIEWS = ("panels", "overview", "chase", "first-person")
+VIEWS = ("panels", "overview", "chase", "first-person", "onboard")
 FIGURE_FORMATS = (".png", ".pdf", ".svg")
 
 

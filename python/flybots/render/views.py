@@ -50,7 +50,7 @@ class View:
             # From inside, the goal's rings would only block the view.
             if moment.goal is not None and np.linalg.norm(moment.goal - camera.position) > 0.4:
                 things += [shape.placed(moment.goal, np.eye(3)) for shape in self._goal]
-            if self._name != "first-person":
+            if self._name in ("overview", "chase"):
                 scale = scene.enlargement if self._fixed else 1.0
                 below = scene.on_floor(moment.position)
                 ground.append(self._shadow.placed(below, scale * np.eye(3)))

@@ -132,7 +132,7 @@ class Viewer:
         turns = gui.add_button_group(
             "Episode", ("previous", "next"), visible=len(self._flights) > 1
         )
-        views = gui.add_button_group("View", VIEWS)
+        views = gui.add_button_group("View", VIEWS[:3])  # all that fit; O gives the last
 
         self._play.on_click(self._wish(self._toggle_play))
         self._scrubber.on_update(self._wish(self._scrub))
@@ -141,7 +141,7 @@ class Viewer:
         )
         views.on_click(self._wish(self.look))
         self._bind("Play or pause", "space", self._wish(self._toggle_play))
-        for view, key in (("first-person", "V"), ("chase", "C")):
+        for view, key in (("first-person", "V"), ("chase", "C"), ("onboard", "O")):
             toggle = functools.partial(self._toggle_view, view)
             self._bind(f"Switch between {view} and free", key, self._wish(toggle))
 

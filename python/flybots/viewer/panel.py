@@ -9,7 +9,12 @@ from flybots.render.scene import Show
 CAMERA_KEYS = {"← →": "orbit", "↑ ↓": "tilt", "W A S D": "pan", "Q E": "down, up"}
 """viser's own, which it gives no way to change."""
 ZOOM_KEYS = {"Z X": "zoom in, out"}
-FLIGHT_KEYS = {"V": "first-person or free", "C": "chase or free", "Space": "play or pause"}
+FLIGHT_KEYS = {
+    "V": "first-person or free",
+    "C": "chase or free",
+    "O": "onboard or free",
+    "Space": "play or pause",
+}
 
 
 def heading(title: str) -> str:

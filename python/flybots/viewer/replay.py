@@ -9,11 +9,11 @@ from flybots.render.scene import Show
 from flybots.render.shapes import Z
 from flybots.viewer import panel
 from flybots.viewer.server import LocalServer
-from flybots.viewer.stage import FREE, Stage, aim
+from flybots.viewer.stage import FREE, Stage, aim, browser_view
 
 
 def replay_page(show: Show, film: Film) -> str:
-    view = film.view if film.view in ("chase", "first-person") else FREE
+    view = browser_view(film.view)
     server = LocalServer(port=0)  # viser records only through a server
     try:
         aim(server.initial_camera, max(show.scenes, key=lambda scene: scene.size), view)

@@ -24,6 +24,11 @@ LAYER = 0.003
 """Flat things lie this share of a grid cell apart, so that they do not flicker."""
 
 
+def browser_view(film_view: str) -> str:
+    """A browser has one picture, and its free camera stands in for the overview."""
+    return film_view if film_view in cameras.FOLLOWING else FREE
+
+
 def resting_camera(scene: Scene, view: str) -> tuple[Camera, np.ndarray]:
     """Where the browser's camera is put for a view, and the point that it orbits."""
     if view == FREE:
