@@ -1,0 +1,151 @@
+"""Pictures agree with the numbers. The poses are set by hand, so no policy is involved."""
+
+import numpy as np
+import pytest
+from PIL import ImageColor
+from scipy.spatial.transform import Rotation
+
+import flybots
+from flybots.render import cameras, shapes, style
+from flybots.render.flight import Flight
+from flybots.render.painter import paint
+from flybots.render.scene import Scene, make_show
+from flybots.render.views import View
+
+SIZE = (320, 240)
+OPTIONS = flybots.VecSim("race").options
+
+
+def posed(position, yaw=0.0, pitch=0.0, roll=0.0, next_gate=0) -> Flight:
+    """Degrees. Positive pitch is nose down, and positive roll right side down."""
+    turn = Rotation.from_euler("ZYX", [yaw, pitch, roll], degrees=True).as_quat()
+    rows = (np.array([value, value], float) for value in (position, (0, 0, 0), turn))
+    return Flight(0, np.array([0, 0.1]), *rows, None, np.full(2, next_gate), np.zeros(2))
+
+
+def picture(view: str, flight: Flight, track: str = "train") -> np.ndarray:
+    scene = Scene(flybots.Track.load(track), OPTIONS, [flight])
+    return np.asarray(View(scene, view, SIZE, 1).draw(scene.moments(0))).astype(int)
+
+
+def where(mask: np.ndarray) -> np.ndarray:
+    """x and y of each pixel, rightward and upward from the middle."""
+    rows, columns = np.nonzero(mask)
+    assert len(rows)
+    return np.array([columns - SIZE[0] / 2 + 0.5, SIZE[1] / 2 - 0.5 - rows])
+
+
+def lit(image: np.ndarray) -> np.ndarray:
+    return where((image[..., 1] > 140) & (image[..., 0] < 90) & (image[..., 2] < 150))
+
+
+def red(image: np.ndarray) -> np.ndarray:
+    return where(image[..., 0] - image[..., 2] > 50)
+
+
+@pytest.mark.parametrize("track", ["train", "uzh"])
+@pytest.mark.parametrize("index", range(5))
+def test_first_person_looks_through_the_next_gate(track, index):
+    gate = flybots.Track.load(track).placed_gates()[index]
+    before = gate.position - 1.5 * gate.axes[1]
+    image = picture("first-person", posed(before, np.degrees(gate.yaw) + 90, 0, 0, index), track)
+    focal = SIZE[1] / 2 / np.tan(cameras.FIRST_PERSON_FOV / 2)
+    image[:, SIZE[0] // 2 + 80 :] = 0  # where the lower of two stacked gates has its number
+    x, y = lit(image)
+    outer = focal * (gate.size / 2 + 0.1) / 1.46  # the near face of the frame
+    assert [-x.min(), x.max(), -y.min()] == pytest.approx([outer] * 3, abs=1.5)
+    assert np.maximum(abs(x), abs(y)).min() == pytest.approx(focal * gate.size / 2 / 1.54, abs=1.5)
+
+
+def test_a_gate_to_the_left_is_drawn_to_the_left():
+    assert lit(picture("first-person", posed((1, 1, 1.5), yaw=90)))[0].max() < 0
+
+
+def test_the_camera_is_tilted_up_to_where_a_pitched_drone_has_its_gate():
+    assert abs(lit(picture("first-person", posed((0, 1, 1.5), 90, pitch=35)))[1].mean()) < 3
+
+
+@pytest.mark.parametrize(("yaw", "pitch", "roll"), [(-90, 0, 0), (10, -70, 30), (170, 40, -100)])
+def test_first_person_finds_a_gate_that_the_onboard_camera_misses(yaw, pitch, roll):
+    flight = posed((0, 1, 1.5), yaw, pitch, roll)
+    assert np.abs(lit(picture("first-person", flight))).max() < SIZE[1] / 2 - 5
+
+
+def test_first_person_turns_smoothly_from_one_gate_to_the_next():
+    time = np.linspace(0, 1, 51)
+    rows = np.array([(0, 2, 1.5)]) + time[:, None] * (0, 4, 0), np.tile((0, 4, 0), (51, 1))
+    north = np.tile(Rotation.from_euler("z", 90, degrees=True).as_quat(), (51, 1))
+    flight = Flight(0, time, *rows, north, None, (time > 0.5) * 1, np.zeros(51))
+    scene = Scene(flybots.Track.load("train"), OPTIONS, [flight])
+    turns = Rotation.from_matrix([cameras.first_person(scene, flight.at(t)).rotation for t in time])
+    assert np.degrees((turns[0].inv() * turns[-1]).magnitude()) > 50
+    assert np.degrees((turns[:-1].inv() * turns[1:]).magnitude()).max() < 9
+
+
+@pytest.mark.parametrize("roll", [-40, 0, 25])
+def test_the_horizon_tilts_against_the_bank(roll):
+    image = picture("onboard", posed((0, -3, 1.5), yaw=-90, roll=roll))
+    x, y = where((image == ImageColor.getrgb(style.SKY)).all(axis=2))
+    columns = np.arange(-80, 80) + 0.5
+    slope = np.polyfit(columns, [y[x == column].min() for column in columns], 1)[0]
+    assert np.degrees(np.arctan(slope)) == pytest.approx(roll, abs=1)
+
+
+@pytest.mark.parametrize("roll", [-40, 30])
+def test_the_chase_view_shows_the_bank(roll):
+    x, y = red(picture("chase", posed((0, -3, 1.5), yaw=-70, roll=roll)))
+    _, axes = np.linalg.eigh(np.cov(x, y))
+    assert np.degrees(np.arctan(axes[1, 1] / axes[0, 1])) == pytest.approx(-roll, abs=6)
+
+
+@pytest.mark.parametrize("yaw", [0, 100, 225])
+def test_the_red_rotors_lead_in_the_overview(yaw):
+    flight = posed((4, 2, 3), yaw)
+    scene = Scene(flybots.Track.load("train"), OPTIONS, [flight])
+    camera = cameras.overview(scene, SIZE[0] / SIZE[1])
+    way = np.array([np.cos(np.radians(yaw)), np.sin(np.radians(yaw)), 0])
+    front = flight.position[0] + 0.075 * scene.enlargement * way
+    expected = (camera.pixels(camera.see(front), SIZE) - np.divide(SIZE, 2)) * (1, -1)
+    assert red(picture("overview", flight)).mean(axis=1) == pytest.approx(expected, abs=1.5)
+
+
+@pytest.mark.parametrize("track", ["train", "eval", "uzh", "split-s"])
+@pytest.mark.parametrize("size", [(400, 200), (200, 400)])
+def test_the_overview_holds_the_whole_track(track, size):
+    scene = Scene(flybots.Track.load(track), {})
+    camera = cameras.overview(scene, size[0] / size[1])
+    pixels = camera.pixels(camera.see(scene.points), size)
+    assert (pixels > 0).all() and (pixels < size).all()
+    assert (np.ptp(pixels, axis=0) / size).max() > 0.75
+
+
+def test_near_things_hide_far_ones_and_nothing_behind_is_drawn():
+    camera = cameras.Camera(np.zeros(3), np.eye(3), 1.0)
+    boxes = [(2, "#ff0000"), (-3, "#00ff00"), (5, "#0000ff")]
+    things = [shapes.Shape.of(shapes.box((x, 0, 0), (0.5, 0.5, 0.5)), c) for x, c in boxes]
+    assert paint(camera, SIZE, [], things).get_facecolor()[:, :3].argmax(axis=1).tolist() == [2, 0]
+
+
+def test_attitude_between_steps_takes_the_short_way():
+    flight = posed((0, 0, 1))
+    flight.quaternion[1] = -Rotation.from_euler("z", 20, degrees=True).as_quat()
+    halfway = Rotation.from_euler("z", 10, degrees=True).as_matrix()
+    assert flight.at(0.05).rotation == pytest.approx(halfway)
+
+
+def test_the_goal_is_true_under_observation_noise():
+    env = flybots.make("hover", goal=(1, -2, 4), obs_noise=True, max_episode_steps=20)
+    assert np.abs(flybots.rollout(env, "cascaded", 0).goal - (1, -2, 4)).max() < 1e-4
+
+
+def test_a_spawn_in_mid_course_lights_the_gate_that_is_observed():
+    env = flybots.make("race", spawn_mid_course_prob=1, obs_noise=False, max_episode_steps=3)
+    lit_gates = set()
+    for seed in range(8):
+        flown = flybots.rollout(env, lambda _: np.zeros(4), seed)
+        scene = make_show(env, flown).scenes[0]
+        start = scene.lead.at(0)
+        seen = start.position + start.rotation @ flown.observations[0, 15:27].reshape(4, 3).mean(0)
+        assert scene.gates[start.next_gate].position == pytest.approx(seen, abs=1e-3)
+        lit_gates.add(start.next_gate)
+    assert len(lit_gates) > 1

@@ -1,0 +1,123 @@
+"""`play`, `visualize` and `evaluate --plot`."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from flybots.cli.main import main
+
+BRIEF = "--episodes 2 --max-episode-steps 20 --size 320 180"
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def result_of(command, capsys):
+    assert main([*command.split(), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("task", ["hover", "race"])
+def test_play_films_the_episodes_that_evaluate_measures(task, capsys):
+    played = result_of(f"play {task} --gif a.gif --record b/a.mp4 {BRIEF}", capsys)
+    assert [Path(file).exists() for file in played["files"]] == [True, True]
+    measured = result_of(
+        f"evaluate {task} --policy {task} --episodes 2 --max-episode-steps 20 --per-episode", capsys
+    )
+    for ours, theirs in zip(played["episodes"], measured["per_episode"], strict=True):
+        assert ours["final_position"] == pytest.approx(theirs["final_position"], abs=1e-2)
+
+
+def test_render_fps_sets_the_steps_shown_in_a_second(capsys):
+    result_of(f"play hover --policy cascaded --gif a.gif --render-fps 10 {BRIEF}", capsys)
+    with Image.open("a.gif") as gif:
+        assert gif.n_frames == 25 * 2 + 15  # 20 steps take 2 s; then the pause
+
+
+def test_evaluate_plots_each_episode_on_each_track(capsys):
+    Path("t.toml").write_text(
+        'name="../$x$"\nstart=[0,0,1]\n[[gates]]\nposition=[0,3,1]\nyaw_deg=0'
+    )
+    command = "evaluate race --policy race --plot --max-episode-steps 9"
+    assert result_of(f"{command} --episodes 1", capsys)["plots"] == [
+        str(Path("plots", f"race_{track}_1.png")) for track in ("train", "eval")
+    ]
+    result_of(f"{command} --episodes 2 --track t.toml --plot-dir own", capsys)
+    assert sorted(path.name for path in Path("own").iterdir()) == [
+        "race_-x-_1.png",
+        "race_-x-_2.png",
+    ]
+
+
+def test_visualize_names_its_file_after_the_track(capsys):
+    assert result_of("visualize --map random", capsys)["file"] == "track_random.png"
+    assert Path("track_random.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("play hover --gif a.mp4", "must end in .gif"),
+        ("play hover --gif a.gif --record file/a.mp4", "not a writable folder"),
+        ("play hover --gif a.gif --episodes 0", "--episodes must be"),
+        ("play hover --gif a.gif --render-fps 0", "--render-fps must be"),
+        ("play hover --gif a.gif --policy race", "31 observations"),
+        ("play hover --port 70000", "port must be"),
+        ("play free", "give --policy"),
+        ("visualize --track trian", "Did you mean 'train'"),
+        ("visualize --output a.jpg", ".png or .pdf or .svg"),
+        ("evaluate hover --policy hover --plot --plot-dir file", "not a writable folder"),
+        ("evaluate hover --policy hover --plot --episodes 500", "at most 100"),
+    ],
+)
+def test_bad_input_gets_a_message_and_no_file(command, message, capsys):
+    Path("file").touch()
+    assert main(command.split()) == 2
+    assert message in capsys.readouterr().err
+    assert [path.name for path in Path().iterdir()] == ["file"]
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("play race", ['".[viewer]"', "--gif", "--record"]),
+        ("play race --html a.html", ['".[viewer]"', "--gif"]),
+        ("visualize --live", ['".[viewer]"', "--output"]),
+        ("play race --record a.mp4", ['".[video]"']),
+        (f"play hover --gif a.gif {BRIEF}", []),
+    ],
+)
+def test_without_the_extras(command, words):
+    done = python(
+        "import sys; sys.modules.update(viser=None, av=None); from flybots.cli.main import main\n"
+        f"sys.exit(main({command.split()}))"
+    )
+    assert done.returncode == (2 if words else 0)
+    assert all(word in done.stderr for word in words)
+
+
+def test_nothing_heavy_is_loaded_until_it_is_needed():
+    done = python(
+        """
+import contextlib, sys, flybots
+from flybots.cli.main import main
+for words in (["--help"], ["play", "--help"], ["visualize", "--help"], ["evaluate", "--help"]):
+    with contextlib.suppress(SystemExit):
+        main(words)
+assert not {"matplotlib", "PIL", "viser", "av"} & set(sys.modules)
+flybots.render.save_learning_curve([{"steps": 0, "mean_return": 1}], "a.npz")
+assert "matplotlib" not in sys.modules
+assert callable(flybots.render.render_episode)
+"""
+    )
+    assert done.returncode == 0, done.stderr

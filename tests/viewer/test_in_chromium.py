@@ -1,0 +1,147 @@
+"""Drives the viewer and a replay page in headless Chromium."""
+
+import contextlib
+import io
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+import flybots
+
+MARKUP = '<img id=bad src="bad.png"> **a** {1}</title>'
+PATIENCE = 60  # s; software rendering on a busy machine is slow
+FLAGS = [
+    "--use-angle=swiftshader",
+    "--enable-unsafe-swiftshader",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+]
+expect.set_options(timeout=1000 * PATIENCE)
+
+
+@pytest.fixture
+def page():
+    """It fails the test if the page asks for anything beyond loopback, or throws."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not installed")
+    urls, errors = [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        tab = browser.new_page(viewport={"width": 800, "height": 480})
+        tab.set_default_timeout(1000 * PATIENCE)
+        tab.context.on("request", lambda request: urls.append(request.url))
+        tab.on("websocket", lambda socket: urls.append(socket.url))
+        tab.on("pageerror", lambda error: errors.append(error))
+        yield tab
+        browser.close()
+    assert urls and not errors
+    for url in map(urlsplit, urls):
+        assert url.scheme in ("blob", "data", "file") or url.hostname == "127.0.0.1", url
+
+
+@contextlib.contextmanager
+def serving(*words):
+    """Runs the command as a user would, and stops it with Ctrl-C."""
+    command = [sys.executable, "-m", "flybots", *words, "--port", "0", "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield next(
+                found[0] for line in process.stdout if (found := re.search(r"http\S+", line))
+            )
+            process.send_signal(signal.SIGINT)
+            assert process.wait(PATIENCE) == 0
+        finally:
+            process.kill()
+
+
+def until(page, condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        page.wait_for_timeout(100)
+
+
+def position_of(page, node):
+    poses = page.evaluate("window.__viserMutable?.nodePoseData ?? {}")
+    return np.array(poses.get(node, {}).get("position", [0, 0, 0]))
+
+
+def camera(page):
+    orbit, tilt, distance, target = page.evaluate(
+        """() => { const c = __viserMutable.cameraControl;
+        return [c.azimuthAngle, c.polarAngle, c.distance, c._target.toArray()] }"""
+    )
+    return {"orbit": orbit, "tilt": tilt, "distance": distance, "target": np.array(target)}
+
+
+def screen(page):
+    """The 3-D view, without the panel or the notice about software rendering."""
+    shot = page.screenshot(clip={"x": 0, "y": 160, "width": 460, "height": 260})
+    return np.asarray(Image.open(io.BytesIO(shot)).convert("RGB")).astype(int)
+
+
+def readout(page, name):
+    return page.locator(f'span:text-is("{name}") + span')
+
+
+def see_the_drone_move(page, node):
+    until(page, lambda: position_of(page, node).any())
+    start = position_of(page, node)
+    until(page, lambda: np.linalg.norm(position_of(page, node) - start) > 0.3)
+
+
+def test_the_live_viewer(page):
+    with serving("play", "race", "--episodes", "2", "--title", MARKUP) as url:
+        page.goto(url)
+        expect(page.get_by_text(MARKUP, exact=True)).to_be_visible()
+        assert page.locator("#bad, .tabler-icon-share").count() == 0
+        see_the_drone_move(page, "/world/enlarged0")
+
+        page.keyboard.press("Space")
+        expect(page.get_by_role("button", name="Play", exact=True)).to_be_visible()
+        page.get_by_role("slider").press("Home")
+        expect(readout(page, "time")).to_have_text("0.00 s")
+        expect(readout(page, "gate")).to_have_text("1/5")
+        page.get_by_role("slider").blur()
+
+        free, home = screen(page), camera(page)
+        page.keyboard.press("v")
+        expect(readout(page, "view")).to_have_text("first-person")
+        until(page, lambda: (np.abs(screen(page) - free).max(axis=2) > 10).mean() > 0.05)
+        until(page, lambda: camera(page)["distance"] < 1)
+        page.keyboard.press("c")
+        expect(readout(page, "view")).to_have_text("chase")
+        page.keyboard.press("c")
+        expect(readout(page, "view")).to_have_text("free")
+        until(page, lambda: camera(page)["distance"] == pytest.approx(home["distance"], abs=0.01))
+
+        moves = [("z", "distance"), ("x", "distance"), ("a", "target"), ("e", "target")]
+        for key, part in [*moves, ("ArrowLeft", "orbit"), ("ArrowUp", "tilt")]:
+            before = camera(page)[part]
+            page.keyboard.down(key)
+            until(page, lambda: np.linalg.norm(camera(page)[part] - before) > 0.05)  # noqa: B023
+            page.keyboard.up(key)
+
+
+def test_a_replay_page_works_offline(page, tmp_path):
+    env = flybots.make("trajectory", max_episode_steps=150)
+    flown = flybots.rollout(env, "cascaded", seed=0)
+    path = flybots.render.render_episode(env, flown, tmp_path / "replay.html", MARKUP)
+    page.context.set_offline(True)
+    page.goto(path.as_uri())
+    see_the_drone_move(page, "/world0/enlarged0")
+    expect(page.get_by_text(MARKUP, exact=True)).to_be_visible()
+    assert page.title() == MARKUP
+    assert page.locator("#bad").count() == 0
