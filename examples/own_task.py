@@ -49,5 +49,5 @@ class Orbit(flybots.Task):
 if __name__ == "__main__":
     result = flybots.train(Orbit, timesteps=2_000_000, hidden_sizes=(64, 64))
     report = flybots.evaluate(Orbit, result.policy)
-    print(f"return {report['mean_return']:.0f} of at most 600, from {result.history[0]['mean_return']:.0f}")
+    print(f"return {report['mean_return']:.0f} of at most 600")
     print(f"{report['pct_time_limit']:.0f}% flew the whole episode")

@@ -15,8 +15,8 @@ inline constexpr int kMaxColumns = 16;
 struct Slice {
   std::string name;
   int size = 0;
-  double spread = 1;
-  std::vector<double> centre = {};  // empty for zeros
+  std::vector<double> spread = {1};  // one for all, or one each
+  std::vector<double> centre = {0};
 };
 
 /// One number per drone and step.

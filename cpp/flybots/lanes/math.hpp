@@ -1,5 +1,6 @@
 // Elementary functions: the standard library's for `double`, minimax polynomials for lanes.
-// The lane versions are within 3e-7, absolute for angles and sines, relative for exp and log.
+// The lane versions are within 3e-7, absolute for angles and sines, relative for exp and log,
+// plus what the argument's last bit is worth.
 #pragma once
 
 #include <array>

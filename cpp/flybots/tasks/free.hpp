@@ -14,8 +14,9 @@ class Free final : public Task {
   explicit Free(Options& /*options*/) {}
 
   Layout prepare(const Context& /*context*/, Storage& /*storage*/) override {
-    return {
-        {{"position", 3, 5}, {"velocity", 3, 5}, {"rotation", 9}, {"body_rates", 3, 5}}, {}, {}};
+    return {{{"position", 3, {5}}, {"velocity", 3, {5}}, {"rotation", 9}, {"body_rates", 3, {5}}},
+            {},
+            {}};
   }
 
   State<Real> spawn(std::size_t /*block*/, Spawn& /*spawn*/) override { return {}; }

@@ -29,6 +29,8 @@ class GoalTask : public Task {
   GoalTask(Options& options, double distance_scale)
       : distance_scale_(options.number("distance_scale", distance_scale, kPositive,
                                        "distance at which the nearness reward is 1/e, m")),
+        distance_weight_(options.number("distance_weight", 0, kAnyValue,
+                                        "cost per m, taken off the nearness reward")),
         speed_weight_(options.number("speed_weight", 0.05, kAnyValue, "cost per m/s")),
         tilt_weight_(options.number("tilt_weight", 0.05, kAnyValue, "cost per rad of tilt")),
         rate_weight_(options.number("rate_weight", 0.02, kAnyValue, "cost per rad/s")),
@@ -42,7 +44,10 @@ class GoalTask : public Task {
         ceiling_(options.number("arena_height", 12, kPositive, "limit of z, m")) {}
 
   static Layout goal_layout(const char* ground_reason) {
-    return {{{"goal", 3, 1}, {"velocity", 3, 2}, {"rotation", 9, 0.5}, {"body_rates", 3, 2}},
+    // The first two rows tell the heading, which hardly matters when all else is in the body frame.
+    const Slice rotation{
+        "rotation", 9, {10, 10, 10, 10, 10, 10, 0.3, 0.3, 0.5}, {0, 0, 0, 0, 0, 0, 0, 0, 1}};
+    return {{{"goal", 3, {1}}, {"velocity", 3, {2}}, rotation, {"body_rates", 3, {2}}},
             {{"distance", Column::Kind::kMeasure},
              {"reward_nearness"},
              {"reward_speed"},
@@ -74,7 +79,8 @@ class GoalTask : public Task {
     const Real distance2 = (goal - state.position).squaredNorm();
     const Real lean = tilt(state.attitude);
     score.columns[kDistance] = sqrt(distance2);
-    score.columns[kNearness] = exp(distance2 * (-1 / square(distance_scale_)));
+    score.columns[kNearness] = exp(distance2 * (-1 / square(distance_scale_))) -
+                               distance_weight_ * score.columns[kDistance];
     score.columns[kSpeed] = -speed_weight_ * state.velocity.norm();
     score.columns[kTilt] = -tilt_weight_ * lean;
     score.columns[kRates] = -rate_weight_ * state.body_rates.norm();
@@ -92,6 +98,7 @@ class GoalTask : public Task {
 
  private:
   double distance_scale_;
+  double distance_weight_;
   double speed_weight_;
   double tilt_weight_;
   double rate_weight_;

@@ -57,15 +57,15 @@ Layout Race::prepare(const Context& context, Storage& storage) {
   standings_ = storage.allocate<Standing>();
   start_.prepare(*course_, radius_, storage);
 
-  Slice position{"position", 3, 5};
+  Slice position{"position", 3, {5}};
   if (!relative_position_ && !relative_heading_ && !track_.gates.empty()) {
     Eigen::AlignedBox3d box(broadcast<double>(track_.start));
     for (const TrackGate& gate : track_.gates) box.extend(broadcast<double>(gate.position));
     const Eigen::Vector3d centre = box.center() + broadcast<double>(gate_offset_);
     position.centre.assign(centre.begin(), centre.end());
-    position.spread = std::max(box.sizes().maxCoeff() / 3, 3.0);
+    position.spread = {std::max(box.sizes().maxCoeff() / 3, 3.0)};
   }
-  Layout layout{{position, {"velocity", 3, 4}, {"rotation", 9, 0.6}, {"gate_corners", 12, 3}},
+  Layout layout{{position, {"velocity", 3, {4}}, {"rotation", 9, {0.6}}, {"gate_corners", 12, {3}}},
                 {{"reward_progress"},
                  {"reward_perception"},
                  {"reward_command"},
@@ -76,8 +76,9 @@ Layout Race::prepare(const Context& context, Storage& storage) {
                  {"next_gate", Column::Kind::kCount},
                  {"lap_time", Column::Kind::kEvent}},
                 {{"gate_collision"}, {"ground_contact"}, {"out_of_bounds"}, {"finished", true}}};
-  layout.observation.push_back({"previous_action", kActionSize, 0.7});
-  if (gates_ahead_ > 1) layout.observation.push_back({"later_corners", 12 * (gates_ahead_ - 1), 6});
+  layout.observation.push_back({"previous_action", kActionSize, {0.7}});
+  if (gates_ahead_ > 1)
+    layout.observation.push_back({"later_corners", 12 * (gates_ahead_ - 1), {6}});
   return layout;
 }
 

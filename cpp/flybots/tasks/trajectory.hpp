@@ -26,7 +26,7 @@ class Trajectory final : public GoalTask {
   Layout prepare(const Context& /*context*/, Storage& storage) override {
     pursuits_ = storage.allocate<Pursuit>();
     Layout layout = goal_layout("ground_contact");
-    layout.observation.push_back({"goal_ahead", 3, 1});
+    layout.observation.push_back({"goal_ahead", 3, {1}});
     layout.columns.push_back({"reward_alive"});
     layout.columns.push_back({"tracking_error", Column::Kind::kMeasure});
     return layout;
@@ -88,6 +88,7 @@ class Trajectory final : public GoalTask {
       result.position[axis] = centre_[axis] + swing;
       result.velocity[axis] = amplitude_[axis] * rate * cos_turns(turns);
       result.acceleration[axis] = -square(rate) * swing;
+      result.jerk[axis] = -square(rate) * result.velocity[axis];
     }
     return result;
   }

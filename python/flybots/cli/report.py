@@ -77,6 +77,8 @@ def episode_table(title: str, episodes: list[dict[str, Any]]) -> Table:
         cells = (f"{v:.1f}" if isinstance(v, float) else str(v) for v in map(episode.get, keys))
         place = " ".join(f"{value:.1f}" for value in episode["final_position"])
         table.add_row(str(number), *cells, place)
+    for column in table.columns:  # wider than a terminal is better than folded numbers
+        column.min_width = max(len(str(cell)) for cell in (column.header, *column.cells))
     return table
 
 

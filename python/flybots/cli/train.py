@@ -15,6 +15,7 @@ from flybots.learn.config import PPO, settings
 from flybots.learn.plan import make_plan
 from flybots.learn.recipes import NAMED
 from flybots.learn.run import Run
+from flybots.render import save_learning_curve
 from flybots.sim.options import declared
 
 EXAMPLE = "flybots train race --track uzh --seed 1"
@@ -44,7 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
     )
     places = _FOLDERS if plan.assignment.config.optimizer in PPO else {}
     places = places | flags.given(arguments, _FOLDERS)
-    training = Run(plan, save_path=arguments.output or f"policies/{arguments.task}.npz", **places)
+    output = arguments.output or f"policies/{arguments.task}.npz"
+    training = Run(plan, save_path=output, **places)
 
     console = report.console(stderr=arguments.json)
     _introduce(training, console)
@@ -65,6 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     console.print(f"On {episodes:,} held-out episodes{conditions}:\n")
     console.print(report.evaluation_table({arguments.task: evaluation}))
     console.print()
+    console.print(f"Learning curve: {save_learning_curve(result.history, output)}")
     _list_files(training, console)
     if arguments.json:
         report.print_json(

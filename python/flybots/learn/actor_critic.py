@@ -20,8 +20,6 @@ class ActorCritic(Learner):
             hidden_sizes=config.hidden_sizes or HIDDEN_SIZES,
             activation="leaky_relu",
             output="clip",
-            input_centre=self.sim.observation_centre,
-            input_gain=1 / self.sim.observation_spread,
         )
         if self.template.output != "clip" or self.template.input_limit is not None:
             raise ValueError(

@@ -76,4 +76,10 @@ class Learner(abc.ABC):
             check_fit(self.sim, start)
             return start.with_parameters(start.parameters)
         sizes = self.sim.observation_size, self.sim.action_size
-        return MLPPolicy(*sizes, seed=self.seeds.learner, **network)
+        return MLPPolicy(
+            *sizes,
+            input_centre=self.sim.observation_centre,
+            input_gain=1 / self.sim.observation_spread,
+            seed=self.seeds.learner,
+            **network,
+        )

@@ -75,6 +75,8 @@ def open_archive(path: StrPath) -> Iterator[Any]:
             with archive:
                 if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_UNPACKED_BYTES:
                     raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
+                if broken := archive.zip.testzip():
+                    raise zipfile.BadZipFile(f"{broken} fails its checksum")
                 yield archive
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
             raise ValueError(f"{path} is damaged, or is not a policy file: {error}") from error

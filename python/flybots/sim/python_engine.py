@@ -33,7 +33,9 @@ class PythonEngine:
         self._spawn(np.ones(size, bool))
         kept = self.snapshot()
         drones = self._drones()
-        self._slices: list[Any] = [(k, v.shape[1], 1.0, []) for k, v in self._parts(drones).items()]
+        self._slices: list[Any] = [
+            (k, v.shape[1], 1.0, 0.0) for k, v in self._parts(drones).items()
+        ]
         self._terms = list(self._reward_terms(drones))
         self._endings = list(task.ending(drones))
         self.restore(kept)

@@ -190,8 +190,8 @@ class VecSim:
         spread: list[float] = []
         for name, size, part_spread, part_centre in slices:
             self.observation_slices[name] = slice(len(centre), len(centre) + size)
-            centre += part_centre or [0.0] * size
-            spread += [part_spread] * size
+            centre += np.broadcast_to(part_centre, size).tolist()
+            spread += np.broadcast_to(part_spread, size).tolist()
         self.observation_size = len(centre)
         self.observation_centre = np.array(centre, np.float32)
         """With `observation_spread`, what brings an observation to about +-1."""

@@ -1,0 +1,122 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import flybots
+from flybots.cli.main import COMMANDS, main
+from flybots.files import shipped
+
+QUICK = "--iterations 4 --directions 4 --eval-episodes 20"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, code=0):
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        output = capsys.readouterr()
+        assert status == code, output.err
+        return output.err if code else output.out
+
+    return run
+
+
+def test_training_tells_its_story_and_evaluation_finds_the_policy(cli):
+    output = cli(f"train hover {QUICK} --episodes 2")
+    parts = [
+        "Augmented Random Search",
+        "linear 18 -> 4, 76 parameters",
+        "4 iterations x 8 candidates x 2 episodes",
+        "held-out return",
+        "On 20 held-out episodes",
+        "ended by",
+        "Saved the policy to policies/hover.npz",
+    ]
+    places = [output.index(part) for part in parts]
+    assert places == sorted(places)
+    report = json.loads(cli("evaluate hover --episodes 20 --json"))
+    assert report == flybots.evaluate("hover", "policies/hover.npz", 20)
+    assert f"{report['mean_return']:.1f}" in output
+    assert not Path("checkpoints").exists()
+
+
+def test_flags_reach_the_run_in_either_spelling(cli):
+    shutil.copy(shipped("vehicles")["x500"], "my_drone.toml")
+    line = (
+        "train race --timesteps 1_024 --n_envs 8 --n-steps=64 --ent_coef 0.02 --hidden 16 8 "
+        "--map uzh --num_gates 3 --no_obs_noise --gate-offset -1 0 0.5 --vehicle=my_drone.toml "
+        "--spawn-mid-course-prob 0.5 --output my_dir/p.npz --eval-episodes 5 --json"
+    )
+    result = json.loads(cli(line))
+    assert (result["steps"], result["config"]["ent_coef"]) == (1024, 0.02)
+    policy = flybots.MLPPolicy.load("my_dir/p.npz")
+    options = policy.options
+    assert policy.hidden_sizes == (16, 8)
+    assert (options["track"].name, options["vehicle"].name) == ("uzh", "my_drone")
+    assert (options["num_gates"], options["gate_offset"]) == (3, (-1, 0, 0.5))
+    assert (options["observation_residual"], options["spawn_mid_course_prob"]) == (False, 0.5)
+    assert all(any(Path(name).iterdir()) for name in ("checkpoints", "logs", "best_model"))
+
+
+def test_a_race_is_shown_beside_eval_unless_a_track_is_named(cli):
+    both = json.loads(cli("evaluate race --model race --episodes 10 --json"))
+    assert list(both["tracks"]) == ["train", "eval"]
+    assert both["mean_gates"] == both["tracks"]["train"]["mean_gates"] > 25
+    assert "tracks" not in json.loads(cli("evaluate --policy race race --track uzh --json"))
+    table = cli("evaluate race --policy race --episodes 3 --per-episode")
+    assert "median flying lap" in table
+    assert "ended at" in table
+
+
+def test_names_are_printed_as_text(cli):
+    shutil.copy(shipped("tracks")["train"], "[bold]x:smile:.toml")
+    assert "[bold]x:smile:" in cli("evaluate race --policy race --track [bold]x:smile:.toml")
+
+
+def test_list_names_everything(cli):
+    listed = json.loads(cli("list --json"))
+    assert set(listed["tasks"]) - {"free"} <= set(listed["policies"])
+    assert set(listed["vehicles"]) == {"quad", "racer", "crazyflie", "x500", "cpc"}
+    assert set(listed["tracks"]) == {"train", "eval", "uzh", "split-s", "random"}
+    assert "race-split-s" in cli("list")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_help_has_an_example(cli, command):
+    assert command in cli("--help")
+    assert f"example:\n  flybots {command}" in cli(f"{command} --help")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fly", "invalid choice"),
+        ("train", "required: TASK"),
+        ("train hovre", "Did you mean 'hover'"),
+        ("train --seed 1 hovre", "Did you mean 'hover'"),
+        ("train hover --iteration 3", "Did you mean '--iterations'"),
+        ("train hover --track uzh", "unknown flag '--track'"),
+        ("train hover --iterations many", "invalid whole number"),
+        ("train hover --seed -1", "seed must be a whole number from 0"),
+        ("train hover --lr 0.1", "lr is a setting of ppo"),
+        ("train hover --vehicle none.toml", "there is no vehicle file none.toml"),
+        ("train hover --control-rate 0", "control_rate must be a number from 1"),
+        ("train hover --output .", "is a folder"),
+        ("train race --n-envs 1e12", "n_envs must be a whole number from 1"),
+        ("train race --num-gates 9", "num_gates must be at most 5"),
+        ("train race --resume none.npz", "there is no policy file none.npz"),
+        ("evaluate hover", "run `flybots train hover` first"),
+        ("evaluate hover --policy race", "trained on race"),
+        ("evaluate race --policy cascaded", "this task has none"),
+        ("evaluate hover --policy cascaded --episodes 0", "episodes must be a whole number"),
+    ],
+)
+def test_bad_input_gets_a_message_and_leaves_no_file(cli, line, message):
+    assert message in cli(line, code=2)
+    assert not any(Path().iterdir())

@@ -1,0 +1,116 @@
+import csv
+
+import numpy as np
+import pytest
+
+import flybots
+from flybots import MLPPolicy, TrainConfig
+from flybots.learn.plan import make_plan
+from flybots.seeds import Seeds
+
+TINY_PPO = {"timesteps": 4096, "n_envs": 32, "n_steps": 16}
+
+
+def config_of(task, recipe=None, resume=None, **keywords):
+    return make_plan(task, None, recipe, resume, keywords).assignment.config
+
+
+def test_the_best_held_out_policy_is_the_one_returned_and_saved(tmp_path):
+    # A step this long makes the return jump about.
+    result = flybots.train("hover", iterations=40, step_size=1.5, save_path=tmp_path / "p.npz")
+    returns = [row["mean_return"] for row in result.history]
+    assert result.best_return == max(returns) > returns[-1]
+    sim = flybots.VecSim("hover", 256, seed=Seeds.derive(0).held_out)
+    again = flybots.sim.rollouts.fly(sim, MLPPolicy.load(result.path))
+    assert again.returns.mean() == result.best_return
+    assert [path.name for path in tmp_path.iterdir()] == ["p.npz"]
+
+
+def test_no_two_sets_of_episodes_share_a_drone():
+    seeds = np.sort([seed for run in range(50) for seed in Seeds.derive(run)])
+    assert np.diff(seeds).min() > 10**10
+
+
+def test_a_config_is_taken_as_it_is_and_keywords_change_a_recipe():
+    config = TrainConfig(iterations=2)
+    assert flybots.train("hover", config).config == config
+    tuned = config_of("hover", directions=10)
+    assert (tuned.top_directions, tuned.fixed_task_seeds) == (5, False)
+    assert config_of("race").optimizer == "ppo"
+
+
+def test_the_swift_recipe_is_the_published_one():
+    swift = config_of("race", "swift")
+    assert (swift.n_envs, swift.n_steps, swift.batch_size, swift.epochs) == (100, 1500, 256, 10)
+    assert (swift.lr, swift.ent_coef, swift.timesteps, swift.seed) == (3e-4, 0.01, 3_000_000, 42)
+    assert not swift.shaping
+    assert config_of("race", "swift", "race").lr == 5e-5
+    assert config_of("race", "swift", "race", num_gates=3).lr == 1e-4
+
+
+def test_shaping_reaches_training_alone_and_yields_to_the_callers_weights():
+    plan = make_plan("race", None, None, None, {"crash_penalty": 7})
+    assert plan.assignment.options["gate_bonus"] > plan.task_options["gate_bonus"] == 0
+    assert plan.assignment.options["crash_penalty"] == plan.task_options["crash_penalty"] == 7
+
+
+@pytest.mark.parametrize(
+    ("task", "keywords", "message"),
+    [
+        ("hovr", {}, "Did you mean 'hover'"),
+        ("free", {}, "may never end"),
+        ("hover", {"iteration": 3}, "Did you mean 'iterations'"),
+        ("hover", {"iterations": 0}, "iterations must be a whole number from 1"),
+        ("hover", {"optimizer": "sac"}, "ars, cem, ppo, sb3-ppo"),
+        ("hover", {"timesteps": 1000}, "timesteps is a setting of ppo"),
+        ("race", {"directions": 8}, "directions is a setting of ars"),
+        ("hover", {"directions": 4, "top_directions": 5}, "cannot exceed"),
+        ("hover", {"recipe": "swift", "optimizer": "cem"}, "for ppo or sb3-ppo"),
+        ("hover", {"hidden_sizes": 64}, "hidden_sizes must list"),
+        ("hover", {"save_path": "p.zip"}, "only sb3-ppo writes a .zip"),
+        ("race", {"n_envs": 10**6, "n_steps": 10**5}, "n_envs x n_steps"),
+        ("race", {"resume": "hover"}, "trained on hover"),
+        ("race", {"resume": "race", "hidden_sizes": (8,)}, "keeps them"),
+        ("hover", {"resume": "hover", "optimizer": "ppo"}, "ars or cem"),
+    ],
+)
+def test_bad_input_is_refused_before_training(task, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        flybots.train(task, **keywords)
+
+
+def test_a_place_that_cannot_be_written_is_found_before_training(tmp_path):
+    (tmp_path / "file").touch()
+    for places in ({"save_path": tmp_path}, {"log_dir": tmp_path / "file"}):
+        with pytest.raises(OSError, match=tmp_path.name):
+            flybots.train("hover", on_progress=lambda run: pytest.fail("it trained"), **places)
+
+
+@pytest.mark.parametrize("optimizer", ["ppo", "sb3-ppo"])
+def test_a_second_run_destroys_nothing_of_the_first(tmp_path, monkeypatch, optimizer):
+    pytest.importorskip("stable_baselines3")
+    monkeypatch.chdir(tmp_path)
+    places = {"save_path": "p.npz", "checkpoint_dir": "c", "log_dir": "l", "best_model_dir": "b"}
+
+    def train(seed):
+        flybots.train("race", optimizer=optimizer, seed=seed, **TINY_PPO, **places)
+        return [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+
+    first, both = train(0), train(1)
+    assert set(first) < set(both)
+    assert len(both) == 2 * len(first)
+    assert len(list((tmp_path / "c").iterdir())) == 6
+
+
+def test_the_logs_hold_each_evaluation_with_every_reward_term(tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    result = flybots.train("race", log_dir=tmp_path, **TINY_PPO)
+    (folder,) = tmp_path.iterdir()
+    rows = list(csv.DictReader((folder / "progress.csv").read_text().splitlines()))
+    board = events.EventAccumulator(str(folder)).Reload()
+    terms = flybots.VecSim("race").reward_terms
+    for key in ("mean_return", *terms, *(f"train/{term}" for term in terms)):
+        expected = [row[key] for row in result.history[1:]]
+        assert [float(row[key]) for row in rows] == expected
+        assert [event.value for event in board.Scalars(key)] == pytest.approx(expected)
+    assert [event.step for event in board.Scalars("mean_return")] == list(range(512, 4097, 512))

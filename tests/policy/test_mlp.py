@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+import flybots
+from flybots import MLPPolicy, backends
+from flybots.sim.rollouts import fly
+
+NETWORKS = [
+    {},
+    {"hidden_sizes": (23, 5), "activation": "tanh", "input_limit": 1.5},
+    {"hidden_sizes": (32,), "activation": "relu", "output": "clip"},
+    {"hidden_sizes": (17, 64), "activation": "leaky_relu", "output": "clip"},
+]
+
+
+def random_policy(seed=0, **network):
+    random = np.random.default_rng(seed)
+    scaling = {"input_centre": random.normal(size=18), "input_gain": random.uniform(0.2, 1, 18)}
+    policy = MLPPolicy(18, 4, **scaling, **network)
+    return policy.with_parameters(random.normal(0, 0.1, policy.parameter_count))
+
+
+@pytest.mark.parametrize("hidden", [(), (64, 64)])
+def test_an_untrained_policy_commands_exactly_hover(hidden):
+    assert not MLPPolicy(18, 4, hidden).act(np.random.default_rng(0).normal(size=(5, 18))).any()
+
+
+def test_parameters_are_each_layers_matrix_and_then_its_bias():
+    assert MLPPolicy(18, 4).parameter_count == 76
+    policy = MLPPolicy(2, 1, (2,), activation="leaky_relu", output="clip")
+    policy.parameters = [1, 2, 3, -4, 0.5, 0, 0.1, 0.2, -0.05]
+    assert policy.act([1, 1]) == pytest.approx([0.1 * 4.5 + 0.2 * (0.2 * -2) - 0.05])
+
+
+@pytest.mark.parametrize("backend", backends.available())
+@pytest.mark.parametrize("network", NETWORKS)
+def test_the_core_flies_a_policy_as_numpy_does(backend, network):
+    policy = random_policy(**network)
+    sims = [flybots.VecSim("hover", 19, backend=backend, max_episode_steps=20) for _ in range(2)]
+    inside, outside = fly(sims[0], policy), fly(sims[1], policy.act)
+    np.testing.assert_allclose(inside.returns, outside.returns, atol=1e-4)
+    np.testing.assert_allclose(sims[0].observe(), sims[1].observe(), atol=1e-4)
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_a_candidate_scores_the_same_bits_alone_as_among_others(network):
+    policy = random_policy(**network)
+    candidates = np.array([random_policy(seed, **network).parameters for seed in range(7)])
+    together = fly(flybots.VecSim("hover", 21, seed=[3, 4, 5] * 7), policy, candidates).returns
+    for row, expected in zip(candidates, together.reshape(7, 3), strict=True):
+        alone = fly(flybots.VecSim("hover", 3, seed=3), policy.with_parameters(row))
+        assert np.array_equal(alone.returns, expected)
+
+
+def test_bad_input_names_the_cause():
+    policy = MLPPolicy(18, 4)
+    with pytest.raises(ValueError, match="takes 18 observations"):
+        policy.act(np.zeros(31))
+    with pytest.raises(ValueError, match=r"shape \(76,\)"):
+        policy.parameters = np.zeros(75)
+    with pytest.raises(ValueError, match="finite"):
+        policy.parameters = np.full(76, np.nan)
+    with pytest.raises(ValueError, match="leaky_relu"):
+        MLPPolicy(18, 4, (8,), activation="gelu")
+    with pytest.raises(ValueError, match=r"maps 18 observations.*race.*31"):
+        flybots.evaluate("race", policy)
