@@ -1,0 +1,70 @@
+"""The cascaded controller, as a baseline policy."""
+
+import numpy as np
+import pytest
+
+import flybots
+from flybots import VecSim
+from support.flight import LOPSIDED, MODES, PRESETS, generic_state, worst
+
+
+def settle(sim: VecSim, steps: int = 500) -> tuple[float, float]:
+    """The greatest distance from the goal and body rate of any drone, in the last second."""
+    seen = []
+    for _ in range(steps):
+        observation, _, terminated, _, _ = sim.step(sim.cascaded_actions())
+        assert not terminated.any()
+        seen.append(observation)
+    last = np.array(seen[-round(1 / sim.dt) :])
+    rates = last[..., sim.observation_slices["body_rates"]]
+    return worst(np.linalg.norm(last[..., :3], axis=-1)), worst(rates)
+
+
+def test_it_returns_at_least_638_on_hover():
+    report = flybots.evaluate("hover", "cascaded", episodes=2000)
+    assert report["mean_return"] >= 638  # measured 694
+    assert report["pct_time_limit"] == 100
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("vehicle", [*PRESETS, pytest.param(LOPSIDED, id="lopsided")])
+@pytest.mark.parametrize("randomised", [False, True], ids=["nominal", "randomised"])
+def test_it_settles_every_vehicle_in_every_mode(vehicle, mode, randomised):
+    spread = randomised * (0.1 if vehicle == "crazyflie" else 0.2)
+    sim = VecSim("hover", 256, 0, 1, False, vehicle=vehicle, action_mode=mode, randomize=spread)
+    distance, rate = settle(sim)
+    assert distance < 0.03  # measured 0.012
+    assert rate < 0.02  # measured 0.0022
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_its_integrator_cancels_a_wrong_mass_and_a_steady_wind(mode):
+    options = {"vehicle": "racer", "mass_range": (1.2, 1.2), "wind": (5, -3, 0)}
+    distance, _ = settle(VecSim("hover", 33, autoreset=False, action_mode=mode, **options))
+    assert distance < 1e-3  # measured 4.2e-5
+
+
+@pytest.mark.parametrize("vehicle", PRESETS)
+def test_it_recovers_from_any_attitude(vehicle):
+    sim = VecSim("free", 65, vehicle=vehicle)
+    start = generic_state(65)
+    del start["rotor_speeds"]
+    sim.set_state(**start)
+    distance, _ = settle(sim, 1500)
+    assert distance < 0.01  # measured 5.3e-4
+
+
+@pytest.mark.parametrize(("task", "ending"), [("waypoint", "goal_reached"), ("landing", "landed")])
+def test_it_finishes_the_errands(task, ending):
+    assert flybots.evaluate(task, "cascaded", episodes=500)[f"pct_{ending}"] >= 95  # measured 96.6
+
+
+def test_it_follows_the_trajectory():
+    report = flybots.evaluate("trajectory", "cascaded", episodes=500)
+    assert report["pct_time_limit"] == 100
+    assert report["tracking_error"] < 0.15  # measured 0.076
+
+
+def test_it_refuses_a_task_without_a_goal():
+    with pytest.raises(ValueError, match="flies to a point"):
+        VecSim("race").cascaded_actions()
