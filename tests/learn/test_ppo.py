@@ -3,7 +3,6 @@ import pytest
 
 import flybots
 from flybots import backends
-from flybots.learn.adam import Adam
 from flybots.learn.plan import make_plan
 from flybots.learn.ppo import Samples, estimate_advantages
 from flybots.learn.run import Run
@@ -65,25 +64,20 @@ def test_losses_and_gradients_match_torchs(backend, bfloat16, tolerance):
     (actor_loss + critic_loss).backward()
 
     constant = 2 * np.log(2 * np.pi)  # which ours leaves out of log-probabilities and the entropy
-    batch = Samples(*(x.numpy() for x in (actions.T, old + constant, advantages, targets)))
-    losses, *gradients = ppo.gradients(observations, rows, batch)
+    place = np.zeros(900, int)
+    place[rows] = range(701)
+    *samples, targets = (
+        x.numpy()[..., place] for x in (actions.T, old + constant, advantages, targets)
+    )
+    losses, gradients = zip(
+        ppo.actor_gradient(observations, Samples(*samples), rows),
+        ppo.critic_gradient(observations, targets, rows),
+        strict=True,
+    )
     expected = actor_loss.item() + 0.01 * (constant + 2), critic_loss.item()
     assert losses == pytest.approx(expected, abs=tolerance / 10)
     for ours, theirs in zip(gradients, (actor.grad.numpy(), critic.grad.numpy()), strict=True):
         assert np.linalg.norm(ours - theirs) < tolerance * np.linalg.norm(theirs)
-
-
-def test_adam_matches_torchs():
-    torch = pytest.importorskip("torch")
-    ours, adam = np.zeros(20, np.float32), Adam(20)
-    theirs = torch.zeros(20, requires_grad=True)
-    optimizer = torch.optim.Adam([theirs], lr=0.01, eps=1e-5)
-    sizes = np.logspace(-7, 1, 20)
-    for gradient in (sizes * np.random.default_rng(0).normal(size=(50, 20))).astype(np.float32):
-        theirs.grad = torch.tensor(gradient)
-        optimizer.step()
-        adam.descend(ours, gradient, 0.01)
-    np.testing.assert_allclose(ours, theirs.detach().numpy(), atol=1e-6)
 
 
 def test_the_cores_rollout_is_what_stepping_with_its_actions_gives():

@@ -61,13 +61,14 @@ class Signal {
 
 class Pool {
  public:
-  /// Never destroyed, since its threads outlive `main`. A forked child starts a new one.
-  static Pool& instance() {
-    static Pool* pool = [] {
-      pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
-      return new Pool;
+  /// Two, so that an actor and a critic can each have half of the cores. They are never destroyed,
+  /// since their threads outlive `main`, and a forked child starts new ones.
+  static std::array<Pool, 2>& all() {
+    static std::array<Pool, 2>* pools = [] {
+      pthread_atfork(nullptr, nullptr, [] { pools = new std::array<Pool, 2>; });
+      return new std::array<Pool, 2>;
     }();
-    return *pool;
+    return *pools;
   }
 
   /// False, with nothing done, while another thread has the pool.
@@ -143,7 +144,11 @@ void parallel_for(std::size_t count, std::size_t grain, int threads, const Work&
   const std::size_t pieces = (count + grain - 1) / grain;
   const int useful =
       static_cast<int>(std::min<std::size_t>(std::min(threads, kMaxThreads), pieces));
-  if (useful > 1 && Pool::instance().try_run(count, grain, useful, work)) return;
+  if (useful > 1) {
+    for (Pool& pool : Pool::all()) {
+      if (pool.try_run(count, grain, useful, work)) return;
+    }
+  }
   for (std::size_t begin = 0; begin < count; begin += grain) {
     work(begin, std::min(begin + grain, count));
   }

@@ -54,6 +54,7 @@ class TrainConfig:
     ent_coef: float = _setting(0.0, PPO, "weight of the entropy bonus", (0, 10))
     max_grad_norm: float = _setting(0.5, PPO, "limit on a gradient's length", (1e-9, 1e9))
     log_std_init: float = _setting(-0.7, PPO, "log of the first action noise", (-10, 2))
+    soap: bool = _setting(True, ("ppo",), "descend by SOAP, which needs fewer steps than Adam")
     bfloat16: bool = _setting(True, ("ppo",), "multiply in bfloat16 where the CPU can")
     device: str = _setting("auto", ("sb3-ppo",), "for torch", ("auto", "cpu", "cuda", "mps"))
 

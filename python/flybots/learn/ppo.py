@@ -3,18 +3,23 @@
 The core flies the rollouts and runs the networks forwards and backwards. The rest is here.
 """
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from flybots import backends
 from flybots.learn.actor_critic import ActorCritic
-from flybots.learn.adam import Adam
+from flybots.learn.descent import Adam, Soap
 from flybots.learn.learner import Assignment
 from flybots.policy.mlp import MLPPolicy, layers_of
 from flybots.sim.codes import FLYING
 from flybots.sim.rollouts import Experience, collect
+
+Slope = tuple[float, np.ndarray]
+"""A loss and its gradient."""
 
 
 class Samples(NamedTuple):
@@ -23,7 +28,6 @@ class Samples(NamedTuple):
     actions: np.ndarray
     log_probs: np.ndarray
     advantages: np.ndarray
-    targets: np.ndarray
 
 
 def estimate_advantages(
@@ -76,15 +80,24 @@ class PPO(ActorCritic):
         core = backends.load(self.sim.backend)
         bfloat16 = self.config.bfloat16 and core.has_bfloat16()
         self.method += ", in bfloat16" * bfloat16
-        self.actor_net, self.critic_net = (
-            core.Network(self.template.core_shape(core, sizes), self.sim.threads, bfloat16)
-            for sizes in (self.template.sizes, self.critic_sizes)
-        )
         self.actor_and_noise = np.concatenate([self.template.parameters, self.first_log_std])
         self.actor, self.log_std = np.split(self.actor_and_noise, [self.template.parameter_count])
         self.critic = self.first_critic
-        self.actor_adam = Adam(len(self.actor_and_noise))
-        self.critic_adam = Adam(len(self.critic))
+        # Actor and critic learn side by side, each on half of the threads.
+        self.actor_net, self.critic_net = (
+            core.Network(self.template.core_shape(core, sizes), -(-self.sim.threads // 2), bfloat16)
+            for sizes in (self.template.sizes, self.critic_sizes)
+        )
+        self.predictor = core.Network(
+            self.template.core_shape(core, self.critic_sizes), self.sim.threads, bfloat16
+        )
+        self.actor_descent, self.critic_descent = (
+            Soap(len(parameters), sizes) if self.config.soap else Adam(len(parameters))
+            for parameters, sizes in (
+                (self.actor_and_noise, self.template.sizes),
+                (self.critic, self.critic_sizes),
+            )
+        )
         self.value_scale = np.array([0.0, 1.0], np.float32)
         """The critic predicts (return - first) / second, so rewards may have any size."""
 
@@ -97,25 +110,31 @@ class PPO(ActorCritic):
         experience = collect(self.sim, flying, np.exp(self.log_std), config.n_steps, random)
         self.steps += self.rollout_size
         observations = experience.observations.reshape(-1, self.sim.observation_size)
-        samples = self._prepare(experience, observations)
+        samples, targets = self._prepare(experience, observations)
 
-        losses = []
-        batches = max(self.rollout_size // config.batch_size, 1)
-        for _ in range(config.epochs):
-            for rows in np.array_split(random.permutation(self.rollout_size), batches):
-                batch = Samples(*(array.take(rows, axis=-1) for array in samples))
-                losses.append(self._descend(observations, rows, batch))
+        count = max(self.rollout_size // config.batch_size, 1)
+        orders = (random.permutation(self.rollout_size) for _ in range(config.epochs))
+        batches = [rows for order in orders for rows in np.array_split(order, count)]
+        in_actor = functools.partial(self.actor_gradient, observations, samples)
+        in_critic = functools.partial(self.critic_gradient, observations, targets)
+        with ThreadPoolExecutor(min(self.sim.threads, 2)) as pool:
+            losses = [
+                pool.submit(self._fit, self.actor_and_noise, self.actor_descent, in_actor, batches),
+                pool.submit(self._fit, self.critic, self.critic_descent, in_critic, batches),
+            ]
 
         terms = dict(zip(self.sim.info_kinds, experience.info_sums.sum(axis=0), strict=True))
         return {
-            **dict(
-                zip(("policy_loss", "value_loss"), np.mean(losses, axis=0).tolist(), strict=True)
-            ),
+            "policy_loss": losses[0].result(),
+            "value_loss": losses[1].result(),
             "action_noise": float(np.exp(self.log_std).mean()),
             **{name: float(terms[name]) / self.rollout_size for name in self.sim.reward_terms},
         }
 
-    def _prepare(self, experience: Experience, observations: np.ndarray) -> Samples:
+    def _prepare(
+        self, experience: Experience, observations: np.ndarray
+    ) -> tuple[Samples, np.ndarray]:
+        """What the actor learns from, and the critic's targets."""
         config = self.config
         # An episode that was cut short is owed the value of where it stood.
         cut = self.sim.reason_truncates[experience.reasons]
@@ -137,37 +156,43 @@ class PPO(ActorCritic):
             for array in (experience.actions, experience.noise)
         )
         targets = (returns - self.value_scale[0]) / self.value_scale[1]
-        return Samples(actions, log_probability(noise, self.log_std), advantages.ravel(), targets)
+        return Samples(actions, log_probability(noise, self.log_std), advantages.ravel()), targets
 
-    def gradients(
-        self, observations: np.ndarray, rows: np.ndarray, batch: Samples
-    ) -> tuple[tuple[float, float], np.ndarray, np.ndarray]:
-        """Both losses, and their gradients in `actor_and_noise` and in `critic`."""
+    def actor_gradient(self, observations: np.ndarray, samples: Samples, rows: np.ndarray) -> Slope:
         means = self.actor_net.forward(self.actor, observations, rows, True).T.copy()
-        actor_loss, in_means, in_log_std = policy_loss(
+        batch = Samples(*(array.take(rows, axis=-1) for array in samples))
+        loss, in_means, in_log_std = policy_loss(
             means, self.log_std, batch, self.config.clip_range, self.config.ent_coef
         )
-        in_actor = np.concatenate([self.actor_net.backward(in_means.T), in_log_std])
-        values = self.critic_net.forward(self.critic, observations, rows, True)[:, 0]
-        critic_loss, in_values = value_loss(values, batch.targets)
-        return (actor_loss, critic_loss), in_actor, self.critic_net.backward(in_values[:, None])
+        return loss, np.concatenate([self.actor_net.backward(in_means.T), in_log_std])
 
-    def _descend(
-        self, observations: np.ndarray, rows: np.ndarray, batch: Samples
-    ) -> tuple[float, float]:
-        losses, in_actor, in_critic = self.gradients(observations, rows, batch)
-        for adam, parameters, gradient in (
-            (self.actor_adam, self.actor_and_noise, in_actor),
-            (self.critic_adam, self.critic, in_critic),
-        ):
-            length = float(np.einsum("i,i", gradient, gradient)) ** 0.5
+    def critic_gradient(
+        self, observations: np.ndarray, targets: np.ndarray, rows: np.ndarray
+    ) -> Slope:
+        values = self.critic_net.forward(self.critic, observations, rows, True)[:, 0]
+        loss, in_values = value_loss(values, targets[rows])
+        return loss, self.critic_net.backward(in_values[:, None])
+
+    def _fit(
+        self,
+        parameters: np.ndarray,
+        descent: Adam,
+        slope: Callable[[np.ndarray], Slope],
+        batches: list[np.ndarray],
+    ) -> float:
+        """Takes a step for each batch of rows, and returns the mean loss."""
+        total = 0.0
+        for rows in batches:
+            loss, gradient = slope(rows)
+            total += loss
+            length = float(np.linalg.norm(gradient))
             if length > self.config.max_grad_norm:
                 gradient *= self.config.max_grad_norm / length
-            adam.descend(parameters, gradient, self.learning_rate)
-        return losses
+            parameters -= descent.step(gradient, self.learning_rate)
+        return total / len(batches)
 
     def _values(self, observations: np.ndarray) -> np.ndarray:
-        scaled = self.critic_net.forward(self.critic, observations, None, False)[:, 0]
+        scaled = self.predictor.forward(self.critic, observations, None, False)[:, 0]
         return np.asarray(self.value_scale[0] + self.value_scale[1] * scaled)
 
     def _rescaled_critic(self, centre: float, spread: float) -> np.ndarray:
@@ -182,10 +207,8 @@ class PPO(ActorCritic):
         return {
             "critic": self.critic,
             "value_scale": self.value_scale,
-            "actor_moments": self.actor_adam.moments,
-            "actor_count": self.actor_adam.count,
-            "critic_moments": self.critic_adam.moments,
-            "critic_count": self.critic_adam.count,
+            **{f"actor_{name}": array for name, array in self.actor_descent.state.items()},
+            **{f"critic_{name}": array for name, array in self.critic_descent.state.items()},
         }
 
     def state(self) -> dict[str, np.ndarray]:

@@ -5,30 +5,49 @@ from collections.abc import Mapping
 from typing import Any
 
 from flybots.checks import unknown
-from flybots.learn.config import OPTIMIZERS, PPO, TrainConfig, settings
+from flybots.learn.config import OPTIMIZERS, PPO, SEARCH, TrainConfig, settings
 from flybots.sim.task import Task
 
 Settings = dict[str, Any]
 
 DEFAULT_OPTIMIZER = {"hover": "ars", "waypoint": "ars", "landing": "ars"}  # else "ppo"
 
+_SEARCH = {"episodes_per_candidate": 16, "fixed_task_seeds": False}
+_PPO = {"hidden_sizes": (128, 128), "timesteps": 4_000_000, "n_steps": 32}
 _FOR_LEARNER: dict[str, Settings] = {
-    "ars": {"iterations": 150, "episodes_per_candidate": 16, "fixed_task_seeds": False},
-    "cem": {
-        "iterations": 150,
-        "episodes_per_candidate": 16,
-        "fixed_task_seeds": False,
-        "noise": 0.1,
-    },
-    "ppo": {"hidden_sizes": (128, 128), "timesteps": 4_000_000},
-    "sb3-ppo": {"hidden_sizes": (128, 128), "timesteps": 4_000_000},
+    "ars": _SEARCH | {"iterations": 200, "directions": 32, "step_size": 0.03, "noise": 0.04},
+    "cem": _SEARCH | {"iterations": 200, "noise": 0.1, "noise_floor": 0.02},
+    "ppo": _PPO | {"epochs": 2, "lr": 3e-3},
+    "sb3-ppo": _PPO,
 }
 
-_RACE_SHAPING = {"gate_bonus": 5.0, "crash_penalty": 2.0}
+# Harder starts than the task's, so that its rare hard ones are no surprise.
+_HOVER = {"shaping": {"spawn_distance": 1.5, "spawn_speed": 0.7, "spawn_tilt": 0.2}}
+# A pull that reaches the starting height, and a margin on the touchdown.
+_LANDING = {"shaping": {"distance_scale": 5.0, "landing_speed": 0.7, "pad_radius": 0.4}}
+# Nearness is flat both far from the path and on it. A cost on distance has a slope everywhere.
+_TRAJECTORY = {
+    "shaping": {
+        "distance_weight": 1.0,
+        "alive_bonus": 3.0,
+        "speed_weight": 0.0,
+        "tilt_weight": 0.0,
+        "spawn_distance": 0.5,
+        "max_episode_steps": 200,
+    }
+}
+# Without a bonus, parking in front of a gate pays. Short episodes bring more starts and residuals.
+_RACE_SHAPING = {"gate_bonus": 5.0, "crash_penalty": 2.0, "max_episode_steps": 250}
+_RACE = {"ent_coef": 0.003, "gae_lambda": 0.9, "shaping": _RACE_SHAPING}
+_SMALL_PPO = {"hidden_sizes": (64, 64), "n_envs": 256, "batch_size": 1024, "ent_coef": 0.002}
 
 _FOR_TASK: dict[tuple[str, str], Settings] = {
-    ("race", "ppo"): {"timesteps": 10_000_000, "ent_coef": 0.003, "shaping": _RACE_SHAPING},
-    ("race", "sb3-ppo"): {"timesteps": 10_000_000, "ent_coef": 0.003, "shaping": _RACE_SHAPING},
+    ("hover", "ars"): _HOVER,
+    **{("landing", optimizer): _LANDING for optimizer in OPTIMIZERS},
+    **{("trajectory", optimizer): _TRAJECTORY for optimizer in SEARCH},
+    **{("trajectory", ppo): _TRAJECTORY | _SMALL_PPO | {"timesteps": 6_000_000} for ppo in PPO},
+    ("race", "ppo"): _RACE | {"timesteps": 8_000_000, "lr": 4e-3},
+    ("race", "sb3-ppo"): _RACE | {"timesteps": 10_000_000, "n_steps": 64, "gae_lambda": 0.95},
 }
 
 NAMED: dict[str, Settings] = {
@@ -48,6 +67,7 @@ NAMED: dict[str, Settings] = {
         "lr": 3e-4,
         "lr_decay": False,
         "log_std_init": 0.0,
+        "soap": False,
         "shaping": {},
     },
 }

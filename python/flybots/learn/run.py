@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import threadpoolctl
+
 from flybots.evaluation import evaluate, summarise
 from flybots.files import StrPath
 from flybots.learn.checkpoints import Checkpoint
@@ -108,6 +110,11 @@ class Run:
         return max(self.history, key=_rank)
 
     def finish(self, on_progress: Callable[["Run"], None] | None = None) -> TrainResult:
+        # NumPy's matrices are small here. Its own threads would only fight the core's for the CPU.
+        with threadpoolctl.threadpool_limits(1, "blas"):
+            return self._finish(on_progress)
+
+    def _finish(self, on_progress: Callable[["Run"], None] | None) -> TrainResult:
         learner = self.learner
         self._started = time.perf_counter() - (self.history[-1]["seconds"] if self.history else 0)
         if not self.history:
