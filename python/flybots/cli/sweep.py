@@ -1,0 +1,187 @@
+"""`flybots sweep`."""
+
+import argparse
+import dataclasses
+import json
+from pathlib import Path
+
+from rich import progress
+from rich.console import Console
+from rich.table import Table
+
+from flybots import backends
+from flybots.checks import whole_number
+from flybots.cli import flags, report
+from flybots.render.style import one_line
+from flybots.sweep.cluster import check_address, run_on_ray
+from flybots.sweep.file import read_sweep
+from flybots.sweep.grid import Cell, describe, spell
+from flybots.sweep.local import run_locally
+from flybots.sweep.study import Study
+from flybots.sweep.summary import Group
+from flybots.sweep.trial import Arrivals, Outcome
+
+EXAMPLE = "flybots sweep examples/sweep.toml"
+TAKES_TASK = False
+
+_FIGURES = {
+    "mean_return": ("return", 1),
+    "pct_lap": ("full lap, %", 1),
+    "lap_time": ("flying lap, s", 2),
+    "pct_goal_reached": ("reached, %", 1),
+    "pct_landed": ("landed, %", 1),
+    "tracking_error": ("error, m", 3),
+    "final_distance": ("distance, m", 3),
+}
+_MOST_FIGURES = 3
+_MOST_FAILURES = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "flybots sweep FILE [flags]"
+    add = parser.add_argument
+    add("file", metavar="FILE", help="TOML with `task`, `output` and a [grid] of lists")
+    add("--output", metavar="DIR", help="in place of the file's `output`")
+    place = parser.add_mutually_exclusive_group().add_argument
+    place("--workers", type=flags.whole, metavar="N", help="runs at once [one for each core]")
+    place("--ray", metavar="ADDRESS", help="a running cluster: HOST:PORT, ray://HOST:PORT or auto")
+    add("--threads", type=flags.whole, metavar="N", help="for each run [its share; 1 on Ray]")
+    add("--dry-run", action="store_true", help="check the file and list the runs left to do")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    sweep = read_sweep(arguments.file)
+    if arguments.output:
+        sweep = dataclasses.replace(sweep, output=Path(arguments.output))
+    study = Study(sweep)
+    place, arrivals = _choose_workers(study, arguments)
+
+    console = report.console(stderr=arguments.json)
+    _introduce(study, place, console)
+    if arguments.dry_run:
+        for name in study.pending:
+            console.print(f"{name}  {one_line(describe(study.cells[name].point))}")
+    else:
+        _carry_out(study, arrivals, console)
+        _conclude(study, console)
+    if arguments.json:
+        result = {"output": sweep.output, "runs": study.results(), "summary": study.summary()}
+        print(json.dumps(result, indent=2, default=str))  # a refused value may be a TOML date
+    return 1 if study.failed else 0
+
+
+def _choose_workers(study: Study, arguments: argparse.Namespace) -> tuple[str, Arrivals]:
+    """Where the runs go, in words, and their outcomes. Nothing starts until one is asked for."""
+    trials, cores = study.pending, backends.thread_count(None)
+    threads = 1 if arguments.threads is None else backends.thread_count(arguments.threads)
+    if arguments.ray is not None:
+        address = check_address(arguments.ray)
+        return f"Ray at {address}", run_on_ray(trials, address, threads)
+    workers = cores // threads
+    if arguments.workers is not None:
+        workers = whole_number("--workers", arguments.workers, 1, backends.MAX_THREADS)
+    workers = max(min(workers, len(trials)), 1)
+    if arguments.threads is None:
+        threads = max(cores // workers, 1)
+    place = f"{workers} worker{'s' * (workers > 1)} of {threads} thread{'s' * (threads > 1)}"
+    return place, run_locally(trials, workers, threads)
+
+
+def _introduce(study: Study, place: str, console: Console) -> None:
+    grid = " x ".join(f"{name} ({len(values)})" for name, values in study.sweep.grid.items())
+    counts = {"finished earlier": study.finished, "refused": len(study.failed)}
+    others = "".join(f", {count:,} {state}" for state, count in counts.items() if count)
+    console.print(f"Task     {study.sweep.task}")
+    console.print(f"Grid     {grid}")
+    console.print(f"Runs     {len(study.pending):,} to do{others}")
+    if study.pending:
+        console.print(f"Machine  {place}")
+    console.print()
+    _list_failures(study, console)  # now, while a typing error has cost nothing
+
+
+def _carry_out(study: Study, arrivals: Arrivals, console: Console) -> None:
+    for path, aside in study.store.claim().items():
+        console.print(f"The earlier {path} is now {aside}")
+    if not study.pending:
+        study.write_tables()
+        return
+    total = len(study.cells)
+    display = progress.Progress(
+        progress.BarColumn(bar_width=20),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=console,
+        refresh_per_second=2,
+        disable=not console.is_terminal,
+    )
+    bar = display.add_task("", total=total, completed=len(study.outcomes))
+
+    def show(cell: Cell, outcome: Outcome) -> None:
+        display.advance(bar)
+        news = "failed" if outcome.error else f"return {outcome.figures['mean_return']:.1f}"
+        line = one_line(f"{describe(cell.point)}: {news}")
+        console.print(f"{len(study.outcomes):{len(str(total))}}/{total}  {line}")
+
+    try:
+        with display:
+            study.collect(arrivals, show)
+    except KeyboardInterrupt:
+        console.print(f"Interrupted, with {study.finished:,} of {total:,} runs finished and kept.")
+        console.print("The same command goes on from there.")
+        raise
+    console.print()
+
+
+def _conclude(study: Study, console: Console) -> None:
+    store, groups = study.store, study.groups()
+    if study.finished:
+        from flybots.sweep.plot import plot_sweep  # Matplotlib is slow to load
+
+        episodes = f"{study.sweep.eval_episodes:,} held-out episodes"
+        console.print(f"Mean ± standard deviation over seeds, each on {episodes}:\n")
+        table = _summary_table(study, groups)
+        # Wider than a terminal is better than folded numbers.
+        table.width = console.measure(table, options=console.options.update_width(10_000)).maximum
+        console.print(table)
+        console.print()
+        plot_sweep(groups, store.plot, f"{study.sweep.path.stem}: {study.sweep.task}")
+    else:
+        store.plot.unlink(missing_ok=True)  # it would be of an earlier grid
+    _list_failures(study, console)
+    console.print(f"Each run and its policy: {store.results}")
+    if study.finished:
+        console.print(f"Over seeds: {store.summary} and {store.plot}")
+
+
+def _summary_table(study: Study, groups: list[Group]) -> Table:
+    axes = [name for name in study.sweep.grid if name != "seed"]
+    figures = [name for name in _FIGURES if any(group.values(name) for group in groups)]
+    figures = figures[:_MOST_FIGURES]
+    table = report.plain_table(*axes, "seeds", *(_FIGURES[n][0] for n in figures), numbers=True)
+    for group in groups:
+        values = (one_line(spell(group.point.get(name, "-"))) for name in axes)
+        count = len(group.finished)
+        seeds = str(count) if count == group.runs else f"{count} of {group.runs}"
+        table.add_row(*values, seeds, *(_spread_text(group, name) for name in figures))
+    return table
+
+
+def _spread_text(group: Group, figure: str) -> str:
+    if not (spread := group.spread(figure)):
+        return "-"
+    text = " ± ".join(f"{v:.{_FIGURES[figure][1]}f}" for v in spread if v is not None)
+    count = len(group.values(figure))
+    return text if count == len(group.finished) else f"{text} (of {count})"
+
+
+def _list_failures(study: Study, console: Console) -> None:
+    if not (failed := study.failed):
+        return
+    console.print(f"{len(failed):,} of {len(study.cells):,} runs failed:")
+    for name in failed[:_MOST_FAILURES]:
+        line = f"{describe(study.cells[name].point)}: {study.outcomes[name].error}"
+        console.print(f"  {one_line(line)}")
+    if len(failed) > _MOST_FAILURES:
+        console.print(f"  and {len(failed) - _MOST_FAILURES:,} more")
+    console.print()

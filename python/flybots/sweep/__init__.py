@@ -1,0 +1,1 @@
+"""Many training runs from one file: the grid, where it runs, and what it leaves."""

@@ -1,0 +1,108 @@
+"""Reads a sweep file, and checks all of it that does not depend on a single run."""
+
+import dataclasses
+import math
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from flybots.checks import check_keys, whole_number
+from flybots.evaluation import MAX_EPISODES
+from flybots.files import MAX_TOML_BYTES, StrPath
+from flybots.learn.config import TrainConfig
+from flybots.sim.options import as_task, declared, task_name
+
+MAX_RUNS = 10_000
+
+_KEYS = ("task", "output", "eval_episodes", "settings", "grid")
+_LEARNER = tuple(field.name for field in dataclasses.fields(TrainConfig))
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    path: Path
+    task: str
+    output: Path
+    eval_episodes: int
+    settings: dict[str, Any]
+    """Shared by all runs."""
+    grid: dict[str, list[Any]]
+
+    def locate(self, name: str) -> Path:
+        """Paths start at the file's folder, so it means the same from any working directory."""
+        return _locate(self.path, name)
+
+
+def read_sweep(source: StrPath) -> Sweep:
+    path = Path(source)
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no sweep file {path}")
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise ValueError(f"a sweep file may have at most {MAX_TOML_BYTES:,} bytes")
+        return _build(path, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path}: not valid TOML: {error}") from error
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _locate(file: Path, name: str) -> Path:
+    return file.parent / Path(name).expanduser()
+
+
+def _build(path: Path, values: dict[str, Any]) -> Sweep:
+    tables = {name: values.get(name, {}) for name in ("settings", "grid")}
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise ValueError(f"{name} must be a table: begin it with the line [{name}]")
+        if misplaced := [key for key in table if key in _KEYS]:
+            raise ValueError(f"{misplaced[0]} goes at the top of the file, not under [{name}]")
+    if "task" not in values:
+        check_keys("key", values, _KEYS, ["task"])
+    task = task_name(as_task(values["task"]))
+    names = [*_LEARNER, "recipe", "backend", *declared(task)]
+    if misplaced := [key for key in values if key in names]:
+        raise ValueError(f"{misplaced[0]} goes under [settings], or as a list under [grid]")
+    check_keys("key", values, _KEYS, ["output", "grid"])
+    if not isinstance(values["output"], str) or not values["output"].strip():
+        raise ValueError(f"output must be the name of a folder; got {values['output']!r}")
+
+    settings, grid = tables.values()
+    if "threads" in settings | grid:
+        raise ValueError("threads changes no result, so it is a flag: --threads")
+    check_keys("setting or task option", settings | grid, names)
+    if both := [key for key in grid if key in settings]:
+        raise ValueError(f"{both[0]} is under both [settings] and [grid]; keep one")
+    _check_grid(task, grid)
+    episodes = whole_number("eval_episodes", values.get("eval_episodes", 1000), 1, MAX_EPISODES)
+    return Sweep(path, task, _locate(path, values["output"]), episodes, settings, grid)
+
+
+def _check_grid(task: str, grid: dict[str, Any]) -> None:
+    if not grid:
+        raise ValueError("[grid] is empty; give it a list, such as seed = [0, 1]")
+    take_lists = ["hidden_sizes", *(o.name for o in declared(task).values() if o.kind == "numbers")]
+    for name, values in grid.items():
+        if not isinstance(values, list) or not values:
+            raise ValueError(
+                f"under [grid], {name} must be a list of one or more values; got {values!r}. "
+                "A value for all runs goes under [settings]"
+            )
+        if name in take_lists and not all(isinstance(value, list) for value in values):
+            raise ValueError(
+                f"each value of {name} is a list, so under [grid] it takes a list of lists, "
+                f"such as [{values!r}]. A value for all runs goes under [settings]"
+            )
+    sizes = [len(values) for values in grid.values()]
+    if math.prod(sizes) > MAX_RUNS:
+        raise ValueError(
+            f"the grid has {' x '.join(map(str, sizes))} = {math.prod(sizes):,} runs, "
+            f"and a sweep may have at most {MAX_RUNS:,}"
+        )
+    for name, values in grid.items():
+        for index, value in enumerate(values):
+            if value in values[:index]:
+                raise ValueError(f"under [grid], {name} lists {value!r} twice")

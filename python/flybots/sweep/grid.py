@@ -1,0 +1,105 @@
+"""Turns a sweep's grid into its runs, each checked and named before any starts."""
+
+import dataclasses
+import functools
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from flybots.files import shipped
+from flybots.learn.config import OPTIMIZERS, settings
+from flybots.sim.options import resolve
+from flybots.sim.vecsim import VecSim
+from flybots.sweep.file import Sweep
+from flybots.sweep.trial import Trial, fingerprint
+
+_USED_BY = {field.name: field.metadata["used_by"] for field in settings()}
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """One combination of the grid's values."""
+
+    name: str
+    """The same for the same run, wherever it stands in whichever grid."""
+    point: dict[str, Any]
+    """The grid's values, as the file gives them."""
+    trial: Trial | None
+    refusal: str | None = None
+    """Why there is no trial: a grid may hold combinations that make no sense."""
+
+
+def expand(sweep: Sweep) -> list[Cell]:
+    load = functools.cache(functools.partial(_load, sweep))
+    cells: dict[str, Cell] = {}
+    for point, shared in _points(sweep):
+        cell = _check(sweep, point, shared, load)
+        first = cells.setdefault(cell.name, cell)
+        if first.point != point:
+            raise ValueError(
+                f"{sweep.path}: {describe(first.point)} and {describe(point)} are the same run"
+            )
+    if not any(cell.trial for cell in cells.values()):
+        raise ValueError(f"{sweep.path}: {next(iter(cells.values())).refusal}")
+    return list(cells.values())
+
+
+def spell(value: Any) -> str:
+    """A value of the grid, much as the file has it."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def describe(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={spell(value)}" for name, value in point.items())
+
+
+def _points(sweep: Sweep) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each run's own values and shared ones. Where learners are compared, each gets only the
+    settings that it uses. One that none of them uses stays, to be refused."""
+    compared = sweep.grid.get("optimizer", [])
+    for values in itertools.product(*sweep.grid.values()):
+        point = dict(zip(sweep.grid, values, strict=True))
+        own = point.get("optimizer")
+        for_others = _settings_of(compared) - _settings_of([own]) if own in OPTIMIZERS else set()
+        yield (
+            {name: value for name, value in point.items() if name not in for_others},
+            {name: value for name, value in sweep.settings.items() if name not in for_others},
+        )
+
+
+def _settings_of(optimizers: list[Any]) -> set[str]:
+    return {name for name, users in _USED_BY.items() if any(one in users for one in optimizers)}
+
+
+def _check(
+    sweep: Sweep, point: dict[str, Any], shared: dict[str, Any], load: Callable[[str, str], Any]
+) -> Cell:
+    given = shared | point
+    try:
+        keywords = _with_files(given, load)
+        if not isinstance(given.get("recipe", ""), str):
+            raise ValueError(f"recipe must be a name; got {given['recipe']!r}")
+        if "shaping" in given:
+            if not isinstance(given["shaping"], dict):
+                raise ValueError(f"shaping must be a table of options; got {given['shaping']!r}")
+            keywords["shaping"] = _with_files(given["shaping"], load)
+        trial = Trial(sweep.task, keywords, sweep.eval_episodes)
+        plan = trial.plan()
+        VecSim(sweep.task, **plan.assignment.options)  # a plan leaves the shaping unchecked
+    except (ValueError, OSError) as error:
+        return Cell(fingerprint({"refused": given}), point, None, str(error))
+    return Cell(fingerprint(trial.identity(plan)), point, trial)
+
+
+def _with_files(values: Mapping[str, Any], load: Callable[[str, str], Any]) -> dict[str, Any]:
+    return {
+        key: load(key, value) if key in ("vehicle", "track") and isinstance(value, str) else value
+        for key, value in values.items()
+    }
+
+
+def _load(sweep: Sweep, kind: str, source: str) -> Any:
+    path = sweep.locate(source)
+    is_name = source in shipped(f"{kind}s") or not (path.suffix or path.is_file())
+    return resolve(sweep.task, {kind: source if is_name else path})[kind]

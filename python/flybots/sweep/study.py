@@ -1,0 +1,73 @@
+"""A sweep as it stands in its folder: what is done, what is left, and the tables of it."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from flybots.sweep import tables
+from flybots.sweep.file import Sweep
+from flybots.sweep.grid import Cell, expand
+from flybots.sweep.store import Store
+from flybots.sweep.summary import Group, group_by_settings
+from flybots.sweep.trial import Arrivals, Outcome, Trial
+
+SECONDS_BETWEEN_TABLES = 2.0
+"""Each run is saved as it ends. Rewriting the tables as often would slow a sweep of short runs."""
+
+
+class Study:
+    """Making one checks every run, and writes nothing."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep = sweep
+        self.cells = {cell.name: cell for cell in expand(sweep)}
+        self.store = Store(sweep.output)
+        self.outcomes: dict[str, Outcome] = {}
+        for name, cell in self.cells.items():
+            outcome = self.store.finished(cell) if cell.trial else Outcome(error=cell.refusal)
+            if outcome:
+                self.outcomes[name] = outcome
+
+    @property
+    def pending(self) -> dict[str, Trial]:
+        return {
+            name: cell.trial
+            for name, cell in self.cells.items()
+            if cell.trial and name not in self.outcomes
+        }
+
+    @property
+    def failed(self) -> list[str]:
+        return [name for name in self.cells if name in self.outcomes and self.outcomes[name].error]
+
+    @property
+    def finished(self) -> int:
+        return len(self.outcomes) - len(self.failed)
+
+    def collect(self, arrivals: Arrivals, on_outcome: Callable[[Cell, Outcome], None]) -> None:
+        """Saves runs as they arrive. However it ends, the tables hold all that did."""
+        written_at = -SECONDS_BETWEEN_TABLES
+        try:
+            with contextlib.closing(arrivals):
+                for name, outcome in arrivals:
+                    self.outcomes[name] = self.store.save(self.cells[name], outcome)
+                    if time.monotonic() - written_at >= SECONDS_BETWEEN_TABLES:
+                        self.write_tables()
+                        written_at = time.monotonic()
+                    on_outcome(self.cells[name], outcome)
+        finally:
+            self.write_tables()
+
+    def groups(self) -> list[Group]:
+        return group_by_settings(self.cells.values(), self.outcomes)
+
+    def results(self) -> tables.Rows:
+        cells = list(self.cells.values())
+        return tables.result_rows(list(self.sweep.grid), cells, self.outcomes, self.store)
+
+    def summary(self) -> tables.Rows:
+        return tables.summary_rows(list(self.sweep.grid), self.groups())
+
+    def write_tables(self) -> None:
+        tables.write_csv(self.store.results, self.results())
+        tables.write_csv(self.store.summary, self.summary())

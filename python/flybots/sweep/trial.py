@@ -1,0 +1,99 @@
+"""One run of a sweep, as it travels to a worker and back. It needs no disk in common with it."""
+
+import dataclasses
+import hashlib
+import json
+import tempfile
+import traceback
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any, Self
+
+import flybots
+from flybots.learn.plan import Plan, make_plan
+from flybots.learn.run import Row, Run
+from flybots.sim.options import to_json
+
+POLICY = "policy.npz"
+ATTEMPTS = 3
+"""For a run whose worker dies. A run that raises an error would only raise it again."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    task: str
+    keywords: dict[str, Any]
+    """For `train`, with any vehicle and track already read from their files."""
+    eval_episodes: int
+
+    def plan(self, threads: int = 1) -> Plan:
+        keywords = self.keywords | {"threads": threads}
+        return make_plan(self.task, None, keywords.pop("recipe", None), None, keywords)
+
+    def identity(self, plan: Plan) -> dict[str, Any]:
+        """All that decides the result, however the file spelt it or left it to a default."""
+        return {
+            "flybots": flybots.__version__,
+            "task": self.task,
+            "options": to_json(plan.task_options),
+            "config": dataclasses.asdict(plan.assignment.config),
+            "backend": plan.machine.get("backend"),
+            "eval_episodes": self.eval_episodes,
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    figures: dict[str, float | None] = dataclasses.field(default_factory=dict)
+    """The final evaluation, and `steps`."""
+    history: list[Row] = dataclasses.field(default_factory=list)
+    details: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """For whoever reads the run's record: its identity and machine, or a traceback."""
+    error: str | None = None
+    files: dict[str, bytes] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def from_error(cls, error: BaseException) -> Self:
+        is_message = isinstance(error, ValueError | OSError | ImportError) and str(error)
+        text = str(error) if is_message else f"{type(error).__name__}: {error}"
+        return cls(error=text, details={"traceback": "".join(traceback.format_exception(error))})
+
+    @classmethod
+    def lost(cls, how: str) -> Self:
+        return cls(error=f"its worker died in each of {ATTEMPTS} attempts ({how})")
+
+
+Arrivals = Generator[tuple[str, Outcome], None, None]
+"""Each trial's name and outcome, as it ends. Closing it stops the runs that are under way."""
+
+
+def fingerprint(identity: dict[str, Any]) -> str:
+    text = json.dumps(identity, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def run_trial(name: str, trial: Trial, threads: int) -> Outcome:
+    """What a worker does. `name` is the fingerprint that the sweep worked out for the trial."""
+    try:
+        return _train(name, trial, threads)
+    except Exception as error:  # whatever it is, the other runs go on
+        return Outcome.from_error(error)
+
+
+def _train(name: str, trial: Trial, threads: int) -> Outcome:
+    plan = trial.plan(threads)
+    identity = trial.identity(plan)
+    if fingerprint(identity) != name:
+        raise ValueError(
+            f"the worker's flybots ({flybots.__version__}) has another version or other defaults "
+            "than the sweep's; install the same on every node"
+        )
+    run = Run(plan)
+    result = run.finish()
+    evaluation = run.final_evaluation(trial.eval_episodes)
+    figures = {k: v for k, v in evaluation.items() if k not in ("episodes", "crashes_by_gate")}
+    with tempfile.TemporaryDirectory() as folder:
+        run.learner.save(result.policy, Path(folder, POLICY))
+        files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    details = {"identity": identity, "backend": run.learner.sim.backend, "seconds": result.seconds}
+    return Outcome(figures | {"steps": result.steps}, result.history, details, files=files)
