@@ -16,7 +16,7 @@ COMMANDS = {
     "evaluate": "measure how well a policy flies",
     "play": "watch a policy fly, live or in a film or a web page",
     "visualize": "draw a track",
-    "sweep": "train over a grid of seeds and settings, here or on a Ray cluster",
+    "sweep": "train over a grid of seeds and settings, here or on a cluster",
     "list": "show the tasks, vehicles, tracks and shipped policies",
 }
 """Each is a module here, with EXAMPLE, TAKES_TASK, `configure(parser)` and `run(arguments)`."""

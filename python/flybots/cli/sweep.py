@@ -1,8 +1,10 @@
 """`flybots sweep`."""
 
 import argparse
+import contextlib
 import dataclasses
 import json
+import sys
 from pathlib import Path
 
 from rich import progress
@@ -62,7 +64,9 @@ def run(arguments: argparse.Namespace) -> int:
         for name in study.pending:
             console.print(f"{name}  {one_line(describe(study.cells[name].point))}")
     else:
-        _carry_out(study, arrivals, console)
+        # Ray prints its news, such as of a lost node, and --json needs stdout to itself.
+        with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+            _carry_out(study, arrivals, console)
         _conclude(study, console)
     if arguments.json:
         result = {"output": sweep.output, "runs": study.results(), "summary": study.summary()}

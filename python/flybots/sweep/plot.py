@@ -25,7 +25,7 @@ def plot_sweep(groups: Sequence[Group], path: Path, title: str) -> None:
     shown = sorted(ranking[:MOST_ROWS])
     palette = style.SERIES[:-1]  # the last is a grey, for all the rest
     colours = dict(zip(sorted(ranking[: len(palette)]), palette, strict=False))
-    labels = [_label(flown[index]) for index in shown]
+    labels = [_label(flown[index], groups) for index in shown]
     row_inches = 0.14 + 0.16 * max(map(len, labels))
 
     with figure_file(path, title, (12, max(3.8, 1.3 + row_inches * len(shown)))) as figure:
@@ -42,8 +42,10 @@ def plot_sweep(groups: Sequence[Group], path: Path, title: str) -> None:
         curves.xaxis.set_major_formatter(lambda value, _: short_number(value))
 
 
-def _label(group: Group) -> list[str]:
-    text = style.one_line(describe(group.point)) or "all seeds"
+def _label(group: Group, groups: Sequence[Group]) -> list[str]:
+    """The room is short, so it goes to the values that tell the groups apart."""
+    own = {k: v for k, v in group.point.items() if any(g.point.get(k) != v for g in groups)}
+    text = style.one_line(describe(own or group.point)) or "all seeds"
     return textwrap.wrap(text, _LABEL_WIDTH, max_lines=_LABEL_LINES, placeholder="…")
 
 

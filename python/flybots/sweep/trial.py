@@ -27,7 +27,7 @@ class Trial:
     eval_episodes: int
 
     def plan(self, threads: int = 1) -> Plan:
-        keywords = self.keywords | {"threads": threads}
+        keywords: dict[str, Any] = self.keywords | {"threads": threads}
         return make_plan(self.task, None, keywords.pop("recipe", None), None, keywords)
 
     def identity(self, plan: Plan) -> dict[str, Any]:
