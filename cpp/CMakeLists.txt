@@ -28,7 +28,11 @@ set(flags_reference -DFLYBOTS_REFERENCE)
 option(FLYBOTS_WERROR "Treat warnings as errors" OFF)
 
 find_package(Threads REQUIRED)
-find_package(Eigen3 3.4...<6 CONFIG REQUIRED HINTS $ENV{CONDA_PREFIX})
+# Eigen 5 turns down a request for 3.4, and 3.4.0 one for a range.
+find_package(Eigen3 3.4...<6 CONFIG QUIET HINTS $ENV{CONDA_PREFIX})
+if(NOT Eigen3_FOUND)
+  find_package(Eigen3 3.4 CONFIG REQUIRED HINTS $ENV{CONDA_PREFIX})
+endif()
 message(STATUS "Eigen ${Eigen3_VERSION} from ${Eigen3_DIR}")
 
 # The headers in flybots/api, and what is the same for every backend.

@@ -3,6 +3,8 @@
 namespace flybots {
 namespace {
 
+constexpr int kMaxNearby = 4;
+
 enum RaceColumn : std::uint8_t {
   kProgress,
   kPerception,
@@ -16,6 +18,14 @@ enum RaceColumn : std::uint8_t {
 };
 enum RaceReason : std::uint8_t { kGateHit = kFirstTaskReason, kGroundHit, kStrayed, kLastGate };
 
+/// How far off the way in a drone is, seen from just behind the gate: 0 on the axis in front, and
+/// pi straight behind. Distance alone would hold a drone that has missed at the back of the gate.
+Real approach_angle(const Gate<Real>& gate, const Vec3<Real>& position) {
+  const Vec3<Real> local = gate.from_world(position - gate.centre);
+  const Real angle = atan2(sqrt(square(local.x()) + square(local.z())), gate.half_size - local.y());
+  return select(gate.radius > 0.0, Real(0.0), angle);
+}
+
 }  // namespace
 
 Race::Race(Options& options)
@@ -25,6 +35,9 @@ Race::Race(Options& options)
       gate_offset_(options.numbers<3>("gate_offset", {0, 0, 0}, {-1e3, 1e3}, "moves all gates, m")),
       gates_ahead_(options.integer("gates_ahead", 1, {1, 8}, "how many coming gates are observed",
                                    Scope::kPolicy)),
+      gates_nearby_(options.integer(
+          "gates_nearby", 0, {0, kMaxNearby},
+          "how many of the nearest other frames are observed, as obstacles", Scope::kPolicy)),
       relative_position_(options.flag("relative_position", false,
                                       "observe the position relative to the next gate",
                                       Scope::kPolicy)),
@@ -35,6 +48,11 @@ Race::Race(Options& options)
       start_(options),
       progress_weight_(
           options.number("progress_weight", 1, kAnyValue, "reward per m towards the next gate")),
+      progress_limit_(options.number(
+          "progress_limit", 0, kNotNegative,
+          "speed towards the gate beyond which progress earns no more, m/s; 0 is none")),
+      approach_weight_(options.number("approach_weight", 0, kAnyValue,
+                                      "reward per rad of coming round onto the next gate's axis")),
       perception_weight_(
           options.number("perception_weight", 0.02, kAnyValue, "reward for facing the next gate")),
       perception_sharpness_(options.number("perception_sharpness", 10, kNotNegative,
@@ -79,6 +97,7 @@ Layout Race::prepare(const Context& context, Storage& storage) {
   layout.observation.push_back({"previous_action", kActionSize, {0.7}});
   if (gates_ahead_ > 1)
     layout.observation.push_back({"later_corners", 12 * (gates_ahead_ - 1), {6}});
+  if (gates_nearby_ > 0) layout.observation.push_back({"nearby_gates", 6 * gates_nearby_, {0.5}});
   return layout;
 }
 
@@ -113,6 +132,37 @@ State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
     index = course_->following(block, index);
     out << corners_in_body(course_->gate(block, index), state.position, rotation).transpose();
   }
+  if (gates_nearby_ > 0) observe_nearby(block, state, rotation, out);
+}
+
+/// For each frame, nearest first: the way to its centre, and its normal turned away from the
+/// drone. Both fade with distance, so that a far frame looks like none.
+void Race::observe_nearby(std::size_t block, const State<Real>& state, const Mat3<Real>& rotation,
+                          ObservationWriter& out) const {
+  constexpr double kLookahead = 0.15;  // s: a frame ahead matters more than one behind
+  constexpr double kReach = 2.5;       // m, at which a frame has faded by half
+  constexpr double kFar = 1e8;         // m^2
+  const Vec3<Real> soon = state.position + state.velocity * Real(kLookahead);
+  const std::span<const Gate<Real>> gates = course_->gates(block);
+  Real floor2 = -1.0;  // those this near have been observed already
+  for (int rank = 0; rank < gates_nearby_; ++rank) {
+    Real least2 = kFar;
+    Vec3<Real> centre = state.position;
+    Vec3<Real> normal = Vec3<Real>::Zero();
+    for (std::size_t i = 0; i < gates.size(); ++i) {
+      const Real distance2 = (gates[i].centre - soon).squaredNorm();
+      const Mask nearer = distance2 > floor2 && distance2 < least2 && gates[i].radius == 0.0 &&
+                          !(standings_[block].next_gate == static_cast<double>(i));
+      least2 = select(nearer, distance2, least2);
+      centre = select(nearer, gates[i].centre, centre);
+      normal = select(nearer, gates[i].normal, normal);
+    }
+    floor2 = least2;
+    const Vec3<Real> offset = centre - state.position;
+    const Real fade = 1.0 / (1.0 + square(least2 * (1 / square(kReach))));
+    const Real side = select(offset.dot(normal) < 0.0, -fade, fade);
+    out << rotation.transpose() * offset * fade << rotation.transpose() * normal * side;
+  }
 }
 
 [[gnu::flatten]] void Race::score(std::size_t block, const Transition& step, Score& score) {
@@ -124,7 +174,6 @@ State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
   pass.passed = pass.passed && step.live && !collided;
 
   Vec3<Real> to_gate = gate.centre - position;
-  const Real progress = (gate.centre - step.before.position).norm() - to_gate.norm();
   score.columns[kLapTime] = 0.0;
   if (any(pass.passed)) {
     start_.record(block, pass.passed, standing.next_gate, step.after);
@@ -142,7 +191,7 @@ State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
   score.end(grounded, kGroundHit);
   score.end(collided, kGateHit);
 
-  score.columns[kProgress] = select(pass.passed, Real(0.0), progress_weight_ * progress);
+  score.columns[kProgress] = select(pass.passed, Real(0.0), progress_reward(gate, step));
   score.columns[kPerception] =
       perception_weight_ * exp(-perception_sharpness_ * square(square(off_axis)));
   score.columns[kCommand] = command_reward(step);
@@ -166,6 +215,16 @@ Real Race::advance(std::size_t block, const Transition& step, const Pass<Real>& 
   standing.laps += select(pass.passed && next == 0.0, course_->outline(block).closed, Real(0.0));
   standing.next_gate = select(pass.passed, next, standing.next_gate);
   return lap_time;
+}
+
+Real Race::progress_reward(const Gate<Real>& gate, const Transition& step) const {
+  const Vec3<Real>& from = step.before.position;
+  const Vec3<Real>& to = step.after.position;
+  Real nearer = (gate.centre - from).norm() - (gate.centre - to).norm();
+  if (progress_limit_ > 0) nearer = min(nearer, Real(progress_limit_ * control_step_));
+  if (approach_weight_ == 0) return progress_weight_ * nearer;
+  return progress_weight_ * nearer +
+         approach_weight_ * (approach_angle(gate, from) - approach_angle(gate, to));
 }
 
 Mask Race::collides(std::size_t block, const Transition& step) const {

@@ -31,6 +31,9 @@ class Race final : public Task {
 
   /// Counts the passes and returns the time of any flying lap that they complete, else 0.
   Real advance(std::size_t block, const Transition& step, const Pass<Real>& pass);
+  void observe_nearby(std::size_t block, const State<Real>& state, const Mat3<Real>& rotation,
+                      ObservationWriter& out) const;
+  [[nodiscard]] Real progress_reward(const Gate<Real>& gate, const Transition& step) const;
   [[nodiscard]] Mask collides(std::size_t block, const Transition& step) const;
   [[nodiscard]] Mask is_outside(std::size_t block, const Vec3<Real>& position) const;
   [[nodiscard]] Real command_reward(const Transition& step) const;
@@ -39,10 +42,13 @@ class Race final : public Task {
   int num_gates_;
   Triple gate_offset_;
   int gates_ahead_;
+  int gates_nearby_;
   bool relative_position_;
   bool relative_heading_;
   RaceStart start_;
   double progress_weight_;
+  double progress_limit_;
+  double approach_weight_;
   double perception_weight_;
   double perception_sharpness_;
   double rate_weight_;
