@@ -5,6 +5,7 @@ namespace {
 
 void bind(pybind11::module_& module) {
   module.def("runnable_backends", flybots::runnable_backends);
+  module.attr("FREQUENCIES") = flybots::kFrequencies;
   flybots::bindings::bind_network(module);
   flybots::bindings::bind_simulator(module);
 }

@@ -38,10 +38,42 @@ Track read_track(py::handle object) {
   return track;
 }
 
+template <int Inputs, int Functions>
+void take_process(py::handle object, FittedProcess<Inputs, Functions>& process) {
+  take(object, "low", process.low);
+  take(object, "high", process.high);
+  take(object, "length_scales", process.length_scales);
+  take(object, "frequencies", process.frequencies);
+  const auto functions = object.attr("functions").cast<std::array<py::object, Functions>>();
+  for (int i = 0; i < Functions; ++i) {
+    take(functions[i], "amplitudes", process.functions[i].amplitudes);
+    take(functions[i], "mean", process.functions[i].mean);
+    take(functions[i], "factor", process.functions[i].factor);
+  }
+}
+
+SharedResiduals read_residuals(py::handle object) {
+  auto residuals = std::make_shared<FittedResiduals>();
+  if (const py::object source = object.attr("observation"); !source.is_none()) {
+    take_process(source, residuals->observation.emplace(FittedObservation{}));
+  }
+  if (const py::object source = object.attr("force"); !source.is_none()) {
+    FittedForce& force = residuals->force.emplace(FittedForce{});
+    take(source, "mass", force.mass);
+    take(source, "thrust_coefficient", force.thrust_coefficient);
+    take(source, "drag", force.drag);
+    take(source, "top_speed", force.top_speed);
+    take(source, "aerodynamics", force.aerodynamics);
+    take_process(source.attr("process"), force.process);
+  }
+  return residuals;
+}
+
 /// What fits no kind of option becomes its text, for the core to refuse with what it expected.
 OptionValue read_value(const std::string& name, py::handle value) {
   if (name == "vehicle") return read_vehicle(value);
   if (name == "track") return read_track(value);
+  if (name == "residuals") return read_residuals(value);
   if (py::isinstance<py::bool_>(value)) return value.cast<bool>();
   try {
     if (py::isinstance<py::list>(value)) return value.cast<std::vector<double>>();
@@ -61,6 +93,7 @@ struct ToPython {
   }
   py::object operator()(const Vehicle& /*value*/) const { return py::none(); }
   py::object operator()(const Track& /*value*/) const { return py::none(); }
+  py::object operator()(const SharedResiduals& /*value*/) const { return py::none(); }
 };
 
 }  // namespace

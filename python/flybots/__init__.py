@@ -9,6 +9,7 @@ from flybots.learn.config import TrainConfig
 from flybots.learn.run import TrainResult, train
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.npz import pretrained
+from flybots.residuals import Residuals
 from flybots.sim.task import Draws, Drones, Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Gate, Track
@@ -20,6 +21,7 @@ __all__ = [
     "Drones",
     "Gate",
     "MLPPolicy",
+    "Residuals",
     "Task",
     "Track",
     "TrainConfig",

@@ -13,7 +13,7 @@ from flybots.policy.mlp import MLPPolicy
 from flybots.policy.npz import pretrained
 from flybots.seeds import Seeds
 from flybots.sim.codes import FLYING
-from flybots.sim.options import TaskLike, as_task, inherited
+from flybots.sim.options import TaskLike, as_task, has_residuals, inherited
 from flybots.sim.rollouts import Episodes, Pilot, fly
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
@@ -75,7 +75,7 @@ def as_pilot(policy: Any) -> Pilot:
 def evaluation_options(task: str | Task, pilot: Pilot, given: Mapping[str, Any]) -> dict[str, Any]:
     options = inherited(task, pilot.options if isinstance(pilot, MLPPolicy) else {}, given)
     if task == "race":
-        return {"spawn_mid_course_prob": 0.0, "obs_noise": False} | options
+        return {"spawn_mid_course_prob": 0.0, "obs_noise": has_residuals(options)} | options
     return options
 
 

@@ -17,6 +17,7 @@ struct Spell {
   }
   std::string operator()(const Vehicle& /*value*/) const { return "a vehicle"; }
   std::string operator()(const Track& /*value*/) const { return "a track"; }
+  std::string operator()(const SharedResiduals& /*value*/) const { return "residual models"; }
 };
 
 bool inside(double value, Range range) { return value >= range.low && value <= range.high; }
@@ -103,6 +104,12 @@ Vehicle Options::vehicle(const char* preset, const char* help) {
 
 Track Options::track(const char* preset, const char* help) {
   return read_object<Track>("track", preset, help);
+}
+
+SharedResiduals Options::residuals(const char* help) {
+  return read<SharedResiduals>({"residuals", "residuals", SharedResiduals{}, help, Scope::kRun, {}},
+                               "fitted residual models",
+                               [](const SharedResiduals&) { return true; });
 }
 
 void Options::check_complete() const {

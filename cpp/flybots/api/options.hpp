@@ -6,18 +6,22 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "flybots/api/residuals.hpp"
 #include "flybots/api/track.hpp"
 #include "flybots/api/vehicle.hpp"
 
 namespace flybots {
 
-using OptionValue = std::variant<bool, double, std::string, std::vector<double>, Vehicle, Track>;
+using SharedResiduals = std::shared_ptr<const FittedResiduals>;
+using OptionValue =
+    std::variant<bool, double, std::string, std::vector<double>, Vehicle, Track, SharedResiduals>;
 using OptionValues = std::map<std::string, OptionValue>;
 
 /// Whether an option is part of what a policy was trained for, and so goes with it.
@@ -34,7 +38,7 @@ inline constexpr Range kShare{0, 1};
 
 struct Option {
   std::string name;
-  std::string kind;   // flag, integer, number, numbers, choice, vehicle or track
+  std::string kind;   // flag, integer, number, numbers, choice, vehicle, track or residuals
   OptionValue value;  // in force; for a vehicle or track, the name of the default
   std::string help;
   Scope scope = Scope::kRun;
@@ -71,6 +75,9 @@ class Options {
   /// Presets live with the caller, who looks `preset` up. Until one is given these are empty.
   Vehicle vehicle(const char* preset, const char* help);
   Track track(const char* preset, const char* help);
+
+  /// Null unless given.
+  SharedResiduals residuals(const char* help);
 
   [[nodiscard]] const std::vector<Option>& declared() const { return declared_; }
 

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "flybots/engine/settings.hpp"
+#include "flybots/lanes/random.hpp"
 #include "flybots/physics/airframe.hpp"
-#include "flybots/physics/residuals.hpp"
 #include "flybots/support/storage.hpp"
 
 namespace flybots {
@@ -122,54 +122,6 @@ class ActionFilter {
   int whole_steps_;
   int early_steps_;
   PerBlock<Vec4<Real>> history_;  // smoothed actions, the newest first
-};
-
-/// Both residual models.
-class Residuals {
- public:
-  Residuals(const Settings& settings, Storage& storage) : settings_(settings) {
-    if (settings.observation_residual) observation_ = storage.allocate<ObservationResidual<Real>>();
-    if (settings.dynamics_residual) dynamics_ = storage.allocate<DynamicsResidual<Real>>();
-  }
-
-  [[nodiscard]] const Drift<Real>* drift(std::size_t block) const {
-    return observation_ ? &observation_[block].drift : nullptr;
-  }
-
-  [[nodiscard]] Wrench<Real> wrench(std::size_t block) const {
-    return dynamics_ ? dynamics_[block].wrench : Wrench<Real>{};
-  }
-
-  [[gnu::flatten]] void restart(std::size_t block, Mask who, const EpisodeKey<Real>& key) {
-    for_each_lane(who, [&](int lane) {
-      if (observation_) observation_[block].draw(key, lane);
-      if (dynamics_) dynamics_[block].draw(key, lane);
-    });
-  }
-
-  /// Fetches one of `parts` parts of the weights. The CPU drops prefetches that come all at once.
-  void prefetch_part(std::size_t block, int part, int parts) const {
-    const auto fetch = [&](const auto& model) {
-      const std::size_t bytes = sizeof(model) / parts;
-      prefetch(reinterpret_cast<const std::byte*>(&model) + part * bytes, bytes);
-    };
-    if (observation_) fetch(observation_[block]);
-    if (dynamics_) fetch(dynamics_[block]);
-  }
-
-  /// Call it whenever the state has changed. It is never inlined: two copies could round
-  /// differently, and then a drone would notice its neighbour's restart.
-  [[gnu::flatten, gnu::noinline]] void update(std::size_t block, const State<Real>& state) {
-    if (!observation_ && !dynamics_) return;
-    const Regime<Real> regime(state);
-    if (observation_) observation_[block].update(regime, settings_.residual_scale);
-    if (dynamics_) dynamics_[block].update(regime, settings_.residual_scale, settings_.vehicle);
-  }
-
- private:
-  const Settings& settings_;
-  PerBlock<ObservationResidual<Real>> observation_;
-  PerBlock<DynamicsResidual<Real>> dynamics_;
 };
 
 }  // namespace flybots

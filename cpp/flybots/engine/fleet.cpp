@@ -16,7 +16,7 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, std::size_t d
       airframes_(settings_, storage_),
       wind_(settings_, storage_),
       filter_(settings_, storage_),
-      residuals_(settings_, storage_),
+      residuals_(settings_, wind_, storage_),
       blocks_(storage_.allocate<Block>()),
       cascades_(storage_.allocate<CascadeMemory<Real>>()),
       layout_(task_->prepare({settings_.vehicle, autopilot_, settings.control_step()}, storage_)),

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "flybots/engine/effects.hpp"
+#include "flybots/engine/residuals.hpp"
 #include "flybots/physics/rigid_body.hpp"
 
 namespace flybots {

@@ -1,5 +1,9 @@
 #include "flybots/engine/settings.hpp"
 
+#include <stdexcept>
+
+#include "flybots/support/text.hpp"
+
 namespace flybots {
 namespace {
 
@@ -26,6 +30,27 @@ std::array<Range, 5> read_factors(Options& options) {
           read("drag_range", 0, "each episode's factor on the drag")};
 }
 
+void check_residuals(const Settings& settings) {
+  const auto& [observation, force] = *settings.residuals;
+  const bool uses_force = force && settings.dynamics_residual;
+  if (!uses_force && !(observation && settings.observation_residual)) {
+    throw std::invalid_argument(
+        text("residuals would have no effect: every model that they hold is switched off. Set ",
+             force ? "dynamics_residual" : "observation_residual",
+             " or obs_noise, or give residuals as 'none'"));
+  }
+  const Vehicle& flown = settings.vehicle;
+  const auto differ = [](double a, double b, double by) { return a > by * b || b > by * a; };
+  if (uses_force && (differ(flown.mass, force->mass, 1.5) ||
+                     differ(flown.thrust_coefficient, force->thrust_coefficient, 2))) {
+    throw std::invalid_argument(
+        text("the forces in residuals belong to an airframe of ", force->mass,
+             " kg with a thrust coefficient of ", force->thrust_coefficient, ", and this one has ",
+             flown.mass, " kg and ", flown.thrust_coefficient,
+             ". Give the vehicle.toml that `flybots fit` wrote as the vehicle"));
+  }
+}
+
 }  // namespace
 
 Settings::Settings(Options& options, const TaskDefaults& defaults)
@@ -47,11 +72,14 @@ Settings::Settings(Options& options, const TaskDefaults& defaults)
       max_episode_steps(options.integer("max_episode_steps", defaults.max_episode_steps, {0, 1e7},
                                         "the time limit, in steps; 0 is none")),
       gravity(options.number("gravity", 9.81, {0.01, 100}, "m/s^2")) {
-  const bool both = options.flag("obs_noise", defaults.residuals, "switches both residual models");
+  residuals = options.residuals("a file from `flybots fit` to draw the residual models from");
+  const bool both = options.flag("obs_noise", defaults.residuals || residuals != nullptr,
+                                 "switches both residual models");
   observation_residual =
       options.flag("observation_residual", both, "random error in the observed state");
   dynamics_residual = options.flag("dynamics_residual", both, "random force and torque");
   residual_scale = options.number("residual_scale", 1, {0, 100}, "scales both models' amplitudes");
+  if (residuals) check_residuals(*this);
   factors = read_factors(options);
   wind = options.numbers<3>("wind", {0, 0, 0}, {-100, 100}, "steady wind, world frame, m/s");
   gust_speed = options.number("gust_speed", 0, {0, 100}, "deviation of gusts on each axis, m/s");

@@ -23,6 +23,7 @@ struct Settings {
   int max_episode_steps;  // 0 is no limit
   double gravity;
 
+  SharedResiduals residuals;  // null for the prior alone
   bool observation_residual;
   bool dynamics_residual;
   double residual_scale;

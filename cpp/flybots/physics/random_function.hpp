@@ -3,29 +3,15 @@
 
 #include <array>
 
+#include "flybots/api/residuals.hpp"
 #include "flybots/lanes/packed.hpp"
 #include "flybots/lanes/random.hpp"
 
 namespace flybots {
 
-inline constexpr int kFrequencyCount = 32;
-
-/// In radians per length scale. Each serves two features a quarter turn apart, which makes the
-/// variance exactly 1 everywhere. They are fitted to the RBF kernel, with unit second moments,
-/// and match it to 0.04 within three length scales; 64 random ones would be off by 0.1 to 0.3.
-inline constexpr std::array<std::array<float, 3>, kFrequencyCount> kFrequencies{{
-    {2.200, -0.589, -0.084},  {-0.189, 2.231, -0.081}, {0.416, -0.200, -0.971},
-    {0.646, -0.497, 0.720},   {-1.084, -0.088, 0.016}, {-0.899, -0.761, 1.918},
-    {0.918, -0.436, -0.304},  {0.183, -1.020, 0.168},  {1.880, 0.526, -0.903},
-    {0.784, 0.735, -0.017},   {-1.390, 1.530, -0.907}, {1.970, 0.949, 0.428},
-    {0.295, -1.706, -1.419},  {-0.062, 1.662, -1.385}, {0.237, 0.465, -0.904},
-    {-1.114, -0.925, -1.778}, {-0.322, 0.094, -1.026}, {-0.903, -0.247, -0.558},
-    {1.497, -0.672, -1.570},  {0.248, 0.968, -0.328},  {1.214, 1.777, -0.724},
-    {0.714, -0.510, -0.569},  {0.629, -0.803, 0.232},  {0.682, 0.491, -0.657},
-    {-0.185, 0.472, 2.074},   {0.285, 0.721, 0.771},   {0.082, 0.906, 0.585},
-    {-1.745, 0.215, -1.201},  {0.930, 1.835, 0.671},   {1.297, -1.624, -0.502},
-    {-0.271, -0.144, -0.363}, {0.685, -0.613, 2.051},
-}};
+/// The cosine and sine of each frequency's phase.
+template <class S>
+using Waves = std::array<std::array<S, 2>, kFrequencyCount>;
 
 /// One draw of a function with three outputs.
 ///
@@ -73,13 +59,12 @@ class Features {
     }
 #pragma GCC unroll 2
     for (int i = 0; i < kFrequencyCount; ++i) {
-      const auto [cosine, sine] = cos_sin_turns(turns[i]);
-      if constexpr (kIsLane<S>) {
-        values_[i] = pack_halves(cosine * kFixedOne, sine * kFixedOne);
-      } else {
-        values_[i] = {cosine, sine};
-      }
+      values_[i] = pack(cos_sin_turns(turns[i]));
     }
+  }
+
+  explicit Features(const Waves<S>& waves) {
+    for (int i = 0; i < kFrequencyCount; ++i) values_[i] = pack(waves[i]);
   }
 
   /// The function's value here. Over draws it has unit variance.
@@ -110,6 +95,14 @@ class Features {
   static constexpr double kFixedOne = 4096;
 
   using Pair = std::conditional_t<kIsLane<S>, WordLane, std::array<double, 2>>;
+
+  static Pair pack(const std::array<S, 2>& wave) {
+    if constexpr (kIsLane<S>) {
+      return pack_halves(wave[0] * kFixedOne, wave[1] * kFixedOne);
+    } else {
+      return wave;
+    }
+  }
 
   /// Bytes 0 and 2 weigh `even`, and bytes 1 and 3 `odd`. Lanes give 256 times the sum.
   static auto weigh(WordOf<S> bytes, const Pair& even, const Pair& odd) {

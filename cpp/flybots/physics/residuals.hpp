@@ -18,7 +18,8 @@ struct Regime {
       : speed(state.velocity.norm()),
         rate(state.body_rates.norm()),
         lean(tilt(state.attitude)),
-        features({speed * (1 / 5.0), rate * (1 / 3.0), lean * (1 / 0.8)}) {}  // the length scales
+        features(Vec3<S>(speed * (1 / 5.0), rate * (1 / 3.0), lean * (1 / 0.8))) {
+  }  // length scales
 
   /// The function's value here, with standard deviation `amplitude`, clamped.
   [[nodiscard]] Vec3<S> sample(const RandomFunction<S>& function, S amplitude, S limit) const {

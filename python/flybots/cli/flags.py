@@ -55,6 +55,8 @@ def add_task_options(parser: argparse.ArgumentParser, task: str) -> None:
             add(type=float, nargs=len(names), metavar=names)
         elif option.kind == "choice":
             add(choices=option.choices)
+        elif option.kind == "residuals":
+            add(metavar="FILE")
         else:
             kind = {"integer": whole, "number": float}.get(option.kind, str)
             add(type=kind, metavar="NAME" if kind is str else "N")
@@ -96,6 +98,8 @@ def unknown_flag(parser: argparse.ArgumentParser, argument: str) -> ValueError:
 
 
 def _spell(value: Any) -> str:
+    if value is None:
+        return "none"
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, tuple):

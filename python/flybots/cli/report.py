@@ -88,7 +88,8 @@ def describe_conditions(options: Mapping[str, Any]) -> str:
         return ""
     start = "some from mid-course" if options["spawn_mid_course_prob"] else "from the start line"
     residuals = options["observation_residual"] or options["dynamics_residual"]
-    return f", {start}, residuals {'on' if residuals else 'off'}"
+    kind = "fitted residuals" if options["residuals"] else "residuals"
+    return f", {start}, {kind} {'on' if residuals else 'off'}"
 
 
 def track_name(options: Mapping[str, Any]) -> str:

@@ -12,7 +12,15 @@ from flybots.learn.config import TrainConfig
 from flybots.learn.learner import Assignment
 from flybots.learn.recipes import changed, tuned_config
 from flybots.policy.mlp import MLPPolicy
-from flybots.sim.options import TaskLike, as_task, declared, inherited, task_name
+from flybots.sim.options import (
+    RESIDUAL_SWITCHES,
+    TaskLike,
+    as_task,
+    declared,
+    has_residuals,
+    inherited,
+    task_name,
+)
 from flybots.sim.rollouts import check_ends
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
@@ -105,7 +113,10 @@ def _in_force(
             for k, v in start.options.items()
             if v != usual[k] and not declared(task)[k].inherited
         }
-        options = leaders | own | options
+        kept = leaders | own
+        if has_residuals(given):  # they bring their own default for the switches
+            kept = {k: v for k, v in kept.items() if k not in RESIDUAL_SWITCHES}
+        options = kept | options
     sim = VecSim(task, **options)
     check_ends(sim)
     return dict(sim.options)

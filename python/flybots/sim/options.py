@@ -10,11 +10,18 @@ import numpy as np
 
 from flybots import backends
 from flybots.checks import check_keys, unknown
+from flybots.residuals import Residuals
 from flybots.sim.task import Task
 from flybots.track import RANDOM, Track
 from flybots.vehicle import Vehicle
 
 TaskLike = str | Task | type[Task]
+
+OBJECTS = ("vehicle", "track", "residuals")
+"""The options that Python loads from files, and that the core does not hand back."""
+RESIDUAL_SWITCHES = ("obs_noise", "observation_residual", "dynamics_residual")
+NO_RESIDUALS = "none"
+"""Overrides the residuals of a checkpoint or of a Python task, as None cannot."""
 
 
 class Option(NamedTuple):
@@ -64,7 +71,7 @@ def declared(task: str | Task) -> dict[str, Option]:
 
 
 def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The given options in plain types, with the vehicle and track loaded. None means unset."""
+    """The given options in plain types, with their files loaded. None means unset."""
     options = declared(task)
     check_keys(f"{task_name(task)} option", given, options)
     values: dict[str, Any] = {
@@ -72,7 +79,8 @@ def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
     }
     values |= _own_defaults(task)
     values |= {name: value for name, value in given.items() if value is not None}
-    return {name: _plain(name, value) for name, value in values.items()}
+    plain = {name: _plain(name, value) for name, value in values.items()}
+    return {name: value for name, value in plain.items() if value is not None}
 
 
 def inherited(
@@ -89,12 +97,15 @@ def inherited(
     return kept | {name: value for name, value in given.items() if value is not None}
 
 
+def has_residuals(options: Mapping[str, Any]) -> bool:
+    """Whether they name fitted models, which switch `obs_noise` on by default."""
+    value = options.get("residuals")
+    return value is not None and not (isinstance(value, str) and value == NO_RESIDUALS)
+
+
 def to_json(options: Mapping[str, Any]) -> dict[str, Any]:
-    """A vehicle or track is stored whole, so that a policy outlives the file that it came from."""
-    return {
-        name: dataclasses.asdict(value) if isinstance(value, Vehicle | Track) else value
-        for name, value in options.items()
-    }
+    """Each of `OBJECTS` is stored whole, so that a policy outlives the file that it came from."""
+    return {name: _stored(value) for name, value in options.items()}
 
 
 def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -103,7 +114,15 @@ def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
         options["vehicle"] = Vehicle.from_dict(stored["vehicle"])
     if options.get("track", RANDOM.name) != RANDOM.name:
         options["track"] = Track.from_dict(stored["track"])
+    if options.get("residuals") is not None:
+        options["residuals"] = Residuals.from_dict(stored["residuals"])
     return options
+
+
+def _stored(value: Any) -> Any:
+    if isinstance(value, Residuals):
+        return value.to_dict()
+    return dataclasses.asdict(value) if isinstance(value, Vehicle | Track) else value
 
 
 def _own_defaults(task: str | Task) -> dict[str, Any]:
@@ -118,6 +137,10 @@ def _plain(name: str, value: Any) -> Any:
         if not isinstance(value, str | os.PathLike):
             raise ValueError(f"{name} must be a name, a path or a {kind.__name__}; got {value!r}")
         return value if kind is Track and value == RANDOM.name else kind.load(value)
+    if name == "residuals" and not isinstance(value, Residuals | None):
+        if not isinstance(value, str | os.PathLike):
+            raise ValueError(f"residuals must be a path, 'none' or a Residuals; got {value!r}")
+        return None if value == NO_RESIDUALS else Residuals.load(value)
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return list(value) if isinstance(value, tuple) else value

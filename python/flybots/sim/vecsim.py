@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from flybots import backends
 from flybots.checks import whole_number
 from flybots.sim.codes import ACTION_SIZE, NEVER, NEXT_STEP, SAME_STEP
-from flybots.sim.options import TaskLike, as_task, resolve, task_name
+from flybots.sim.options import OBJECTS, TaskLike, as_task, resolve, task_name
 from flybots.sim.python_engine import PythonEngine
 from flybots.sim.state import clean_mask, clean_state, drone_seeds
 from flybots.track import RANDOM, Gate, Track
@@ -64,7 +64,7 @@ class VecSim:
         self._autoreset = _AUTORESET[autoreset]
 
         given = resolve(self.task, options)
-        objects = {name: given[name] for name in ("vehicle", "track") if name in given}
+        objects = {name: given[name] for name in OBJECTS if name in given}
         if given.get("track") == RANDOM.name:
             given["track"] = RANDOM
         base = self.task if isinstance(self.task, str) else "free"
