@@ -1,0 +1,112 @@
+"""`flybots fit`."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from flybots.cli import report
+from flybots.fit import fit_logs
+from flybots.fit.columns import QUANTITIES
+from flybots.fit.flight import CLEARANCE, MAX_GAP
+from flybots.fit.report import printable, sections
+from flybots.fit.result import FILES, check_folder
+
+EXAMPLE = "flybots fit logs/*.csv --vehicle racer --output fitted"
+TAKES_TASK = False
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "flybots fit LOG... --vehicle NAME [flags]"
+    add = parser.add_argument
+    add("logs", nargs="+", metavar="LOG", help="CSV files, each of one flight")
+    add(
+        "--vehicle",
+        required=True,
+        metavar="NAME",
+        help="a preset or TOML file, with the right mass",
+    )
+    add("--output", default="fitted", metavar="DIR", help=f"for {', '.join(FILES)} [fitted]")
+    add(
+        "--columns",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=COLUMN",
+        help="for other names or units, as in px=x 't=timestamp*1e-6'",
+    )
+    add(
+        "--test",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="LOG",
+        help="measure the errors on these [on each LOG, left out in turn]",
+    )
+    add(
+        "--clearance",
+        type=float,
+        default=CLEARANCE,
+        metavar="M",
+        help=f"this near to where it rests, the drone is on the ground [{CLEARANCE}]",
+    )
+    add(
+        "--max-gap",
+        type=float,
+        default=MAX_GAP,
+        metavar="S",
+        help=f"the longest pause between two samples [{MAX_GAP}]",
+    )
+    parser.epilog = (
+        "columns, in SI units, with world z up and body axes forward, left, up:\n"
+        + "".join(f"  {k.replace('_', ' '):22}{' '.join(v)}\n" for k, v in QUANTITIES.items())
+        + "The force model needs the specific force and rotor speeds, and the observation model\n"
+        "the three estimates. A log may have either or both."
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths = check_folder(arguments.output)
+    result = fit_logs(
+        arguments.logs,
+        arguments.vehicle,
+        columns=_mapping(arguments.columns),
+        test_logs=arguments.test,
+        clearance=arguments.clearance,
+        max_gap=arguments.max_gap,
+    )
+    moved = result.save(arguments.output)
+    summary = result.summary()
+
+    console = report.console(stderr=arguments.json)
+    for note in result.notes:
+        report.console(stderr=True).print(printable(note))
+    for path, aside in moved.items():
+        console.print(f"The earlier {path} is now {aside}")
+    if arguments.json:
+        report.print_json(summary | {"files": list(map(str, paths))})
+        return 0
+
+    count, seconds = len(result.seconds), sum(result.seconds.values())
+    console.print(f"Fitted to {seconds:.0f} s in the air, from {count} log{'s' * (count > 1)}.")
+    for title, headers, rows in sections(summary):
+        table = report.plain_table(*headers, numbers=True)
+        for row in rows:
+            table.add_row(*row)
+        console.print(f"\n{title}\n")
+        console.print(table)
+    vehicle, residuals = (shlex.quote(str(path)) for path in paths[:2])
+    console.print(f"\nWrote {', '.join(FILES)} to {Path(arguments.output)}. To fine-tune a policy:")
+    console.print(
+        f"  flybots train TASK --resume POLICY --vehicle {vehicle} --residuals {residuals}"
+    )
+    return 0
+
+
+def _mapping(pairs: list[str]) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, column = pair.partition("=")
+        if not equals or name in mapping:
+            raise ValueError(f"--columns takes NAME=COLUMN, once for each name; got {pair!r}")
+        mapping[name] = column
+    return mapping

@@ -1,0 +1,130 @@
+"""The quantities in a flight log, and which of a file's columns hold them."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from flybots.checks import check_keys
+
+QUANTITIES = {
+    "time": ("t",),
+    "position": ("px", "py", "pz"),
+    "quaternion": ("qx", "qy", "qz", "qw"),
+    "velocity": ("vx", "vy", "vz"),
+    "body_rates": ("wx", "wy", "wz"),
+    "specific_force": ("ax", "ay", "az"),
+    "rotor_speeds": ("rotor1", "rotor2", "rotor3", "rotor4"),
+    "estimated_position": ("est_px", "est_py", "est_pz"),
+    "estimated_velocity": ("est_vx", "est_vy", "est_vz"),
+    "estimated_quaternion": ("est_qx", "est_qy", "est_qz", "est_qw"),
+}
+NAMES = [name for names in QUANTITIES.values() for name in names]
+
+_STATE = ("time", "position", "quaternion", "velocity", "body_rates")
+_MODELS = {
+    "force": ("specific_force", "rotor_speeds"),
+    "observation": ("estimated_position", "estimated_velocity", "estimated_quaternion"),
+}
+# What NanoBench's Crazyflie logs call them.
+_ALIASES = {
+    **{f"w{axis}": f"imu_gyro_{axis}" for axis in "xyz"},
+    **{f"est_p{axis}": f"est_stateEstimate_{axis}" for axis in "xyz"},
+    **{f"est_v{axis}": f"est_stateEstimate_v{axis}" for axis in "xyz"},
+    **{f"est_q{axis}": f"att_stateEstimate_q{axis}" for axis in "xyzw"},
+}
+
+
+class Source(NamedTuple):
+    """A column of the file, and the factor that brings it to SI units and our axes."""
+
+    column: str
+    factor: float = 1.0
+
+
+def parse_mapping(mapping: Mapping[str, str]) -> dict[str, Source]:
+    """From `{"t": "timestamp*1e-6", "px": "x"}`."""
+    check_keys("name in the column mapping", mapping, NAMES)
+    sources = {}
+    for name, text in mapping.items():
+        column, star, factor = str(text).rpartition("*")
+        try:
+            sources[name] = Source(column, float(factor)) if star else Source(factor)
+            if not sources[name].column.strip() or not 0 < abs(sources[name].factor) < 1e12:
+                raise ValueError
+        except ValueError:
+            raise ValueError(
+                f"{name} must be mapped to COLUMN or COLUMN*FACTOR, as in t=timestamp*1e-6; "
+                f"got {text!r}"
+            ) from None
+    return sources
+
+
+def count_known(header: Sequence[str], mapping: Mapping[str, Source]) -> int:
+    return len(_find(header, mapping))
+
+
+def choose(header: Sequence[str], mapping: Mapping[str, Source]) -> dict[str, tuple[int, float]]:
+    """The index and factor for each name of the state, and of every model that the log serves."""
+    found = _find(header, mapping)
+    _require(list(mapping), found, header, mapping)
+    wanted = _names(_STATE)
+    _require(wanted, found, header, mapping)
+
+    lacking = {}
+    for model, quantities in _MODELS.items():
+        for names in map(QUANTITIES.__getitem__, quantities):
+            if any(name in found for name in names):  # a part of a vector is always a mistake
+                _require(names, found, header, mapping)
+        lacking[model] = [name for name in _names(quantities) if name not in found]
+        if not lacking[model]:
+            wanted += _names(quantities)
+    if all(lacking.values()):
+        needs = "; ".join(f"{', '.join(v)} for the {k} model" for k, v in lacking.items())
+        raise ValueError(
+            f"nothing to fit. Missing columns: {needs}. {_advice(lacking['force'][0])}"
+        )
+
+    keys = [_key(cell) for cell in header]
+    for name in wanted:
+        if keys.count(keys[found[name]]) > 1:
+            raise ValueError(f"more than one column is named {header[found[name]].strip()!r}")
+    return {name: (found[name], mapping.get(name, Source(name)).factor) for name in wanted}
+
+
+def _names(quantities: Sequence[str]) -> list[str]:
+    return [name for quantity in quantities for name in QUANTITIES[quantity]]
+
+
+def _key(cell: str) -> str:
+    return cell.strip().lower()
+
+
+def _find(header: Sequence[str], mapping: Mapping[str, Source]) -> dict[str, int]:
+    indices = {_key(cell): index for index, cell in enumerate(header)}
+    found = {}
+    for name in NAMES:
+        spellings = [mapping[name].column] if name in mapping else [name, _ALIASES.get(name, name)]
+        if matches := [indices[key] for key in map(_key, spellings) if key in indices]:
+            found[name] = matches[0]
+    return found
+
+
+def _require(
+    names: Sequence[str],
+    found: Mapping[str, int],
+    header: Sequence[str],
+    mapping: Mapping[str, Source],
+) -> None:
+    if missing := [name for name in names if name not in found]:
+        columns = [mapping.get(name, Source(name)).column for name in missing]
+        unused = [cell.strip() for i, cell in enumerate(header) if i not in found.values()]
+        close = difflib.get_close_matches(columns[0], unused, n=1)
+        others = ", ".join(cell[:40] for cell in unused[:60]) or "none"
+        raise ValueError(
+            f"missing column{'s' * (len(missing) > 1)} {', '.join(columns)}. "
+            f"{_advice(missing[0], *close)} Its other columns: {others}"
+        )
+
+
+def _advice(name: str, column: str = "COLUMN") -> str:
+    return f"Map one of another name with --columns {name}={column}."

@@ -1,0 +1,102 @@
+"""Lays a fit's summary out as tables, for the terminal and for Markdown."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flybots.fit.observation import PARTS
+
+_FORCE_MODELS = ("given_vehicle", "fitted_vehicle", "with_residuals")
+
+
+class Section(NamedTuple):
+    title: str
+    headers: list[str]
+    rows: list[list[str]]
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def sections(summary: Mapping[str, Any]) -> Iterator[Section]:
+    if "force" in summary:
+        yield Section(
+            "Vehicle",
+            ["", "thrust coefficient, N / (rad/s)^2", "drag x, y, z, N s/m"],
+            [
+                [label, f"{v['thrust_coefficient']:.4g}", ", ".join(f"{d:.3g}" for d in v["drag"])]
+                for label, v in (
+                    ("given", summary["given_vehicle"]),
+                    ("fitted", summary["vehicle"]),
+                )
+            ],
+        )
+        yield Section(
+            "Force error on flights left out of the fit: RMS in N, along x and y / along z",
+            ["", *(model.replace("_", " ") for model in _FORCE_MODELS), "in band"],
+            [
+                [
+                    name,
+                    *(f"{row[model]['xy']:.3f} / {row[model]['z']:.3f}" for model in _FORCE_MODELS),
+                    f"{row['pct_in_band']:.1f}%",
+                ]
+                for name, row in _rows(summary["force"])
+            ],
+        )
+    if "observation" in summary:
+        yield Section(
+            "Estimates on flights left out of the fit: RMS error, and the share in the 95% band",
+            ["", *(f"{part}, {unit}" for part, unit in PARTS.items()), "all"],
+            [
+                [
+                    name,
+                    *(f"{row[part]['rms']:.3f} {row[part]['pct_in_band']:3.0f}%" for part in PARTS),
+                    f"{row['pct_in_band']:.1f}%",
+                ]
+                for name, row in _rows(summary["observation"])
+            ],
+        )
+
+
+def markdown(summary: Mapping[str, Any]) -> str:
+    logs = [[name, f"{seconds:.1f}"] for name, seconds in summary["seconds_in_the_air"].items()]
+    tables = [Section("Logs", ["", "seconds in the air"], logs), *sections(summary)]
+    if "observation" in summary:
+        tables.append(_observation_model(summary["observation"]))
+
+    lines = [f"# Fit of {_escaped(summary['given_vehicle']['name'])}", ""]
+    for note in summary["notes"]:
+        lines += [_escaped(note), ""]
+    for title, headers, rows in tables:
+        rule = ["---", *["--:"] * (len(headers) - 1)]
+        cells = [headers, rule, *([_escaped(cell) for cell in row] for row in rows)]
+        lines += [f"## {title}", "", *(f"| {' | '.join(row)} |" for row in cells), ""]
+    return "\n".join([*lines, "![The flights left out, against the predictions](report.png)", ""])
+
+
+def short_names(names: list[str]) -> list[str]:
+    """Without their folders, unless these tell them apart."""
+    short = [Path(name).name for name in names]
+    return [printable(name) for name in (short if len(set(short)) == len(names) else names)]
+
+
+def _rows(model: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    left_out = model["left_out"]
+    rows = zip(short_names(list(left_out)), left_out.values(), strict=True)
+    return [*rows, ("pooled", model["pooled"])]
+
+
+def _observation_model(model: Mapping[str, Any]) -> Section:
+    rows = [["length scale", "", *(f"{scale:.3g}" for scale in model["length_scales"])]]
+    for (part, unit), axes in zip(PARTS.items(), model["amplitudes"], strict=True):
+        for axis, terms in zip("xyz", axes, strict=True):
+            rows.append([f"amplitude of {part} {axis}, {unit}", *(f"{t:.3g}" for t in terms)])
+    headers = ["", "at rest", "speed, m/s", "angular rate, rad/s", "tilt, rad"]
+    return Section("Observation model", headers, rows)
+
+
+def _escaped(text: str) -> str:
+    """An underscore within a word is not markup, and is left to be read as it is."""
+    return re.sub(r"[\\`*\[\]<>|#&~$]|\b_|_\b", r"\\\g<0>", printable(text))

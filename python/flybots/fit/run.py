@@ -1,0 +1,148 @@
+"""From log files to a fit, with each flight left out of one more fit in turn."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from flybots.checks import number
+from flybots.files import StrPath
+from flybots.fit.columns import parse_mapping
+from flybots.fit.flight import CLEARANCE, MAX_GAP, Flight, NeverFlies, read_flight
+from flybots.fit.force import check_thrust, fit_force, fit_vehicle, unmoved_axes
+from flybots.fit.observation import fit_observation
+from flybots.fit.result import FitResult
+from flybots.fit.trials import Trial, try_force, try_observation
+from flybots.residuals import ForceModel, Residuals
+from flybots.vehicle import Vehicle
+
+MAX_LOGS = 1000
+MAX_FOLDS = 8
+"""More flights than this are left out in groups, which keeps the time linear."""
+STRETCHES = 4
+"""A lone flight is cut into so many, since the fit compares flights with one another."""
+
+
+def fit_logs(
+    logs: StrPath | Sequence[StrPath],
+    vehicle: Vehicle | StrPath,
+    *,
+    columns: Mapping[str, str] | None = None,
+    test_logs: StrPath | Sequence[StrPath] = (),
+    clearance: float = CLEARANCE,
+    max_gap: float = MAX_GAP,
+) -> FitResult:
+    """Fits every model that the logs have columns for. It writes nothing: see `FitResult.save`.
+
+    Args:
+        logs: CSV files, each of one flight. One that never takes off is skipped with a note.
+        vehicle: The drone as far as it is known. Its mass is taken as measured.
+        columns: For logs with other names or units: `{"t": "timestamp*1e-6", "px": "x"}`.
+        test_logs: Flights to measure the errors on, in place of leaving out each of `logs`.
+        clearance: Samples this near to where the drone rests are on the ground, m. 0 keeps all.
+        max_gap: The longest pause between two samples, s.
+    """
+    given = vehicle if isinstance(vehicle, Vehicle) else Vehicle.load(vehicle)
+    mapping = parse_mapping(columns or {})
+    limits = number("clearance", clearance, 0), number("max_gap", max_gap, 0)
+    paths, test_paths = _as_paths(logs), _as_paths(test_logs)
+    _check_paths(paths, test_paths)
+
+    notes: list[str] = []
+
+    def read(files: list[Path]) -> list[Flight]:
+        found, skipped = [], []
+        for path in files:
+            try:
+                found.append(read_flight(path, given, mapping, *limits))
+            except NeverFlies as error:
+                skipped.append(str(error))
+        if skipped and not found:
+            raise ValueError("\n".join(skipped))
+        notes.extend(f"Skipped {message}." for message in skipped)
+        return found
+
+    flights, tests = read(paths), read(test_paths)
+    for flight in _with_force(flights + tests):
+        check_thrust(flight, given)
+
+    fitted, force, observation = given, None, None
+    trials: dict[str, list[Trial]] = {}
+    if some := _with_force(flights):
+        fitted, force = _fit_dynamics(some, given)
+        trials["force"] = [try_force(force, given, flight) for flight in _with_force(tests)]
+        if not trials["force"]:
+            for kept, left_out in _folds(some):
+                _, model = _fit_dynamics(kept, given)
+                trials["force"] += [try_force(model, given, flight) for flight in left_out]
+        notes += _vehicle_notes(some, given)
+    if some := _with_estimate(flights):
+        observation = fit_observation(_several(some))
+        trials["observation"] = [try_observation(observation, f) for f in _with_estimate(tests)]
+        if not trials["observation"]:
+            for kept, left_out in _folds(some):
+                process = fit_observation(_several(kept))
+                trials["observation"] += [try_observation(process, f) for f in left_out]
+
+    tried = {trial.name for model_trials in trials.values() for trial in model_trials}
+    if unused := [flight.name for flight in tests if flight.name not in tried]:
+        raise ValueError(f"{unused[0]}: it has no columns to test the {', '.join(trials)} model")
+    names = ", ".join(Path(flight.name).name for flight in flights)
+    if force:
+        source = f"Thrust coefficient and drag fitted to {names}. The rest is from {given.name}."
+        fitted = dataclasses.replace(fitted, name=f"{given.name}-fitted", source=source)
+    seconds = {flight.name: flight.seconds for flight in flights}
+    return FitResult(fitted, Residuals(observation, force, names), given, seconds, trials, notes)
+
+
+def _as_paths(logs: StrPath | Sequence[StrPath]) -> list[Path]:
+    return [Path(logs)] if isinstance(logs, str | os.PathLike) else [Path(log) for log in logs]
+
+
+def _check_paths(paths: list[Path], test_paths: list[Path]) -> None:
+    if not paths or len(paths + test_paths) > MAX_LOGS:
+        raise ValueError(f"give from 1 to {MAX_LOGS:,} logs; got {len(paths + test_paths):,}")
+    seen = set()
+    for path in paths + test_paths:
+        if path.resolve() in seen:
+            raise ValueError(f"{path} is given twice, so it could not be left out of its own fit")
+        seen.add(path.resolve())
+
+
+def _with_force(flights: list[Flight]) -> list[Flight]:
+    return [flight for flight in flights if flight.force is not None]
+
+
+def _with_estimate(flights: list[Flight]) -> list[Flight]:
+    return [flight for flight in flights if flight.estimate_errors is not None]
+
+
+def _several(flights: list[Flight]) -> list[Flight]:
+    return flights if len(flights) > 1 else flights[0].split(STRETCHES)
+
+
+def _folds(flights: list[Flight]) -> Iterator[tuple[list[Flight], list[Flight]]]:
+    """The flights to fit, and those to leave out."""
+    flights = _several(flights)
+    count = min(len(flights), MAX_FOLDS)
+    for fold in range(count):
+        start, end = (len(flights) * edge // count for edge in (fold, fold + 1))
+        yield flights[:start] + flights[end:], flights[start:end]
+
+
+def _fit_dynamics(flights: list[Flight], given: Vehicle) -> tuple[Vehicle, ForceModel]:
+    vehicle = fit_vehicle(flights, given)
+    return vehicle, fit_force(_several(flights), vehicle)
+
+
+def _vehicle_notes(flights: list[Flight], given: Vehicle) -> list[str]:
+    notes = []
+    if axes := unmoved_axes(flights):
+        notes.append(f"Too little motion along body {', '.join(axes)}: that drag stays as given.")
+    fastest = max(f.rotor_speed.max() for f in flights if f.rotor_speed is not None)
+    if fastest > 1.01 * given.max_rotor_speed:
+        notes.append(
+            f"The four rotors reach {fastest:.0f} rad/s together, above the vehicle's "
+            f"max_rotor_speed of {given.max_rotor_speed:.0f}, which stays as given."
+        )
+    return notes
