@@ -17,6 +17,8 @@ COMMANDS = {
     "play": "watch a policy fly, live or in a film or a web page",
     "visualize": "draw a track",
     "sweep": "train over a grid of seeds and settings, here or on a cluster",
+    "fit": "fit a vehicle and residual models to flight logs",
+    "export": "write a policy as ONNX or as a C header",
     "list": "show the tasks, vehicles, tracks and shipped policies",
 }
 """Each is a module here, with EXAMPLE, TAKES_TASK, `configure(parser)` and `run(arguments)`."""

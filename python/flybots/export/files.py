@@ -1,0 +1,61 @@
+"""Chooses the format by the file's name, and writes it."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flybots.evaluation import as_pilot
+from flybots.export.header import c_header, identifier
+from flybots.export.interface import Interface, interface_of
+from flybots.export.onnx_model import onnx_model
+from flybots.files import StrPath, check_writable, move_aside, write_atomically
+from flybots.policy.mlp import MLPPolicy
+from flybots.sim.options import TaskLike
+
+
+class Exported(NamedTuple):
+    path: Path
+    interface: Interface | None
+    """None if the policy's task is unknown."""
+    earlier: Path | None
+    """Where a different file of that name went."""
+
+
+def export_policy(
+    policy: MLPPolicy | StrPath,
+    path: StrPath,
+    *,
+    task: TaskLike | None = None,
+    name: str | None = None,
+    **options: Any,
+) -> Exported:
+    """Writes an ONNX model or a C99 header, with the input scaling and the output clipping.
+
+    Args:
+        policy: An `MLPPolicy`, its file, or a shipped policy's name.
+        path: Ends in `.onnx` or `.h`.
+        task: For a policy that does not say what it was trained on; or the `flybots.Task` that it
+            was, to name the parts of its observation.
+        name: What the header's names begin with. By default, the file's.
+        **options: Task options, over those that the policy hands down.
+    """
+    target = Path(path)
+    suffix = target.suffix.lower()
+    if suffix not in (".onnx", ".h"):
+        raise ValueError(f"cannot export to {target}: the name must end in .onnx or .h")
+    if name is not None and suffix != ".h":
+        raise ValueError("name is for the names in a C header, and ONNX has no use for it")
+    check_writable(target)
+    network = as_pilot(policy)
+    if not isinstance(network, MLPPolicy):
+        raise ValueError(f"only an MLPPolicy or its file can be exported; got {policy!r}")
+
+    interface = interface_of(network, task, **options)
+    if suffix == ".h":
+        content = c_header(network, interface, name or identifier(target.stem)).encode()
+    else:
+        content = onnx_model(network, interface)
+    is_same = target.is_file() and target.read_bytes() == content
+    with write_atomically(target) as file:
+        file.write(content)
+        earlier = None if is_same else move_aside(target)
+    return Exported(target, interface, earlier)

@@ -1,0 +1,205 @@
+"""A policy as one C99 header, which includes nothing and allocates nothing."""
+
+import re
+import string
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flybots.export.interface import Interface, describe
+from flybots.policy.mlp import MLPPolicy, layers_of
+
+_WIDTH = 100
+
+_TEMPLATE = string.Template("""\
+/*
+$description
+ *
+ * Written by `flybots export`. C99, with no dependencies and no allocation.
+ */
+#ifndef FLYBOTS_${NAME}_H
+#define FLYBOTS_${NAME}_H
+
+$macros
+
+$arrays
+
+static inline float ${name}_clip(float x, float limit) {
+  return x > limit ? limit : x < -limit ? -limit : x;
+}
+$functions
+/* The weights are a row of `outputs` numbers for each input. */
+static inline void ${name}_layer(const float *in, int inputs, const float *weights,
+    const float *bias, float *out, int outputs) {
+  for (int j = 0; j < outputs; ++j) out[j] = 0.0f;
+  for (int i = 0; i < inputs; ++i) {
+    for (int j = 0; j < outputs; ++j) out[j] += in[i] * weights[i * outputs + j];
+  }
+  for (int j = 0; j < outputs; ++j) out[j] += bias[j];
+}
+
+/* Returns 0. If the observation is not finite, it returns -1 and leaves the action as it was.
+ * It takes $stack bytes of stack for its layers. */
+static inline int ${name}_act(const float observation[${NAME}_OBSERVATION_SIZE],
+    float action[${NAME}_ACTION_SIZE]) {
+  float a[$even_width], b[$odd_width];
+  for (int i = 0; i < ${NAME}_OBSERVATION_SIZE; ++i) {
+    if (!(observation[i] > -1e30f && observation[i] < 1e30f)) return -1;
+    a[i] = $scaled;
+  }
+$layers
+  for (int i = 0; i < ${NAME}_ACTION_SIZE; ++i) action[i] = $output;
+  return 0;
+}
+$control
+#endif
+""")
+
+_CONTROL = string.Template("""
+/* What an applied action of -1, 0 and 1 commands. */
+static const float ${name}_commands[${NAME}_ACTION_SIZE][3] = {
+$commands
+};
+
+typedef struct {
+  float applied[${NAME}_ACTION_SIZE]; /* the smoothed action */
+} ${name}_state;
+
+/* Call it at the start of each flight. */
+static inline void ${name}_reset(${name}_state *state) {
+  const ${name}_state hover = {{$initial}};
+  *state = hover;
+}
+
+/* Call it once after each ${name}_act: it smooths the action, and gives it in physical units. */
+static inline void ${name}_command(${name}_state *state, const float action[${NAME}_ACTION_SIZE],
+    float command[${NAME}_ACTION_SIZE]) {
+  for (int i = 0; i < ${NAME}_ACTION_SIZE; ++i) {
+    const float *at = ${name}_commands[i];
+    const float applied = ${NAME}_ACTION_SMOOTHING * action[i] +
+        (1.0f - ${NAME}_ACTION_SMOOTHING) * state->applied[i];
+    state->applied[i] = applied;
+    command[i] = at[1] + applied * (applied > 0.0f ? at[2] - at[1] : at[1] - at[0]);
+  }
+}
+""")
+
+_TANH = string.Template("""
+/* To 3e-7, from e = exp(2 |x|) - 1: a series at a 32nd of the argument, doubled five times. */
+static inline float ${name}_tanh(float x) {
+  const float y = ${name}_clip(x < 0.0f ? -x : x, 9.0f) * 0.0625f;
+  float e = y * (1.0f + y * (0.5f + y * (1.0f / 6 + y * (1.0f / 24 + y * (1.0f / 120 +
+      y * (1.0f / 720))))));
+  for (int i = 0; i < 5; ++i) e *= e + 2.0f;
+  return (x < 0.0f ? -e : e) / (e + 2.0f);
+}
+""")
+
+_RECTIFIER = string.Template("""
+static inline float ${name}_rectify(float x) { return x > 0.0f ? x : $leak * x; }
+""")
+
+
+def identifier(text: str) -> str:
+    """The nearest C name."""
+    name = re.sub("[^A-Za-z0-9]+", "_", text).strip("_")[:32]
+    return name if name[:1].isalpha() else f"policy_{name}".rstrip("_")
+
+
+def c_header(policy: MLPPolicy, interface: Interface | None, name: str) -> str:
+    """Every name in it begins with `name`, so that several policies can be included together."""
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,39}", name):
+        raise ValueError(f"name must be a letter, then up to 39 letters, digits or _; got {name!r}")
+    functions = ""
+    if policy.output == "tanh" or (policy.hidden_sizes and policy.activation == "tanh"):
+        functions += _TANH.substitute(name=name)
+    if policy.hidden_sizes and policy.activation != "tanh":
+        functions += _RECTIFIER.substitute(name=name, leak=_literals(policy.leak))
+
+    scaled = f"(observation[i] - {name}_centre[i]) * {name}_gain[i]"
+    if policy.input_limit is not None:
+        scaled = f"{name}_clip({scaled}, {_literals(min(policy.input_limit, 1e38))})"
+    last = f"{'ba'[len(policy.hidden_sizes) % 2]}[i]"
+    widths = max(policy.sizes[::2]), max(policy.sizes[1::2])
+    return _TEMPLATE.substitute(
+        name=name,
+        NAME=name.upper(),
+        description=_comment(describe(interface)),
+        macros="\n".join(_macros(policy, interface, name.upper())),
+        arrays="\n".join(_arrays(policy, name)),
+        functions=functions,
+        stack=4 * sum(widths),
+        even_width=widths[0],
+        odd_width=widths[1],
+        scaled=scaled,
+        layers="\n".join(_layers(policy, name)),
+        output=f"{name}_tanh({last})" if policy.output == "tanh" else f"{name}_clip({last}, 1.0f)",
+        control=_control(interface, name) if interface else "",
+    )
+
+
+def _control(interface: Interface, name: str) -> str:
+    return _CONTROL.substitute(
+        name=name,
+        NAME=name.upper(),
+        commands="\n".join(f"  {{{_literals(channel[2:])}}}," for channel in interface.action),
+        initial=_literals(interface.initial_action),
+    )
+
+
+def _comment(paragraphs: list[str]) -> str:
+    """Names are users' text: no character is kept that could end the comment or join lines."""
+    lines: list[str] = []
+    for paragraph in paragraphs:
+        plain = re.sub(r"[^ -~]|[*?\\]", "_", paragraph)
+        is_item = plain.startswith("  ")
+        if lines and not is_item:
+            lines.append(" *")
+        indent = " * " + "    " * is_item
+        lines += textwrap.wrap(plain, _WIDTH, initial_indent=" * ", subsequent_indent=indent)
+    return "\n".join(lines)
+
+
+def _macros(policy: MLPPolicy, interface: Interface | None, prefix: str) -> Iterator[str]:
+    yield f"#define {prefix}_OBSERVATION_SIZE {policy.observation_size}"
+    yield f"#define {prefix}_ACTION_SIZE {policy.action_size}"
+    if interface is None:
+        return
+    yield f"#define {prefix}_CONTROL_RATE_HZ {_literals(interface.control_rate)}"
+    yield f"#define {prefix}_ACTION_SMOOTHING {_literals(interface.action_smoothing)}"
+    yield "\n/* Where each part of the observation starts. */"
+    taken = set()
+    for part in interface.observation:
+        name = identifier(part.name).upper()
+        while name in taken:
+            name += f"_{part.start}"
+        taken.add(name)
+        yield f"#define {prefix}_AT_{name} {part.start}"
+
+
+def _arrays(policy: MLPPolicy, name: str) -> Iterator[str]:
+    arrays = {"centre": policy.input_centre, "gain": policy.input_gain}
+    for layer, (weights, bias) in enumerate(layers_of(policy.parameters, policy.sizes)):
+        arrays |= {f"weights{layer}": weights.ravel(), f"bias{layer}": bias}
+    for key, values in arrays.items():
+        yield f"static const float {name}_{key}[{values.size}] = {{"
+        yield from (f"  {_literals(values[at : at + 6])}," for at in range(0, values.size, 6))
+        yield "};"
+
+
+def _layers(policy: MLPPolicy, name: str) -> Iterator[str]:
+    activation = f"{name}_{'tanh' if policy.activation == 'tanh' else 'rectify'}"
+    for layer, inputs in enumerate(policy.sizes[:-1]):
+        source, target = "ab"[layer % 2], "ba"[layer % 2]
+        if layer > 0:
+            yield f"  for (int i = 0; i < {inputs}; ++i) {source}[i] = {activation}({source}[i]);"
+        weights = f"{name}_weights{layer}, {name}_bias{layer}"
+        yield f"  {name}_layer({source}, {inputs}, {weights}, {target}, {policy.sizes[layer + 1]});"
+
+
+def _literals(values: ArrayLike) -> str:
+    """The shortest digits that give the same float32 back."""
+    # `str` of a float32 always has a point or an exponent, as a C float needs.
+    return ", ".join(f"{value!s}f" for value in np.asarray(values, np.float32).ravel())
