@@ -64,7 +64,7 @@ def describe(interface: Interface | None) -> list[str]:
     alpha = interface.action_smoothing
     start = ", ".join(f"{value:.6g}" for value in interface.initial_action)
     return [
-        f"A flybots policy for the task {interface.task}, trained on the vehicle {interface.vehicle}"
+        f"A flybots policy for {interface.task}, trained on the vehicle {interface.vehicle}"
         + (f" and the track {interface.track}." if interface.track else "."),
         f"Run it at {interface.control_rate:g} Hz. Units are SI, world z is up, and the body axes "
         "are forward, left, up.",

@@ -38,7 +38,7 @@ class Prediction(NamedTuple):
 
 def frequencies(inputs: int) -> np.ndarray:
     """The prior's, and for a fourth input a column that is uncorrelated with them."""
-    table = np.array(backends.load().FREQUENCIES)
+    table = np.round(backends.load().FREQUENCIES, 3)
     if inputs == 3:
         return table
     column = np.roll(table[:, 0], 7)

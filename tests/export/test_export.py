@@ -1,0 +1,204 @@
+"""Exported policies act as `policy.act` does, and what they state is what the simulator does."""
+
+import ctypes
+import dataclasses
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import flybots
+from flybots import MLPPolicy, VecSim, Vehicle
+from flybots.cli.main import main
+from flybots.export import export_policy
+
+STRICT = ["cc", "-std=c99", "-Wall", "-Werror", "-Wextra", "-pedantic", "-Wdouble-promotion"]
+ACT = """
+#include "pilot.h"
+int act(const float *observation, float *action) { return pilot_act(observation, action); }
+"""
+CONTROL = """
+static pilot_state state;
+void reset(void) { pilot_reset(&state); }
+void command(const float *action, float *out) { pilot_command(&state, action, out); }
+"""
+NETWORKS = {
+    "linear": {},
+    "tanh": {"hidden_sizes": (33, 7, 12), "input_limit": 1.5},
+    "relu": {"hidden_sizes": (64,), "activation": "relu"},
+    "leaky": {"hidden_sizes": (128, 128), "activation": "leaky_relu", "output": "clip"},
+}
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+class Compiled:
+    """A header, compiled and linked against nothing."""
+
+    def __init__(self, policy, **arguments):
+        self.interface = export_policy(policy, "pilot.h", **arguments).interface
+        Path("pilot.c").write_text(ACT + CONTROL * bool(self.interface))
+        link = ["-nostdlib", "-Wl,--no-undefined", "-fno-stack-protector"] * (
+            sys.platform == "linux"
+        )
+        subprocess.run(
+            [*STRICT, *link, "-shared", "-fPIC", "pilot.c", "-o", "pilot.so"], check=True
+        )
+        self.library = ctypes.CDLL(str(Path("pilot.so").resolve()))
+
+    def call(self, name, values):
+        given, result = np.ascontiguousarray(values, np.float32), np.full(4, 7, np.float32)
+        self.status = getattr(self.library, name)(given.ctypes, result.ctypes)
+        return result
+
+    def __call__(self, observations):
+        return np.array([self.call("act", row) for row in observations])
+
+
+def random_policy(size=18, task=None, options=None, **arguments):
+    random = np.random.default_rng(0)
+    scaling = {"input_centre": random.normal(size=size), "input_gain": random.uniform(0.2, 2, size)}
+    policy = MLPPolicy(size, 4, **scaling, **arguments)
+    policy.parameters = random.normal(0, 0.08, policy.parameter_count)
+    policy.task, policy.options = task, options or {}
+    return policy
+
+
+def observations(count, size=18):
+    return np.random.default_rng(1).normal(0, 2, (count, size)).astype(np.float32)
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_the_header_matches_act(network):
+    policy, batch = random_policy(**NETWORKS[network]), observations(300)
+    np.testing.assert_allclose(Compiled(policy)(batch), policy.act(batch), rtol=0, atol=1e-5)
+    assert "#include" not in Path("pilot.h").read_text()
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_the_onnx_model_matches_act_at_any_batch_size(network):
+    onnx, runtime = map(pytest.importorskip, ("onnx", "onnxruntime"))
+    policy = random_policy(task="hover", **NETWORKS[network])
+    export_policy(policy, "pilot.onnx")
+    onnx.checker.check_model("pilot.onnx", full_check=True)
+    session = runtime.InferenceSession("pilot.onnx")
+    for batch in map(observations, (1, 7, 300)):
+        (actions,) = session.run(["action"], {"observation": batch})
+        np.testing.assert_allclose(actions, policy.act(batch), rtol=0, atol=1e-5)
+
+    stated = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
+    assert (stated["control_rate"], stated["action_smoothing"]) == (50, 1)
+    assert [part["start"] for part in stated["observation"]] == [0, 3, 6, 15]
+    assert [channel["unit"] for channel in stated["action"]] == ["N", "N m", "N m", "N m"]
+
+
+def test_the_headers_tanh_is_accurate_and_bad_observations_are_refused():
+    pilot = Compiled(MLPPolicy(1, 4, parameters=[1, 0, 0, 0, 0, 0, 0, 0]))
+    inputs = np.r_[np.linspace(-12, 12, 2001), 1e-20, -1e20].astype(np.float32)
+    np.testing.assert_allclose(pilot(inputs[:, None])[:, 0], np.tanh(inputs), rtol=0, atol=3e-7)
+    for bad in (np.nan, np.inf):
+        assert (pilot([[bad]]) == 7).all()
+        assert pilot.status == -1
+
+
+def test_the_compiled_header_flies_laps():
+    """The simulator does no smoothing here: it is given the header's physical commands."""
+    policy = flybots.pretrained("race")
+    pilot = Compiled("race")
+    sim = VecSim("race", action_smoothing=1, obs_noise=False, spawn_mid_course_prob=0)
+    limits = np.array([channel[2:] for channel in pilot.interface.action])
+    laps = []
+    for seed in range(3):
+        observation, action, ended = sim.reset(seed)[0], np.zeros(4), False
+        pilot.library.reset()
+        while not ended:
+            observation[sim.observation_slices["previous_action"]] = action
+            action = pilot.call("act", observation)
+            np.testing.assert_allclose(action, policy.act(observation), rtol=0, atol=1e-5)
+            command = pilot.call("command", action)
+            applied = [np.interp(c, at, (-1, 0, 1)) for c, at in zip(command, limits, strict=True)]
+            (observation,), _, terminated, truncated, info = sim.step([applied])
+            ended = terminated[0] or truncated[0]
+        laps.append(info["laps"][0])
+    assert np.median(laps) >= 2
+
+
+@pytest.mark.parametrize("mode", ["rates", "wrench", "rotors", "velocity"])
+def test_the_commands_are_what_the_simulator_does(mode):
+    vehicle = dataclasses.replace(Vehicle.load("racer"), motor_time_constant=0, drag=(0, 0, 0))
+    options = {"vehicle": vehicle, "action_mode": mode, "action_smoothing": 0.4, "gravity": 8.0}
+    pilot = Compiled(random_policy(task="free", options=options))
+    sim = VecSim("free", **options)
+    pilot.library.reset()
+    action = np.array([0.3, -0.05, 0.04, 0.1])
+    for _ in range(3 if mode in ("wrench", "rotors") else 600):  # until the loops have settled
+        command = pilot.call("command", action)
+        sim.step([action])
+    state, conditions = sim.get_state(), sim.get_conditions()
+    thrust, rates = conditions["force"][0, 2], state["body_rates"][0]
+    flown = {
+        "rates": [thrust, *rates],
+        "wrench": [thrust, *conditions["torque"][0]],
+        "rotors": state["rotor_speeds"][0],
+        "velocity": [*state["velocity"][0], rates[2]],
+    }
+    np.testing.assert_allclose(command, flown[mode], rtol=0.02 if mode == "velocity" else 1e-3)
+
+
+@pytest.mark.parametrize("task", ["free", "hover", "trajectory", "waypoint", "landing", "race"])
+def test_every_part_of_every_observation_is_explained(task):
+    options = {"gates_ahead": 3, "relative_heading": True} if task == "race" else {}
+    size = VecSim(task, **options).observation_size
+    parts = export_policy(random_policy(size, task, options), "p.h").interface.observation
+    assert sum(part.size for part in parts) == size
+    assert not any("observe()" in part.meaning for part in parts)
+    assert ("next gate's right" in parts[1].meaning) == (task == "race")
+
+
+def test_names_stay_text_and_two_headers_can_be_included_together():
+    name = '*/ #error "escaped" /* \\\n??/\né \udcff'
+    vehicle = dataclasses.replace(Vehicle.load("quad"), name=name)
+    policy = random_policy(task=name, options={"vehicle": vehicle})
+    for file in ("2 fast.h", "é.h"):
+        export_policy(policy, file)
+    Path("both.c").write_text('#include "2 fast.h"\n#include "é.h"\n', encoding="utf-8")
+    subprocess.run([*STRICT, "-c", "both.c"], check=True)
+    assert "policy_2_fast_act" in Path("2 fast.h").read_text()
+
+
+def test_the_command_keeps_an_earlier_file_and_says_what_it_does_not_know(capsys):
+    random_policy().save("p.npz")
+    assert main(["export", "p.npz", "p.h"]) == 0
+    assert "--task" in capsys.readouterr().out
+    earlier = Path("p.h").read_text()
+    for _ in range(2):
+        assert main(["export", "p.npz", "p.h", "--task", "hover", "--json"]) == 0
+        assert json.loads(capsys.readouterr().out)["control_rate"] == 50
+    assert Path("p.1.h").read_text() == earlier
+    assert not Path("p.2.h").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("race p.tflite", "must end in .onnx or .h"),
+        ("nowhere.npz p.h", "there is no policy file"),
+        ("cascaded p.h", "only an MLPPolicy"),
+        ("race p.h --task hover", "trained on race, not on hover"),
+        ("p.npz p.h --task race", "maps 18 observations"),
+        ("race p.h --name a;b", "name must be a letter"),
+        ("race p.onnx", 'pip install ".[onnx]"'),
+    ],
+)
+def test_bad_input_gets_a_message_and_writes_nothing(words, cause, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    random_policy().save("p.npz")
+    assert main(["export", *words.split()]) == 2
+    assert cause in capsys.readouterr().err
+    assert [path.name for path in Path().iterdir()] == ["p.npz"]

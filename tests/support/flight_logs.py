@@ -1,0 +1,89 @@
+"""Flight logs from our own simulator, and residual models made up at random."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from flybots import Residuals, VecSim, Vehicle
+from flybots.residuals import ForceModel, Posterior, Process
+
+Log = dict[str, np.ndarray]
+
+DATA = Path(__file__).resolve().parents[2].parent / "shared" / "data"
+
+
+def real_logs(folder: str) -> list[Path]:
+    paths = sorted((DATA / folder).glob("*.csv"))
+    if not paths:
+        pytest.skip(f"needs {DATA / folder}, which is not distributed with flybots")
+    return paths
+
+
+def fly_logs(count: int, seconds: float, rate: float = 100, seed: int = 0, **options) -> list[Log]:
+    """Drones that follow random, weaving velocities; with every column that `fit` knows."""
+    options = {"action_mode": "velocity", "max_speed": 6} | options
+    sim = VecSim("free", count, seed, threads=1, **options)
+    random = np.random.default_rng(seed)
+    pace, phase = random.uniform(0.5, 3, (2, count, 4))
+    rows = []
+    for step in range(round(seconds / sim.dt)):
+        if step % round(1 / (rate * sim.dt)) == 0:
+            truth, estimate = sim.get_state(), sim.get_state(estimated=True)
+            rows.append(
+                np.column_stack(
+                    [
+                        np.full(count, step * sim.dt),
+                        *(truth[k] for k in ("position", "quaternion", "velocity", "body_rates")),
+                        sim.get_conditions()["force"] / sim.vehicle.mass,
+                        truth["rotor_speeds"],
+                        *(estimate[k] for k in ("position", "velocity", "quaternion")),
+                    ]
+                )
+            )
+        sim.step(np.sin(pace * step * sim.dt + 2 * phase) * (1, 1, 0.5, 0.5))
+    names = (
+        "t px py pz qx qy qz qw vx vy vz wx wy wz ax ay az rotor1 rotor2 rotor3 rotor4 "
+        "est_px est_py est_pz est_vx est_vy est_vz est_qx est_qy est_qz est_qw"
+    ).split()
+    return [dict(zip(names, table, strict=True)) for table in np.transpose(rows, (1, 2, 0))]
+
+
+def without(log: Log, *prefixes: str) -> Log:
+    return {name: values for name, values in log.items() if not name.startswith(prefixes)}
+
+
+def as_text(log: Log) -> str:
+    rows = np.column_stack(list(log.values())).tolist()
+    return "\n".join([",".join(log), *(",".join(f"{v:.9f}" for v in row) for row in rows)]) + "\n"
+
+
+def write_logs(folder: Path, logs: list[Log]) -> list[Path]:
+    paths = [folder / f"flight{index}.csv" for index in range(len(logs))]
+    for path, log in zip(paths, logs, strict=True):
+        path.write_text(as_text(log))
+    return paths
+
+
+def made_up_residuals(vehicle: str = "racer") -> Residuals:
+    """Every number differs from every other, and the weights are strongly correlated."""
+    random = np.random.default_rng(0)
+
+    def posterior(size: float) -> Posterior:
+        mixing = random.normal(size=(64, 4))
+        covariance = mixing @ mixing.T + 0.1 * np.eye(64)
+        factor = np.linalg.cholesky(covariance / covariance.diagonal().max())
+        amplitudes = size * random.uniform(0.1, 1, (3, 4)) * (1, 0.2, 0.2, 0.2)
+        return Posterior(amplitudes, random.normal(size=(3, 64)), factor[np.tril_indices(64)])
+
+    def process(low, high, sizes) -> Process:
+        scales = np.subtract(high, low) * random.uniform(0.2, 0.6, len(low))
+        return Process(low, high, scales, random.normal(size=(32, len(low))), map(posterior, sizes))
+
+    base = Vehicle.load(vehicle)
+    terms = random.normal(size=(3, 7)) * (0.02, 2e-5, 2e-3, 2e-3, 1e-8, 2e-3, 2e-5)
+    forces = process((-5, -4, -3, 500), (6, 5, 4, 1800), [0.1])
+    return Residuals(
+        process((0, 0, 0), (8, 6, 1.5), [0.02, 0.05, 0.01]),
+        ForceModel(base.mass, 1.05 * base.thrust_coefficient, (0.2, 0.3, 0.5), 8, terms, forces),
+    )
