@@ -91,6 +91,7 @@ FAULTS = {
     "line 52: a gap of 0.51 s": lambda log: changed(log, "t", log["t"][50:] + 0.5, slice(50, None)),
     "If time is in milliseconds": lambda log: changed(log, "t", log["t"] * 1000),
     "line 12: ax must be a finite number": lambda log: changed(log, "ax", np.nan, 10),
+    "got '#N/A'": lambda log: changed(log, "t", np.nan, 10).replace("nan", "#N/A"),
     "got an empty cell": lambda log: changed(log, "ax", np.nan, 10).replace("nan", ""),
     "line 12: qx, qy, qz, qw must be a unit": lambda log: changed(log, "qw", 3, 10),
     "in the world frame and in metres": lambda log: changed(log, "px", log["px"] * 1000),

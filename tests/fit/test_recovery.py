@@ -50,9 +50,9 @@ def test_an_axis_with_no_motion_keeps_its_drag(tmp_path):
 
 
 def test_the_observation_prior_is_recovered(tmp_path):
-    """Each flight is one draw of each function, so it takes many to know an amplitude to 2%."""
-    options = {"observation_residual": True, "residual_scale": 0.4}  # too small to be clamped
-    paths = write_logs(tmp_path, fly_logs(100, 9, rate=10, **options))
+    """Each flight is one draw of each function, so even 60 leave an amplitude 1.2% unsure."""
+    options = {"observation_residual": True, "residual_scale": 0.2}  # too small to be clamped
+    paths = write_logs(tmp_path, fly_logs(60, 14, rate=10, max_speed=14, **options))
     flights = [read_flight(path, Vehicle.load("racer"), {}) for path in paths]
     model = fit_observation(flights)
     assert model.length_scales == pytest.approx((5, 3, 0.8), rel=0.02)
@@ -60,7 +60,7 @@ def test_the_observation_prior_is_recovered(tmp_path):
     usual = np.r_[1, np.concatenate([flight.regime for flight in flights]).mean(axis=0)]
     true = np.array([[0.015, 0.006, 0.002, 0], [0.04, 0.01, 0.003, 0], [0.004, 0, 0.002, 0.001]])
     found = [np.mean(function.amplitudes, axis=0) for function in model.functions]
-    assert found @ usual == pytest.approx(0.4 * true @ usual, rel=0.02)
+    assert found @ usual == pytest.approx(0.2 * true @ usual, rel=0.02)
 
 
 def test_an_error_that_every_flight_shares_is_learned(tmp_path):

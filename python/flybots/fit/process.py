@@ -15,7 +15,10 @@ SAMPLE_SPACING = 0.15
 """Seconds. Closer samples mostly repeat each other's errors, and would count as new evidence."""
 
 _LEAST_AMPLITUDE = 1e-6  # a simulated log may have no error at all
-_LEAST_NOISE = 1e-6
+_DITHER = 0.003
+"""Simulated logs have next to no noise, which the likelihood is too ill-conditioned to weigh. So
+every target gets noise of this share of its size."""
+_LEAST_NOISE = 1e-7
 
 
 class Samples(NamedTuple):
@@ -105,6 +108,7 @@ class Likelihood:
         edges = itertools.accumulate(map(len, inputs), initial=0)
         self.flights = list(itertools.starmap(slice, itertools.pairwise(edges)))
         self.inputs, self.targets = np.concatenate(inputs), np.concatenate(targets)
+        self.targets *= np.random.default_rng(0).normal(1, _DITHER, self.targets.shape)
         self.regime = _with_ones(np.concatenate(regime))
         self.table = frequencies(len(widths))
         self._shortest = least_scale * widths

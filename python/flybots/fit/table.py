@@ -73,8 +73,8 @@ def _rows(
     reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True)
     width = max(i for i, cell in enumerate(header, 1) if cell.strip())
     for cells in reader:
-        if not any(map(str.strip, cells)) or cells[0].startswith("#"):
-            continue
+        if not any(map(str.strip, cells)) or (cells[0].startswith("#") and len(cells) < width):
+            continue  # empty, or a comment; a spreadsheet's #N/A begins a whole row
         line = header_line + reader.line_num
         if len(cells) < width or any(map(str.strip, cells[len(header) :])):
             raise ValueError(f"line {line} has {len(cells)} values, and the header {width} names")
@@ -108,5 +108,6 @@ def _floats(row: Row, names: list[str], marks: dict[int, int]) -> list[float]:
             got = repr(cell[:40]) if cell.strip() else "an empty cell"
             raise ValueError(
                 f"line {line}: {name} must be a finite number, such as -1234.5; got {got}"
+                + ". Save the file with no thousands separators" * ("," in cell)
             ) from None
     return values
