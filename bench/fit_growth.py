@@ -1,4 +1,4 @@
-"""Time and memory of a fit, as its logs grow tenfold.
+"""Time and memory of a fit, as its logs grow tenfold; and the speed of a race with it.
 
 With no arguments it flies its own logs. Given logs and a vehicle, it repeats each log's rows:
 
@@ -12,6 +12,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+from timing import ROUND, calls_per_second
 
 import flybots
 from flybots.fit import fit_logs
@@ -48,6 +49,13 @@ def repeat(log: Path, times: int, folder: Path) -> tuple[Path, int]:
     return path, times * len(rows)
 
 
+def race_speed(**options: object) -> float:
+    """Steps per second on one core. Actions are random, so episodes are short."""
+    sim = flybots.VecSim("race", 4096, threads=1, **options)
+    actions = np.random.default_rng(0).uniform(-1, 1, (ROUND, sim.num_envs, 4)).astype(np.float32)
+    return sim.num_envs * calls_per_second(lambda index: sim.step(actions[index % ROUND]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", nargs="*", type=Path)
@@ -61,13 +69,17 @@ def main() -> None:
         for times in arguments.times:
             paths, rows = zip(*(repeat(log, times, Path(folder)) for log in logs), strict=True)
             start = time.process_time()
-            fit_logs(paths, arguments.vehicle)
+            result = fit_logs(paths, arguments.vehicle)
             seconds = time.process_time() - start
             tracemalloc.start()  # which slows it, so it is timed apart
             fit_logs(paths, arguments.vehicle)
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             print(f"| {sum(rows):,} | {seconds:.1f} | {peak / 1e6:.0f} |", flush=True)
+
+    print("\n| residual models | million steps/s |\n|---|--:|")
+    for name, residuals in (("prior", None), ("fitted", result.residuals)):
+        print(f"| {name} | {race_speed(vehicle=result.vehicle, residuals=residuals) / 1e6:.1f} |")
 
 
 if __name__ == "__main__":

@@ -43,8 +43,8 @@ register_built_in_tasks()
 
 
 def __getattr__(name: str) -> object:
-    """These load torch or plotting libraries, so each waits until it is asked for."""
-    if name in ("render", "sb3", "viewer"):
+    """Most load torch or plotting libraries, so each waits until it is asked for."""
+    if name in ("export", "fit", "render", "sb3", "viewer"):
         import importlib
 
         return importlib.import_module(f"flybots.{name}")

@@ -50,9 +50,9 @@ def test_an_axis_with_no_motion_keeps_its_drag(tmp_path):
 
 
 def test_the_observation_prior_is_recovered(tmp_path):
-    """Each flight is one draw of each function, so even 60 leave an amplitude 1.2% unsure."""
+    """Each flight is one draw of each function, so even 120 leave an amplitude 1% unsure."""
     options = {"observation_residual": True, "residual_scale": 0.2}  # too small to be clamped
-    paths = write_logs(tmp_path, fly_logs(60, 14, rate=10, max_speed=14, **options))
+    paths = write_logs(tmp_path, fly_logs(120, 14, rate=10, max_speed=14, **options))
     flights = [read_flight(path, Vehicle.load("racer"), {}) for path in paths]
     model = fit_observation(flights)
     assert model.length_scales == pytest.approx((5, 3, 0.8), rel=0.02)

@@ -6,6 +6,7 @@ import pytest
 from flybots import VecSim
 from flybots.sim.options import declared
 from support.flight import TASKS, random_actions, record
+from support.flight_logs import made_up_residuals
 
 CHANGED = {
     "vehicle": "x500",
@@ -14,6 +15,7 @@ CHANGED = {
     "action_delay": 0.02,
     "max_episode_steps": 9,
     "gravity": 5,
+    "residuals": made_up_residuals(),
     "randomize": 0.1,
     "wind": (1, 0, 0),
     "max_tilt_deg": 10,
@@ -39,6 +41,7 @@ PRECONDITIONS = {
     "wrench_angular_acceleration": {"action_mode": "wrench"},
     "max_speed": {"action_mode": "velocity"},
     "residual_scale": {"obs_noise": True},
+    "residuals": {"vehicle": "racer", "obs_noise": True},
     "gust_time": {"gust_speed": 1},
 }
 

@@ -7,10 +7,9 @@ import pytest
 
 from flybots import Residuals, VecSim, Vehicle
 from flybots.residuals import ForceModel, Posterior, Process
+from support.recordings import DATA
 
 Log = dict[str, np.ndarray]
-
-DATA = Path(__file__).resolve().parents[2].parent / "shared" / "data"
 
 
 def real_logs(folder: str) -> list[Path]:

@@ -58,7 +58,10 @@ def make_plan(
 
     start, checkpoint = _open(resume, task_name(task))
     options = _in_force(task, given, start, is_checkpoint=checkpoint is not None)
-    is_new_task = start is not None and (start.task, start.options) != (task_name(task), options)
+    is_new_task = start is not None and (
+        start.task != task_name(task)
+        or any(start.options.get(name) != value for name, value in options.items())
+    )
     if config is None and checkpoint and _keeps_learner(checkpoint, recipe, changes):
         config = checkpoint.config
     if config is None:
