@@ -45,6 +45,14 @@ def test_the_core_flies_the_forces_that_the_report_scored(neurobem, left_out):
     np.testing.assert_allclose(sim.get_conditions()["force"], scored, atol=1e-3)
 
 
+def test_a_fit_that_does_worse_than_the_given_vehicle_says_so(neurobem):
+    fast, _, slow, _ = real_logs("neurobem")
+    assert (
+        "predicts the forces left out better" in fit_logs(slow, "racer", test_logs=fast).notes[-1]
+    )
+    assert not any("better" in note for note in neurobem.notes)
+
+
 def test_bands_on_nanobench():
     result = fit_logs(real_logs("nanobench"), "crazyflie")
     flights = result.summary()["observation"]["left_out"]

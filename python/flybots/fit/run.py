@@ -12,7 +12,7 @@ from flybots.fit.flight import CLEARANCE, MAX_GAP, Flight, NeverFlies, read_flig
 from flybots.fit.force import check_thrust, fit_force, fit_vehicle, unmoved_axes
 from flybots.fit.observation import fit_observation
 from flybots.fit.result import FitResult
-from flybots.fit.trials import Trial, try_force, try_observation
+from flybots.fit.trials import Trial, force_figures, try_force, try_observation
 from flybots.residuals import ForceModel, Residuals
 from flybots.vehicle import Vehicle
 
@@ -75,7 +75,7 @@ def fit_logs(
             for kept, left_out in _folds(some):
                 _, model = _fit_dynamics(kept, given)
                 trials["force"] += [try_force(model, given, flight) for flight in left_out]
-        notes += _vehicle_notes(some, given)
+        notes += _vehicle_notes(some, given) + _error_notes(trials["force"])
     if some := _with_estimate(flights):
         observation = fit_observation(_several(some))
         trials["observation"] = [try_observation(observation, f) for f in _with_estimate(tests)]
@@ -146,3 +146,11 @@ def _vehicle_notes(flights: list[Flight], given: Vehicle) -> list[str]:
             f"max_rotor_speed of {given.max_rotor_speed:.0f}, which stays as given."
         )
     return notes
+
+
+def _error_notes(trials: list[Trial]) -> list[str]:
+    figures = force_figures(trials)
+    fitted, given = figures["with_residuals"], figures["given_vehicle"]
+    if any(fitted[axes] > 1.1 * given[axes] + 1e-4 for axes in fitted):
+        return ["The given vehicle predicts the forces left out better: fit more varied flights."]
+    return []
