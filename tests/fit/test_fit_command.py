@@ -25,7 +25,8 @@ def logs(tmp_path, monkeypatch):
 def test_it_writes_what_the_simulator_reads_and_keeps_earlier_results(capsys):
     Path("out").mkdir()
     Path("out/residuals.json").write_text("earlier")
-    assert main("fit flight0.csv flight1.csv --vehicle racer --output out --json".split()) == 0
+    command = "fit flight0.csv flight1.csv --vehicle racer --output out --json"
+    assert main(command.split()) == 0
     printed = capsys.readouterr()
     summary = json.loads(printed.out)
     assert "out/residuals.1.json" in printed.err

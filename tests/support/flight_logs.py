@@ -44,8 +44,8 @@ def fly_logs(count: int, seconds: float, rate: float = 100, seed: int = 0, **opt
     names = (
         "t px py pz qx qy qz qw vx vy vz wx wy wz ax ay az rotor1 rotor2 rotor3 rotor4 "
         "est_px est_py est_pz est_vx est_vy est_vz est_qx est_qy est_qz est_qw"
-    ).split()
-    return [dict(zip(names, table, strict=True)) for table in np.transpose(rows, (1, 2, 0))]
+    )
+    return [dict(zip(names.split(), table, strict=True)) for table in np.transpose(rows, (1, 2, 0))]
 
 
 def without(log: Log, *prefixes: str) -> Log:

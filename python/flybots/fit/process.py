@@ -41,7 +41,7 @@ class Prediction(NamedTuple):
 
 def frequencies(inputs: int) -> np.ndarray:
     """The prior's, and for a fourth input a column that is uncorrelated with them."""
-    table = np.round(backends.load().FREQUENCIES, 3)
+    table: np.ndarray = np.round(backends.load().FREQUENCIES, 3)
     if inputs == 3:
         return table
     column = np.roll(table[:, 0], 7)
