@@ -26,17 +26,22 @@ def shipped(folder: str) -> dict[str, Path]:
 def load_toml(
     kind: str, source: StrPath, build: Callable[[dict[str, Any]], T], also: tuple[str, ...] = ()
 ) -> T:
-    """Builds a `kind` from a preset's name or a file. Errors name the file."""
+    """Builds a `kind` from a preset's name or a file."""
     presets = shipped(f"{kind}s")
     path = presets.get(source, Path(source)) if isinstance(source, str) else Path(source)
-    if not path.is_file():
-        if path.suffix or len(path.parts) > 1:
-            raise FileNotFoundError(f"there is no {kind} file {path}")
+    if not (path.is_file() or path.suffix or len(path.parts) > 1):
         raise unknown(kind, str(source), [*presets, *also, "the path of a TOML file"])
+    return read_toml(kind, path, lambda values: build({"name": path.stem} | values))
+
+
+def read_toml(kind: str, path: Path, build: Callable[[dict[str, Any]], T]) -> T:
+    """Errors, those of `build` too, name the file."""
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no {kind} file {path}")
     try:
         if path.stat().st_size > MAX_TOML_BYTES:
             raise ValueError(f"a {kind} file may have at most {MAX_TOML_BYTES:,} bytes")
-        return build({"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return build(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError as error:
         raise ValueError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:

@@ -8,7 +8,7 @@
 namespace flybots {
 
 inline constexpr int kActionSize = 4;
-inline constexpr int kMaxObservationSize = 144;
+inline constexpr int kMaxObservationSize = 128;
 inline constexpr int kMaxColumns = 16;
 
 /// A named run of the observation. Learners feed their networks (value - centre) / spread.

@@ -71,6 +71,16 @@ Pass<S> find_pass(const Gate<S>& gate, const Vec3<S>& from, const Vec3<S>& to) {
           select(is_waypoint, at_sphere, at_plane)};
 }
 
+template <class S>
+S distance_to_frame(const Gate<S>& gate, const Frame& frame, const Vec3<S>& point) {
+  const Vec3<S> local =
+      gate.from_world(point - gate.centre).unaryExpr([](const S& x) { return abs(x); });
+  const S outer = gate.half_size + frame.width;
+  const S inside = max(gate.half_size - max(local.x(), local.z()), 0.0);
+  return sqrt(square(inside) + square(max(local.x() - outer, 0.0)) +
+              square(max(local.z() - outer, 0.0)) + square(max(local.y() - frame.depth / 2, 0.0)));
+}
+
 /// The least squared distance from a segment to a box centred on the origin. The distance along
 /// the segment is convex, so bisecting on its slope finds the least.
 template <class S>

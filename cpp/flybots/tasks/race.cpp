@@ -3,7 +3,8 @@
 namespace flybots {
 namespace {
 
-constexpr int kMaxNearby = 4;
+/// Obstacles are observed around where the drone would be after coasting this long, s.
+constexpr std::array kHorizons{0.0, 0.25, 0.5};
 
 enum RaceColumn : std::uint8_t {
   kProgress,
@@ -35,9 +36,9 @@ Race::Race(Options& options)
       gate_offset_(options.numbers<3>("gate_offset", {0, 0, 0}, {-1e3, 1e3}, "moves all gates, m")),
       gates_ahead_(options.integer("gates_ahead", 1, {1, 8}, "how many coming gates are observed",
                                    Scope::kPolicy)),
-      gates_nearby_(options.integer(
-          "gates_nearby", 0, {0, kMaxNearby},
-          "how many of the nearest other frames are observed, as obstacles", Scope::kPolicy)),
+      observe_obstacles_(options.flag("observe_obstacles", false,
+                                      "also observe the other gates near the drone's path",
+                                      Scope::kPolicy)),
       relative_position_(options.flag("relative_position", false,
                                       "observe the position relative to the next gate",
                                       Scope::kPolicy)),
@@ -61,6 +62,9 @@ Race::Race(Options& options)
       smoothness_weight_(options.number("smoothness_weight", 1e-4, kAnyValue,
                                         "cost of |command - previous command|^2")),
       crash_penalty_(options.number("crash_penalty", 5, kAnyValue, "cost of a crash")),
+      clearance_weight_(
+          options.number("clearance_weight", 0, kAnyValue,
+                         "cost of each step close to a frame, added to the crash term")),
       gate_bonus_(options.number("gate_bonus", 0, kAnyValue, "reward for passing a gate")),
       frame_{options.number("frame_width", 0.10, {0, 10}, "width of a gate's bars, m"),
              options.number("frame_depth", 0.08, {0, 10}, "depth of a gate's bars, m")},
@@ -97,7 +101,7 @@ Layout Race::prepare(const Context& context, Storage& storage) {
   layout.observation.push_back({"previous_action", kActionSize, {0.7}});
   if (gates_ahead_ > 1)
     layout.observation.push_back({"later_corners", 12 * (gates_ahead_ - 1), {6}});
-  if (gates_nearby_ > 0) layout.observation.push_back({"nearby_gates", 6 * gates_nearby_, {0.5}});
+  if (observe_obstacles_) layout.observation.push_back({"obstacles", 4 * kHorizons.size(), {0.2}});
   return layout;
 }
 
@@ -132,37 +136,29 @@ State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
     index = course_->following(block, index);
     out << corners_in_body(course_->gate(block, index), state.position, rotation).transpose();
   }
-  if (gates_nearby_ > 0) observe_nearby(block, state, rotation, out);
+  if (!observe_obstacles_) return;
+  for (const double horizon : kHorizons) {
+    const Vec4<Real> field = obstacles_at(block, state.position + state.velocity * Real(horizon));
+    out << rotation.transpose() * field.head<3>() << field.tail<1>();
+  }
 }
 
-/// For each frame, nearest first: the way to its centre, and its normal turned away from the
-/// drone. Both fade with distance, so that a far frame looks like none.
-void Race::observe_nearby(std::size_t block, const State<Real>& state, const Mat3<Real>& rotation,
-                          ObservationWriter& out) const {
-  constexpr double kLookahead = 0.15;  // s: a frame ahead matters more than one behind
-  constexpr double kReach = 2.5;       // m, at which a frame has faded by half
-  constexpr double kFar = 1e8;         // m^2
-  const Vec3<Real> soon = state.position + state.velocity * Real(kLookahead);
-  const std::span<const Gate<Real>> gates = course_->gates(block);
-  Real floor2 = -1.0;  // those this near have been observed already
-  for (int rank = 0; rank < gates_nearby_; ++rank) {
-    Real least2 = kFar;
-    Vec3<Real> centre = state.position;
-    Vec3<Real> normal = Vec3<Real>::Zero();
-    for (std::size_t i = 0; i < gates.size(); ++i) {
-      const Real distance2 = (gates[i].centre - soon).squaredNorm();
-      const Mask nearer = distance2 > floor2 && distance2 < least2 && gates[i].radius == 0.0 &&
-                          !(standings_[block].next_gate == static_cast<double>(i));
-      least2 = select(nearer, distance2, least2);
-      centre = select(nearer, gates[i].centre, centre);
-      normal = select(nearer, gates[i].normal, normal);
-    }
-    floor2 = least2;
-    const Vec3<Real> offset = centre - state.position;
-    const Real fade = 1.0 / (1.0 + square(least2 * (1 / square(kReach))));
-    const Real side = select(offset.dot(normal) < 0.0, -fade, fade);
-    out << rotation.transpose() * offset * fade << rotation.transpose() * normal * side;
+/// Sums (the way to its centre, 1) over every frame but the next, each weighted by a bell of 1 m
+/// deviation. So it is smooth, has no order of gates to learn, and is zero in open air.
+Vec4<Real> Race::obstacles_at(std::size_t block, const Vec3<Real>& point) const {
+  Vec4<Real> field = Vec4<Real>::Zero();
+  Real index = 0.0;
+  for (const Gate<Real>& gate : course_->gates(block)) {
+    const Vec3<Real> offset = gate.centre - point;
+    const Real distance2 = offset.squaredNorm();
+    const Mask counts =
+        distance2 < 36.0 && gate.radius == 0.0 && !(standings_[block].next_gate == index);
+    const Real weight = select(counts, exp(-0.5 * distance2), Real(0.0));
+    field.head<3>() += offset * weight;
+    field[3] += weight;
+    index += 1.0;
   }
+  return field;
 }
 
 [[gnu::flatten]] void Race::score(std::size_t block, const Transition& step, Score& score) {
@@ -196,6 +192,8 @@ void Race::observe_nearby(std::size_t block, const State<Real>& state, const Mat
       perception_weight_ * exp(-perception_sharpness_ * square(square(off_axis)));
   score.columns[kCommand] = command_reward(step);
   score.columns[kCrash] = select(collided || grounded || strayed, Real(-crash_penalty_), Real(0.0));
+  if (clearance_weight_ != 0)
+    score.columns[kCrash] -= clearance_weight_ * crowding(block, position);
   score.columns[kGateBonus] = select(pass.passed, Real(gate_bonus_), Real(0.0));
   score.columns[kGatesPassed] = standing.gates_passed;
   score.columns[kLaps] = standing.laps;
@@ -225,6 +223,20 @@ Real Race::progress_reward(const Gate<Real>& gate, const Transition& step) const
   if (approach_weight_ == 0) return progress_weight_ * nearer;
   return progress_weight_ * nearer +
          approach_weight_ * (approach_angle(gate, from) - approach_angle(gate, to));
+}
+
+/// Rises from 0 to 1 on the way to a bar: from the middle of the next gate's opening, and from 1 m
+/// off any other frame.
+Real Race::crowding(std::size_t block, const Vec3<Real>& position) const {
+  Real sum = 0.0;
+  Real index = 0.0;
+  for (const Gate<Real>& gate : course_->gates(block)) {
+    const Real reach = select(standings_[block].next_gate == index, gate.half_size, Real(1.0));
+    const Real depth = max(1.0 - distance_to_frame(gate, frame_, position) / reach, 0.0);
+    sum += select(gate.radius > 0.0, Real(0.0), square(depth));
+    index += 1.0;
+  }
+  return sum;
 }
 
 Mask Race::collides(std::size_t block, const Transition& step) const {

@@ -31,8 +31,8 @@ class Race final : public Task {
 
   /// Counts the passes and returns the time of any flying lap that they complete, else 0.
   Real advance(std::size_t block, const Transition& step, const Pass<Real>& pass);
-  void observe_nearby(std::size_t block, const State<Real>& state, const Mat3<Real>& rotation,
-                      ObservationWriter& out) const;
+  [[nodiscard]] Vec4<Real> obstacles_at(std::size_t block, const Vec3<Real>& point) const;
+  [[nodiscard]] Real crowding(std::size_t block, const Vec3<Real>& position) const;
   [[nodiscard]] Real progress_reward(const Gate<Real>& gate, const Transition& step) const;
   [[nodiscard]] Mask collides(std::size_t block, const Transition& step) const;
   [[nodiscard]] Mask is_outside(std::size_t block, const Vec3<Real>& position) const;
@@ -42,7 +42,7 @@ class Race final : public Task {
   int num_gates_;
   Triple gate_offset_;
   int gates_ahead_;
-  int gates_nearby_;
+  bool observe_obstacles_;
   bool relative_position_;
   bool relative_heading_;
   RaceStart start_;
@@ -54,6 +54,7 @@ class Race final : public Task {
   double rate_weight_;
   double smoothness_weight_;
   double crash_penalty_;
+  double clearance_weight_;
   double gate_bonus_;
   Frame frame_;
   double margin_;

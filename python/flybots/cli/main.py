@@ -70,8 +70,6 @@ def _run(words: list[str]) -> int:
     arguments, rest = parser.parse_known_args(words[1:])
     if command.TAKES_TASK:
         as_task(arguments.task)  # a misspelt task after a flag has not been checked yet
-    if command.TAKES_TASK:
-        as_task(arguments.task)
     if rest:
         raise flags.unknown_flag(parser, rest[0])
     return int(command.run(arguments))

@@ -35,10 +35,9 @@ class ActorCritic(Learner):
         self.first_critic = finite_floats("the critic", critic, count_parameters(self.critic_sizes))
         fresh = np.full(self.sim.action_size, config.log_std_init)
         log_std = finite_floats("log_std", kept.get("log_std", fresh), self.sim.action_size)
-        # A new task has to be explored anew.
-        self.first_log_std = (
-            np.maximum(log_std, fresh, dtype="f") if assignment.is_new_task else log_std
-        )
+        if assignment.resuming == "other task":  # it has to be explored anew
+            log_std = np.maximum(log_std, fresh, dtype=np.float32)
+        self.first_log_std = log_std
 
     @property
     def budget(self) -> str:
@@ -49,7 +48,10 @@ class ActorCritic(Learner):
 
     @property
     def learning_rate(self) -> float:
-        return self.config.lr * (1 - self.config.lr_decay * self.iteration / self.iterations)
+        warmth = min((self.iteration + 1) / (self.config.warm_up + 1), 1)
+        return (
+            warmth * self.config.lr * (1 - self.config.lr_decay * self.iteration / self.iterations)
+        )
 
     def assemble(self, actor: np.ndarray, critic: np.ndarray, log_std: np.ndarray) -> MLPPolicy:
         policy = self.template.with_parameters(actor)

@@ -48,6 +48,7 @@ class TrainConfig:
     epochs: int = _setting(3, PPO, "passes over each rollout", (1, 1000))
     lr: float = _setting(2e-3, PPO, "learning rate at the start", (0, 1))
     lr_decay: bool = _setting(True, PPO, "let the learning rate fall linearly to zero")
+    warm_up: int = _setting(0, PPO, "rollouts over which it first rises from zero", (0, 10**6))
     gamma: float = _setting(0.99, PPO, "discount for each step", (0, 1))
     gae_lambda: float = _setting(0.95, PPO, "how far advantages look ahead", (0, 1))
     clip_range: float = _setting(0.2, PPO, "limit on the probability ratio's change", (1e-6, 10))
@@ -64,6 +65,8 @@ class TrainConfig:
     def __post_init__(self) -> None:
         for field in settings():
             object.__setattr__(self, field.name, _clean(field, getattr(self, field.name)))
+        if not isinstance(self.shaping, Mapping):
+            raise ValueError(f"shaping must be a table of task options; got {self.shaping!r}")
         object.__setattr__(self, "shaping", dict(self.shaping))
         if self.optimizer == "ars" and self.top_directions > self.directions:
             raise ValueError(

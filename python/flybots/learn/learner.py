@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from flybots.sim.rollouts import check_fit
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 
+Resuming = Literal["same task", "other conditions", "other task"]
+"""How a run differs from the one that it starts from. Options that go with a policy, such as the
+track or the vehicle, make another task; the rest, such as residuals, make other conditions."""
+
 
 class Assignment(NamedTuple):
     task: str | Task
@@ -22,8 +26,7 @@ class Assignment(NamedTuple):
     config: TrainConfig
     start: MLPPolicy | None
     """A policy to go on from."""
-    is_new_task: bool
-    """Whether `start` was trained with other task options."""
+    resuming: Resuming | None
 
 
 class Learner(abc.ABC):

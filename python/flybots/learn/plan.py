@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from flybots.checks import check_keys
 from flybots.files import StrPath, shipped
 from flybots.learn.checkpoints import Checkpoint, newest_checkpoint
 from flybots.learn.config import TrainConfig
-from flybots.learn.learner import Assignment
-from flybots.learn.recipes import changed, tuned_config
+from flybots.learn.learner import Assignment, Resuming
+from flybots.learn.recipes import changed, recipe_options, tuned_config
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import (
+    OBJECTS,
     RESIDUAL_SWITCHES,
     TaskLike,
     as_task,
@@ -56,16 +59,13 @@ def make_plan(
         for names in (settings, _MACHINE, declared(task))
     )
 
+    given = recipe_options(recipe, task_name(task)) | given
     start, checkpoint = _open(resume, task_name(task))
     options = _in_force(task, given, start, is_checkpoint=checkpoint is not None)
-    is_new_task = start is not None and (
-        start.task != task_name(task)
-        or any(start.options.get(name) != value for name, value in options.items())
-    )
+    resuming = None if start is None else _difference(task, start, options)
     if config is None and checkpoint and _keeps_learner(checkpoint, recipe, changes):
         config = checkpoint.config
     if config is None:
-        resuming = None if start is None else "other options" if is_new_task else "same task"
         config = tuned_config(task, recipe or "default", changes, resuming)
     else:
         config = changed(config, changes)
@@ -79,12 +79,32 @@ def make_plan(
         )
 
     # The caller's own reward weights outrank a recipe's shaping.
-    shaping = {k: v for k, v in config.shaping.items() if k not in given or "shaping" in changes}
+    shaping = _clean_shaping(task, config.shaping)
+    shaping = {k: v for k, v in shaping.items() if k not in given or "shaping" in changes}
     config = dataclasses.replace(config, shaping=shaping)
-    if checkpoint and (is_new_task or not _continues(checkpoint, config)):
+    if checkpoint and (resuming != "same task" or not _continues(checkpoint, config)):
         checkpoint = None
-    assignment = Assignment(task, options | shaping | machine, config, start, is_new_task)
+    assignment = Assignment(task, options | shaping | machine, config, start, resuming)
+    VecSim(task, **assignment.options)  # checks the shaping and the machine
     return Plan(assignment, options, machine, checkpoint)
+
+
+def _difference(task: str | Task, start: MLPPolicy, options: Mapping[str, Any]) -> Resuming:
+    differing = [name for name, value in options.items() if start.options.get(name, value) != value]
+    if start.task != task_name(task) or any(declared(task)[name].inherited for name in differing):
+        return "other task"
+    return "other conditions" if differing else "same task"
+
+
+def _clean_shaping(task: str | Task, shaping: Mapping[str, Any]) -> dict[str, Any]:
+    """In the plain types that a checkpoint can hold."""
+    options = declared(task)
+    check_keys(
+        "option for shaping",
+        shaping,
+        [name for name, option in options.items() if not option.inherited and name not in OBJECTS],
+    )
+    return {name: np.asarray(value).tolist() for name, value in shaping.items()}
 
 
 def _open(

@@ -6,6 +6,7 @@ from typing import Any
 
 from flybots.checks import unknown
 from flybots.learn.config import OPTIMIZERS, PPO, SEARCH, TrainConfig, settings
+from flybots.learn.learner import Resuming
 from flybots.sim.task import Task
 
 Settings = dict[str, Any]
@@ -71,15 +72,22 @@ NAMED: dict[str, Settings] = {
         "shaping": {},
     },
 }
-_SWIFT_RESUME_LR = {"same task": 5e-5, "other options": 1e-4}
+_RACE_OPTIONS: dict[str, Settings] = {}
+
+
+def recipe_options(recipe: str | None, task: str) -> Settings:
+    """The task options that belong to a recipe."""
+    if recipe is not None and recipe not in list(NAMED):
+        raise unknown("recipe", recipe, NAMED)
+    if recipe in _RACE_OPTIONS and task != "race":
+        raise ValueError(f"the {recipe} recipe is for race, not {task}")
+    return _RACE_OPTIONS.get(recipe or "default", {})
 
 
 def tuned_config(
-    task: str | Task, recipe: str, changes: Mapping[str, Any], resuming: str | None = None
+    task: str | Task, recipe: str, changes: Mapping[str, Any], resuming: Resuming | None = None
 ) -> TrainConfig:
-    """The recipe with `changes`. `resuming` is None, "same task" or "other options"."""
-    if recipe not in NAMED:
-        raise unknown("recipe", recipe, NAMED)
+    """The recipe with `changes`."""
     name = task if isinstance(task, str) else ""
     usual = DEFAULT_OPTIMIZER.get(name, "ppo") if recipe == "default" else "ppo"
     optimizer = changes.get("optimizer", usual)
@@ -91,7 +99,12 @@ def tuned_config(
     values = {"optimizer": optimizer} | _FOR_LEARNER[optimizer]
     values |= _FOR_TASK.get((name, optimizer), {}) if recipe == "default" else NAMED[recipe]
     if recipe == "swift" and resuming:
-        values["lr"] = _SWIFT_RESUME_LR[resuming]
+        values["lr"] = 5e-5 if resuming == "same task" else 1e-4
+    elif resuming and optimizer in PPO:
+        # A new optimiser's first steps are blind, and would undo a good policy.
+        values["warm_up"] = 10
+        if resuming != "other task":
+            values["lr"] = TrainConfig(**values).lr / 5
     config = TrainConfig(**values, top_directions=1)
     return changed(config, {"directions": config.directions} if optimizer == "ars" else {}, changes)
 

@@ -2,13 +2,12 @@
 
 import dataclasses
 import math
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from flybots.checks import check_keys, whole_number
 from flybots.evaluation import MAX_EPISODES
-from flybots.files import MAX_TOML_BYTES, StrPath
+from flybots.files import StrPath, read_toml
 from flybots.learn.config import TrainConfig
 from flybots.sim.options import as_task, declared, task_name
 
@@ -35,18 +34,7 @@ class Sweep:
 
 def read_sweep(source: StrPath) -> Sweep:
     path = Path(source)
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no sweep file {path}")
-    try:
-        if path.stat().st_size > MAX_TOML_BYTES:
-            raise ValueError(f"a sweep file may have at most {MAX_TOML_BYTES:,} bytes")
-        return _build(path, tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path}: not valid TOML: {error}") from error
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+    return read_toml("sweep", path, lambda values: _build(path, values))
 
 
 def _locate(file: Path, name: str) -> Path:

@@ -9,8 +9,7 @@ from typing import Any
 
 from flybots.files import shipped
 from flybots.learn.config import OPTIMIZERS, settings
-from flybots.sim.options import resolve
-from flybots.sim.vecsim import VecSim
+from flybots.sim.options import OBJECTS, resolve
 from flybots.sweep.file import Sweep
 from flybots.sweep.trial import Trial, fingerprint
 
@@ -78,15 +77,8 @@ def _check(
     given = shared | point
     try:
         keywords = _with_files(given, load)
-        if not isinstance(given.get("recipe", ""), str):
-            raise ValueError(f"recipe must be a name; got {given['recipe']!r}")
-        if "shaping" in given:
-            if not isinstance(given["shaping"], dict):
-                raise ValueError(f"shaping must be a table of options; got {given['shaping']!r}")
-            keywords["shaping"] = _with_files(given["shaping"], load)
         trial = Trial(sweep.task, keywords, sweep.eval_episodes)
         plan = trial.plan()
-        VecSim(sweep.task, **plan.assignment.options)  # a plan leaves the shaping unchecked
     except (ValueError, OSError) as error:
         return Cell(fingerprint({"refused": given}), point, None, str(error))
     return Cell(fingerprint(trial.identity(plan)), point, trial)
@@ -94,12 +86,13 @@ def _check(
 
 def _with_files(values: Mapping[str, Any], load: Callable[[str, str], Any]) -> dict[str, Any]:
     return {
-        key: load(key, value) if key in ("vehicle", "track") and isinstance(value, str) else value
+        key: load(key, value) if key in OBJECTS and isinstance(value, str) else value
         for key, value in values.items()
     }
 
 
 def _load(sweep: Sweep, kind: str, source: str) -> Any:
     path = sweep.locate(source)
-    is_name = source in shipped(f"{kind}s") or not (path.suffix or path.is_file())
+    presets = () if kind == "residuals" else shipped(f"{kind}s")
+    is_name = source in presets or not (path.suffix or path.is_file())
     return resolve(sweep.task, {kind: source if is_name else path})[kind]

@@ -23,7 +23,7 @@ ATTEMPTS = 3
 class Trial:
     task: str
     keywords: dict[str, Any]
-    """For `train`, with any vehicle and track already read from their files."""
+    """For `train`, with any vehicle, track and residuals already read from their files."""
     eval_episodes: int
 
     def plan(self, threads: int = 1) -> Plan:
