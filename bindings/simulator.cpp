@@ -178,7 +178,7 @@ class PySimulator {
   }
 
   py::tuple fly(const Mlp* shape, const Optional<float>& parameters) {
-    const Policies policies = shape ? read_policies(*shape, parameters.value()) : Policies{};
+    const Policies policies = shape && parameters ? read_policies(*shape, *parameters) : Policies{};
     const Episodes result = turns_.run([&] { return core_->fly(policies, poll_signals); });
     std::vector<double> events;
     for (const auto& [drone, column, value] : result.events) {

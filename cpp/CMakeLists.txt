@@ -58,7 +58,8 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
     flybots/networks/network.cpp
     flybots/support/storage.cpp
     flybots/tasks/race.cpp
-    flybots/tasks/race_start.cpp)
+    flybots/tasks/race_start.cpp
+    flybots/tasks/race_view.cpp)
   add_library(flybots::${backend} ALIAS flybots_${backend})
   target_link_libraries(flybots_${backend} PUBLIC flybots_api Eigen3::Eigen)
   target_compile_options(flybots_${backend} PUBLIC

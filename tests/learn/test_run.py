@@ -66,6 +66,8 @@ def test_shaping_reaches_training_alone_and_yields_to_the_callers_weights():
         ("race", {"directions": 8}, "directions is a setting of ars"),
         ("hover", {"directions": 4, "top_directions": 5}, "cannot exceed"),
         ("hover", {"recipe": "swift", "optimizer": "cem"}, "for ppo or sb3-ppo"),
+        ("hover", {"recipe": "generalist"}, "is for race"),
+        ("race", {"shaping": {"vehicle": "quad"}}, "unknown option for shaping"),
         ("hover", {"hidden_sizes": 64}, "hidden_sizes must list"),
         ("hover", {"save_path": "p.zip"}, "only sb3-ppo writes a .zip"),
         ("race", {"n_envs": 10**6, "n_steps": 10**5}, "n_envs x n_steps"),

@@ -67,7 +67,7 @@ struct Episodes {
   std::vector<std::int32_t> lengths;
   std::vector<std::uint8_t> reasons;
   std::vector<double> columns;  // drone x column: rewards summed, the others as they ended
-  std::vector<Event> events;
+  std::vector<Event> events;    // each drone's in order
 };
 
 /// Each array is step x drone first.

@@ -215,8 +215,6 @@ Episodes fly_episodes(Fleet& fleet, int threads, const Policies& policies, const
   for (const BlockFlight& flight : flights) {
     result.events.insert(result.events.end(), flight.events().begin(), flight.events().end());
   }
-  std::stable_sort(result.events.begin(), result.events.end(),
-                   [](const Event& a, const Event& b) { return a.drone < b.drone; });
   return result;
 }
 

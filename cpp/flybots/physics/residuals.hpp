@@ -14,12 +14,16 @@ namespace flybots {
 /// A state, as the residual models see it.
 template <class S>
 struct Regime {
+  static constexpr double kSpeedScale = 5;  // the kernel's length scales
+  static constexpr double kRateScale = 3;
+  static constexpr double kTiltScale = 0.8;
+
   explicit Regime(const State<S>& state)
       : speed(state.velocity.norm()),
         rate(state.body_rates.norm()),
         lean(tilt(state.attitude)),
-        features(Vec3<S>(speed * (1 / 5.0), rate * (1 / 3.0), lean * (1 / 0.8))) {
-  }  // length scales
+        features(
+            Vec3<S>(speed * (1 / kSpeedScale), rate * (1 / kRateScale), lean * (1 / kTiltScale))) {}
 
   /// The function's value here, with standard deviation `amplitude`, clamped.
   [[nodiscard]] Vec3<S> sample(const RandomFunction<S>& function, S amplitude, S limit) const {

@@ -3,9 +3,6 @@
 namespace flybots {
 namespace {
 
-/// Obstacles are observed around where the drone would be after coasting this long, s.
-constexpr std::array kHorizons{0.0, 0.25, 0.5};
-
 enum RaceColumn : std::uint8_t {
   kProgress,
   kPerception,
@@ -34,18 +31,7 @@ Race::Race(Options& options)
       num_gates_(options.integer("num_gates", 0, {0, kMaxGates},
                                  "race only the first so many gates; 0 is all", Scope::kPolicy)),
       gate_offset_(options.numbers<3>("gate_offset", {0, 0, 0}, {-1e3, 1e3}, "moves all gates, m")),
-      gates_ahead_(options.integer("gates_ahead", 1, {1, 8}, "how many coming gates are observed",
-                                   Scope::kPolicy)),
-      observe_obstacles_(options.flag("observe_obstacles", false,
-                                      "also observe the other gates near the drone's path",
-                                      Scope::kPolicy)),
-      relative_position_(options.flag("relative_position", false,
-                                      "observe the position relative to the next gate",
-                                      Scope::kPolicy)),
-      relative_heading_(options.flag(
-          "relative_heading", false,
-          "observe position, velocity and rotation in axes turned to face as the next gate does",
-          Scope::kPolicy)),
+      view_(options),
       start_(options),
       progress_weight_(
           options.number("progress_weight", 1, kAnyValue, "reward per m towards the next gate")),
@@ -79,30 +65,17 @@ Layout Race::prepare(const Context& context, Storage& storage) {
   standings_ = storage.allocate<Standing>();
   start_.prepare(*course_, radius_, storage);
 
-  Slice position{"position", 3, {5}};
-  if (!relative_position_ && !relative_heading_ && !track_.gates.empty()) {
-    Eigen::AlignedBox3d box(broadcast<double>(track_.start));
-    for (const TrackGate& gate : track_.gates) box.extend(broadcast<double>(gate.position));
-    const Eigen::Vector3d centre = box.center() + broadcast<double>(gate_offset_);
-    position.centre.assign(centre.begin(), centre.end());
-    position.spread = {std::max(box.sizes().maxCoeff() / 3, 3.0)};
-  }
-  Layout layout{{position, {"velocity", 3, {4}}, {"rotation", 9, {0.6}}, {"gate_corners", 12, {3}}},
-                {{"reward_progress"},
-                 {"reward_perception"},
-                 {"reward_command"},
-                 {"reward_crash"},
-                 {"reward_gate"},
-                 {"gates_passed", Column::Kind::kCount},
-                 {"laps", Column::Kind::kCount},
-                 {"next_gate", Column::Kind::kCount},
-                 {"lap_time", Column::Kind::kEvent}},
-                {{"gate_collision"}, {"ground_contact"}, {"out_of_bounds"}, {"finished", true}}};
-  layout.observation.push_back({"previous_action", kActionSize, {0.7}});
-  if (gates_ahead_ > 1)
-    layout.observation.push_back({"later_corners", 12 * (gates_ahead_ - 1), {6}});
-  if (observe_obstacles_) layout.observation.push_back({"obstacles", 4 * kHorizons.size(), {0.2}});
-  return layout;
+  return {view_.slices(track_, gate_offset_),
+          {{"reward_progress"},
+           {"reward_perception"},
+           {"reward_command"},
+           {"reward_crash"},
+           {"reward_gate"},
+           {"gates_passed", Column::Kind::kCount},
+           {"laps", Column::Kind::kCount},
+           {"next_gate", Column::Kind::kCount},
+           {"lap_time", Column::Kind::kEvent}},
+          {{"gate_collision"}, {"ground_contact"}, {"out_of_bounds"}, {"finished", true}}};
 }
 
 State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
@@ -116,49 +89,8 @@ State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
   return place.state;
 }
 
-[[gnu::flatten]] void Race::observe(std::size_t block, const View& view,
-                                    ObservationWriter out) const {
-  const State<Real>& state = view.estimate;
-  const Mat3<Real> rotation = state.attitude.toRotationMatrix();
-  Real index = standings_[block].next_gate;
-  const Gate<Real> gate = course_->gate(block, index);
-
-  const Vec3<Real> position = relative_position_ ? state.position - gate.centre : state.position;
-  if (relative_heading_) {
-    Mat3<Real> turned;
-    for (int axis = 0; axis < 3; ++axis) turned.col(axis) = gate.from_world(rotation.col(axis));
-    out << gate.from_world(position) << gate.from_world(state.velocity) << turned;
-  } else {
-    out << position << state.velocity << rotation;
-  }
-  out << corners_in_body(gate, state.position, rotation).transpose() << view.previous_action;
-  for (int ahead = 1; ahead < gates_ahead_; ++ahead) {
-    index = course_->following(block, index);
-    out << corners_in_body(course_->gate(block, index), state.position, rotation).transpose();
-  }
-  if (!observe_obstacles_) return;
-  for (const double horizon : kHorizons) {
-    const Vec4<Real> field = obstacles_at(block, state.position + state.velocity * Real(horizon));
-    out << rotation.transpose() * field.head<3>() << field.tail<1>();
-  }
-}
-
-/// Sums (the way to its centre, 1) over every frame but the next, each weighted by a bell of 1 m
-/// deviation. So it is smooth, has no order of gates to learn, and is zero in open air.
-Vec4<Real> Race::obstacles_at(std::size_t block, const Vec3<Real>& point) const {
-  Vec4<Real> field = Vec4<Real>::Zero();
-  Real index = 0.0;
-  for (const Gate<Real>& gate : course_->gates(block)) {
-    const Vec3<Real> offset = gate.centre - point;
-    const Real distance2 = offset.squaredNorm();
-    const Mask counts =
-        distance2 < 36.0 && gate.radius == 0.0 && !(standings_[block].next_gate == index);
-    const Real weight = select(counts, exp(-0.5 * distance2), Real(0.0));
-    field.head<3>() += offset * weight;
-    field[3] += weight;
-    index += 1.0;
-  }
-  return field;
+void Race::observe(std::size_t block, const View& view, ObservationWriter out) const {
+  view_.observe(*course_, block, standings_[block].next_gate, view, out);
 }
 
 [[gnu::flatten]] void Race::score(std::size_t block, const Transition& step, Score& score) {

@@ -3,6 +3,7 @@
 
 #include "flybots/course/course.hpp"
 #include "flybots/tasks/race_start.hpp"
+#include "flybots/tasks/race_view.hpp"
 #include "flybots/tasks/task.hpp"
 
 namespace flybots {
@@ -31,7 +32,6 @@ class Race final : public Task {
 
   /// Counts the passes and returns the time of any flying lap that they complete, else 0.
   Real advance(std::size_t block, const Transition& step, const Pass<Real>& pass);
-  [[nodiscard]] Vec4<Real> obstacles_at(std::size_t block, const Vec3<Real>& point) const;
   [[nodiscard]] Real crowding(std::size_t block, const Vec3<Real>& position) const;
   [[nodiscard]] Real progress_reward(const Gate<Real>& gate, const Transition& step) const;
   [[nodiscard]] Mask collides(std::size_t block, const Transition& step) const;
@@ -41,10 +41,7 @@ class Race final : public Task {
   Track track_;
   int num_gates_;
   Triple gate_offset_;
-  int gates_ahead_;
-  bool observe_obstacles_;
-  bool relative_position_;
-  bool relative_heading_;
+  RaceView view_;
   RaceStart start_;
   double progress_weight_;
   double progress_limit_;

@@ -37,8 +37,13 @@ _TRAJECTORY = {
         "max_episode_steps": 200,
     }
 }
-# Without a bonus, parking in front of a gate pays. Short episodes bring more starts and residuals.
-_RACE_SHAPING = {"gate_bonus": 5.0, "crash_penalty": 2.0, "max_episode_steps": 250}
+_RACE_SHAPING = {
+    "gate_bonus": 5.0,  # without it, parking in front of a gate pays
+    "crash_penalty": 2.0,
+    "approach_weight": 1.0,
+    "max_episode_steps": 250,  # for more starts, and more draws of the residuals
+    "residual_scale": 1.4,  # most crashes come from their rare large draws
+}
 _RACE = {"ent_coef": 0.003, "gae_lambda": 0.9, "shaping": _RACE_SHAPING}
 _SMALL_PPO = {"hidden_sizes": (64, 64), "n_envs": 256, "batch_size": 1024, "ent_coef": 0.002}
 
@@ -47,9 +52,11 @@ _FOR_TASK: dict[tuple[str, str], Settings] = {
     **{("landing", optimizer): _LANDING for optimizer in OPTIMIZERS},
     **{("trajectory", optimizer): _TRAJECTORY for optimizer in SEARCH},
     **{("trajectory", ppo): _TRAJECTORY | _SMALL_PPO | {"timesteps": 6_000_000} for ppo in PPO},
-    ("race", "ppo"): _RACE | {"timesteps": 8_000_000, "lr": 4e-3},
+    ("race", "ppo"): _RACE | {"timesteps": 10_000_000, "lr": 4e-3},
     ("race", "sb3-ppo"): _RACE | {"timesteps": 10_000_000, "n_steps": 64, "gae_lambda": 0.95},
 }
+
+_LONG_RUN = {"n_envs": 1024, "lr": 2e-3, "ent_coef": 0.003}
 
 NAMED: dict[str, Settings] = {
     "default": {},
@@ -71,8 +78,51 @@ NAMED: dict[str, Settings] = {
         "soap": False,
         "shaping": {},
     },
+    # For any track: speed pays only up to a point, and lining up with a gate pays too.
+    "generalist": _LONG_RUN
+    | {
+        "hidden_sizes": (128, 128, 128),
+        "timesteps": 30_000_000,
+        "batch_size": 4096,
+        "gamma": 0.995,
+        "shaping": {
+            "gate_bonus": 3.0,
+            "approach_weight": 3.0,
+            "progress_limit": 4.0,
+            "clearance_weight": 0.3,
+            "perception_weight": 0.03,
+            "perception_sharpness": 1.0,
+            "rate_weight": 4e-4,
+            "max_episode_steps": 400,
+        },
+    },
+    # For the shortest lap: nothing counts but progress.
+    "time-optimal": _LONG_RUN
+    | {
+        "timesteps": 80_000_000,
+        "n_steps": 64,
+        "batch_size": 8192,
+        "gamma": 0.993,
+        "shaping": {
+            "gate_bonus": 5.0,
+            "crash_penalty": 2.0,
+            "perception_weight": 0.0,
+            "rate_weight": 0.0,
+            "smoothness_weight": 0.0,
+            "max_episode_steps": 700,
+        },
+    },
 }
-_RACE_OPTIONS: dict[str, Settings] = {}
+_RACE_OPTIONS: dict[str, Settings] = {
+    "generalist": {
+        "track": "random",
+        "gates_ahead": 2,
+        "relative_position": True,
+        "relative_heading": True,
+        "observe_obstacles": True,
+    },
+    "time-optimal": {"obs_noise": False, "action_smoothing": 1.0},
+}
 
 
 def recipe_options(recipe: str | None, task: str) -> Settings:

@@ -131,13 +131,13 @@ def _fly_by_steps(sim: VecSim, act: Callable[[np.ndarray], np.ndarray]) -> Episo
             else:
                 columns[flying, column] = info[name][flying]
         flying = info["reason"] == FLYING
-    events.sort(key=lambda event: event[0])
     return _episodes(sim, lengths, info["reason"], columns, np.array(events).reshape(-1, 3))
 
 
 def _episodes(
     sim: VecSim, lengths: np.ndarray, reasons: np.ndarray, columns: np.ndarray, events: np.ndarray
 ) -> Episodes:
+    events = events[np.argsort(events[:, 0], kind="stable")]
     info = {}
     listed = {}
     for column, (name, kind) in enumerate(sim.info_kinds.items()):

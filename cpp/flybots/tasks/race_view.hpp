@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "flybots/course/course.hpp"
+#include "flybots/tasks/task.hpp"
+
+namespace flybots {
+
+/// What a racing drone observes.
+class RaceView {
+ public:
+  explicit RaceView(Options& options);
+
+  [[nodiscard]] std::vector<Slice> slices(const Track& track, const Triple& gate_offset) const;
+  void observe(const Course& course, std::size_t block, Real next_gate, const View& view,
+               ObservationWriter out) const;
+
+ private:
+  int gates_ahead_;
+  bool observe_obstacles_;
+  bool relative_position_;
+  bool relative_heading_;
+};
+
+}  // namespace flybots
