@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from flybots.checks import whole_number
+from flybots.checks import unknown, whole_number
 from flybots.files import StrPath, shipped
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.npz import pretrained
 from flybots.seeds import Seeds
 from flybots.sim.codes import FLYING
-from flybots.sim.options import TaskLike, as_task, has_residuals, inherited
+from flybots.sim.options import TaskLike, as_task, inherited, wants_residuals
 from flybots.sim.rollouts import Episodes, Pilot, fly
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
@@ -35,8 +35,8 @@ def evaluate(
     """Flies whole episodes that no training run has seen, and summarises them.
 
     Args:
-        policy: An `MLPPolicy`, its file, a shipped policy's name, "cascaded", or any function
-            from a batch of observations to a batch of actions.
+        policy: An `MLPPolicy`, its file, a shipped policy's name, "cascaded", an SB3 model, or
+            any function from a batch of observations to a batch of actions.
         per_episode: Adds the key `per_episode`, a list with a dict for each episode.
         **options: Task options, over those that the policy hands down. `race` starts at the
             start line with `obs_noise=False` unless told otherwise.
@@ -63,7 +63,13 @@ def as_pilot(policy: Any) -> Pilot:
             return "cascaded"
         if policy in shipped("policies") and not Path(policy).is_file():
             return pretrained(str(policy))
+        if not (Path(policy).suffix or Path(policy).exists()):
+            raise unknown(
+                "policy", str(policy), [*shipped("policies"), "cascaded", "a file's path"]
+            )
         return MLPPolicy.load(policy)
+    if hasattr(policy, "predict"):  # a model of stable-baselines3
+        return lambda observation: policy.predict(observation, deterministic=True)[0]
     act: Pilot = policy if isinstance(policy, MLPPolicy) else getattr(policy, "act", policy)
     if not callable(act):
         raise ValueError(
@@ -75,7 +81,7 @@ def as_pilot(policy: Any) -> Pilot:
 def evaluation_options(task: str | Task, pilot: Pilot, given: Mapping[str, Any]) -> dict[str, Any]:
     options = inherited(task, pilot.options if isinstance(pilot, MLPPolicy) else {}, given)
     if task == "race":
-        return {"spawn_mid_course_prob": 0.0, "obs_noise": has_residuals(options)} | options
+        return {"spawn_mid_course_prob": 0.0, "obs_noise": wants_residuals(options)} | options
     return options
 
 

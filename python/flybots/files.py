@@ -5,7 +5,7 @@ import itertools
 import os
 import tomllib
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -78,7 +78,14 @@ def check_writable(path: StrPath) -> None:
 
 def move_aside(path: Path) -> Path | None:
     """Renames `race.npz` to the first free name of `race.1.npz`, `race.2.npz`, ..."""
-    if not path.exists():
-        return None
-    names = (path.with_suffix(f".{n}{path.suffix}") for n in itertools.count(1))
-    return path.rename(next(name for name in names if not name.exists()))
+    return move_all_aside(path, [path.suffix]).get(path)
+
+
+def move_all_aside(path: Path, suffixes: Sequence[str]) -> dict[Path, Path]:
+    """Does that to the files that differ from `path` by these suffixes, with one number for all."""
+    present = [suffix for suffix in suffixes if path.with_suffix(suffix).exists()]
+    for n in itertools.count(1):
+        if not any(path.with_suffix(f".{n}{suffix}").exists() for suffix in suffixes):
+            break
+    files = {path.with_suffix(suffix): path.with_suffix(f".{n}{suffix}") for suffix in present}
+    return {old: old.rename(new) for old, new in files.items()}

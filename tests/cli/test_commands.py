@@ -71,6 +71,9 @@ def test_a_race_is_shown_beside_eval_unless_a_track_is_named(cli):
     assert "tracks" not in json.loads(cli("evaluate --policy race race --track uzh --json"))
     table = cli("evaluate race --policy race --episodes 3 --per-episode")
     assert "median flying lap" in table
+    assert "residuals off, wind 1 0 0:" in cli(
+        "evaluate race --policy race --wind 1 0 0 --episodes 1"
+    )
     assert "ended at" in table
 
 
@@ -111,6 +114,7 @@ def test_every_help_has_an_example(cli, command):
         ("train race --n-envs 1e12", "n_envs must be a whole number from 1"),
         ("train race --num-gates 9", "num_gates must be at most 5"),
         ("train race --resume none.npz", "there is no policy file none.npz"),
+        ("evaluate hover --policy hovr", "Did you mean 'hover'"),
         ("evaluate hover", "run `flybots train hover` first"),
         ("evaluate hover --policy race", "trained on race"),
         ("evaluate race --policy cascaded", "this task has none"),

@@ -27,8 +27,15 @@ class Climb(flybots.Task):
         return {"low": drones.position[:, 2] < 0.3, "off": np.abs(drones.position[:, 2] - 1) > 0.7}
 
 
-SHORT_PPO = {"timesteps": 100_000, "n_envs": 128, "n_steps": 16, "batch_size": 512}
-SHORT_PPO |= {"hidden_sizes": (32,), "gamma": 0.95, "log_std_init": -2, "lr": 0.01}
+class SteadyClimb(Climb):
+    """Action noise tips a drone over, so PPO has to see its attitude."""
+
+    def observe(self, drones):
+        return super().observe(drones) | {"up": 3 * drones.rotation[:, 2, :2]}
+
+
+SHORT_PPO = {"timesteps": 200_000, "n_envs": 128, "n_steps": 16, "batch_size": 512}
+SHORT_PPO |= {"hidden_sizes": (32,), "gamma": 0.95, "log_std_init": -1.5, "lr": 0.005}
 flybots.register("tests/Climb-v0", Climb)
 ACTIONS = np.random.default_rng(0).uniform(-0.5, 0.5, (200, 33, 4)).astype(np.float32)
 ACTIONS[..., 0] += np.linspace(-0.5, 0.2, 33)
@@ -93,9 +100,9 @@ def test_it_is_a_gymnasium_env_and_a_vector_env(mode):
 def test_every_learner_improves_on_it(settings):
     if settings["optimizer"] == "sb3-ppo":
         pytest.importorskip("stable_baselines3")
-    result = flybots.train(Climb, threads=1, **settings)
+    result = flybots.train(SteadyClimb, threads=1, **settings)
     untrained = flybots.evaluate(Climb, flybots.MLPPolicy(4, 4), 200)["reward_height"]
-    assert flybots.evaluate(Climb, result.policy, 200)["reward_height"] > 0.75 * untrained
+    assert flybots.evaluate(SteadyClimb, result.policy, 200)["reward_height"] > 0.75 * untrained
 
 
 def test_draws_have_their_distributions_and_frames_agree_with_scipy():

@@ -108,7 +108,7 @@ def test_resuming_a_quiet_run_switches_them_on(path, monkeypatch, capsys):
         "train race --resume old --residuals residuals.json --eval-episodes 4 --output new.npz"
     )
     assert main(command.split()) == 0
-    assert "fitted residuals on" in capsys.readouterr().out
+    assert "residuals fitted" in capsys.readouterr().out
     options = MLPPolicy.load("new.npz").options
     assert options["residuals"] == RESIDUALS
     assert options["observation_residual"]

@@ -69,6 +69,15 @@ def test_evaluation_inherits_what_the_policy_needs_and_not_how_it_was_trained():
     assert evaluation_options("race", policy, {"num_gates": 2})["num_gates"] == 2
 
 
+@pytest.mark.parametrize("task", ["hover", "race"])
+def test_a_residual_scale_switches_the_residuals_on(task):
+    scaled, on = (
+        flybots.evaluate(task, task, 4, residual_scale=2, obs_noise=switch)
+        for switch in (None, True)
+    )
+    assert scaled == on != flybots.evaluate(task, task, 4)
+
+
 def test_all_gates_of_one_track_means_all_gates_of_another():
     policy = flybots.pretrained("race")
     policy.options["num_gates"] = 5

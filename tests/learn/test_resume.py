@@ -68,6 +68,39 @@ def test_other_options_start_a_new_run_from_the_checkpoints_policy(tmp_path):
     )
 
 
+def test_a_new_run_from_a_checkpoint_takes_its_best_policy_and_says_why(tmp_path):
+    result = flybots.train("hover", iterations=40, step_size=1.5, checkpoint_dir=tmp_path)
+    assert result.best_return > result.history[-1]["mean_return"]
+    for changes, why in [({}, "spent the budget"), ({"step_size": 0.01}, "step_size changed")]:
+        plan = make_plan("hover", None, None, tmp_path, changes)
+        assert np.array_equal(plan.assignment.start.parameters, result.policy.parameters)
+        assert why in plan.resumed
+    assert make_plan("hover", None, None, tmp_path, {"iterations": 50}).checkpoint.iteration == 40
+
+
+def test_a_recipe_goes_on_with_its_run_and_lowers_its_rate_for_a_new_one(tmp_path):
+    small = {"timesteps": 640, "n_envs": 4, "n_steps": 16, "on_progress": interrupt_at(2)}
+    with pytest.raises(KeyboardInterrupt):
+        flybots.train("race", recipe="swift", checkpoint_dir=tmp_path, **small)
+    for recipe in (None, "swift"):
+        same = make_plan("race", None, recipe, tmp_path, {"num_gates": 5})  # which is all of them
+        assert (same.checkpoint.iteration, same.assignment.config.lr) == (2, 3e-4)
+        assert (
+            make_plan("race", None, recipe, tmp_path, {"num_gates": 3}).assignment.config.lr == 1e-4
+        )
+
+
+def test_a_policy_hands_its_conditions_and_its_kind_of_learner_on(tmp_path):
+    tiny = {"optimizer": "ppo", "timesteps": 64, "n_envs": 2}
+    flybots.train("hover", wind=(1, 0, 0), randomize=0.1, best_model_dir=tmp_path, **tiny)
+    plan = make_plan("hover", None, None, tmp_path, {"randomize": 0.2})
+    assert (plan.task_options["wind"], plan.task_options["mass_range"]) == ((1, 0, 0), (0.8, 1.2))
+    assert (plan.assignment.config.optimizer, plan.assignment.resuming) == (
+        "ppo",
+        "other conditions",
+    )
+
+
 def test_an_sb3_run_goes_on_from_its_checkpoint(tmp_path):
     pytest.importorskip("stable_baselines3")
     task, settings = RUNS["ppo"]

@@ -36,6 +36,7 @@ def test_a_config_is_taken_as_it_is_and_keywords_change_a_recipe():
     assert flybots.train("hover", config).config == config
     tuned = config_of("hover", directions=10)
     assert (tuned.top_directions, tuned.fixed_task_seeds) == (5, False)
+    assert config_of("hover", directions=np.int64(64)).top_directions == 32
     assert config_of("race").optimizer == "ppo"
 
 
@@ -66,6 +67,8 @@ def test_shaping_reaches_training_alone_and_yields_to_the_callers_weights():
         ("race", {"directions": 8}, "directions is a setting of ars"),
         ("hover", {"directions": 4, "top_directions": 5}, "cannot exceed"),
         ("hover", {"recipe": "swift", "optimizer": "cem"}, "for ppo or sb3-ppo"),
+        ("hover", {"save_path": "out"}, "must end in .npz"),
+        ("race", {"hidden_sizes": ()}, "at least one hidden layer"),
         ("hover", {"recipe": "generalist"}, "is for race"),
         ("race", {"shaping": {"vehicle": "quad"}}, "unknown option for shaping"),
         ("hover", {"hidden_sizes": 64}, "hidden_sizes must list"),
@@ -83,7 +86,7 @@ def test_bad_input_is_refused_before_training(task, keywords, message):
 
 def test_a_place_that_cannot_be_written_is_found_before_training(tmp_path):
     (tmp_path / "file").touch()
-    for places in ({"save_path": tmp_path}, {"log_dir": tmp_path / "file"}):
+    for places in ({"save_path": tmp_path / "file" / "p.npz"}, {"log_dir": tmp_path / "file"}):
         with pytest.raises(OSError, match=tmp_path.name):
             flybots.train("hover", on_progress=lambda run: pytest.fail("it trained"), **places)
 
@@ -102,6 +105,27 @@ def test_a_second_run_destroys_nothing_of_the_first(tmp_path, monkeypatch, optim
     assert set(first) < set(both)
     assert len(both) == 2 * len(first)
     assert len(list((tmp_path / "c").iterdir())) == 6
+
+
+def test_runs_that_overlap_in_one_folder_keep_each_others_best(tmp_path):
+    rivals = []
+
+    def rival(run):
+        if run.learner.iteration == 1:
+            rivals.append(flybots.train("hover", iterations=9, seed=1, best_model_dir=tmp_path))
+
+    first = flybots.train("hover", iterations=9, best_model_dir=tmp_path, on_progress=rival)
+    kept = [MLPPolicy.load(path).parameters.tolist() for path in tmp_path.iterdir()]
+    assert first.policy.parameters.tolist() in kept
+    assert rivals[0].policy.parameters.tolist() in kept
+
+
+def test_a_policys_zip_and_curve_move_aside_with_it(tmp_path):
+    for name in ("p.npz", "p.zip", "p.curve.png", "p.1.zip"):
+        (tmp_path / name).touch()
+    flybots.train("hover", iterations=1, save_path=tmp_path / "p.npz")
+    names = {path.name for path in tmp_path.iterdir()}
+    assert names == {"p.npz", "p.1.zip", "p.2.npz", "p.2.zip", "p.2.curve.png"}
 
 
 def test_the_logs_hold_each_evaluation_with_every_reward_term(tmp_path):

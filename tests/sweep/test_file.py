@@ -35,7 +35,7 @@ def names():
         ({"settings": "[settings]\nthreads = 3"}, "--threads"),
         ({"settings": "[settings]\niterations = 0"}, "iterations must be a whole number"),
         ({"settings": "[settings]\nlr = 0.1"}, "lr is a setting of ppo"),
-        ({"settings": "[settings]\nrecipe = ['swift']"}, "recipe must be a name"),
+        ({"settings": "[settings]\nrecipe = ['swift']"}, "unknown recipe"),
         ({"settings": "[settings]\nshaping = 1"}, "shaping must be a table"),
         ({"settings": "[settings.shaping]\nspawn_tlit = 1"}, "Did you mean 'spawn_tilt'"),
         ({"settings": "[settings]\nvehicle = 'qaud'"}, "Did you mean 'quad'"),

@@ -12,7 +12,7 @@ COUNT = 300
 
 
 def scattered(**options):
-    """Drones around the gates, all heading for the first. Returns states before and after a step."""
+    """One step of drones around the gates, all heading for the first."""
     random = np.random.default_rng(0)
     sim = race_sim(COUNT, **options)
     near = np.array([gate.position for gate in GATES])[np.arange(COUNT) % 5]

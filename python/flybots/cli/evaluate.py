@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help=f"save a figure of each episode; without --episodes, of the first {USUAL_PLOTS}",
     )
-    add("--plot-dir", default="plots", metavar="DIR", help="where they go [plots]")
+    add("--plot-dir", metavar="DIR", help="where they go; implies --plot [plots]")
     parser.epilog = (
         "The policy hands down its vehicle, action mode, rates, observation options and track.\n"
         "A race starts at the start line with residuals off, unless told otherwise."
@@ -47,6 +47,8 @@ def add_policy_flag(parser: argparse.ArgumentParser, usual: str) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    arguments.plot |= arguments.plot_dir is not None
+    arguments.plot_dir = arguments.plot_dir or "plots"
     task = arguments.task
     source = arguments.policy or _usual_policy(task)
     pilot = as_pilot(source)
@@ -81,7 +83,9 @@ def run(arguments: argparse.Namespace) -> int:
         if listed:
             console.print(report.episode_table(name, result["per_episode"]))
             console.print()
-    console.print(f"{source} on {episodes:,} episodes{report.describe_conditions(options)}:\n")
+    console.print(
+        f"{source} on {episodes:,} episodes{report.describe_conditions(task, options)}:\n"
+    )
     console.print(report.evaluation_table(reports))
     if plots:
         console.print(f"\nSaved {', '.join(map(str, plots))}")

@@ -46,7 +46,7 @@ def add_task_options(parser: argparse.ArgumentParser, task: str) -> None:
             group.add_argument,
             flag(option.name),
             *_ALIASES.get(option.name, []),
-            help=f"{option.help} [{_spell(option.default)}]",
+            help=f"{option.help} [{spell(option.default)}]",
         )
         if option.kind == "flag":
             add(action=argparse.BooleanOptionalAction)
@@ -97,11 +97,11 @@ def unknown_flag(parser: argparse.ArgumentParser, argument: str) -> ValueError:
     return unknown("flag", argument.partition("=")[0], names)
 
 
-def _spell(value: Any) -> str:
+def spell(value: Any) -> str:
     if value is None:
         return "none"
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, tuple):
-        return " ".join(map(_spell, value))
+        return " ".join(map(spell, value))
     return f"{value:g}" if isinstance(value, float) else str(value)

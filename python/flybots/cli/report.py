@@ -8,6 +8,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from flybots.cli.flags import spell
+from flybots.sim.vecsim import VecSim
+
 _FIGURES = {
     "mean_return": ("return", "{:.1f}"),
     "std_return": ("  deviation", "{:.1f}"),
@@ -82,14 +85,23 @@ def episode_table(title: str, episodes: list[dict[str, Any]]) -> Table:
     return table
 
 
-def describe_conditions(options: Mapping[str, Any]) -> str:
-    """Of a race."""
-    if "track" not in options:
-        return ""
-    start = "some from mid-course" if options["spawn_mid_course_prob"] else "from the start line"
+def describe_conditions(task: str, options: Mapping[str, Any]) -> str:
+    """To follow "on 100 episodes": how a race starts, and every option that is not as usual."""
+    parts = [""]
+    if "track" in options:
+        parts.append(
+            "some from mid-course" if options["spawn_mid_course_prob"] else "from the start line"
+        )
     residuals = options["observation_residual"] or options["dynamics_residual"]
-    kind = "fitted residuals" if options["residuals"] else "residuals"
-    return f", {start}, {kind} {'on' if residuals else 'off'}"
+    if residuals or "track" in options:
+        state = "on" if options["residuals"] is None else "fitted"
+        parts.append(f"residuals {state if residuals else 'off'}")
+    usual = VecSim(task, **{name: options[name] for name in ("obs_noise", "randomize")}).options
+    told = ("track", "residuals", "spawn_mid_course_prob")
+    for name, value in options.items():
+        if name not in told and (value != usual[name] or (name == "randomize" and value)):
+            parts.append(f"{name} {spell(getattr(value, 'name', value))}")
+    return ", ".join(parts)
 
 
 def track_name(options: Mapping[str, Any]) -> str:

@@ -53,16 +53,19 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         with _ProgressDisplay(training, console) as display:
             result = training.finish(display.show)
+        evaluation = training.final_evaluation(episodes)
     except KeyboardInterrupt:
         console.print("Interrupted.")
         _list_files(training, console)
-        if training.outputs.checkpoints:
-            checkpoint = shlex.quote(str(training.outputs.checkpoints[-1]))
-            console.print(f"To go on: flybots train {arguments.task} --resume {checkpoint}")
+        learner, checkpoints = training.learner, training.outputs.checkpoints
+        if checkpoints and learner.iteration < learner.iterations:
+            words = ["flybots", "train", arguments.task, "--resume", str(checkpoints[-1])]
+            for name, value in flags.given(arguments, ["output", *_FOLDERS]).items():
+                words += [flags.flag(name), value]
+            console.print(f"To go on: {shlex.join(words)}")
         raise
 
-    evaluation = training.final_evaluation(episodes)
-    conditions = report.describe_conditions(training.judging_options)
+    conditions = report.describe_conditions(arguments.task, training.judging_options)
     console.print(f"\nTrained for {result.steps:,} steps in {result.seconds:.1f} s.")
     console.print(f"On {episodes:,} held-out episodes{conditions}:\n")
     console.print(report.evaluation_table({arguments.task: evaluation}))
@@ -103,10 +106,8 @@ def _introduce(training: Run, console: Console) -> None:
     if shaping := training.config.shaping:
         changes = ", ".join(f"{name}={value}" for name, value in shaping.items())
         lines["Shaping"] = f"{changes} while training; returns shown are the task's own"
-    if training.plan.checkpoint:
-        lines["Resumed"] = f"at step {learner.steps:,} of the same run"
-    elif training.plan.assignment.start:
-        lines["Resumed"] = "as a new run from the given policy"
+    if training.plan.resumed:
+        lines["Resumed"] = training.plan.resumed
     for label, text in lines.items():
         console.print(f"{label:9}{text}")
     console.print()

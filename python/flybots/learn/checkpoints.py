@@ -21,6 +21,7 @@ class Checkpoint:
     policy: MLPPolicy
     best: MLPPolicy
     config: TrainConfig
+    recipe: str
     iteration: int
     steps: int
     history: list[dict[str, Any]]
@@ -29,6 +30,7 @@ class Checkpoint:
     def save(self, path: StrPath) -> None:
         run = {
             "config": dataclasses.asdict(self.config),
+            "recipe": self.recipe,
             "iteration": self.iteration,
             "steps": self.steps,
             "history": self.history,
@@ -52,11 +54,15 @@ class Checkpoint:
             best = policy.with_parameters(kept.pop("parameters"))
             best.training = kept
             config = TrainConfig(**run["config"])
-            return cls(policy, best, config, run["iteration"], run["steps"], run["history"], state)
+            progress = run["iteration"], run["steps"], run["history"]
+            return cls(policy, best, config, run["recipe"], *progress, state)
 
 
-def newest_checkpoint(folder: Path, task: str) -> Path:
-    found = [path for path in folder.glob("*.npz") if path.name.startswith(f"{task}_")]
+def newest_in(folder: Path, task: str) -> Path:
+    """Of the task's checkpoints and its policy."""
+    found = [
+        path for path in folder.glob("*.npz") if path.name.startswith((f"{task}_", f"{task}.npz"))
+    ]
     if not found:
-        raise FileNotFoundError(f"there is no checkpoint of {task} in {folder}")
+        raise FileNotFoundError(f"there is no checkpoint or policy of {task} in {folder}")
     return max(found, key=lambda path: (path.stat().st_mtime, path.name))

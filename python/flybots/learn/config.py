@@ -71,7 +71,13 @@ class TrainConfig:
         if self.optimizer == "ars" and self.top_directions > self.directions:
             raise ValueError(
                 f"top_directions ({self.top_directions}) cannot exceed directions "
-                f"({self.directions})"
+                f"({self.directions}); set both"
+            )
+        candidates = {"ars": 2 * self.directions, "cem": self.population}.get(self.optimizer, 0)
+        if candidates * self.episodes_per_candidate > 1_000_000:
+            raise ValueError(
+                f"{candidates:,} candidates x {self.episodes_per_candidate:,} episodes is over the "
+                "limit of 1,000,000 episodes in an iteration"
             )
         if self.optimizer in PPO and not 2 <= self.n_envs * self.n_steps <= 20_000_000:
             raise ValueError(

@@ -2,16 +2,17 @@
 
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from flybots.files import StrPath, check_writable, move_aside
+from flybots.files import StrPath, check_writable, move_all_aside
 from flybots.learn.checkpoints import Checkpoint
 from flybots.learn.learner import Learner
 from flybots.learn.logs import RunLog
 from flybots.policy.mlp import MLPPolicy
 
 KEPT_CHECKPOINTS = 3
+_POLICY_SUFFIXES = (".npz", ".zip", ".curve.png")
 
 
 class Outputs:
@@ -38,14 +39,19 @@ class Outputs:
                 check_writable(path)
 
         self.checkpoints: list[Path] = []
-        self.written: list[Path] = []
+        self.written: dict[Path, tuple[int, int] | None] = {}
+        """Each policy file of this run, and its stamp from then."""
         self.moved_aside: dict[Path, Path] = {}
         self._log: RunLog | None = None
+        self._rows_logged = 0
 
-    def log(self, row: Mapping[str, float | None]) -> None:
+    def log(self, rows: Sequence[Mapping[str, float | None]]) -> None:
+        """Takes all rows so far, so that a continued run's log is whole."""
         if self.log_dir is not None:
             self._log = self._log or RunLog(self.log_dir)
-            self._log.write(row)
+            for row in rows[self._rows_logged :]:
+                self._log.write(row)
+            self._rows_logged = len(rows)
 
     def save_checkpoint(self, checkpoint: Checkpoint) -> None:
         if self.checkpoint_dir is None:
@@ -60,21 +66,26 @@ class Outputs:
     def save_policy(self, policy: MLPPolicy, path: Path | None) -> None:
         if path is None:
             return
-        for file in (path, *self._learner.companions(path)):
-            if file not in self.written:
-                if aside := move_aside(file):
-                    self.moved_aside[file] = aside
-                self.written.append(file)
+        if path not in self.written or self.written[path] != _stamp(path):  # it is another run's
+            self.moved_aside |= move_all_aside(path, _POLICY_SUFFIXES)
         self._learner.save(policy, path)
+        self.written[path] = _stamp(path)
 
     def close(self) -> None:
         if self._log is not None:
             self._log.close()
 
 
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
+
+
 def _policy_path(path: Path, learner: Learner) -> Path:
-    if path.suffix != ".zip":
+    check_writable(path)
+    if path.suffix == ".npz":
         return path
+    if path.suffix != ".zip":
+        raise ValueError(f"a policy's file name must end in .npz; got {path}")
     if path not in learner.companions(path):
         raise ValueError(f"only sb3-ppo writes a .zip; save to {path.with_suffix('.npz')}")
     return path.with_suffix(".npz")

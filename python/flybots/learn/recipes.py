@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from flybots.checks import unknown
 from flybots.learn.config import OPTIMIZERS, PPO, SEARCH, TrainConfig, settings
 from flybots.learn.learner import Resuming
@@ -135,18 +137,17 @@ def recipe_options(recipe: str | None, task: str) -> Settings:
 
 
 def tuned_config(
-    task: str | Task, recipe: str, changes: Mapping[str, Any], resuming: Resuming | None = None
+    task: str | Task, recipe: str | None, optimizer: str | None, resuming: Resuming | None = None
 ) -> TrainConfig:
-    """The recipe with `changes`."""
     name = task if isinstance(task, str) else ""
-    usual = DEFAULT_OPTIMIZER.get(name, "ppo") if recipe == "default" else "ppo"
-    optimizer = changes.get("optimizer", usual)
+    recipe = recipe or "default"
+    optimizer = optimizer or (DEFAULT_OPTIMIZER.get(name, "ppo") if recipe == "default" else "ppo")
     if optimizer not in OPTIMIZERS:
         raise unknown("optimizer", optimizer, OPTIMIZERS)
     if recipe != "default" and optimizer not in PPO:
         raise ValueError(f"the {recipe} recipe is for ppo or sb3-ppo, not {optimizer}")
 
-    values = {"optimizer": optimizer} | _FOR_LEARNER[optimizer]
+    values: Settings = {"optimizer": optimizer} | _FOR_LEARNER[optimizer]
     values |= _FOR_TASK.get((name, optimizer), {}) if recipe == "default" else NAMED[recipe]
     if recipe == "swift" and resuming:
         values["lr"] = 5e-5 if resuming == "same task" else 1e-4
@@ -155,13 +156,18 @@ def tuned_config(
         values["warm_up"] = 10
         if resuming != "other task":
             values["lr"] = TrainConfig(**values).lr / 5
-    config = TrainConfig(**values, top_directions=1)
-    return changed(config, {"directions": config.directions} if optimizer == "ars" else {}, changes)
+    return TrainConfig(**_with_top_directions(values))
 
 
-def changed(config: TrainConfig, *changes: Mapping[str, Any]) -> TrainConfig:
+def _with_top_directions(values: Mapping[str, Any]) -> Settings:
+    if "directions" not in values:
+        return dict(values)
+    directions = TrainConfig(directions=values["directions"], top_directions=1).directions
+    return {"top_directions": max(directions // 2, 1), **values}
+
+
+def changed(config: TrainConfig, values: Mapping[str, Any]) -> TrainConfig:
     """Refuses a setting that the learner would ignore. New `directions` keep their better half."""
-    values = {name: value for change in changes for name, value in change.items()}
     optimizer = values.get("optimizer", config.optimizer)
     for field in settings():
         users = field.metadata["used_by"]
@@ -170,6 +176,6 @@ def changed(config: TrainConfig, *changes: Mapping[str, Any]) -> TrainConfig:
                 f"{field.name} is a setting of {' and '.join(users)}, and the optimizer is "
                 f"{optimizer}; choose one with --optimizer or optimizer="
             )
-    if isinstance(values.get("directions"), int):
-        values.setdefault("top_directions", max(values["directions"] // 2, 1))
-    return dataclasses.replace(config, **values)
+    if optimizer in PPO and np.size(values.get("hidden_sizes", 1)) == 0:
+        raise ValueError("PPO needs at least one hidden layer; ars and cem train linear policies")
+    return dataclasses.replace(config, **_with_top_directions(values))

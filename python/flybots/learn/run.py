@@ -63,7 +63,7 @@ def train(
 
     Args:
         config: The learner's settings. Without it they come from the task's tuned recipe.
-        recipe: "default" or "swift".
+        recipe: "default", "swift", "generalist" or "time-optimal".
         resume: A checkpoint, a folder of them, a policy or an SB3 `.zip`. An unfinished run goes
             on where it stopped; with other settings or options, a new one starts from its policy.
         on_progress: Called after each iteration.
@@ -178,14 +178,22 @@ class Run:
 
     def _record(self, checkpoint: Checkpoint) -> None:
         self.outputs.save_checkpoint(checkpoint)
-        self.outputs.log(self.history[-1])
+        self.outputs.log(self.history[1:])
         if self.best_row is self.history[-1] or self.outputs.best_path not in self.outputs.written:
             self.outputs.save_policy(self.best, self.outputs.best_path)
 
     def _checkpoint(self) -> Checkpoint:
         learner = self.learner
-        progress = learner.iteration, learner.steps, list(self.history)
-        return Checkpoint(self._policy(), self.best, self.config, *progress, learner.state())
+        return Checkpoint(
+            self._policy(),
+            self.best,
+            self.config,
+            self.plan.recipe,
+            learner.iteration,
+            learner.steps,
+            list(self.history),
+            learner.state(),
+        )
 
 
 def _rank(row: Row) -> tuple[float, float]:

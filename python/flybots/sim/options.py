@@ -79,6 +79,8 @@ def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
     }
     values |= _own_defaults(task)
     values |= {name: value for name, value in given.items() if value is not None}
+    if wants_residuals(values):
+        values.setdefault("obs_noise", True)
     plain = {name: _plain(name, value) for name, value in values.items()}
     return {name: value for name, value in plain.items() if value is not None}
 
@@ -97,10 +99,13 @@ def inherited(
     return kept | {name: value for name, value in given.items() if value is not None}
 
 
-def has_residuals(options: Mapping[str, Any]) -> bool:
-    """Whether they name fitted models, which switch `obs_noise` on by default."""
+def wants_residuals(options: Mapping[str, Any]) -> bool:
+    """Whether they name fitted models or a scale, either of which would be idle with the residuals
+    off, and leave the switches to their defaults."""
     value = options.get("residuals")
-    return value is not None and not (isinstance(value, str) and value == NO_RESIDUALS)
+    is_fitted = value is not None and not (isinstance(value, str) and value == NO_RESIDUALS)
+    has_switch = any(options.get(name) is not None for name in RESIDUAL_SWITCHES)
+    return is_fitted or (options.get("residual_scale") is not None and not has_switch)
 
 
 def to_json(options: Mapping[str, Any]) -> dict[str, Any]:

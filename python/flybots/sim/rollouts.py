@@ -121,7 +121,10 @@ def _fly_by_steps(sim: VecSim, act: Callable[[np.ndarray], np.ndarray]) -> Episo
     columns = np.zeros((sim.num_envs, len(sim.info_kinds)))
     events = []
     while flying.any():
-        observation, _, _, _, info = sim.engine.step(act(observation), NEVER)
+        actions = act(observation)
+        if isinstance(actions, tuple):
+            raise ValueError("the policy must return actions alone; it returned a tuple")
+        observation, _, _, _, info = sim.engine.step(np.asarray(actions, np.float32), NEVER)
         lengths += flying
         for column, (name, kind) in enumerate(sim.info_kinds.items()):
             if kind == "reward":
