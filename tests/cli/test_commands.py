@@ -8,7 +8,7 @@ import flybots
 from flybots.cli.main import COMMANDS, main
 from flybots.files import shipped
 
-QUICK = "--iterations 4 --directions 4 --eval-episodes 20"
+QUICK = "--iterations 4 --directions 4 --eval-episodes 20 --threads 1"
 
 
 @pytest.fixture

@@ -98,7 +98,8 @@ def describe_conditions(task: str, options: Mapping[str, Any]) -> str:
         parts.append(f"residuals {state if residuals else 'off'}")
     usual = VecSim(task, **{name: options[name] for name in ("obs_noise", "randomize")}).options
     told = ("track", "residuals", "spawn_mid_course_prob")
-    for name, value in options.items():
+    for name in usual:
+        value = options[name]
         if name not in told and (value != usual[name] or (name == "randomize" and value)):
             parts.append(f"{name} {spell(getattr(value, 'name', value))}")
     return ", ".join(parts)
