@@ -69,14 +69,16 @@ def print_first_lap(timesteps: int) -> None:
         if run.history[-1]["pct_lap"] >= RELIABLE:
             raise _Reached(run.history[-1])
 
-    use_cores(2)
+    use_cores(1)
     swift = {"recipe": "swift", "timesteps": timesteps}
     contenders: dict[str, dict[str, Any]] = {
         "default": {},
         "--recipe swift": swift,
         "--optimizer sb3-ppo --recipe swift": swift | {"optimizer": "sb3-ppo"},
     }
-    print(f"| flybots train race | steps until {RELIABLE}% fly a lap | seconds |\n|---|--:|--:|")
+    print(
+        f"| flybots train race | steps until {RELIABLE}% fly a lap | seconds on one core |\n|---|--:|--:|"
+    )
     for label, settings in contenders.items():
         try:
             result = flybots.train("race", on_progress=stop_when_reliable, **settings)
@@ -89,7 +91,7 @@ def print_first_lap(timesteps: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-lap", action="store_true", help="takes many minutes")
-    parser.add_argument("--timesteps", type=int, default=6_000_000, help="the most for swift")
+    parser.add_argument("--timesteps", type=int, default=9_000_000, help="the most for swift")
     arguments = parser.parse_args()
     if arguments.first_lap:
         print_first_lap(arguments.timesteps)

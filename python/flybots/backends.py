@@ -30,7 +30,7 @@ def choose(name: str | None = None) -> str:
 
 
 def load(name: str | None = None) -> Any:
-    """The extension module."""
+    """The extension module. `_core_baseline.pyi` describes them all."""
     return importlib.import_module(f"flybots._core_{choose(name)}")
 
 

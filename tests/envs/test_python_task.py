@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.spatial.transform import Rotation
 
 import flybots
+from support.echo import Echo
 
 
 class Climb(flybots.Task):
@@ -27,17 +28,7 @@ class Climb(flybots.Task):
         return {"low": drones.position[:, 2] < 0.3, "off": np.abs(drones.position[:, 2] - 1) > 0.7}
 
 
-class SteadyClimb(Climb):
-    """Climb is hard: action noise tips the drone over, and some heights are out of bounds."""
-
-    options = Climb.options | {"action_mode": "velocity"}
-
-    def ending(self, drones):
-        return {}
-
-
-SHORT_PPO = {"timesteps": 100_000, "n_envs": 128, "n_steps": 16, "batch_size": 512}
-SHORT_PPO |= {"hidden_sizes": (32,), "gamma": 0.95, "log_std_init": -1.5, "lr": 0.005}
+SHORT_PPO = {"timesteps": 50_000, "n_envs": 128, "n_steps": 8, "batch_size": 256, "gamma": 0.5}
 flybots.register("tests/Climb-v0", Climb)
 ACTIONS = np.random.default_rng(0).uniform(-0.5, 0.5, (200, 33, 4)).astype(np.float32)
 ACTIONS[..., 0] += np.linspace(-0.5, 0.2, 33)
@@ -92,8 +83,8 @@ def test_it_is_a_gymnasium_env_and_a_vector_env(mode):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"optimizer": "ars", "iterations": 30, "directions": 8, "episodes_per_candidate": 4},
-        {"optimizer": "cem", "iterations": 20, "episodes_per_candidate": 4},
+        {"optimizer": "ars", "iterations": 60},
+        {"optimizer": "cem", "iterations": 60},
         {"optimizer": "ppo", **SHORT_PPO},
         {"optimizer": "sb3-ppo", **SHORT_PPO},
     ],
@@ -102,9 +93,9 @@ def test_it_is_a_gymnasium_env_and_a_vector_env(mode):
 def test_every_learner_improves_on_it(settings):
     if settings["optimizer"] == "sb3-ppo":
         pytest.importorskip("stable_baselines3")
-    result = flybots.train(SteadyClimb, threads=1, **settings)
-    untrained = flybots.evaluate(SteadyClimb, flybots.MLPPolicy(4, 4), 200)["reward_height"]
-    assert flybots.evaluate(SteadyClimb, result.policy, 200)["reward_height"] > 0.75 * untrained
+    result = flybots.train(Echo, threads=1, **settings)
+    assert result.history[0]["mean_return"] == pytest.approx(4 * (1 - 4 * 0.12), abs=0.2)
+    assert flybots.evaluate(Echo, result.policy, 200)["mean_return"] > 3.6  # of 4
 
 
 def test_draws_have_their_distributions_and_frames_agree_with_scipy():

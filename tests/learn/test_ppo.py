@@ -8,6 +8,7 @@ from flybots.learn.ppo import Samples, estimate_advantages
 from flybots.learn.run import Run
 from flybots.policy.mlp import layers_of
 from flybots.sim.rollouts import collect
+from support.echo import Echo
 
 
 def learner_for(task, **keywords):
@@ -99,21 +100,6 @@ def test_the_cores_rollout_is_what_stepping_with_its_actions_gives():
     assert seen.info_sums.sum() == pytest.approx(seen.rewards.sum(), rel=1e-4)
 
 
-class Echo(flybots.Task):
-    """Pays 1 a step, less for not repeating what it shows. It ends only by the time limit."""
-
-    options = {"max_episode_steps": 4}
-
-    def spawn(self, random):
-        return {"wanted": random.uniform(-0.6, 0.6, size=4)}
-
-    def observe(self, drones):
-        return drones.wanted
-
-    def reward(self, drones):
-        return 1 - np.square(drones.action - drones.wanted).sum(axis=1)
-
-
 class MortalEcho(Echo):
     options = {}
 
@@ -146,3 +132,11 @@ def test_a_seed_decides_the_run_whatever_the_threads(task):
 
     assert np.array_equal(trained(threads=1), trained(threads=3))
     assert not np.array_equal(trained(), trained(seed=1))
+
+
+def test_drones_that_start_together_are_spread_over_the_episode():
+    ppo = learner_for(Echo, n_envs=40, n_steps=5, max_episode_steps=20, hidden_sizes=(8,))
+    for ppo.iteration in range(6):
+        ppo.improve()
+    seen = collect(ppo.sim, ppo.policy(), np.zeros(4), 20, np.random.default_rng(0))
+    assert (seen.reasons != 0).sum(axis=1).tolist() == [0, 0, 0, 0, 10] * 4

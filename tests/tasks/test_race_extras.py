@@ -36,6 +36,7 @@ def test_obstacles_are_a_field_of_the_other_gates():
         offsets = np.array([gate.position - point for gate in GATES[1:]])
         weights = np.exp(-0.5 * np.sum(offsets**2, axis=-1, keepdims=True))
         expected += [attitude(state).inv().apply((weights * offsets).sum(0)), weights.sum(0)]
+    expected.append(np.exp(-state["position"][:, 2:]))
     seen = observation[:, sim.observation_slices["obstacles"]]
     assert worst(seen[plain], np.hstack(expected)[plain]) < 1e-5
 

@@ -11,7 +11,8 @@ constexpr double kShortestLeg = 3.5;
 constexpr double kLongestLeg = 12;
 constexpr double kSharpestTurn = 170 * kDegree;
 constexpr double kLargestSkew = 80 * kDegree;
-constexpr double kGateSpacing = 2.5;  // between any two gates, and any gate and the start
+constexpr double kGateSpacing =
+    2;  // between any two gates, and from the start: frames cannot touch
 
 using Point = Eigen::Vector3d;
 using Loop = std::vector<Point>;

@@ -30,7 +30,7 @@ RaceView::RaceView(Options& options)
     : gates_ahead_(options.integer("gates_ahead", 1, {1, 8}, "how many coming gates are observed",
                                    Scope::kPolicy)),
       observe_obstacles_(options.flag("observe_obstacles", false,
-                                      "also observe the other gates near the drone's path",
+                                      "also observe the ground and the other gates near the path",
                                       Scope::kPolicy)),
       relative_position_(options.flag("relative_position", false,
                                       "observe the position relative to the next gate",
@@ -55,7 +55,7 @@ std::vector<Slice> RaceView::slices(const Track& track, const Triple& gate_offse
                             {"gate_corners", 12, {3}},
                             {"previous_action", kActionSize, {0.7}}};
   if (gates_ahead_ > 1) result.push_back({"later_corners", 12 * (gates_ahead_ - 1), {6}});
-  if (observe_obstacles_) result.push_back({"obstacles", 4 * kHorizons.size(), {0.2}});
+  if (observe_obstacles_) result.push_back({"obstacles", 4 * kHorizons.size() + 1, {0.2}});
   return result;
 }
 
@@ -85,6 +85,7 @@ std::vector<Slice> RaceView::slices(const Track& track, const Triple& gate_offse
                                           state.position + state.velocity * Real(horizon));
     out << rotation.transpose() * field.head<3>() << field.tail<1>();
   }
+  out << Eigen::Matrix<Real, 1, 1>(exp(-max(state.position.z(), 0.0)));  // the ground is one too
 }
 
 }  // namespace flybots

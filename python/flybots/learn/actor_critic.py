@@ -4,6 +4,7 @@ import numpy as np
 
 from flybots.learn.learner import Assignment, Learner
 from flybots.policy.mlp import MLPPolicy, count_parameters, finite_floats, initial_parameters
+from flybots.sim.vecsim import VecSim
 
 HIDDEN_SIZES = (128, 128)
 
@@ -52,6 +53,18 @@ class ActorCritic(Learner):
         return (
             warmth * self.config.lr * (1 - self.config.lr_decay * self.iteration / self.iterations)
         )
+
+    def stagger(self, sim: VecSim) -> np.ndarray:
+        """Between the first rollouts, restarts a share of the drones, and says which.
+
+        Drones that start together reach the time limit together. Each short rollout would then
+        show one moment of an episode, and the policy would chase it.
+        """
+        groups = -(-sim.options["max_episode_steps"] // self.config.n_steps)
+        who = (np.arange(sim.num_envs) % max(groups, 1) == self.iteration) & (self.iteration > 0)
+        if who.any():
+            sim.reset(mask=who)
+        return np.asarray(who)
 
     def assemble(self, actor: np.ndarray, critic: np.ndarray, log_std: np.ndarray) -> MLPPolicy:
         policy = self.template.with_parameters(actor)

@@ -106,6 +106,7 @@ class PPO(ActorCritic):
 
     def improve(self) -> dict[str, float]:
         config, random = self.config, self.random()
+        self.stagger(self.sim)
         flying = self.template.with_parameters(self.actor)
         experience = collect(self.sim, flying, np.exp(self.log_std), config.n_steps, random)
         self.steps += self.rollout_size

@@ -32,6 +32,11 @@ class _ScaledEnv(sb3.VecEnv):
     def reset(self) -> np.ndarray:
         return self._scale(super().reset())
 
+    def restarted(self, who: np.ndarray) -> np.ndarray:
+        """The observations, after these drones were reset on the simulator itself."""
+        self._returns[who] = self._lengths[who] = 0
+        return self._scale(self.sim.observe())
+
     def step_wait(self) -> VecEnvStepReturn:
         observation, reward, ended, infos = super().step_wait()
         for name in self.term_sums:
@@ -66,6 +71,8 @@ class SB3PPO(ActorCritic):
         np.random.seed(self.random().integers(2**32))  # noqa: NPY002 - SB3 shuffles with it
         self.model.lr_schedule = lambda _: self.learning_rate
         self.env.term_sums = dict.fromkeys(self.env.term_sums, 0.0)
+        if self.model._last_obs is not None and (who := self.stagger(self.env.sim)).any():
+            self.model._last_obs = self.env.restarted(who)
         self.model.learn(self.rollout_size, reset_num_timesteps=False)
         self.steps += self.rollout_size
         logged = self.model.logger.name_to_value

@@ -1,0 +1,1 @@
+from flybots._core_baseline import *  # noqa: F403
