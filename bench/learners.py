@@ -77,15 +77,17 @@ def print_first_lap(timesteps: int) -> None:
         "--optimizer sb3-ppo --recipe swift": swift | {"optimizer": "sb3-ppo"},
     }
     print(
-        f"| flybots train race | steps until {RELIABLE}% fly a lap | seconds on one core |\n|---|--:|--:|"
+        f"| flybots train race | steps until {RELIABLE}% fly a lap | CPU seconds, on one core |\n|---|--:|--:|"
     )
     for label, settings in contenders.items():
+        start = time.process_time()
         try:
-            result = flybots.train("race", on_progress=stop_when_reliable, **settings)
-            print(f"| {label} | over {result.steps:,} | over {result.seconds:.0f} |", flush=True)
+            steps = (
+                f"over {flybots.train('race', on_progress=stop_when_reliable, **settings).steps:,}"
+            )
         except _Reached as reached:
-            row = reached.args[0]
-            print(f"| {label} | {row['steps']:,} | {row['seconds']:.1f} |", flush=True)
+            steps = f"{reached.args[0]['steps']:,}"
+        print(f"| {label} | {steps} | {time.process_time() - start:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

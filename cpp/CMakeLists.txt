@@ -28,10 +28,16 @@ set(flags_reference -DFLYBOTS_REFERENCE)
 option(FLYBOTS_WERROR "Treat warnings as errors" OFF)
 
 find_package(Threads REQUIRED)
-# Eigen 5 turns down a request for 3.4, and 3.4.0 one for a range.
-find_package(Eigen3 3.4...<6 CONFIG QUIET HINTS $ENV{CONDA_PREFIX})
+# An active conda environment's Eigen comes first. Elsewhere it takes two requests: Eigen 5 turns
+# down one for 3.4, and 3.4.0 one for a range.
+find_package(Eigen3 CONFIG QUIET PATHS $ENV{CONDA_PREFIX} NO_DEFAULT_PATH)
+foreach(version 3.4...<6 3.4)
+  if(NOT Eigen3_FOUND)
+    find_package(Eigen3 ${version} CONFIG QUIET)
+  endif()
+endforeach()
 if(NOT Eigen3_FOUND)
-  find_package(Eigen3 3.4 CONFIG REQUIRED HINTS $ENV{CONDA_PREFIX})
+  message(FATAL_ERROR "flybots needs Eigen 3.4 or 5, such as libeigen3-dev or conda-forge's eigen")
 endif()
 message(STATUS "Eigen ${Eigen3_VERSION} from ${Eigen3_DIR}")
 

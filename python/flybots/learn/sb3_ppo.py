@@ -1,6 +1,7 @@
 """PPO by stable-baselines3, under the same training run as the other learners."""
 
 import functools
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -108,6 +109,8 @@ class SB3PPO(ActorCritic):
         activation = (
             torch.nn.Tanh if is_tanh else functools.partial(torch.nn.LeakyReLU, policy.leak)
         )
+        # The published Swift recipe leaves a short last batch, which is harmless.
+        warnings.filterwarnings("ignore", "You have specified a mini-batch size", UserWarning)
         model = stable_baselines3.PPO(
             "MlpPolicy",
             self.env,
