@@ -76,9 +76,8 @@ def print_first_lap(timesteps: int) -> None:
         "--recipe swift": swift,
         "--optimizer sb3-ppo --recipe swift": swift | {"optimizer": "sb3-ppo"},
     }
-    print(
-        f"| flybots train race | steps until {RELIABLE}% fly a lap | CPU seconds, on one core |\n|---|--:|--:|"
-    )
+    print(f"| flybots train race | steps until {RELIABLE}% fly a lap | CPU seconds, on one core |")
+    print("|---|--:|--:|")
     for label, settings in contenders.items():
         start = time.process_time()
         try:
