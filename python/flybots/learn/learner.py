@@ -41,6 +41,7 @@ class Learner(abc.ABC):
         self.config = assignment.config
         self.seeds = Seeds.derive(self.config.seed)
         self.sim = VecSim(assignment.task, num_envs, self.seeds.training, **assignment.options)
+        self.sim.reset()  # from here on, a reset goes to the next episode
         self.iteration = 0
         self.steps = 0
 
