@@ -11,7 +11,6 @@ from typing import Any
 from timing import use_cores
 
 import flybots
-from flybots.learn.plan import make_plan
 from flybots.learn.run import Run
 
 EQUAL_SETTINGS = {"n_envs": 512, "n_steps": 64, "batch_size": 2048, "epochs": 3}
@@ -19,14 +18,23 @@ RELIABLE = 95
 """The percentage of held-out episodes, with residuals on, that must fly a full lap."""
 
 
+class _Reached(Exception):
+    pass
+
+
 def samples_per_second(seconds: float = 4, **settings: Any) -> float:
-    learner = Run(make_plan("race", None, None, None, EQUAL_SETTINGS | settings)).learner
-    learner.improve()
-    first, start = learner.steps, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
-        learner.improve()
-        learner.iteration += 1
-    return (learner.steps - first) / elapsed
+    """Of a real run, from the end of its first rollout."""
+    marks: list[tuple[float, int]] = []
+
+    def stop_in_time(run: Run) -> None:
+        marks.append((time.perf_counter(), run.learner.steps))
+        if marks[-1][0] - marks[0][0] > seconds:
+            raise _Reached
+
+    with contextlib.suppress(_Reached):
+        flybots.train("race", on_progress=stop_in_time, **EQUAL_SETTINGS, **settings)
+    (start, first), (end, last) = marks[0], marks[-1]
+    return (last - first) / (end - start)
 
 
 @contextlib.contextmanager
@@ -43,7 +51,8 @@ def print_throughput() -> None:
     use_cores(2)
     contenders: dict[str, dict[str, Any]] = {
         "stable-baselines3": {"optimizer": "sb3-ppo", "device": "cpu"},
-        "built-in, float32": {"bfloat16": False},
+        "built-in, Adam, float32": {"bfloat16": False, "soap": False},
+        "built-in, Adam, bfloat16": {"soap": False},
         "built-in, as by default": {},
     }
     print("| PPO on race, two cores | samples/s | x SB3 | one thread | beside a busy process |")
@@ -58,10 +67,6 @@ def print_throughput() -> None:
             f"| {label} | {round(speeds[-1], -3):,.0f} | {speeds[-1] / speeds[0]:.1f} "
             f"| {alone / speeds[-1]:.0%} | {crowded / speeds[-1]:.0%} |"
         )
-
-
-class _Reached(Exception):
-    pass
 
 
 def print_first_lap(timesteps: int) -> None:

@@ -14,6 +14,8 @@ RETURN = ("mean_return", "{:.0f}", " return")
 RUNS = {
     "hover": (5, RETURN, SURVIVAL),
     "hover --fixed-task-seeds": (5, RETURN, SURVIVAL),
+    "hover --episodes 2": (5, RETURN, SURVIVAL),
+    "hover --episodes 2 --fixed-task-seeds": (5, RETURN, SURVIVAL),
     "hover --iterations 60 --directions 8 --episodes 8": (5, RETURN, SURVIVAL),
     "hover --optimizer cem --population 40": (3, RETURN, SURVIVAL),
     "waypoint": (3, ("pct_goal_reached", "{:.1f}", "% reach the goal")),

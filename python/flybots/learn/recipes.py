@@ -46,7 +46,15 @@ _RACE_SHAPING = {
     "max_episode_steps": 250,  # for more starts, and more draws of the residuals
     "residual_scale": 1.4,  # most crashes come from their rare large draws
 }
-_RACE = {"ent_coef": 0.003, "gae_lambda": 0.9, "shaping": _RACE_SHAPING}
+_RACE = {"ent_coef": 0.003, "shaping": _RACE_SHAPING}
+# It learns a faster lap than SB3 does, and needs more caution to keep it reliable.
+_BUILT_IN_RACE = {
+    "timesteps": 12_000_000,
+    "lr": 4e-3,
+    "gamma": 0.992,
+    "gae_lambda": 0.94,
+    "shaping": _RACE_SHAPING | {"crash_penalty": 4.0, "residual_scale": 1.6},
+}
 _SMALL_PPO = {"hidden_sizes": (64, 64), "n_envs": 256, "batch_size": 1024, "ent_coef": 0.002}
 
 _FOR_TASK: dict[tuple[str, str], Settings] = {
@@ -54,8 +62,8 @@ _FOR_TASK: dict[tuple[str, str], Settings] = {
     **{("landing", optimizer): _LANDING for optimizer in OPTIMIZERS},
     **{("trajectory", optimizer): _TRAJECTORY for optimizer in SEARCH},
     **{("trajectory", ppo): _TRAJECTORY | _SMALL_PPO | {"timesteps": 6_000_000} for ppo in PPO},
-    ("race", "ppo"): _RACE | {"timesteps": 10_000_000, "lr": 4e-3},
-    ("race", "sb3-ppo"): _RACE | {"timesteps": 10_000_000, "n_steps": 64, "gae_lambda": 0.95},
+    ("race", "ppo"): _RACE | _BUILT_IN_RACE,
+    ("race", "sb3-ppo"): _RACE | {"timesteps": 10_000_000, "n_steps": 64},
 }
 
 _LONG_RUN = {"n_envs": 1024, "lr": 2e-3, "ent_coef": 0.003}
