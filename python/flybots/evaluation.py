@@ -13,7 +13,7 @@ from flybots.policy.mlp import MLPPolicy
 from flybots.policy.npz import pretrained
 from flybots.seeds import Seeds
 from flybots.sim.codes import FLYING
-from flybots.sim.options import TaskLike, as_task, inherited, wants_residuals
+from flybots.sim.options import TaskLike, as_task, declared, inherited, wants_residuals
 from flybots.sim.rollouts import Episodes, Pilot, fly
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
@@ -21,6 +21,8 @@ from flybots.track import Track
 
 PolicyLike = Pilot | StrPath
 MAX_EPISODES = 1_000_000
+INFO_TYPES: dict[str, type] = {"count": int, "flag": bool}
+"""By the kind of a key in `info`. Every other kind is a float."""
 
 
 def evaluate(
@@ -85,6 +87,22 @@ def evaluation_options(task: str | Task, pilot: Pilot, given: Mapping[str, Any])
     return options
 
 
+def closing_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The conditions in which a run is judged: those it was given, but a race from the line."""
+    at_the_line = {"spawn_mid_course_prob": 0.0} if "track" in declared(task) else {}
+    return {**options, **at_the_line}
+
+
+def progress(report: Mapping[str, Any]) -> float:
+    """How far through its task a policy gets: gates passed, or steps where lasting is the aim."""
+    if "mean_gates" in report:
+        return float(report["mean_gates"])
+    holds_a_goal = "final_distance" in report or "tracking_error" in report
+    if holds_a_goal and "reward_finish" not in report:
+        return float(report["mean_length"])
+    return 0.0
+
+
 def summarise(sim: VecSim, flown: Episodes) -> dict[str, Any]:
     report: dict[str, Any] = {
         "episodes": sim.num_envs,
@@ -92,10 +110,12 @@ def summarise(sim: VecSim, flown: Episodes) -> dict[str, Any]:
         "std_return": float(flown.returns.std()),
         "mean_length": float(flown.lengths.mean()),
     }
+    if "is_success" in flown.info:
+        report["pct_success"] = _percent(flown.info["is_success"] != 0)
     for code, reason in enumerate(sim.reasons):
         if code != FLYING:
             report[f"pct_{reason}"] = _percent(flown.reasons == code)
-    if sim.task == "race":
+    if "track" in sim.options:
         report |= _summarise_race(sim, flown)
     if "distance" in flown.info:
         report["final_distance"] = float(flown.info["distance"].mean())
@@ -137,7 +157,7 @@ def _list_episodes(sim: VecSim, flown: Episodes) -> list[dict[str, Any]]:
         "final_position": sim.get_state()["position"].tolist(),
     }
     for name, values in flown.info.items():
-        columns[name] = values.astype(int if sim.info_kinds[name] == "count" else float).tolist()
+        columns[name] = values.astype(INFO_TYPES.get(sim.info_kinds[name], float)).tolist()
     for name, events in flown.events.items():
         starts = np.searchsorted(events[:, 0], np.arange(1, sim.num_envs))
         columns[f"{name}s"] = [part.tolist() for part in np.split(events[:, 1], starts)]

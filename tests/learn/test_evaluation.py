@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.evaluation import evaluation_options
+from flybots.evaluation import evaluation_options, progress
 from flybots.seeds import Seeds
 
 
@@ -90,3 +90,17 @@ def test_a_lap_from_mid_course_counts_only_when_it_is_whole():
     assert report["mean_laps"] > 0.2
     assert report["pct_lap"] == 0
     assert report["lap_time"] is None
+
+
+@pytest.mark.parametrize(
+    ("task", "key"),
+    [("race", "mean_gates"), ("hover", "mean_length"), ("trajectory", "mean_length")],
+)
+def test_progress_is_gates_or_steps_lasted(task, key):
+    report = flybots.evaluate(task, task, 4, max_episode_steps=100)
+    assert progress(report) == report[key] > 0
+
+
+@pytest.mark.parametrize("task", ["waypoint", "landing"])
+def test_loitering_is_no_progress_where_the_aim_is_to_finish(task):
+    assert progress(flybots.evaluate(task, task, 4)) == 0

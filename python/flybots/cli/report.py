@@ -12,6 +12,7 @@ from flybots.cli.flags import spell
 from flybots.sim.vecsim import VecSim
 
 _FIGURES = {
+    "pct_success": ("success", "{:.1f}%"),
     "mean_return": ("return", "{:.1f}"),
     "std_return": ("  deviation", "{:.1f}"),
     "mean_length": ("steps", "{:.1f}"),

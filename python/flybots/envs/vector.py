@@ -9,6 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 from flybots.checks import check_keys, unknown
 from flybots.envs.single import RENDER_MODES, camcorder_for, spaces_of, warn_of_no_render_mode
+from flybots.evaluation import INFO_TYPES
 from flybots.sim.options import TaskLike
 from flybots.sim.state import clean_mask
 from flybots.sim.vecsim import VecSim
@@ -118,7 +119,7 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         names[~who] = None
         info = {"reason": names, "_reason": who.copy()}
         for name, kind in self.sim.info_kinds.items():
-            info[name] = np.multiply(raw[name], who, dtype=int if kind == "count" else float)
+            info[name] = np.multiply(raw[name], who, dtype=INFO_TYPES.get(kind, float))
             info[f"_{name}"] = who.copy()
         return info
 
