@@ -8,7 +8,7 @@ from flybots.evaluation import evaluate
 from flybots.learn.config import TrainConfig
 from flybots.learn.run import TrainResult, train
 from flybots.policy.mlp import MLPPolicy
-from flybots.policy.npz import pretrained
+from flybots.policy.pilots import pretrained
 from flybots.residuals import Residuals
 from flybots.sim.task import Draws, Drones, Task
 from flybots.sim.vecsim import VecSim

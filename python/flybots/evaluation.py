@@ -1,25 +1,21 @@
 """Measures how well a policy flies."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from flybots.checks import unknown, whole_number
-from flybots.files import StrPath, shipped
+from flybots.checks import whole_number
 from flybots.policy.mlp import MLPPolicy
-from flybots.policy.npz import pretrained
+from flybots.policy.pilots import Pilot, PolicyLike, as_pilot
 from flybots.seeds import Seeds
 from flybots.sim.codes import FLYING
 from flybots.sim.options import TaskLike, as_task, declared, inherited, wants_residuals
-from flybots.sim.rollouts import Episodes, Pilot, fly
+from flybots.sim.rollouts import Episodes, fly
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Track
 
-PolicyLike = Pilot | StrPath
 MAX_EPISODES = 1_000_000
 INFO_TYPES: dict[str, type] = {"count": int, "flag": bool}
 """By the kind of a key in `info`. Every other kind is a float."""
@@ -57,27 +53,6 @@ def evaluate(
     if per_episode:
         report["per_episode"] = _list_episodes(sim, flown)
     return report
-
-
-def as_pilot(policy: Any) -> Pilot:
-    if isinstance(policy, str | os.PathLike):
-        if policy == "cascaded":
-            return "cascaded"
-        if policy in shipped("policies") and not Path(policy).is_file():
-            return pretrained(str(policy))
-        if not (Path(policy).suffix or Path(policy).exists()):
-            raise unknown(
-                "policy", str(policy), [*shipped("policies"), "cascaded", "a file's path"]
-            )
-        return MLPPolicy.load(policy)
-    if hasattr(policy, "predict"):  # a model of stable-baselines3
-        return lambda observation: policy.predict(observation, deterministic=True)[0]
-    act: Pilot = policy if isinstance(policy, MLPPolicy) else getattr(policy, "act", policy)
-    if not callable(act):
-        raise ValueError(
-            f"policy must be an MLPPolicy, a file, 'cascaded' or a function; got {policy!r}"
-        )
-    return act
 
 
 def evaluation_options(task: str | Task, pilot: Pilot, given: Mapping[str, Any]) -> dict[str, Any]:

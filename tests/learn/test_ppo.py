@@ -6,7 +6,7 @@ from flybots import backends
 from flybots.learn.plan import make_plan
 from flybots.learn.ppo import Samples, estimate_advantages
 from flybots.learn.run import Run
-from flybots.policy.mlp import layers_of
+from flybots.policy.layers import layers_of
 from flybots.sim.rollouts import collect
 from support.echo import Echo
 

@@ -9,11 +9,11 @@ from typing import Any
 from flybots.cli import flags, report
 from flybots.envs.registration import make
 from flybots.envs.trajectory import rollout
-from flybots.evaluation import as_pilot, evaluate, evaluation_options
+from flybots.evaluation import evaluate, evaluation_options
 from flybots.files import check_writable, shipped
+from flybots.policy.pilots import Pilot, as_pilot
 from flybots.seeds import Seeds
 from flybots.sim.options import declared
-from flybots.sim.rollouts import Pilot
 from flybots.sim.vecsim import VecSim
 
 EXAMPLE = "flybots evaluate race --policy race-generalist --track uzh --obs-noise"

@@ -5,7 +5,7 @@ import argparse
 from flybots.cli import report
 from flybots.files import shipped
 from flybots.policy.mlp import MLPPolicy
-from flybots.policy.npz import pretrained
+from flybots.policy.pilots import pretrained
 from flybots.sim.options import built_in_tasks
 from flybots.track import RANDOM, Track
 from flybots.vehicle import Vehicle

@@ -11,13 +11,12 @@ from flybots.cli import flags, report
 from flybots.cli.evaluate import add_policy_flag
 from flybots.envs.registration import make
 from flybots.envs.trajectory import Trajectory, rollout
-from flybots.evaluation import as_pilot, evaluation_options
+from flybots.evaluation import evaluation_options
 from flybots.files import shipped
-from flybots.policy.npz import pretrained
+from flybots.policy.pilots import Pilot, as_pilot, pretrained
 from flybots.render.output import VIEWS, check_output
 from flybots.seeds import Seeds
 from flybots.sim.options import declared
-from flybots.sim.rollouts import Pilot
 
 EXAMPLE = "flybots play race --gif race.gif --episodes 1 --seconds 10"
 TAKES_TASK = True

@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 
 from flybots.envs.single import FlightEnv
-from flybots.evaluation import PolicyLike, as_pilot
 from flybots.policy.mlp import MLPPolicy
+from flybots.policy.pilots import PolicyLike, as_pilot
 from flybots.sim.rollouts import check_ends, check_fit
 from flybots.sim.task import rotation_matrix
 from flybots.sim.vecsim import VecSim

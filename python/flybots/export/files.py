@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from flybots.evaluation import as_pilot
 from flybots.export.header import c_header, identifier
 from flybots.export.interface import Interface, interface_of
 from flybots.export.onnx_model import onnx_model
 from flybots.files import StrPath, check_writable, move_aside, write_atomically
 from flybots.policy.mlp import MLPPolicy
+from flybots.policy.pilots import as_pilot
 from flybots.sim.options import TaskLike
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots.export.interface import Interface, describe
-from flybots.policy.mlp import MLPPolicy, layers_of
+from flybots.policy.layers import layers_of
+from flybots.policy.mlp import MLPPolicy
 
 _WIDTH = 100
 

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from flybots.checks import import_extra
 from flybots.export.interface import Interface, describe
-from flybots.policy.mlp import MLPPolicy, layers_of
+from flybots.policy.layers import layers_of
+from flybots.policy.mlp import MLPPolicy
 
 # Old enough for the runtimes on companion computers, and pinned so that files do not change.
 OPSET = 13

@@ -10,7 +10,7 @@ import numpy as np
 from flybots.files import StrPath
 from flybots.learn.config import TrainConfig
 from flybots.policy.mlp import MLPPolicy
-from flybots.policy.npz import open_archive, save_policy
+from flybots.policy.npz import open_archive
 
 _LEARNER = "learner_"
 _BEST = "best_"
@@ -38,7 +38,7 @@ class Checkpoint:
         best = {"parameters": self.best.parameters, **self.best.training}
         arrays = {_BEST + name: array for name, array in best.items()}
         arrays |= {_LEARNER + name: array for name, array in self.learner_state.items()}
-        save_policy(self.policy, path, {"run": json.dumps(run), **arrays})
+        self.policy.save(path, {"run": json.dumps(run), **arrays})
 
     @classmethod
     def load(cls, path: StrPath, policy: MLPPolicy) -> Self | None:

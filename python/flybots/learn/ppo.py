@@ -14,7 +14,8 @@ from flybots import backends
 from flybots.learn.actor_critic import ActorCritic
 from flybots.learn.descent import Adam, Soap
 from flybots.learn.learner import Assignment
-from flybots.policy.mlp import MLPPolicy, layers_of
+from flybots.policy.layers import layers_of
+from flybots.policy.mlp import MLPPolicy
 from flybots.sim.codes import FLYING
 from flybots.sim.rollouts import Experience, collect
 

@@ -19,6 +19,7 @@ from flybots.files import write_atomically
 from flybots.learn.actor_critic import ActorCritic
 from flybots.learn.learner import Assignment
 from flybots.policy import sb3_zip
+from flybots.policy.layers import absorb_scaling
 from flybots.policy.mlp import MLPPolicy
 
 
@@ -90,7 +91,7 @@ class SB3PPO(ActorCritic):
     def save(self, policy: MLPPolicy, path: Path) -> None:
         super().save(policy, path)
         absorb = functools.partial(
-            sb3_zip.absorb_scaling, centre=policy.input_centre, gain=policy.input_gain
+            absorb_scaling, centre=policy.input_centre, gain=policy.input_gain
         )
         raw = self.assemble(
             absorb(policy.parameters, policy.sizes),

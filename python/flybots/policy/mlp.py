@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,23 +11,13 @@ from numpy.typing import ArrayLike
 
 from flybots.checks import number, unknown, whole_number
 from flybots.files import StrPath
+from flybots.policy import npz
+from flybots.policy.layers import layers_of
 
 ACTIVATIONS = ("tanh", "relu", "leaky_relu")
 OUTPUTS = ("tanh", "clip")
 MAX_WIDTH = 4096
 MAX_HIDDEN_LAYERS = 8
-
-
-def layers_of(
-    parameters: np.ndarray, sizes: Sequence[int]
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Views of each layer's inputs x outputs matrix and bias, along the last axis."""
-    start = 0
-    for inputs, outputs in itertools.pairwise(sizes):
-        end = start + inputs * outputs
-        weights = parameters[..., start:end].reshape(*parameters.shape[:-1], inputs, outputs)
-        yield weights, parameters[..., end : end + outputs]
-        start = end + outputs
 
 
 def count_parameters(sizes: Sequence[int]) -> int:
@@ -55,6 +45,8 @@ class MLPPolicy:
         input_centre, input_gain, input_limit: The network sees (observation - centre) x gain,
             clipped to +-limit.
         seed: For the hidden layers' first weights.
+        task, options: What it was trained on, if known.
+        training: What PPO needs to train on from here: the critic and the exploration noise.
     """
 
     def __init__(
@@ -71,6 +63,9 @@ class MLPPolicy:
         input_limit: float | None = None,
         parameters: ArrayLike | None = None,
         seed: int = 0,
+        task: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        training: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self.observation_size = whole_number("observation_size", observation_size, 1, MAX_WIDTH)
         self.action_size = whole_number("action_size", action_size, 1, MAX_WIDTH)
@@ -88,13 +83,9 @@ class MLPPolicy:
         if parameters is None:
             parameters = initial_parameters(self.sizes, self.hidden_gain, seed)
         self.parameters = parameters
-
-        self.task: str | None = None
-        """The task that it was trained on, if known."""
-        self.options: dict[str, Any] = {}
-        """The options that it was trained with."""
-        self.training: dict[str, np.ndarray] = {}
-        """What PPO needs to train on from here: the critic and the exploration noise."""
+        self.task = task
+        self.options = dict(options or {})
+        self.training = dict(training or {})
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -162,21 +153,21 @@ class MLPPolicy:
             math.inf if self.input_limit is None else self.input_limit,
         )
 
-    def save(self, path: StrPath) -> None:
-        """Writes an `.npz` file, atomically and with no pickle."""
-        from flybots.policy.npz import save_policy
+    def save(self, path: StrPath, extra: Mapping[str, Any] | None = None) -> None:
+        """Writes an `.npz` file, atomically and with no pickle.
 
-        save_policy(self, path)
+        `extra` arrays ride along, unseen by `load`: a checkpoint is a policy file too.
+        """
+        npz.write_policy(vars(self) | {"parameters": self.parameters}, path, extra or {})
 
-    @staticmethod
-    def load(path: StrPath) -> "MLPPolicy":
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
         """Reads a policy or checkpoint of ours, an SB3 `.zip`, or a NumPy flybots policy.
 
         It never runs code from the file.
         """
-        from flybots.policy.npz import load_policy
-
-        return load_policy(path)
+        with npz.open_archive(path) as archive:
+            return cls(**npz.read_policy(archive))
 
     def __repr__(self) -> str:
         return f"MLPPolicy({self.observation_size}, {self.action_size}, {self.hidden_sizes})"

@@ -1,4 +1,4 @@
-"""Policy files. docs/files.md describes the format."""
+"""Loads and saves policies, as the arguments of `MLPPolicy`. docs/files.md has the format."""
 
 import contextlib
 import json
@@ -10,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from flybots.checks import unknown
-from flybots.files import StrPath, shipped, write_atomically
-from flybots.policy.mlp import MLPPolicy
+from flybots.files import StrPath, write_atomically
+from flybots.policy.sb3_zip import read_zip
 from flybots.sim import options
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 1 << 30
 
-_NETWORK = (
+_PLAIN = (
     "observation_size",
     "action_size",
     "hidden_sizes",
@@ -26,42 +25,31 @@ _NETWORK = (
     "negative_slope",
     "output",
     "input_limit",
+    "task",
 )
 _ARRAYS = ("parameters", "input_centre", "input_gain")
 _TRAINING = "training_"
 
 
-def pretrained(name: str) -> MLPPolicy:
-    """A policy that comes with flybots. `flybots list` names them."""
-    policies = shipped("policies")
-    if name not in policies:
-        raise unknown("shipped policy", name, policies)
-    return load_policy(policies[name])
-
-
-def save_policy(policy: MLPPolicy, path: StrPath, extra: Mapping[str, Any] | None = None) -> None:
-    """`extra` arrays ride along, unseen by `load_policy`: a checkpoint is a policy file too."""
+def write_policy(policy: Mapping[str, Any], path: StrPath, extra: Mapping[str, Any]) -> None:
     meta = {
         "format": "flybots-policy",
         "version": FORMAT_VERSION,
-        **{name: getattr(policy, name) for name in _NETWORK},
-        "task": policy.task,
-        "options": options.to_json(policy.options),
+        **{name: policy[name] for name in _PLAIN},
+        "options": options.to_json(policy["options"]),
     }
-    arrays = {name: getattr(policy, name) for name in _ARRAYS}
-    arrays |= {_TRAINING + name: array for name, array in policy.training.items()}
+    arrays = {name: policy[name] for name in _ARRAYS}
+    arrays |= {_TRAINING + name: array for name, array in policy["training"].items()}
     with write_atomically(path) as file:
-        np.savez(file, allow_pickle=False, meta=json.dumps(meta), **arrays, **(extra or {}))
+        np.savez(file, allow_pickle=False, meta=json.dumps(meta), **arrays, **extra)
 
 
-def load_policy(path: StrPath) -> MLPPolicy:
-    with open_archive(path) as archive:
-        if "policy.pth" in archive:
-            from flybots.policy.sb3_zip import read_zip
-
-            return read_zip(archive.zip)
-        meta = json.loads(str(archive["meta"]))
-        return _read_ours(meta, archive) if "format" in meta else _read_numpy_flybots(meta, archive)
+def read_policy(archive: Any) -> dict[str, Any]:
+    """From what `open_archive` gives."""
+    if "policy.pth" in archive:
+        return read_zip(archive.zip)
+    meta = json.loads(str(archive["meta"]))
+    return _read_ours(meta, archive) if "format" in meta else _read_numpy_flybots(meta, archive)
 
 
 @contextlib.contextmanager
@@ -86,7 +74,7 @@ def open_archive(path: StrPath) -> Iterator[Any]:
             raise ValueError(f"cannot load {path}: {error}") from error
 
 
-def _read_ours(meta: dict[str, Any], archive: Mapping[str, Any]) -> MLPPolicy:
+def _read_ours(meta: dict[str, Any], archive: Mapping[str, Any]) -> dict[str, Any]:
     if meta["format"] != "flybots-policy":
         raise ValueError(f"its format is {meta['format']!r}, not a policy")
     if meta["version"] != FORMAT_VERSION:
@@ -94,19 +82,19 @@ def _read_ours(meta: dict[str, Any], archive: Mapping[str, Any]) -> MLPPolicy:
             f"it has format version {meta['version']}, and this flybots reads {FORMAT_VERSION}; "
             "upgrade flybots"
         )
-    arguments = {name: meta[name] for name in _NETWORK} | {name: archive[name] for name in _ARRAYS}
-    policy = MLPPolicy(**arguments)
-    policy.task = meta["task"]
-    policy.options = options.from_json(meta["options"])
-    policy.training = {
-        name.removeprefix(_TRAINING): archive[name]
-        for name in archive
-        if name.startswith(_TRAINING)
+    return {
+        **{name: meta[name] for name in _PLAIN},
+        **{name: archive[name] for name in _ARRAYS},
+        "options": options.from_json(meta["options"]),
+        "training": {
+            name.removeprefix(_TRAINING): archive[name]
+            for name in archive
+            if name.startswith(_TRAINING)
+        },
     }
-    return policy
 
 
-def _read_numpy_flybots(meta: dict[str, Any], archive: Mapping[str, np.ndarray]) -> MLPPolicy:
+def _read_numpy_flybots(meta: dict[str, Any], archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
     scaling: dict[str, Any] = {}
     if meta["normalize"]:
         scaling = {
@@ -114,5 +102,5 @@ def _read_numpy_flybots(meta: dict[str, Any], archive: Mapping[str, np.ndarray])
             "input_gain": 1 / np.sqrt(archive["normalizer_var"] + 1e-8),
             "input_limit": 10.0,
         }
-    sizes = meta["observation_size"], meta["action_size"], meta["hidden_sizes"]
-    return MLPPolicy(*sizes, parameters=archive["parameters"], **scaling)
+    sizes = {name: meta[name] for name in ("observation_size", "action_size", "hidden_sizes")}
+    return {**sizes, **scaling, "parameters": archive["parameters"]}

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from flybots.checks import import_extra
-from flybots.policy.mlp import MLPPolicy, layers_of
+from flybots.policy.layers import absorb_scaling, layers_of
 from flybots.sim import options
 
 ACTOR = ("mlp_extractor.policy_net", "action_net")
@@ -55,18 +55,7 @@ def unflatten(
     return state
 
 
-def absorb_scaling(
-    parameters: np.ndarray, sizes: Sequence[int], centre: np.ndarray, gain: np.ndarray
-) -> np.ndarray:
-    """Parameters that give on x what these give on (x - centre) x gain."""
-    absorbed = parameters.astype(np.float64)
-    weights, bias = next(layers_of(absorbed, sizes))
-    weights *= gain[:, None]
-    bias -= centre @ weights
-    return absorbed.astype(np.float32)
-
-
-def describe(policy: MLPPolicy) -> dict[str, Any]:
+def describe(policy: Any) -> dict[str, Any]:
     """What our zips carry as plain JSON. Their weights have the scaling absorbed, so that SB3
     can fly them on raw observations."""
     return {
@@ -79,7 +68,7 @@ def describe(policy: MLPPolicy) -> dict[str, Any]:
     }
 
 
-def read_zip(archive: zipfile.ZipFile) -> MLPPolicy:
+def read_zip(archive: zipfile.ZipFile) -> dict[str, Any]:
     torch = import_extra("torch", "sb3", "reading a stable-baselines3 zip")
     data = json.loads(archive.read("data"))
     try:
@@ -98,13 +87,13 @@ def read_zip(archive: zipfile.ZipFile) -> MLPPolicy:
         network |= {"input_centre": centre, "input_gain": gain}
         actor = absorb_scaling(actor, sizes, -centre * gain, 1 / gain)
         critic = absorb_scaling(critic, critic_sizes, -centre * gain, 1 / gain)
-    policy = MLPPolicy(sizes[0], sizes[-1], sizes[1:-1], output="clip", parameters=actor, **network)
-    policy.training = {"log_std": state["log_std"].numpy()}
+    training = {"log_std": state["log_std"].numpy()}
     if critic_sizes[:-1] == sizes[:-1]:
-        policy.training["critic"] = critic
+        training["critic"] = critic
     if ours:
-        policy.task, policy.options = ours["task"], options.from_json(ours["options"])
-    return policy
+        network |= {"task": ours["task"], "options": options.from_json(ours["options"])}
+    shape = {"observation_size": sizes[0], "action_size": sizes[-1], "hidden_sizes": sizes[1:-1]}
+    return {**shape, **network, "output": "clip", "parameters": actor, "training": training}
 
 
 def _check_plain_actor_critic(

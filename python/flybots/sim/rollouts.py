@@ -2,17 +2,16 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from flybots import backends
 from flybots.policy.mlp import MLPPolicy
+from flybots.policy.pilots import Pilot
 from flybots.sim.codes import ACTION_SIZE, FLYING, NEVER, SAME_STEP
 from flybots.sim.options import task_name
 from flybots.sim.vecsim import VecSim
-
-Pilot = MLPPolicy | Literal["cascaded"] | Callable[[np.ndarray], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
