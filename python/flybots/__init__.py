@@ -7,6 +7,7 @@ from flybots.envs.trajectory import Trajectory, rollout
 from flybots.evaluation import evaluate
 from flybots.learn.config import TrainConfig
 from flybots.learn.run import TrainResult, train
+from flybots.path import FlightPath
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import pretrained
 from flybots.residuals import Residuals
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Draws",
     "Drones",
+    "FlightPath",
     "Gate",
     "MLPPolicy",
     "Residuals",
