@@ -3,7 +3,7 @@
 from flybots import backends
 from flybots.deployment import race_observation
 from flybots.envs.registration import make, register, register_built_in_tasks
-from flybots.envs.trajectory import Trajectory, rollout
+from flybots.envs.rollout import rollout
 from flybots.evaluation import evaluate
 from flybots.learn.config import TrainConfig
 from flybots.learn.run import TrainResult, train
@@ -14,6 +14,7 @@ from flybots.residuals import Residuals
 from flybots.sim.task import Draws, Drones, Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Gate, Track
+from flybots.trajectory import Trajectory
 from flybots.vehicle import Vehicle
 
 __version__ = "0.1.0"

@@ -18,6 +18,11 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> ValueError:
     return ValueError(f"unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}")
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 gate" and "2,000 episodes"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def check_keys(
     what: str, given: Collection[str], allowed: Collection[str], required: Iterable[str] = ()
 ) -> None:

@@ -13,7 +13,8 @@ import_extra("stable_baselines3", "sb3", "training with stable-baselines3")
 from stable_baselines3.common import vec_env  # noqa: E402
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn  # noqa: E402
 
-from flybots.envs.single import camcorder_for, spaces_of  # noqa: E402
+from flybots.envs.camcorder import camcorder_for  # noqa: E402
+from flybots.envs.single import spaces_of  # noqa: E402
 from flybots.sim.options import TaskLike  # noqa: E402
 from flybots.sim.vecsim import VecSim  # noqa: E402
 

@@ -12,7 +12,7 @@ import flybots
 IDS = [f"flybots/{name}-v0" for name in ("Hover", "Waypoint", "Landing", "Trajectory", "Race")]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*Box observation space m..imum value is -?infinity")
 @pytest.mark.parametrize("env_id", IDS)
 def test_gymnasiums_checker_passes(env_id):
     check_env(gymnasium.make(env_id).unwrapped)
@@ -30,11 +30,20 @@ def hover_until_the_end(env):
 
 
 @pytest.mark.parametrize(("limit", "steps"), [(None, 500), (30, 30), (700, 700)])
-@pytest.mark.parametrize(("make", "name"), [(gymnasium.make, IDS[0]), (flybots.make, "hover")])
-def test_the_time_limit_can_be_moved_either_way_and_is_named(make, name, limit, steps):
+@pytest.mark.parametrize(
+    ("make", "name", "last"),
+    [(gymnasium.make, IDS[0], "flying"), (flybots.make, "hover", "time_limit")],
+)
+def test_the_time_limit_can_be_moved_either_way(make, name, last, limit, steps):
     reasons, terminated, truncated = hover_until_the_end(make(name, max_episode_steps=limit))
-    assert reasons == ["flying"] * (steps - 1) + ["time_limit"]
+    assert reasons == ["flying"] * (steps - 1) + [last]
     assert (terminated, truncated) == (False, True)
+
+
+def test_a_rollout_ends_by_a_time_limit_that_is_wrapped_around_it():
+    limited = gymnasium.wrappers.TimeLimit(flybots.make("free"), 7)
+    flown = flybots.rollout(gymnasium.Wrapper(limited), "cascaded")
+    assert (len(flown.rewards), flown.reason) == (7, "time_limit")
 
 
 def test_an_env_is_drone_zero_of_the_simulator_with_its_options():

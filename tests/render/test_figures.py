@@ -11,7 +11,7 @@ from PIL import Image
 import flybots
 from flybots import render
 from flybots.render.curve import curves_of
-from flybots.render.figures import draw_from_above
+from flybots.render.overhead import draw_from_above
 from flybots.render.scene import Scene
 
 MARKUP = r"$\oops{$ <script>alert(1)</script> **a** [red]b"
@@ -69,7 +69,7 @@ def test_the_learning_curve_is_saved_beside_the_policy(rows, tmp_path):
     path = render.save_learning_curve(HISTORY[:rows], tmp_path / "race.npz")
     assert path == tmp_path / "race.curve.png"
     with Image.open(path) as image:
-        assert (np.asarray(image) == (0x00, 0x72, 0xB2)).all(axis=2).any()
+        assert (np.asarray(image.convert("RGB")) == (0x00, 0x72, 0xB2)).all(axis=2).any()
 
 
 def test_a_real_history_is_drawn(tmp_path):

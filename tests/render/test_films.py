@@ -12,6 +12,7 @@ from PIL import Image, ImageSequence
 
 import flybots
 from flybots.render import render_episode
+from flybots.render.encoders import write_mp4
 from flybots.render.frames import Frames
 from flybots.render.scene import make_show
 
@@ -101,6 +102,24 @@ def test_an_mp4_plays_in_real_time(tmp_path):
         assert video.streams.video[0].codec_context.name == "h264"
     assert (len(frames), frames[0].width, frames[0].height) == (16, 320, 180)
     assert frames[-1].time == pytest.approx(1.5)
+
+
+def test_an_mp4s_colours_are_what_its_tags_say(tmp_path):
+    colour = np.array([20, 196, 107])
+    with (tmp_path / "a.mp4").open("wb") as file:
+        write_mp4(file, [Image.new("RGB", (64, 64), tuple(colour))] * 2, 10, (64, 64))
+    with av.open(str(tmp_path / "a.mp4")) as video:
+        frame = next(video.decode(video=0))
+        codec = video.streams.video[0].codec_context
+        assert (codec.colorspace, codec.color_primaries, codec.color_range) == (1, 1, 1)
+    red, _, blue = colour / 255
+    luma = colour / 255 @ (0.2126, 0.7152, 0.0722)  # BT.709
+    expected = (
+        16 + 219 * luma,
+        128 + 224 * (blue - luma) / 1.8556,
+        128 + 224 * (red - luma) / 1.5748,
+    )
+    assert [bytes(plane)[0] for plane in frame.planes] == pytest.approx(expected, abs=2)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from scipy.spatial.transform import Rotation
 
 import flybots
 from flybots.render import cameras, shapes, style
-from flybots.render.flight import Flight
 from flybots.render.painter import paint
+from flybots.render.playback import Playback
 from flybots.render.scene import Scene, make_show
 from flybots.render.views import View
 
@@ -16,14 +16,14 @@ SIZE = (320, 240)
 OPTIONS = flybots.VecSim("race").options
 
 
-def posed(position, yaw=0.0, pitch=0.0, roll=0.0, next_gate=0) -> Flight:
+def posed(position, yaw=0.0, pitch=0.0, roll=0.0, next_gate=0) -> Playback:
     """Degrees. Positive pitch is nose down, and positive roll right side down."""
     turn = Rotation.from_euler("ZYX", [yaw, pitch, roll], degrees=True).as_quat()
     rows = (np.array([value, value], float) for value in (position, (0, 0, 0), turn))
-    return Flight(0, np.array([0, 0.1]), *rows, None, np.full(2, next_gate), np.zeros(2))
+    return Playback(0, np.array([0, 0.1]), *rows, None, np.full(2, next_gate), np.zeros(2))
 
 
-def picture(view: str, flight: Flight, track: str = "train") -> np.ndarray:
+def picture(view: str, flight: Playback, track: str = "train") -> np.ndarray:
     scene = Scene(flybots.Track.load(track), OPTIONS, [flight])
     return np.asarray(View(scene, view, SIZE, 1).draw(scene.moments(0))).astype(int)
 
@@ -75,7 +75,7 @@ def test_first_person_turns_smoothly_from_one_gate_to_the_next():
     time = np.linspace(0, 1, 51)
     rows = np.array([(0, 2, 1.5)]) + time[:, None] * (0, 4, 0), np.tile((0, 4, 0), (51, 1))
     north = np.tile(Rotation.from_euler("z", 90, degrees=True).as_quat(), (51, 1))
-    flight = Flight(0, time, *rows, north, None, (time > 0.5) * 1, np.zeros(51))
+    flight = Playback(0, time, *rows, north, None, (time > 0.5) * 1, np.zeros(51))
     scene = Scene(flybots.Track.load("train"), OPTIONS, [flight])
     turns = Rotation.from_matrix([cameras.first_person(scene, flight.at(t)).rotation for t in time])
     assert np.degrees((turns[0].inv() * turns[-1]).magnitude()) > 50

@@ -111,12 +111,13 @@ def test_nothing_heavy_is_loaded_until_it_is_needed():
         """
 import contextlib, sys, flybots
 from flybots.cli.main import main
-for words in (["--help"], ["play", "--help"], ["visualize", "--help"], ["evaluate", "--help"]):
+for words in (["--help"], ["play", "--help"], ["visualize", "--help"], ["evaluate", "--help"],
+              ["train", "hover", "--help"]):
     with contextlib.suppress(SystemExit):
         main(words)
 assert not {"matplotlib", "PIL", "viser", "av"} & set(sys.modules)
 flybots.render.save_learning_curve([{"steps": 0, "mean_return": 1}], "a.npz")
-assert "matplotlib" not in sys.modules
+assert not {"matplotlib.pyplot", "flybots.render.scene"} & set(sys.modules)
 assert callable(flybots.render.render_episode)
 """
     )

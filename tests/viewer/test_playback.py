@@ -66,3 +66,8 @@ def test_it_stays_on_loopback_and_steps_round_a_busy_port():
         with Viewer(show_of(1)[0], port) as viewer:
             assert viewer.server.get_host() == "127.0.0.1"
             assert viewer.server.get_port() != port
+
+
+def test_a_busy_last_port_gives_way_to_any_free_one():
+    with socket.create_server(("127.0.0.1", 65535)), Viewer(show_of(1)[0], 65535) as viewer:
+        assert 0 < viewer.server.get_port() < 65535

@@ -8,7 +8,7 @@ from typing import Any
 
 from flybots.cli import flags, report
 from flybots.envs.registration import make
-from flybots.envs.trajectory import rollout
+from flybots.envs.rollout import rollout
 from flybots.evaluation import evaluate, evaluation_options
 from flybots.files import check_writable, shipped
 from flybots.policy.pilots import Pilot, as_pilot

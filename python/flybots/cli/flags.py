@@ -2,12 +2,14 @@
 
 import argparse
 import functools
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from flybots.checks import unknown
 from flybots.learn.config import settings
-from flybots.sim.options import declared
+from flybots.sim.options import declared, task_name
+from flybots.sim.task import Task
 
 _ALIASES = {
     "track": ["--map"],
@@ -39,14 +41,14 @@ def whole(text: str) -> int:
 whole.__name__ = "whole number"  # argparse names the type in its errors
 
 
-def add_task_options(parser: argparse.ArgumentParser, task: str) -> None:
-    group = parser.add_argument_group(f"options of {task}")
+def add_task_options(parser: argparse.ArgumentParser, task: str | Task) -> None:
+    group = parser.add_argument_group(f"options of {task_name(task)}")
     for option in declared(task).values():
         add = functools.partial(
             group.add_argument,
             flag(option.name),
             *_ALIASES.get(option.name, []),
-            help=f"{option.help} [{spell(option.default)}]",
+            help=f"{option.help} [{spell(option.default)}]".replace("%", "%%"),
         )
         if option.kind == "flag":
             add(action=argparse.BooleanOptionalAction)
@@ -90,10 +92,11 @@ def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def unknown_flag(parser: argparse.ArgumentParser, argument: str) -> ValueError:
+def unknown_flag(argument: str, help_text: str) -> ValueError:
     if not argument.startswith("--"):
         return ValueError(f"unexpected argument {argument!r}")
-    names = [name for name in parser._option_string_actions if not name.startswith("--no-")]
+    entries = " ".join(re.findall(r"^  (-\S+(?: \S+)*)", help_text, re.MULTILINE))
+    names = dict.fromkeys(re.findall(r"--(?!no-)[\w-]+", entries))
     return unknown("flag", argument.partition("=")[0], names)
 
 
@@ -102,6 +105,6 @@ def spell(value: Any) -> str:
         return "none"
     if isinstance(value, bool):
         return "on" if value else "off"
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return " ".join(map(spell, value))
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{value:g}" if isinstance(value, float) else str(getattr(value, "name", value))

@@ -2,24 +2,23 @@
 
 import argparse
 import importlib
-import itertools
 import os
 import sys
 from collections.abc import Sequence
 
 import flybots
 from flybots.cli import flags
-from flybots.sim.options import as_task, built_in_tasks, task_name
+from flybots.sim.options import as_task, built_in_tasks
 
 COMMANDS = {
-    "train": "teach a drone a task",
-    "evaluate": "measure how well a policy flies",
-    "play": "watch a policy fly, live or in a film or a web page",
-    "visualize": "draw a track",
-    "sweep": "train over a grid of seeds and settings, here or on a cluster",
-    "fit": "fit a vehicle and residual models to flight logs",
-    "export": "write a policy as ONNX or as a C header",
-    "list": "show the tasks, vehicles, tracks and shipped policies",
+    "train": "Teach a drone a task",
+    "evaluate": "Measure how well a policy flies",
+    "play": "Watch a policy fly, live or in a film or a web page",
+    "visualize": "Draw a track",
+    "sweep": "Train over a grid of seeds and settings, here or on a cluster",
+    "fit": "Fit a vehicle and residual models to flight logs",
+    "export": "Write a policy as ONNX or as a C header",
+    "list": "Show the tasks, vehicles, tracks and shipped policies",
 }
 """Each is a module here, with EXAMPLE, TAKES_TASK, `configure(parser)` and `run(arguments)`."""
 
@@ -38,48 +37,50 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
+    """Parses in three passes, as the command decides if there is a task, and the task its flags."""
     top = argparse.ArgumentParser(
         prog="flybots",
         description=flybots.__doc__,
         usage="flybots COMMAND [TASK] [flags]",
-        epilog="commands:\n"
-        + "".join(f"  {name:11}{text}\n" for name, text in COMMANDS.items())
-        + "\nexample:\n  flybots train race",
+        epilog="example:\n  flybots train race",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     top.add_argument("--version", action="version", version=flybots.__version__)
-    top.add_argument("command", choices=COMMANDS, help=argparse.SUPPRESS)
-    name = top.parse_args(words[:1] or ["--help"]).command
+    commands = top.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", prog="flybots", required=True
+    )
+    parsers = {
+        name: commands.add_parser(
+            name, help=text, add_help=False, allow_abbrev=False, formatter_class=top.formatter_class
+        )
+        for name, text in COMMANDS.items()
+    }
+    chosen, rest = top.parse_known_args(words or ["--help"])
+    name, parser = chosen.command, parsers[chosen.command]
     command = importlib.import_module(f"flybots.cli.{name}")
 
-    parser = argparse.ArgumentParser(
-        prog=f"flybots {name}",
-        usage=f"flybots {name}{' TASK' * command.TAKES_TASK} [flags]",
-        description=f"{COMMANDS[name].capitalize()}.\n\nexample:\n  {command.EXAMPLE}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    parser.description = f"{COMMANDS[name]}.\n\nexample:\n  {command.EXAMPLE}"
+    parser.usage = "%(prog)s TASK [flags]" if command.TAKES_TASK else "%(prog)s [flags]"
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     command.configure(parser)
     if command.TAKES_TASK:
-        tasks = ", ".join(built_in_tasks())
-        parser.add_argument("task", metavar="TASK", help=f"{tasks}; TASK --help adds its own flags")
-        if task := _find_task(words):
-            flags.add_task_options(parser, task)
-        flags.add_machine_flags(parser)
-    arguments, rest = parser.parse_known_args(words[1:])
-    if command.TAKES_TASK:
-        as_task(arguments.task)  # a misspelt task after a flag has not been checked yet
-    if rest:
-        raise flags.unknown_flag(parser, rest[0])
+        _add_task(parser, rest)
+    parser.add_argument("-h", "--help", action="help", help="show this help")
+
+    arguments, unknown = parser.parse_known_args(rest)
+    if unknown:
+        raise flags.unknown_flag(unknown[0], parser.format_help())
     return int(command.run(arguments))
 
 
-def _find_task(words: list[str]) -> str | None:
-    """The task decides which flags there are, so it is found before they are parsed."""
-    if words[1:] and not words[1].startswith("-"):
-        return task_name(as_task(words[1]))
-    for before, word in itertools.pairwise(words):
-        if word in built_in_tasks() and before not in ("--policy", "--model", "--resume"):
-            return word
-    return None
+def _add_task(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    """`arguments.task` stays as it was typed, and `as_task` resolves it."""
+    flags.add_machine_flags(parser)
+    tasks = ", ".join(built_in_tasks())
+    text = f"{tasks}, FILE.py:Class or module:Class; TASK --help adds its own flags"
+    argument = parser.add_argument("task", metavar="TASK", help=text)
+    argument.required = False  # --help needs none
+    task = parser.parse_known_args(words)[0].task
+    argument.required = True
+    if task is not None:
+        flags.add_task_options(parser, as_task(task))

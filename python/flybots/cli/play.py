@@ -10,13 +10,14 @@ from flybots.checks import number, whole_number
 from flybots.cli import flags, report
 from flybots.cli.evaluate import add_policy_flag
 from flybots.envs.registration import make
-from flybots.envs.trajectory import Trajectory, rollout
+from flybots.envs.rollout import rollout
 from flybots.evaluation import evaluation_options
 from flybots.files import shipped
 from flybots.policy.pilots import Pilot, as_pilot, pretrained
 from flybots.render.output import VIEWS, check_output
 from flybots.seeds import Seeds
 from flybots.sim.options import declared
+from flybots.trajectory import Trajectory
 
 EXAMPLE = "flybots play race --gif race.gif --episodes 1 --seconds 10"
 TAKES_TASK = True
@@ -84,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
     console.print(report.episode_table("episode", result["episodes"]))
     console.print()
     if not films:
-        from flybots.viewer.stage import browser_view
+        from flybots.render.browser.stage import browser_view
 
         return serve(arguments, show, result, speed=speed, view=browser_view(arguments.view))
     for film in films:

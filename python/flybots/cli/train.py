@@ -8,6 +8,7 @@ from typing import Any
 from rich import progress
 from rich.console import Console
 
+from flybots import render
 from flybots.checks import whole_number
 from flybots.cli import flags, report
 from flybots.evaluation import MAX_EPISODES
@@ -15,7 +16,6 @@ from flybots.learn.config import PPO, settings
 from flybots.learn.plan import make_plan
 from flybots.learn.recipes import NAMED
 from flybots.learn.run import Run
-from flybots.render import save_learning_curve
 from flybots.sim.options import declared
 
 EXAMPLE = "flybots train race --track uzh --seed 1"
@@ -70,7 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
     console.print(f"On {episodes:,} held-out episodes{conditions}:\n")
     console.print(report.evaluation_table({arguments.task: evaluation}))
     console.print()
-    console.print(f"Learning curve: {save_learning_curve(result.history, output)}")
+    console.print(f"Learning curve: {render.save_learning_curve(result.history, output)}")
     _list_files(training, console)
     if arguments.json:
         report.print_json(

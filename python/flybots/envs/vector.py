@@ -8,7 +8,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from flybots.checks import check_keys, unknown
-from flybots.envs.single import RENDER_MODES, camcorder_for, spaces_of, warn_of_no_render_mode
+from flybots.envs.camcorder import RENDER_MODES, camcorder_for, warn_of_no_render_mode
+from flybots.envs.habits import keep_names_through_array_conversion
+from flybots.envs.single import spaces_of
 from flybots.evaluation import INFO_TYPES
 from flybots.sim.options import TaskLike
 from flybots.sim.state import clean_mask
@@ -22,7 +24,7 @@ _AUTORESET: dict[AutoresetMode, Any] = {
 
 
 class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
-    """Gives exactly what `SyncVectorEnv` over single envs would, from one `VecSim`."""
+    """Gives exactly what `SyncVectorEnv` over `gymnasium.make` would, from one `VecSim`."""
 
     metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}
 
@@ -41,6 +43,7 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             raise unknown("autoreset_mode", autoreset_mode, modes)
         if options.get("max_episode_steps") == -1:  # Gymnasium's way to say "no limit"
             options["max_episode_steps"] = 0
+        keep_names_through_array_conversion()
         self.autoreset_mode = mode
         self.render_mode = render_mode
         self.sim = VecSim(task, num_envs, seed, autoreset=_AUTORESET[mode], **options)
@@ -51,6 +54,8 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._reason_names = np.array(self.sim.reasons, object)
+        # As for a single env in Gymnasium's `TimeLimit`, `truncated` alone tells of the limit.
+        self._reason_names[self._reason_names == "time_limit"] = "flying"
         self._waiting = np.zeros(self.num_envs, bool)  # ended, and not yet restarted
         self._steps = np.zeros(self.num_envs, np.int32)
 

@@ -1,16 +1,15 @@
 """Films and figures, made with no display, browser or GPU.
 
-Each name loads its module when first used, so that saving a learning curve after a short training
-run does not wait for Matplotlib.
+Each name loads its module when first used, so that nothing waits for Matplotlib until it draws.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flybots.render.curve import save_learning_curve
+    from flybots.render.curve import render_learning_curve, save_learning_curve
     from flybots.render.film import render_episode
-    from flybots.render.plots import plot_episode, render_learning_curve
+    from flybots.render.plots import plot_episode
     from flybots.render.track_figure import render_track
 
 __all__ = [
@@ -24,7 +23,7 @@ __all__ = [
 _HOMES = {
     "plot_episode": "plots",
     "render_episode": "film",
-    "render_learning_curve": "plots",
+    "render_learning_curve": "curve",
     "render_track": "track_figure",
     "save_learning_curve": "curve",
 }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots.render.flight import Moment
+from flybots.render.playback import Moment
 from flybots.render.scene import Scene
 from flybots.render.shapes import Z
 from flybots.sim.task import rotation_matrix

@@ -13,6 +13,8 @@ from flybots.render import style
 _UNCHANGED = 255
 """The transparent entry of the palette."""
 _FITTED_COLOURS = 160
+# FFmpeg's codes. Without these tags a player guesses what the colours mean.
+_BT709, _SRGB_CURVE, _LIMITED_RANGE = 1, 13, 1
 
 
 def write_gif(
@@ -54,8 +56,12 @@ def write_mp4(
         stream = container.add_stream("h264", rate, {"crf": "18", "preset": "veryfast"})
         stream.width, stream.height = size
         stream.pix_fmt = "yuv420p"
+        codec = stream.codec_context
+        codec.colorspace = codec.color_primaries = _BT709
+        codec.color_trc, codec.color_range = _SRGB_CURVE, _LIMITED_RANGE
         for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(frame), "rgb24")))
+            rgb = av.VideoFrame.from_ndarray(np.asarray(frame), "rgb24")
+            container.mux(stream.encode(rgb.reformat(format="yuv420p", dst_colorspace="ITU709")))
         container.mux(stream.encode())
 
 

@@ -12,11 +12,11 @@ import numpy as np
 from PIL import Image
 
 from flybots.checks import items, number, unknown, whole_number
-from flybots.envs.trajectory import Trajectory
 from flybots.files import StrPath, write_atomically
 from flybots.render import encoders
 from flybots.render.output import VIEWS, check_output
 from flybots.render.scene import Scene, Show, make_show
+from flybots.trajectory import Trajectory
 
 FORMATS = {".gif": ((800, 450), 25), ".mp4": ((1280, 720), 30), ".html": ((800, 450), 30)}
 """With the usual size and frames per second of each."""
@@ -59,7 +59,7 @@ class Film:
             if width % 2 or height % 2:
                 raise ValueError(f"an MP4 needs an even width and height; got {width} x {height}")
         if kind == ".html":
-            importlib.import_module("flybots.viewer")
+            importlib.import_module("flybots.render.browser")
         most = FASTEST_GIF if kind == ".gif" else 240
         return cls(
             target,
@@ -82,9 +82,9 @@ class Film:
         kind = self.path.suffix.lower()
         with write_atomically(self.path) as file:
             if kind == ".html":
-                from flybots.viewer.replay import replay_page
+                from flybots.render.browser.replay import replay_page
 
-                file.write(replay_page(show, self).encode())
+                file.write(replay_page(show, self.view, self.fps, self.times).encode())
             elif kind == ".mp4":
                 encoders.write_mp4(file, self._frames(show), self.fps, self.size)
             else:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from flybots.render import style
-from flybots.render.flight import Moment
+from flybots.render.playback import Moment
 from flybots.render.scene import Scene, episode_colour
 from flybots.render.views import View, lettering
 

@@ -1,4 +1,4 @@
-"""Figures of an episode and of a training run."""
+"""The figure of an episode."""
 
 from pathlib import Path
 from typing import Any
@@ -7,14 +7,14 @@ import gymnasium
 import numpy as np
 from matplotlib.axes import Axes
 
-from flybots.envs.trajectory import Trajectory
 from flybots.files import StrPath
 from flybots.render import style
-from flybots.render.curve import STEPS_LABEL, History, curves_of, short_number
-from flybots.render.figures import draw_from_above, figure_file, legend_above
-from flybots.render.flight import Flight
+from flybots.render.figures import figure_file, legend_above
 from flybots.render.output import check_output
+from flybots.render.overhead import draw_from_above
+from flybots.render.playback import Playback
 from flybots.render.scene import make_show
+from flybots.trajectory import Trajectory
 
 ACTION_NAMES = {
     "rates": ("thrust", "roll rate", "pitch rate", "yaw rate"),
@@ -52,21 +52,7 @@ def plot_episode(
     return target
 
 
-def render_learning_curve(history: History, path: StrPath, title: str | None = None) -> Path:
-    """Draws the `history` of a training result to a `.png`, `.pdf` or `.svg`."""
-    target = check_output(path)
-    curves = curves_of(history)
-    with figure_file(target, title, (3.6 * len(curves), 3.1)) as figure:
-        panels = figure.subplots(1, len(curves), sharex=True, squeeze=False)[0]
-        for axes, curve in zip(panels, curves, strict=True):
-            axes.plot(curve.steps, curve.values, "o-", lw=1.6, ms=3, markevery=[-1])
-            axes.set(xlabel=STEPS_LABEL, ylabel=curve.label)
-            axes.locator_params("x", nbins=6)
-            axes.xaxis.set_major_formatter(lambda steps, _: short_number(steps))
-    return target
-
-
-def _draw_motion(axes: Axes, flight: Flight) -> None:
+def _draw_motion(axes: Axes, flight: Playback) -> None:
     axes.set_title("Height and speed")
     axes.plot(flight.time, flight.position[:, 2], label="height (m)")
     axes.plot(flight.time, flight.speed, label="speed (m/s)")

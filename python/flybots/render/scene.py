@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from flybots.envs.single import FlightEnv
-from flybots.envs.trajectory import Trajectory
+from flybots.checks import counted
 from flybots.files import StrPath
 from flybots.render import shapes, style
-from flybots.render.flight import Flight, Moment
+from flybots.render.playback import Moment, Playback
 from flybots.render.shapes import Shape, Z
 from flybots.sim.options import task_name
 from flybots.sim.task import rotation_matrix
+from flybots.sim.vecsim import VecSim
 from flybots.track import FRAME_DEPTH, FRAME_WIDTH, PlacedGate, Track
+from flybots.trajectory import Trajectory
 
 GOAL_RADIUS = 0.25
 USUAL_UPTILT, MOST_UPTILT = math.radians(25), math.radians(50)
@@ -36,7 +37,7 @@ class Scene:
         self,
         track: Track | None,
         options: Mapping[str, Any],
-        flights: Sequence[Flight] = (),
+        flights: Sequence[Playback] = (),
         room: Iterable[np.ndarray] = (),
     ) -> None:
         self.track, self.options, self.flights = track, options, list(flights)
@@ -69,7 +70,7 @@ class Scene:
         """How far above the nose the drone's own camera looks, in radians."""
 
     @property
-    def lead(self) -> Flight:
+    def lead(self) -> Playback:
         """The flight that cameras follow: the first of the longest."""
         return max(self.flights, key=lambda flight: flight.duration)
 
@@ -146,7 +147,7 @@ class Scene:
         colours = style.speed_colours((speeds[:-1] + speeds[1:]) / 2, self.top_speed)
         return Shape(shapes.segments(path), colours, np.full(len(colours), width))
 
-    def moments(self, time: float, lead: Flight | None = None) -> list[Moment]:
+    def moments(self, time: float, lead: Playback | None = None) -> list[Moment]:
         """The followed drone comes first."""
         lead = lead or self.lead
         return [one.at(time) for one in sorted(self.flights, key=lambda one: one is not lead)]
@@ -205,19 +206,18 @@ def make_show(
     title: str | None = None,
 ) -> Show:
     """Episodes fly together in one scene, as long as they share a track."""
-    flight_env = getattr(env, "unwrapped", None)
-    if not isinstance(flight_env, FlightEnv):
+    sim = getattr(getattr(env, "unwrapped", None), "sim", None)
+    if not isinstance(sim, VecSim):
         raise ValueError(f"env must come from flybots.make or gymnasium.make; got {env!r}")
     flown: list[Any] = list(trajectories) if isinstance(trajectories, Iterable) else [trajectories]
     if not flown or not all(isinstance(one, Trajectory) for one in flown):
         got = ", ".join(sorted({type(one).__name__ for one in flown})) or "none"
         raise ValueError(f"give one or more trajectories from flybots.rollout; got {got}")
 
-    sim = flight_env.sim
     scenes = []
     for track, group in itertools.groupby(enumerate(flown), key=lambda pair: pair[1].track):
         gates = len(raced_gates(track, sim.options))
-        scenes.append(Scene(track, sim.options, [Flight.of(one, n, gates) for n, one in group]))
+        scenes.append(Scene(track, sim.options, [Playback.of(one, n, gates) for n, one in group]))
     name = default_title(sim.task, flown[0].track) if title is None else style.one_line(title)
     top_speed = max(scene.top_speed for scene in scenes)
     for scene in scenes:  # a colour means one speed throughout
@@ -228,7 +228,6 @@ def make_show(
 def track_show(track: Track | StrPath, title: str | None = None) -> Show:
     """A track with nothing flying on it."""
     course = track if isinstance(track, Track) else Track.load(track)
-    count = len(course.gates)
     kind = "waypoint" if all(gate.radius for gate in course.gates) else "gate"
-    usual = f"{course.name}: {count} {kind}{'s' * (count > 1)}"
+    usual = f"{course.name}: {counted(len(course.gates), kind)}"
     return Show(style.one_line(usual if title is None else title), [Scene(course, {})])

@@ -52,7 +52,7 @@ def one_line(text: object) -> str:
 @functools.cache
 def font(pixels: int, bold: bool = False) -> ImageFont.FreeTypeFont:
     """Matplotlib's typeface, found without the half second that importing Matplotlib takes."""
-    name = f"DejaVuSans{'-Bold' * bold}.ttf"
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
     spec = importlib.util.find_spec("matplotlib")
     path = Path(spec.origin or "" if spec else "").parent / "mpl-data/fonts/ttf" / name
     # Linux distributions move it among the system's fonts, where Pillow finds it by name.

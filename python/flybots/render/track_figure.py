@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 
 from flybots.files import StrPath
 from flybots.render import cameras, style
-from flybots.render.figures import HALO, draw_from_above, figure_file
+from flybots.render.figures import HALO, figure_file
 from flybots.render.output import check_output
+from flybots.render.overhead import draw_from_above
 from flybots.render.painter import paint
 from flybots.render.scene import Scene, track_show
 from flybots.track import Track

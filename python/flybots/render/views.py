@@ -12,8 +12,8 @@ from PIL import Image, ImageColor, ImageDraw
 
 from flybots.render import cameras, shapes, style
 from flybots.render.cameras import Camera
-from flybots.render.flight import Moment
 from flybots.render.painter import paint
+from flybots.render.playback import Moment
 from flybots.render.scene import Scene
 from flybots.render.shapes import Shape
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
 
 from flybots.render import style
-from flybots.render.curve import STEPS_LABEL, short_number
+from flybots.render.curve import STEPS_LABEL
 from flybots.render.figures import figure_file
 from flybots.sweep.grid import describe
 from flybots.sweep.summary import Group
@@ -39,7 +40,7 @@ def plot_sweep(groups: Sequence[Group], path: Path, title: str) -> None:
         ends.set_title("Final evaluation" + _share(len(shown), len(flown)))
         curves.set(xlabel=STEPS_LABEL, ylabel="held-out return: mean and deviation")
         curves.set_title("While training" + _share(len(colours), len(flown)))
-        curves.xaxis.set_major_formatter(lambda value, _: short_number(value))
+        curves.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def _label(group: Group, groups: Sequence[Group]) -> list[str]:

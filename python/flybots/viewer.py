@@ -1,4 +1,4 @@
-"""The live viewer: its clock, its controls and its keys."""
+"""The live viewer: its clock, its controls and its keys. It needs the viewer extra."""
 
 import contextlib
 import functools
@@ -13,12 +13,12 @@ from typing import Any, Self
 import gymnasium
 
 from flybots.checks import number, unknown
-from flybots.envs.trajectory import Trajectory
 from flybots.render import cameras
+from flybots.render.browser import panel
+from flybots.render.browser.server import LocalServer
+from flybots.render.browser.stage import FREE, Stage, aim
 from flybots.render.scene import Show, make_show
-from flybots.viewer import panel
-from flybots.viewer.server import LocalServer
-from flybots.viewer.stage import FREE, Stage, aim
+from flybots.trajectory import Trajectory
 
 VIEWS = (FREE, *cameras.FOLLOWING)
 FRAME_SECONDS = 1 / 40

@@ -15,7 +15,7 @@ from viser.transforms import SO3
 
 from flybots.render import cameras
 from flybots.render.cameras import Camera
-from flybots.render.flight import Moment
+from flybots.render.playback import Moment
 from flybots.render.scene import Scene
 from flybots.render.shapes import Shape, Z
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from flybots.envs.trajectory import Trajectory
 from flybots.sim.task import rotation_matrix
+from flybots.trajectory import Trajectory
 
 TRAIL_SECONDS = 2.5
 TRAIL_PIECES = 60
@@ -49,7 +49,7 @@ class Moment(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Flight:
+class Playback:
     """Every array has a row for each of `time`."""
 
     episode: int

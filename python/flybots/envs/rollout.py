@@ -1,6 +1,5 @@
 """Flies one episode and keeps all of it."""
 
-import dataclasses
 from typing import Any
 
 import gymnasium
@@ -10,42 +9,7 @@ from flybots.envs.single import FlightEnv
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import PolicyLike, as_pilot
 from flybots.sim.rollouts import check_ends, check_fit
-from flybots.sim.task import rotation_matrix
-from flybots.sim.vecsim import VecSim
-from flybots.track import Track
-
-
-@dataclasses.dataclass(frozen=True)
-class Trajectory:
-    """An episode of n steps. States have n + 1 rows, from the start; the rest have n.
-
-    As an array it is the path: `np.asarray(trajectory)` gives the positions.
-    """
-
-    time: np.ndarray
-    position: np.ndarray
-    velocity: np.ndarray
-    quaternion: np.ndarray
-    body_rates: np.ndarray
-    rotor_speeds: np.ndarray
-    observations: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    info: dict[str, np.ndarray]
-    reason: str
-    track: Track | None
-    goal: np.ndarray | None = None
-    """Where the goal was, for the built-in tasks that have one."""
-
-    @property
-    def total_reward(self) -> float:
-        return float(self.rewards.sum())
-
-    def __len__(self) -> int:
-        return len(self.time)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.position, dtype)
+from flybots.trajectory import Trajectory, current_goals
 
 
 def rollout(
@@ -59,7 +23,7 @@ def rollout(
     pilot = as_pilot(policy)
     if isinstance(pilot, MLPPolicy) and env.observation_space == flight.observation_space:
         check_fit(sim, pilot)
-    if not env.has_wrapper_attr("_max_episode_steps"):  # no TimeLimit around it
+    if not _has_time_limit(env):
         check_ends(sim)
 
     observations = [env.reset(seed=seed)[0]]
@@ -85,25 +49,14 @@ def rollout(
         actions=np.array(actions),
         rewards=np.array(rewards),
         info={name: np.array([info[name] for info in infos]) for name in sim.info_kinds},
-        reason=infos[-1]["reason"].replace("flying", "time_limit"),
+        reason="time_limit" if truncated and info["reason"] == "flying" else info["reason"],
         track=sim.get_track() if "track" in sim.options else None,
         goal=np.concatenate(goals) if len(goals[0]) else None,
     )
     return flight.trajectory
 
 
-def current_goals(sim: VecSim) -> np.ndarray:
-    """Each drone's goal in the world, or no rows if the task is not known to have one."""
-    if isinstance(sim.task, str) and "goal" in sim.observation_slices:
-        return observed_points(sim, "goal")[:, 0]
-    return np.empty((0, 3))
-
-
-def observed_points(sim: VecSim, part: str) -> np.ndarray:
-    """A part of the observation that holds points in the body frame, as drone x point x world.
-
-    They were observed from the estimated pose, so going back through it takes the noise out.
-    """
-    pose = sim.get_state(estimated=True)
-    seen = sim.observe()[:, sim.observation_slices[part]].reshape(sim.num_envs, -1, 3)
-    return np.asarray(pose["position"][:, None] + seen @ rotation_matrix(pose["quaternion"]).mT)
+def _has_time_limit(env: gymnasium.Env[Any, Any]) -> bool:
+    if isinstance(env, gymnasium.wrappers.TimeLimit):
+        return True
+    return isinstance(env, gymnasium.Wrapper) and _has_time_limit(env.env)

@@ -3,17 +3,20 @@
 import html
 import math
 import re
+from collections.abc import Callable
 
-from flybots.render.film import Film
-from flybots.render.scene import Show
+from flybots.render.browser import panel
+from flybots.render.browser.server import LocalServer
+from flybots.render.browser.stage import FREE, Stage, aim, browser_view
+from flybots.render.scene import Scene, Show
 from flybots.render.shapes import Z
-from flybots.viewer import panel
-from flybots.viewer.server import LocalServer
-from flybots.viewer.stage import FREE, Stage, aim, browser_view
 
 
-def replay_page(show: Show, film: Film) -> str:
-    view = browser_view(film.view)
+def replay_page(
+    show: Show, film_view: str, fps: float, times: Callable[[Scene], list[float]]
+) -> str:
+    """`times` gives the time of flight that each frame of a scene shows."""
+    view = browser_view(film_view)
     server = LocalServer(port=0)  # viser records only through a server
     try:
         aim(server.initial_camera, max(show.scenes, key=lambda scene: scene.size), view)
@@ -23,14 +26,14 @@ def replay_page(show: Show, film: Film) -> str:
         label = server.scene.add_label("/readouts", "", position=low, anchor="bottom-center")
         for index, scene in enumerate(show.scenes):
             stage = Stage(server, scene, f"/world{index}")
-            for time in film.times(scene):
+            for time in times(scene):
                 moments = scene.moments(time)
                 stage.show(moments, view)
                 readouts = moments[0].readouts(len(scene.gates))
                 label.text = "   ".join(f"{name} {value}" for name, value in readouts.items())
                 if view == FREE:
                     label.position = moments[0].position + scene.span * scene.enlargement * Z
-                recording.insert_sleep(1 / film.fps)
+                recording.insert_sleep(1 / fps)
             if scene is not show.scenes[-1]:
                 stage.world.visible = False
         page = recording.as_html()

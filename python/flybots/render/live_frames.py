@@ -1,0 +1,83 @@
+"""Frames of drones that are still flying."""
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from flybots.render.frames import Frames
+from flybots.render.playback import FARTHEST, TRAIL_SECONDS, Playback
+from flybots.render.scene import Scene, default_title, raced_gates
+from flybots.sim.vecsim import VecSim
+from flybots.trajectory import current_goals, observed_points
+
+SIZE = (640, 360)
+RACING_SPEED, OTHER_SPEED = 15.0, 5.0
+"""In m/s. The colours of a trail cannot wait for the episode's top speed."""
+
+
+class LiveFrames:
+    """Keeps enough of each drone's past for a trail."""
+
+    def __init__(self, sim: VecSim) -> None:
+        self._sim = sim
+        self._pasts: list[collections.deque[dict[str, Any]]] = [
+            collections.deque(maxlen=round(TRAIL_SECONDS / sim.dt) + 2) for _ in range(sim.num_envs)
+        ]
+        self._endings = [""] * sim.num_envs
+        self._sets: dict[int, tuple[Scene, Frames]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_sets": {}}  # canvases cannot be pickled, and are soon made anew
+
+    def note(self, drones: np.ndarray, steps: np.ndarray, reasons: np.ndarray) -> None:
+        """`steps` into its episode and the name of its last reason have a row for every drone."""
+        sim = self._sim
+        state, goals = sim.get_state(), current_goals(sim)
+        for drone in drones.tolist():
+            past = self._pasts[drone]
+            if not steps[drone]:
+                past.clear()
+                self._sets.pop(drone, None)
+            elif self._endings[drone]:
+                continue
+            is_over = steps[drone] and reasons[drone] != "flying"
+            self._endings[drone] = str(reasons[drone]) if is_over else ""
+            row = {name: state[name][drone] for name in ("position", "velocity", "quaternion")}
+            if len(goals):
+                row["goal"] = goals[drone]
+            if "track" in sim.options:
+                row |= {"next_gate": self._first_gate(drone), "laps": 0}
+            if not past or all((np.abs(values) < FARTHEST).all() for values in row.values()):
+                past.append(row | {"time": steps[drone] * sim.dt})
+
+    def _first_gate(self, drone: int) -> int:
+        """A reset gives no `info`, but the drone observes the gate that it is heading for."""
+        centre = observed_points(self._sim, "gate_corners")[drone].mean(axis=0)
+        gates = raced_gates(self._sim.get_track(drone), self._sim.options)
+        return int(np.linalg.norm([gate.position - centre for gate in gates], axis=1).argmin())
+
+    def draw(self, drone: int) -> np.ndarray:
+        past = self._pasts[drone]
+        columns = {name: np.array([row[name] for row in past], float) for name in past[0]}
+        flight = Playback(0, **columns, ending=self._endings[drone])
+        now = flight.at(flight.duration)
+        if drone not in self._sets or not self._sets[drone][0].holds(now.position):
+            self._sets[drone] = self._build_set(drone, flight)
+        return np.array(self._sets[drone][1].draw([now]))
+
+    def _build_set(self, drone: int, flight: Playback) -> tuple[Scene, Frames]:
+        """Where the drone will go is not known, so the scene has room to spare, and grows."""
+        sim = self._sim
+        track = sim.get_track(drone) if "track" in sim.options else None
+        room = [flight.position] if flight.goal is None else [flight.position, flight.goal]
+        spare = 0.5 if track else 1.5
+        if drone in self._sets:
+            room.append(self._sets[drone][0].points)
+            spare = max(2.0, self._sets[drone][0].size / 4)
+        around = flight.position[-1] + spare * np.array([[-1, -1, -1], [1, 1, 1]])
+        if flight.position[-1, 2] > -0.5:
+            around[:, 2] = np.maximum(around[:, 2], 0)
+        scene = Scene(track, sim.options, room=[*room, around])
+        scene.top_speed = RACING_SPEED if track else OTHER_SPEED
+        return scene, Frames(scene, default_title(sim.task, track), "panels", SIZE)
