@@ -3,7 +3,7 @@ import pytest
 
 import flybots
 from flybots import MLPPolicy, backends
-from flybots.sim.rollouts import fly
+from flybots.rollouts import fly
 
 NETWORKS = [
     {},
