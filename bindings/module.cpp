@@ -6,6 +6,13 @@ namespace {
 void bind(pybind11::module_& module) {
   module.def("runnable_backends", flybots::runnable_backends);
   module.attr("FREQUENCIES") = flybots::kFrequencies;
+  pybind11::dict priors;
+  for (const flybots::Prior& prior :
+       {flybots::kPositionPrior, flybots::kVelocityPrior, flybots::kAttitudePrior,
+        flybots::kForcePrior, flybots::kTorquePrior}) {
+    priors[prior.name] = prior.amplitude;
+  }
+  module.attr("RESIDUAL_PRIORS") = priors;
   flybots::bindings::bind_network(module);
   flybots::bindings::bind_simulator(module);
 }

@@ -8,19 +8,30 @@
 namespace flybots::bindings {
 namespace {
 
-Mlp make_mlp(std::vector<int> sizes, bool tanh_hidden, float leak, bool tanh_output,
-             std::vector<float> centre, std::vector<float> gain, float limit) {
+Activation read_activation(const std::string& name) {
+  if (name == "tanh") return Activation::kTanh;
+  if (name == "rectifier") return Activation::kRectifier;
+  if (name == "elu") return Activation::kElu;
+  throw py::value_error(text("unknown activation '", name, "'; choose from tanh, rectifier, elu"));
+}
+
+Mlp make_mlp(std::vector<int> sizes, const std::string& activation, float leak, bool tanh_output,
+             std::vector<float> centre, std::vector<float> gain, float limit,
+             std::vector<float> low, std::vector<float> high) {
   if (sizes.size() < 2 || *std::min_element(sizes.begin(), sizes.end()) < 1 ||
-      std::ssize(centre) != sizes[0] || std::ssize(gain) != sizes[0]) {
-    throw py::value_error("the layer sizes and the input scaling do not describe a network");
+      std::ssize(centre) != sizes[0] || std::ssize(gain) != sizes[0] || low.size() != high.size() ||
+      (!low.empty() && std::ssize(low) != sizes.back())) {
+    throw py::value_error("the layer sizes, input scaling and bounds do not describe a network");
   }
   return {std::move(sizes),
-          tanh_hidden ? Activation::kTanh : Activation::kRectifier,
+          read_activation(activation),
           leak,
           tanh_output,
           std::move(centre),
           std::move(gain),
-          limit};
+          limit,
+          std::move(low),
+          std::move(high)};
 }
 
 class PyNetwork {

@@ -30,18 +30,17 @@ class PySimulator {
         truncated_(terminated_),
         reasons_(py::dtype::of<std::uint8_t>(), {size_}) {
     for (const Column& column : core_->layout().columns) {
-      const bool is_count = column.kind == Column::Kind::kCount;
-      columns_.push_back(
-          {py::str(column.name),
-           is_count,
-           {is_count ? py::dtype::of<std::int32_t>() : py::dtype::of<float>(), {size_}}});
+      const py::dtype type = column.kind == Column::Kind::kCount  ? py::dtype::of<std::int32_t>()
+                             : column.kind == Column::Kind::kFlag ? py::dtype::of<bool>()
+                                                                  : py::dtype::of<float>();
+      columns_.push_back({py::str(column.name), column.kind, {type, {size_}}});
     }
   }
 
   [[nodiscard]] py::list options() const { return write_options(core_->options()); }
 
   [[nodiscard]] py::tuple layout() const {
-    constexpr std::array kKinds{"reward", "count", "measure", "event"};
+    constexpr std::array kKinds{"reward", "count", "measure", "flag", "event"};
     py::list slices;
     py::list columns;
     py::list reasons;
@@ -107,13 +106,18 @@ class PySimulator {
     StepOutput output{
         data_of<float>(observation), nullptr, &reward, &terminated, &truncated, &reason};
     for (std::size_t i = 0; i < columns_.size(); ++i) {
-      output.columns[i] = columns_[i].is_count ? static_cast<void*>(&counts[i]) : &reals[i];
+      output.columns[i] =
+          columns_[i].kind == Column::Kind::kCount || columns_[i].kind == Column::Kind::kFlag
+              ? static_cast<void*>(&counts[i])
+              : &reals[i];
     }
     run([&] { core_->step(action_data, Autoreset::kNever, output); });
     py::dict info;
     info[reason_key_] = reasons[reason];
     for (std::size_t i = 0; i < columns_.size(); ++i) {
-      info[columns_[i].key] = columns_[i].is_count ? py::cast(counts[i]) : py::cast(reals[i]);
+      info[columns_[i].key] = columns_[i].kind == Column::Kind::kFlag    ? py::cast(counts[i] != 0)
+                              : columns_[i].kind == Column::Kind::kCount ? py::cast(counts[i])
+                                                                         : py::cast(reals[i]);
     }
     return py::make_tuple(observation, reward, terminated, truncated, info);
   }
@@ -223,7 +227,7 @@ class PySimulator {
  private:
   struct InfoColumn {
     py::str key;
-    bool is_count;
+    Column::Kind kind;
     ArrayPool arrays;
   };
 
@@ -281,6 +285,9 @@ void bind_simulator(py::module_& module) {
       tasks.append(py::make_tuple(task.name, task.description, write_options(task.options)));
     }
     return tasks;
+  });
+  module.def("resolve_options", [](const std::string& task, const py::dict& options) {
+    return write_options(resolve_options(task, read_options(options)));
   });
   py::class_<PySimulator>(module, "Simulator", py::module_local())
       .def(py::init<const std::string&, const py::dict&, std::size_t, int>())

@@ -11,21 +11,25 @@ _Slice = tuple[str, int, list[float], list[float]]  # name, size, spread, centre
 
 MAX_DRONES: int
 FREQUENCIES: list[list[float]]
+RESIDUAL_PRIORS: dict[str, list[float]]
 
 def runnable_backends() -> list[str]: ...
 def has_bfloat16() -> bool: ...
 def list_tasks() -> list[tuple[str, str, list[_Option]]]: ...
+def resolve_options(task: str, options: dict[str, Any], /) -> list[_Option]: ...
 
 class Mlp:
     def __init__(
         self,
         sizes: Sequence[int],
-        tanh_hidden: bool,
+        activation: str,
         leak: float,
         tanh_output: bool,
         input_centre: ArrayLike,
         input_gain: ArrayLike,
         input_limit: float,
+        output_low: ArrayLike,
+        output_high: ArrayLike,
         /,
     ) -> None: ...
 

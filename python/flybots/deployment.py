@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.sim.state import unit_quaternions
-from flybots.sim.task import rotation_matrix
+from flybots.rotations import rotation_matrix, unit_quaternions
 
 
 def race_observation(

@@ -8,10 +8,10 @@ import numpy as np
 from flybots.checks import whole_number
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import Pilot, PolicyLike, as_pilot
+from flybots.rollouts import Episodes, fly
 from flybots.seeds import Seeds
 from flybots.sim.codes import FLYING
 from flybots.sim.options import TaskLike, as_task, declared, inherited, wants_residuals
-from flybots.sim.rollouts import Episodes, fly
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Track

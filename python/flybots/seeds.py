@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from flybots.checks import whole_number
-from flybots.sim.state import MAX_SEED
+
+MAX_SEED = 2**64 - 1
 
 
 class Seeds(NamedTuple):

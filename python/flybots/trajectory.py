@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots.sim.task import rotation_matrix
+from flybots.rotations import rotation_matrix
 from flybots.sim.vecsim import VecSim
 from flybots.track import Track
 

@@ -88,6 +88,8 @@ struct Batch {
     for (std::size_t i = 0; i < sim->layout().columns.size(); ++i) {
       if (sim->layout().columns[i].kind == Column::Kind::kCount) {
         output.columns[i] = counts.emplace_back(size).data();
+      } else if (sim->layout().columns[i].kind == Column::Kind::kFlag) {
+        output.columns[i] = flags.emplace_back(std::make_unique<bool[]>(size)).get();
       } else {
         output.columns[i] = reals.emplace_back(size).data();
       }
@@ -107,6 +109,7 @@ struct Batch {
   std::unique_ptr<bool[]> truncated;
   std::vector<std::vector<std::int32_t>> counts;
   std::vector<std::vector<float>> reals;
+  std::vector<std::unique_ptr<bool[]>> flags;
   StepOutput output;
 };
 

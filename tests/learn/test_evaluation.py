@@ -13,7 +13,7 @@ def test_a_race_report_agrees_with_stepping_by_hand():
 
     options |= {"obs_noise": False, "spawn_mid_course_prob": 0}
     sim = flybots.VecSim("race", 40, Seeds.derive(2).final, autoreset=False, **options)
-    collected = flybots.sim.rollouts.collect(sim, policy, np.zeros(4), 700, None)
+    collected = flybots.rollouts.collect(sim, policy, np.zeros(4), 700, None)
     sim.reset(Seeds.derive(2).final)
     steps = [sim.step(actions) for actions in collected.actions]
     last = steps[-1][4]

@@ -7,7 +7,7 @@ from flybots.learn.plan import make_plan
 from flybots.learn.ppo import Samples, estimate_advantages
 from flybots.learn.run import Run
 from flybots.policy.layers import layers_of
-from flybots.sim.rollouts import collect
+from flybots.rollouts import collect
 from support.echo import Echo
 
 

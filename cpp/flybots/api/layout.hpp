@@ -25,6 +25,7 @@ struct Column {
     kReward,   // a term of the reward, which is their sum
     kCount,    // a whole number that describes the episode so far
     kMeasure,  // a real number that does
+    kFlag,     // true or false
     kEvent,    // zero, but for the step on which something was measured
   };
 
@@ -36,6 +37,7 @@ struct Column {
 struct Reason {
   std::string name;
   bool truncates = false;
+  bool succeeds = false;  // whatever else has happened
 };
 
 /// The codes that all tasks share. A task's own follow on.
@@ -45,6 +47,7 @@ struct Layout {
   std::vector<Slice> observation;
   std::vector<Column> columns;
   std::vector<Reason> reasons;
+  bool has_success = false;  // if so, the last column is `is_success`
 
   [[nodiscard]] int observation_size() const {
     int size = 0;

@@ -6,18 +6,21 @@
 
 namespace flybots {
 
-enum class Activation : std::uint8_t { kTanh, kRectifier };
+enum class Activation : std::uint8_t { kTanh, kRectifier, kElu };
 
 /// The shape of a multilayer perceptron. Its parameters are one flat array: for each layer an
 /// inputs x outputs matrix, row-major, then the bias.
 struct Mlp {
   std::vector<int> sizes;  // inputs, hidden layers, outputs
   Activation activation = Activation::kTanh;
-  float leak = 0;  // a rectifier's slope below zero, from 0 to 1
+  float leak = 0;  // a rectifier's slope below zero, from 0 to 1; or ELU's alpha
   bool tanh_output = false;
   std::vector<float> input_centre;  // inputs are clamp((x - centre) * gain, +-limit)
   std::vector<float> input_gain;
   float input_limit = 0;
+  /// Unless they are empty, a policy's tanh output is stretched to these, and a plain one clipped.
+  std::vector<float> output_low;
+  std::vector<float> output_high;
 
   [[nodiscard]] std::size_t layers() const { return sizes.size() - 1; }
 

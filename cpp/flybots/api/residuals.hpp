@@ -28,6 +28,19 @@ inline constexpr std::array<std::array<float, 3>, kFrequencyCount> kFrequencies{
     {-0.271, -0.144, -0.363}, {0.685, -0.613, 2.051},
 }};
 
+/// A prior's standard deviation is `amplitude` times (1, speed, angular rate, tilt).
+struct Prior {
+  const char* name;
+  std::array<double, 4> amplitude;
+  double limit;  // of each draw
+};
+
+inline constexpr Prior kPositionPrior{"position", {0.015, 0.006, 0.002, 0}, 0.15};  // m
+inline constexpr Prior kVelocityPrior{"velocity", {0.04, 0.01, 0.003, 0}, 0.5};     // m/s
+inline constexpr Prior kAttitudePrior{"attitude", {0.004, 0, 0.002, 0.001}, 0.15};  // rad
+inline constexpr Prior kForcePrior{"force", {0.1, 0.06, 0.02, 0}, 3};               // m/s^2
+inline constexpr Prior kTorquePrior{"torque", {0.5, 0.3, 0.2, 0}, 10};              // rad/s^2
+
 /// A Gaussian over the weights of a function with three outputs, which share their covariance.
 struct Posterior {
   /// Each output's coefficients on 1, speed, angular rate and tilt.

@@ -29,7 +29,7 @@ struct StepOutput {
   bool* terminated = nullptr;
   bool* truncated = nullptr;
   std::uint8_t* reason = nullptr;
-  std::array<void*, kMaxColumns> columns{};  // int32 for a count, else float
+  std::array<void*, kMaxColumns> columns{};  // int32 for a count, bool for a flag, else float
 };
 
 /// Quaternions are x, y, z, w. `set_state` leaves alone what is null.
@@ -133,6 +133,9 @@ struct TaskSummary {
 };
 
 std::vector<TaskSummary> list_tasks();
+
+/// Every option in force, checked as far as it can be with no drones.
+std::vector<Option> resolve_options(const std::string& task, OptionValues values);
 
 std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues values,
                                           std::size_t size, int threads);

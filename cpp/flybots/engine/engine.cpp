@@ -234,6 +234,8 @@ class Engine final : public Simulator {
       if (layout().columns[i].kind == Column::Kind::kCount) {
         store_column(score.columns[i], drones,
                      static_cast<std::int32_t*>(output.columns[i]) + first);
+      } else if (layout().columns[i].kind == Column::Kind::kFlag) {
+        store_column(score.columns[i], drones, static_cast<bool*>(output.columns[i]) + first);
       } else {
         store_column(score.columns[i], drones, static_cast<float*>(output.columns[i]) + first);
       }
@@ -257,6 +259,10 @@ std::vector<TaskSummary> list_tasks() {
     tasks.push_back({kind.name, kind.description, options.declared()});
   }
   return tasks;
+}
+
+std::vector<Option> resolve_options(const std::string& task, OptionValues values) {
+  return make_simulator(task, std::move(values), 1, 1)->options();
 }
 
 std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues values,

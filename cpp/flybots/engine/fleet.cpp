@@ -27,6 +27,7 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, std::size_t d
                                      autopilot_.mixer().max_thrust(), " N and weighs ", weight));
   }
   layout_.reasons.insert(layout_.reasons.begin(), {{"flying"}, {"time_limit", true}, {"diverged"}});
+  if (layout_.has_success) layout_.columns.push_back({"is_success", Column::Kind::kFlag});
   for (int lane = drones_in(blocks() - 1); lane < kWidth; ++lane) {
     set_lane(blocks_[blocks() - 1].reason, lane, kTimeLimit);
   }
@@ -98,6 +99,15 @@ Real Fleet::settle(std::size_t block, Mask live, Mask diverged, Score& score) {
   score.reason = select(live, score.reason, drones.reason);
   score.end(diverged, kDiverged);
   drones.reason = score.reason;
+
+  if (layout_.has_success) {
+    Mask success = score.doing_well && (drones.flying() || truncates(score.reason));
+    for (std::size_t code = 0; code < layout_.reasons.size(); ++code) {
+      if (layout_.reasons[code].succeeds)
+        success = success || score.reason == static_cast<double>(code);
+    }
+    score.columns[layout_.columns.size() - 1] = select(success, Real(1.0), Real(0.0));
+  }
 
   const bool all_live = !any(!live);
   Real reward = 0.0;

@@ -65,6 +65,8 @@ class EigenPasses {
   void activate(RowMatrix& values) const {
     if (shape_.activation == Activation::kTanh) {
       values = values.array().tanh();
+    } else if (shape_.activation == Activation::kElu) {
+      values = values.array().max(0.0F) + shape_.leak * (values.array().min(0.0F).exp() - 1);
     } else {
       values = values.cwiseMax(values * shape_.leak);
     }
@@ -74,6 +76,9 @@ class EigenPasses {
   void pull_back(const RowMatrix& output, RowMatrix& slope) const {
     if (shape_.activation == Activation::kTanh) {
       slope.array() *= 1 - output.array().square();
+    } else if (shape_.activation == Activation::kElu) {
+      slope = slope.binaryExpr(
+          output, [alpha = shape_.leak](float g, float y) { return g * (y > 0 ? 1 : y + alpha); });
     } else {
       slope = slope.binaryExpr(
           output, [leak = shape_.leak](float g, float y) { return g * (y > 0 ? 1 : leak); });

@@ -53,6 +53,12 @@ class LanePolicy {
       }
       inputs_.swap(outputs_);
     }
+    for (std::size_t i = 0; i < shape_.output_low.size(); ++i) {
+      const Real low = shape_.output_low[i];
+      const Real high = shape_.output_high[i];
+      inputs_[i] = shape_.tanh_output ? low + 0.5 * (inputs_[i] + 1.0) * (high - low)
+                                      : clamp(inputs_[i], low, high);
+    }
     return Vec4<Real>(inputs_.data());
   }
 
@@ -89,7 +95,13 @@ class LanePolicy {
     const Real leak = shape_.leak;
     for (int i = 0; i < count; ++i) {
       const Real x = outputs_[i];
-      outputs_[i] = activation == Activation::kTanh ? tanh(x) : max(x, leak * x);
+      if (activation == Activation::kRectifier) {
+        outputs_[i] = max(x, leak * x);
+      } else if (activation == Activation::kTanh) {
+        outputs_[i] = tanh(x);
+      } else {
+        outputs_[i] = select(x > 0.0, x, leak * (exp(min(x, 0.0)) - 1.0));
+      }
     }
   }
 

@@ -25,9 +25,12 @@ struct Regime {
         features(
             Vec3<S>(speed * (1 / kSpeedScale), rate * (1 / kRateScale), lean * (1 / kTiltScale))) {}
 
-  /// The function's value here, with standard deviation `amplitude`, clamped.
-  [[nodiscard]] Vec3<S> sample(const RandomFunction<S>& function, S amplitude, S limit) const {
-    return clamp_each<S, 3>(features(function) * amplitude, limit);
+  /// The function's value here, with `scale` times the prior's standard deviation, clamped.
+  [[nodiscard]] Vec3<S> sample(const RandomFunction<S>& function, const Prior& prior,
+                               double scale) const {
+    const auto [still, per_speed, per_rate, per_tilt] = prior.amplitude;
+    const S amplitude = still + per_speed * speed + per_rate * rate + per_tilt * lean;
+    return clamp_each<S, 3>(features(function) * (scale * amplitude), prior.limit);
   }
 
   S speed;  // m/s
@@ -61,9 +64,9 @@ struct ObservationResidual {
   }
 
   void update(const Regime<S>& at, double scale) {
-    drift = {at.sample(functions[0], scale * (0.015 + 0.006 * at.speed + 0.002 * at.rate), 0.15),
-             at.sample(functions[1], scale * (0.04 + 0.01 * at.speed + 0.003 * at.rate), 0.5),
-             at.sample(functions[2], scale * (0.004 + 0.002 * at.rate + 0.001 * at.lean), 0.15)};
+    drift = {at.sample(functions[0], kPositionPrior, scale),
+             at.sample(functions[1], kVelocityPrior, scale),
+             at.sample(functions[2], kAttitudePrior, scale)};
   }
 };
 
@@ -77,10 +80,9 @@ struct DynamicsResidual {
   }
 
   void update(const Regime<S>& at, double scale, const Vehicle& vehicle) {
-    wrench = {at.sample(functions[0], scale * (0.1 + 0.06 * at.speed + 0.02 * at.rate), 3.0) *
-                  S(vehicle.mass),
-              at.sample(functions[1], scale * (0.5 + 0.3 * at.speed + 0.2 * at.rate), 10.0)
-                  .cwiseProduct(broadcast<S>(vehicle.inertia))};
+    wrench = {
+        at.sample(functions[0], kForcePrior, scale) * S(vehicle.mass),
+        at.sample(functions[1], kTorquePrior, scale).cwiseProduct(broadcast<S>(vehicle.inertia))};
   }
 };
 

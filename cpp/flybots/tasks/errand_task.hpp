@@ -22,7 +22,7 @@ class ErrandTask : public GoalTask {
     control_step_ = context.control_step;
     Layout layout = goal_layout(ground_reason);
     layout.columns.push_back({"reward_finish"});
-    layout.reasons.push_back({success});
+    layout.reasons.push_back({success, false, true});
     return layout;
   }
 

@@ -55,7 +55,8 @@ class GoalTask : public Task {
              {"reward_rates"},
              {"reward_action"},
              {"reward_smoothness"}},
-            {{ground_reason}, {"tumbled"}, {"out_of_bounds"}}};
+            {{ground_reason}, {"tumbled"}, {"out_of_bounds"}},
+            true};
   }
 
   /// Drifting, a little tilted, and facing anywhere.

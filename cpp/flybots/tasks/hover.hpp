@@ -44,6 +44,7 @@ class Hover final : public GoalTask {
   [[gnu::flatten]] void score(std::size_t /*block*/, const Transition& step,
                               Score& score) override {
     score_goal(step, goal_, score);
+    score.doing_well = score.columns[kDistance] < 0.5;
     score.columns[kFirstOwnColumn] =
         select(score.columns[kDistance] < near_, Real(bonus_), Real(0.0));
   }

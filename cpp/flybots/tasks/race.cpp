@@ -75,7 +75,8 @@ Layout Race::prepare(const Context& context, Storage& storage) {
            {"laps", Column::Kind::kCount},
            {"next_gate", Column::Kind::kCount},
            {"lap_time", Column::Kind::kEvent}},
-          {{"gate_collision"}, {"ground_contact"}, {"out_of_bounds"}, {"finished", true}}};
+          {{"gate_collision"}, {"ground_contact"}, {"out_of_bounds"}, {"finished", true, true}},
+          true};
 }
 
 State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
@@ -127,6 +128,7 @@ void Race::observe(std::size_t block, const View& view, ObservationWriter out) c
   if (clearance_weight_ != 0)
     score.columns[kCrash] -= clearance_weight_ * crowding(block, position);
   score.columns[kGateBonus] = select(pass.passed, Real(gate_bonus_), Real(0.0));
+  score.doing_well = standing.gates_passed >= course_->outline(block).gates;
   score.columns[kGatesPassed] = standing.gates_passed;
   score.columns[kLaps] = standing.laps;
   score.columns[kNextGate] = standing.next_gate;

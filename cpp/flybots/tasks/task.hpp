@@ -41,6 +41,7 @@ struct Transition {
 struct Score {
   std::array<Real, kMaxColumns> columns;
   Real reason = kFlying;
+  Mask doing_well{};  // these succeed if the episode is cut short now
 
   /// A later call outranks an earlier one.
   void end(Mask who, int why) { reason = select(who, Real(why), reason); }

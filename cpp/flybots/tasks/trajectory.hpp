@@ -54,6 +54,7 @@ class Trajectory final : public GoalTask {
 
   [[gnu::flatten]] void score(std::size_t block, const Transition& step, Score& score) override {
     score_goal(step, moving_goal(block, step.time).position, score);
+    score.doing_well = score.columns[kDistance] < 0.5;
     score.columns[kFirstOwnColumn] = alive_bonus_;
 
     Pursuit& pursuit = pursuits_[block];

@@ -8,7 +8,7 @@ import numpy as np
 from flybots.envs.single import FlightEnv
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import PolicyLike, as_pilot
-from flybots.sim.rollouts import check_ends, check_fit
+from flybots.rollouts import check_ends, check_fit
 from flybots.trajectory import Trajectory, current_goals
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from flybots.fit.columns import QUANTITIES, Source
 from flybots.fit.table import Table, read_table
-from flybots.sim.task import rotation_matrix
+from flybots.rotations import rotation_matrix
 from flybots.vehicle import GRAVITY, Vehicle
 
 CLEARANCE = 0.2

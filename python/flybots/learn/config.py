@@ -6,7 +6,7 @@ from typing import Any
 
 from flybots.checks import number, unknown, whole_number
 from flybots.policy.mlp import clean_hidden_sizes
-from flybots.sim.state import MAX_SEED
+from flybots.seeds import MAX_SEED
 
 SEARCH = ("ars", "cem")
 PPO = ("ppo", "sb3-ppo")

@@ -9,8 +9,8 @@ import numpy as np
 
 from flybots.learn.config import TrainConfig
 from flybots.policy.mlp import MLPPolicy
+from flybots.rollouts import check_fit
 from flybots.seeds import Seeds
-from flybots.sim.rollouts import check_fit
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 

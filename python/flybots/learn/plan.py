@@ -14,8 +14,8 @@ from flybots.learn.learner import Assignment
 from flybots.learn.origin import Origin
 from flybots.learn.recipes import changed, recipe_options, tuned_config
 from flybots.policy.mlp import MLPPolicy
+from flybots.rollouts import check_ends
 from flybots.sim.options import OBJECTS, TaskLike, as_task, declared, task_name
-from flybots.sim.rollouts import check_ends
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 

@@ -16,8 +16,8 @@ from flybots.learn.descent import Adam, Soap
 from flybots.learn.learner import Assignment
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy
+from flybots.rollouts import Experience, collect
 from flybots.sim.codes import FLYING
-from flybots.sim.rollouts import Experience, collect
 
 Slope = tuple[float, np.ndarray]
 """A loss and its gradient."""

@@ -17,8 +17,8 @@ from flybots.learn.learner import Learner
 from flybots.learn.outputs import Outputs
 from flybots.learn.plan import Plan, make_plan
 from flybots.policy.mlp import MLPPolicy
+from flybots.rollouts import fly
 from flybots.sim.options import TaskLike, task_name
-from flybots.sim.rollouts import fly
 from flybots.sim.vecsim import VecSim
 
 Row = dict[str, Any]

@@ -4,7 +4,7 @@ import numpy as np
 
 from flybots.learn.learner import Assignment, Learner
 from flybots.policy.mlp import MLPPolicy
-from flybots.sim.rollouts import fly
+from flybots.rollouts import fly
 
 
 class Search(Learner):

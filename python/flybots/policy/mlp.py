@@ -145,12 +145,14 @@ class MLPPolicy:
         """The network as a backend describes it, if need be with other layer sizes."""
         return core.Mlp(
             sizes or self.sizes,
-            self.activation == "tanh",
+            "tanh" if self.activation == "tanh" else "rectifier",
             self.leak,
             self.output == "tanh",
             self.input_centre,
             self.input_gain,
             math.inf if self.input_limit is None else self.input_limit,
+            [],
+            [],
         )
 
     def save(self, path: StrPath, extra: Mapping[str, Any] | None = None) -> None:

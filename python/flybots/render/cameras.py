@@ -8,7 +8,7 @@ import numpy as np
 from flybots.render.playback import Moment
 from flybots.render.scene import Scene
 from flybots.render.shapes import Z
-from flybots.sim.task import rotation_matrix
+from flybots.rotations import rotation_matrix
 
 OVERVIEW_FOV = math.radians(22)
 OVERVIEW_PITCH = math.radians(-32)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from flybots.sim.task import rotation_matrix
+from flybots.rotations import rotation_matrix
 from flybots.trajectory import Trajectory
 
 TRAIL_SECONDS = 2.5

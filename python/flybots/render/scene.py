@@ -13,8 +13,8 @@ from flybots.files import StrPath
 from flybots.render import shapes, style
 from flybots.render.playback import Moment, Playback
 from flybots.render.shapes import Shape, Z
+from flybots.rotations import rotation_matrix
 from flybots.sim.options import task_name
-from flybots.sim.task import rotation_matrix
 from flybots.sim.vecsim import VecSim
 from flybots.track import FRAME_DEPTH, FRAME_WIDTH, PlacedGate, Track
 from flybots.trajectory import Trajectory

@@ -59,6 +59,11 @@ def task_name(task: str | Task) -> str:
     return task if isinstance(task, str) else task.name
 
 
+def base_of(task: str | Task) -> str:
+    """The built-in task that it is, or builds on."""
+    return task if isinstance(task, str) else "free"
+
+
 def declared(task: str | Task) -> dict[str, Option]:
     """A task's options by name, with its own defaults."""
     if isinstance(task, str):
@@ -83,6 +88,28 @@ def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
         values.setdefault("obs_noise", True)
     plain = {name: _plain(name, value) for name, value in values.items()}
     return {name: value for name, value in plain.items() if value is not None}
+
+
+def resolve_options(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Every option in force, checked. None means unset."""
+    values = resolve(task, given)
+    objects = {name: values[name] for name in OBJECTS if name in values}
+    if values.get("track") == RANDOM.name:
+        values["track"] = RANDOM
+    in_force = backends.load().resolve_options(base_of(task), values)
+    return {name: value for name, _, value, *_ in in_force} | objects
+
+
+def chosen_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that differ from what they would be if left out. They resolve to the same again, and
+    a changed `obs_noise` or `randomize` still reaches the options that follow it."""
+    leading = {name: options[name] for name in ("obs_noise", "randomize") if name in options}
+    following = resolve_options(task, leading)
+    chosen = {name: value for name, value in options.items() if value != following[name]}
+    usual = {name: declared(task)[name].default for name in leading}
+    if wants_residuals(chosen):
+        usual["obs_noise"] = True
+    return chosen | {name: value for name, value in leading.items() if value != usual[name]}
 
 
 def inherited(

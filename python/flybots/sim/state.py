@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots.checks import check_keys, whole_number
+from flybots.rotations import unit_quaternions
+from flybots.seeds import MAX_SEED
 
 STATE_WIDTHS = {"position": 3, "velocity": 3, "quaternion": 4, "body_rates": 3, "rotor_speeds": 4}
-MAX_SEED = 2**64 - 1
 
 
 def clean_state(state: Mapping[str, ArrayLike], size: int) -> dict[str, np.ndarray]:
@@ -34,14 +35,6 @@ def clean_state(state: Mapping[str, ArrayLike], size: int) -> dict[str, np.ndarr
             rows = unit_quaternions(rows)
         clean[name] = np.broadcast_to(rows, (size, width))
     return clean
-
-
-def unit_quaternions(rows: np.ndarray) -> np.ndarray:
-    length = np.linalg.norm(rows, axis=-1, keepdims=True)
-    if (length < 1e-6).any():
-        raise ValueError("quaternion must not be zero; level flight is (0, 0, 0, 1)")
-    # Leaves what `get_state` returned bit for bit as it was.
-    return np.asarray(rows / np.where(np.abs(length - 1) < 1e-6, 1.0, length))
 
 
 def clean_mask(mask: ArrayLike | None, size: int) -> np.ndarray | None:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from flybots.rotations import rotation_matrix
+
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -46,17 +48,6 @@ class Drones:
         x, y, z = np.broadcast_to(vectors, self.position.shape).T
         rows = self.rotation.transpose(1, 2, 0)
         return np.asarray(rows[0] * x + rows[1] * y + rows[2] * z).T
-
-
-def rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
-    """From unit quaternions x, y, z, w on the last axis."""
-    x, y, z, w = np.moveaxis(quaternion, -1, 0)
-    halves = [
-        [0.5 - y * y - z * z, x * y - z * w, x * z + y * w],
-        [x * y + z * w, 0.5 - x * x - z * z, y * z - x * w],
-        [x * z - y * w, y * z + x * w, 0.5 - x * x - y * y],
-    ]
-    return np.asarray(2 * np.moveaxis(np.array(halves), (0, 1), (-2, -1)))
 
 
 class Draws:

@@ -165,6 +165,14 @@ class VecSim:
         actions: np.ndarray = self.engine.cascaded_actions()
         return actions
 
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """All that changes in flight, by name."""
+        return dict(self.engine.snapshot())
+
+    def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
+        """Takes the snapshot of a simulator with the same task, options and size."""
+        self.engine.restore(dict(snapshot))
+
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = {"task": self.task, "num_envs": self.num_envs, **self._arguments}
         return _rebuild, (arguments | dict(self.options), self.engine.snapshot(), self._first_seeds)
@@ -197,7 +205,7 @@ class VecSim:
         """With `observation_spread`, what brings an observation to about +-1."""
         self.observation_spread = np.array(spread, np.float32)
         self.info_kinds: dict[str, str] = dict(columns)
-        """For each of the task's keys in `info`: reward, count, measure or event."""
+        """For each of the task's keys in `info`: reward, count, measure, flag or event."""
         self.reward_terms = tuple(name for name, kind in columns if kind == "reward")
         self.reasons: tuple[str, ...] = tuple(name for name, _ in reasons)
         self.reason_truncates = np.array([truncates for _, truncates in reasons])

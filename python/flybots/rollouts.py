@@ -146,6 +146,6 @@ def _episodes(
         if kind == "event":
             listed[name] = events[events[:, 1] == column][:, [0, 2]]
         else:
-            info[name] = columns[:, column]
+            info[name] = columns[:, column].astype(bool if kind == "flag" else float)
     returns = sum((info[name] for name in sim.reward_terms), np.zeros(sim.num_envs))
     return Episodes(returns, lengths, reasons, info, listed)

@@ -1,0 +1,22 @@
+"""Attitudes as arrays. Quaternions are x, y, z, w, and map body to world."""
+
+import numpy as np
+
+
+def rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
+    """From unit quaternions x, y, z, w on the last axis."""
+    x, y, z, w = np.moveaxis(quaternion, -1, 0)
+    halves = [
+        [0.5 - y * y - z * z, x * y - z * w, x * z + y * w],
+        [x * y + z * w, 0.5 - x * x - z * z, y * z - x * w],
+        [x * z - y * w, y * z + x * w, 0.5 - x * x - y * y],
+    ]
+    return np.asarray(2 * np.moveaxis(np.array(halves), (0, 1), (-2, -1)))
+
+
+def unit_quaternions(rows: np.ndarray) -> np.ndarray:
+    length = np.linalg.norm(rows, axis=-1, keepdims=True)
+    if (length < 1e-6).any():
+        raise ValueError("quaternion must not be zero; level flight is (0, 0, 0, 1)")
+    # Leaves what `get_state` returned bit for bit as it was.
+    return np.asarray(rows / np.where(np.abs(length - 1) < 1e-6, 1.0, length))
