@@ -8,6 +8,7 @@ import dataclasses
 import json
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ import learners
 
 import flybots
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).absolute().parent
 PEERS = {
     "crazyflow": ["crazyflow==0.4.0"],
     "l2f": ["l2f==2.0.18", "numpy"],
@@ -78,7 +79,8 @@ def measure(entry: Entry, python: str) -> None:
     print(f"measuring {entry.label}", file=sys.stderr)
     job = {name: getattr(entry, name) for name in ("simulator", "cores", "batches", "options")}
     command = [python, str(HERE / "contenders.py"), json.dumps(job)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    with tempfile.TemporaryDirectory() as folder:  # MuJoCo writes a log wherever it runs
+        output = subprocess.check_output(command, cwd=folder, text=True)
     result = json.loads(next(line for line in output.splitlines() if line.startswith('{"speed"')))
     entry.speed, entry.batch = result["speed"], result["batch"]
 

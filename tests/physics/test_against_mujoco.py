@@ -1,5 +1,7 @@
 """Open loop against MuJoCo, which gets the same rotor forces and works out the rest itself."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -31,7 +33,14 @@ def spelled(numbers) -> str:
 
 
 @pytest.fixture(scope="module")
-def tumble() -> dict[str, np.ndarray]:
+def in_scratch_folder(tmp_path_factory):
+    """MuJoCo writes its warnings to a file in the working folder."""
+    with contextlib.chdir(tmp_path_factory.mktemp("mujoco")):
+        yield
+
+
+@pytest.fixture(scope="module")
+def tumble(in_scratch_folder) -> dict[str, np.ndarray]:
     """Two seconds by RK4 at 10 kHz."""
     sites = "".join(
         f'<site name="r{i}" pos="{spelled(at)}"/>' for i, at in enumerate(IDEAL.rotor_positions)
