@@ -30,7 +30,11 @@ def check_keys(
         if key not in allowed:
             raise unknown(what, key, allowed)
     if missing := [key for key in required if key not in given]:
-        raise ValueError(f"missing {what}{'s' * (len(missing) > 1)}: {', '.join(missing)}")
+        raise ValueError(f"missing {plural(what, len(missing))}: {', '.join(missing)}")
+
+
+def plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"
 
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:
@@ -67,6 +71,17 @@ def triple(
 ) -> tuple[float, float, float]:
     x, y, z = (number(name, item, low, high) for item in items(name, value, 3))
     return x, y, z
+
+
+def refuse_doubts(what: str, doubts: Iterable[str], unusual: object) -> None:
+    """Refuses numbers that are possible but look like slips, unless the user means them."""
+    if not isinstance(unusual, bool):
+        raise ValueError(f"unusual must be true or false; got {unusual!r}")
+    if not unusual and (found := list(doubts)):
+        raise ValueError(
+            f"{'; '.join(found)}. If the {what} is really meant so, put `unusual = true` at the "
+            "top of its file, or give it unusual=True in Python"
+        )
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

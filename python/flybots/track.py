@@ -3,12 +3,12 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from flybots.checks import check_keys, number, triple
+from flybots.checks import check_keys, number, refuse_doubts, triple
 from flybots.files import StrPath, load_toml
 from flybots.vehicle import Triple
 
@@ -17,6 +17,7 @@ MAX_COORDINATE = 10_000.0  # m; float32 resolves 1 mm there
 GATE_SIZE = 1.2
 FRAME_WIDTH = 0.10
 FRAME_DEPTH = 0.08
+_LEAST_DEPTH = 1e-3  # m, so that openings in one plane can overlap
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,12 +79,12 @@ class PlacedGate(NamedTuple):
         signs = np.array([[1, 0, 1], [-1, 0, 1], [-1, 0, -1], [1, 0, -1]])
         return np.asarray(self.position + signs @ self.axes * self.size / 2)
 
-    def distance_to_frame(self, point: Triple) -> float:
+    def distance_to_frame(self, point: Triple, width: float, depth: float) -> float:
         across, through, up = np.abs(self.axes @ np.subtract(point, self.position))
-        outer = self.size / 2 + FRAME_WIDTH
+        outer = self.size / 2 + width
         inside = max(self.size / 2 - max(across, up), 0)
         outside = math.hypot(max(across - outer, 0), max(up - outer, 0))
-        return math.hypot(inside + outside, max(through - FRAME_DEPTH / 2, 0))
+        return math.hypot(inside + outside, max(through - depth / 2, 0))
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -93,12 +94,15 @@ class Track:
     start: Triple
     gates: tuple[Gate, ...]
     name: str = dataclasses.field(compare=False)
+    unusual: dataclasses.InitVar[bool] = False
+    """Accepts numbers that look like slips of unit, and skips `check_room`."""
 
     def __init__(
         self,
         start: Sequence[float],
         gates: Sequence[Gate | Mapping[str, Any]],
         name: str = "custom",
+        unusual: bool = False,
     ) -> None:
         if not isinstance(gates, list | tuple):
             raise ValueError("gates must be a list: in TOML, begin each gate with [[gates]]")
@@ -107,19 +111,30 @@ class Track:
         object.__setattr__(self, "start", triple("start", start, -MAX_COORDINATE, MAX_COORDINATE))
         object.__setattr__(self, "gates", tuple(itertools.starmap(_read_gate, enumerate(gates, 1))))
         object.__setattr__(self, "name", str(name))
-        self._check_overlaps()
-        self.check_start(clearance=0)
+        object.__setattr__(self, "unusual", unusual)
+        if self.start[2] < 0:
+            raise ValueError(f"start is in the ground: z = {self.start[2]:g} m")
+        if len(self.gates) == 1 and self.gates[0].radius:
+            raise ValueError("gate 1: a lone waypoint makes no lap; add another")
+        for i, j in self._overlaps(width=0, depth=0):
+            raise ValueError(f"gate {j} overlaps gate {i}")
+        refuse_doubts("track", self._doubts(), unusual)
 
     @classmethod
     def load(cls, source: StrPath) -> Self:
         """Reads a shipped track by its name, or a TOML file."""
         if source == RANDOM.name:
             raise ValueError("'random' is a new track in every episode; VecSim.get_track gives one")
-        return load_toml("track", source, cls.from_dict, also=(RANDOM.name,))
+        return load_toml("track", source, cls._from_keys, also=(RANDOM.name,))
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        check_keys("track key", values, ("start", "gates", "name"), ("start", "gates"))
+        """A track as a policy or checkpoint stores it. It was flown, so it may be unusual."""
+        return cls._from_keys({**values, "unusual": True})
+
+    @classmethod
+    def _from_keys(cls, values: Mapping[str, Any]) -> Self:
+        check_keys("track key", values, ("start", "gates", "name", "unusual"), ("start", "gates"))
         return cls(**values)
 
     def shifted(self, offset: Sequence[float]) -> Self:
@@ -128,7 +143,7 @@ class Track:
             dataclasses.asdict(gate) | {"position": np.add(gate.position, offset)}
             for gate in self.gates
         ]
-        return type(self)(self.start, moved, self.name)
+        return type(self)(self.start, moved, self.name, self.unusual)  # type: ignore[attr-defined]
 
     def placed_gates(self) -> list[PlacedGate]:
         placed: list[PlacedGate] = []
@@ -145,28 +160,59 @@ class Track:
             placed.append(PlacedGate(gate.position, yaw, pitch, GATE_SIZE, gate.radius))
         return placed
 
-    def check_start(self, clearance: float) -> None:
-        """Refuses a start from which a drone of this radius has already crashed."""
-        if self.start[2] < 0:
-            raise ValueError(f"start is in the ground: z = {self.start[2]:g} m")
-        for n, gate in enumerate(self.placed_gates(), 1):
-            if not gate.radius and gate.distance_to_frame(self.start) <= clearance:
-                drone = f", for a drone of radius {clearance:g} m" if clearance else ""
-                raise ValueError(f"start is inside the frame of gate {n}{drone}")
+    def check_room(self, radius: float, frame_width: float, frame_depth: float) -> None:
+        """Refuses a track that leaves no room for a drone of this radius, or for these frames."""
+        refuse_doubts("track", self._lack_of_room(radius, frame_width, frame_depth), self.unusual)  # type: ignore[attr-defined]
 
-    def _check_overlaps(self) -> None:
+    def _lack_of_room(self, radius: float, width: float, depth: float) -> Iterator[str]:
+        """One example of each kind."""
+        framed = [(n, gate) for n, gate in enumerate(self.placed_gates(), 1) if not gate.radius]
+        drone = f"a drone of radius {radius:g} m"
+        frames = f"with frame_width {width:g} and frame_depth {depth:g} m"
+        for n, gate in framed:
+            if gate.size <= 2 * radius:
+                yield f"gate {n} is {gate.size:g} m wide, too narrow for {drone}"
+                break
+        for n, gate in framed:
+            if gate.distance_to_frame(self.start, width, depth) <= radius:
+                yield f"start is inside the frame of gate {n}, for {drone}, {frames}"
+                break
+        for i, j in self._overlaps(width, depth):
+            yield f"gate {j} overlaps gate {i}, {frames}"
+            break
+
+    def _overlaps(self, width: float, depth: float) -> Iterator[tuple[int, int]]:
+        """The numbers of each two gates that clash, with frames of this size."""
         gates = self.placed_gates()
-        if len(gates) == 1 and gates[0].radius:
-            raise ValueError("gate 1: a lone waypoint makes no lap; add another")
         for (i, a), (j, b) in itertools.combinations(enumerate(gates, 1), 2):
             if a.radius or b.radius:
                 # A waypoint is no obstacle, so a course may come by the same place again.
                 neighbours = j - i in (1, len(gates) - 1)
                 clash = neighbours and math.dist(a.position, b.position) <= a.radius + b.radius
             else:
-                clash = _frames_overlap(a, b)
+                clash = _frames_overlap(a, b, width, max(depth, _LEAST_DEPTH))
             if clash:
-                raise ValueError(f"gate {j} overlaps gate {i}")
+                yield i, j
+
+    def _doubts(self) -> Iterator[str]:
+        positions = np.array([gate.position for gate in self.gates])
+        framed = [gate.radius is None for gate in self.gates]
+        if not any(framed):
+            return
+        legs = np.diff([self.start, *positions], axis=0)[framed]
+        yaws = np.array([gate.yaw_deg for gate in self.gates if gate.radius is None])
+        if _look_like_radians(yaws, legs):
+            largest = yaws[abs(yaws).argmax()]
+            yield (
+                f"yaw_deg looks like radians: it is in degrees, and {largest:g} rad are "
+                f"{math.degrees(largest):.0f}"
+            )
+        lowest, leg = positions[framed, 2].min(), np.median(np.linalg.norm(legs, axis=1))
+        if lowest > 25 and leg > 50:
+            yield (
+                f"the lowest gate is {lowest:g} m high, and a usual leg {leg:,.0f} m long: "
+                "positions are in metres, not mm or cm"
+            )
 
 
 class _RandomTrack:
@@ -194,14 +240,25 @@ def _read_gate(n: int, gate: object) -> Gate:
         raise ValueError(f"gate {n}: {error}") from error
 
 
-def _frames_overlap(a: PlacedGate, b: PlacedGate) -> bool:
+def _frames_overlap(a: PlacedGate, b: PlacedGate, width: float, depth: float) -> bool:
     """By separating axes. Both boxes stand upright, so their own axes are all there are to try."""
     gap = np.subtract(a.position, b.position)
-    if np.linalg.norm(gap) > a.size + b.size + 4 * FRAME_WIDTH:
+    if np.linalg.norm(gap) > a.size + b.size + 4 * width + 2 * depth:
         return False
     axes = np.vstack([a.axes, b.axes])
     reach = np.zeros(len(axes))
     for gate in (a, b):
-        outer = gate.size / 2 + FRAME_WIDTH
-        reach += np.abs(axes @ gate.axes.T) @ [outer, FRAME_DEPTH / 2, outer]
+        outer = gate.size / 2 + width
+        reach += np.abs(axes @ gate.axes.T) @ [outer, depth / 2, outer]
     return bool((np.abs(axes @ gap) < reach - 1e-9).all())
+
+
+def _look_like_radians(yaws: np.ndarray, legs: np.ndarray) -> bool:
+    """Small yaws alone prove nothing: the gates of a straight course have them too."""
+    if abs(yaws).max() > math.tau + 0.01 or (yaws == yaws.round()).all():
+        return False
+    eighths = yaws / (math.pi / 4)
+    is_of_pi = (abs(eighths - eighths.round()) < 0.01) & (yaws != yaws.round(1))
+    along_legs = np.arctan2(-legs[:, 0], legs[:, 1])
+    better_aligned = np.mean(np.cos(yaws - along_legs) - np.cos(np.radians(yaws) - along_legs))
+    return bool(2 * is_of_pi.sum() > np.count_nonzero(yaws) or better_aligned > 0.3)

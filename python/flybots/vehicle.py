@@ -1,19 +1,26 @@
 """A quadrotor's physical description."""
 
 import dataclasses
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from flybots.checks import check_keys, items, number, triple
-from flybots.files import StrPath, load_toml
+from flybots.checks import check_keys, items, number, refuse_doubts, triple
+from flybots.files import StrPath, load_toml, shipped
 
 GRAVITY = 9.81
 Triple = tuple[float, float, float]
 
 _TINY = 1e-12  # float32 must be able to hold a parameter, its inverse and their products
 _HUGE = 1e6
+_FROM_URDF = (
+    "a vehicle is a TOML file, not a robot description. From the <inertial> of its body, write "
+    "mass = ... and inertia = [ixx, iyy, izz]; from the rotors' joints, rotor_positions. The "
+    "other keys are in {example}, which you can copy"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +53,15 @@ class Vehicle:
     name: str = dataclasses.field(default="custom", compare=False)
     source: str = dataclasses.field(default="", compare=False, repr=False)
     """Where the numbers come from."""
+    unusual: dataclasses.InitVar[bool] = False
+    """Accepts numbers that look like slips of unit. Kept, but not stored or compared."""
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, unusual: bool) -> None:
+        if np.size(np.array(self.inertia, dtype=object)) in (6, 9):
+            raise ValueError(
+                "inertia takes only the diagonal of the inertia matrix: write [ixx, iyy, izz], in "
+                "kg m^2. The products of inertia are taken to be zero"
+            )
         clean: dict[str, object] = {
             name: number(name, getattr(self, name), _TINY, _HUGE)
             for name in ("mass", "thrust_coefficient", "torque_per_thrust", "max_rotor_speed")
@@ -63,22 +77,31 @@ class Vehicle:
         clean["rotor_spins"] = tuple(
             number("rotor_spins", spin) for spin in items("rotor_spins", self.rotor_spins, 4)
         )
-        clean |= {"name": str(self.name), "source": str(self.source)}
+        clean |= {"name": str(self.name), "source": str(self.source), "unusual": unusual}
         for name, value in clean.items():
             object.__setattr__(self, name, value)
         self._check_inertia()
         self._check_rotors()
+        refuse_doubts("vehicle", self._doubts(), unusual)
 
     @classmethod
     def load(cls, source: StrPath) -> Self:
         """Reads a preset by its name, or a TOML file whose keys are the fields."""
-        return load_toml("vehicle", source, cls.from_dict)
+        if Path(source).suffix.lower() in (".urdf", ".xacro", ".sdf", ".xml"):
+            raise ValueError(f"{source}: {_FROM_URDF.format(example=shipped('vehicles')['racer'])}")
+        return load_toml("vehicle", source, cls._from_keys)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """A vehicle as a policy or checkpoint stores it. It was flown, so it may be unusual."""
+        vehicle = cls._from_keys({**values, "unusual": True})
+        return dataclasses.replace(vehicle, unusual=any(vehicle._doubts()))
+
+    @classmethod
+    def _from_keys(cls, values: Mapping[str, Any]) -> Self:
         fields = dataclasses.fields(cls)
         required = [field.name for field in fields if field.default is dataclasses.MISSING]
-        check_keys("vehicle key", values, [field.name for field in fields], required)
+        check_keys("vehicle key", values, [*(field.name for field in fields), "unusual"], required)
         return cls(**values)
 
     @property
@@ -91,10 +114,14 @@ class Vehicle:
     def thrust_to_weight(self) -> float:
         return self.max_thrust / (self.mass * GRAVITY)
 
+    @property
+    def _arm(self) -> float:
+        return max(math.hypot(x, y) for x, y, _ in self.rotor_positions)
+
     def _allocation(self) -> np.ndarray:
         """Rotor thrusts to collective thrust and torques, each row scaled to about 1."""
         x, y, _ = np.array(self.rotor_positions).T
-        arm = np.hypot(x, y).max() or 1.0
+        arm = self._arm or 1.0
         return np.array([np.ones(4), y / arm, -x / arm, -np.array(self.rotor_spins)])
 
     def _check_inertia(self) -> None:
@@ -126,5 +153,43 @@ class Vehicle:
             raise ValueError(
                 f"the vehicle cannot hover: thrust_coefficient and max_rotor_speed (in rad/s) lift "
                 f"{self.max_thrust:.3g} N, and a mass of {self.mass:g} kg weighs "
-                f"{self.mass * GRAVITY:.3g} N"
+                f"{self.mass * GRAVITY:.3g} N. The mass is in kg, not grams, and the coefficient "
+                "in N / (rad/s)^2: multiply one per rpm^2 by 91.19"
+            )
+
+    def _doubts(self) -> Iterator[str]:
+        """Each limit lies well beyond real drones, and well short of the slip that it names."""
+        arm, torque = self._arm, self.torque_per_thrust
+        if arm > 3:
+            yield f"rotor_positions give arms of {arm:.3g} m: they are in metres, not mm or cm"
+            return  # the rest is judged by the arm
+        if self.thrust_to_weight > 30:
+            top = self.max_rotor_speed
+            yield (
+                f"it lifts {self.thrust_to_weight:,.0f} times its weight: max_rotor_speed is in "
+                f"rad/s ({top:g} rpm are {top * math.tau / 60:.0f} rad/s), and "
+                "thrust_coefficient in N / (rad/s)^2"
+            )
+        if torque < 0.002 * arm:
+            yield (
+                f"torque_per_thrust is {torque:g} m, which gives next to no control of yaw: it is "
+                "the torque coefficient divided by the thrust coefficient, in the same units, and "
+                f"near {arm / 8:.1g} m for a drone of this size"
+            )
+        if torque > 3 * arm:
+            yield f"torque_per_thrust is {torque:g} m on arms of {arm:.3g} m: it is in m, not mm"
+        usual = self.mass * arm**2 / 4
+        if min(self.inertia) < usual / 100 or max(self.inertia) > usual * 40:
+            yield (
+                f"inertia is {list(self.inertia)}, where this mass and these arms give about "
+                f"{usual:.1g}: it is in kg m^2 (1 g cm^2 is 1e-7, and 1 kg mm^2 is 1e-6)"
+            )
+        if self.motor_time_constant >= 1:
+            yield f"motor_time_constant is {self.motor_time_constant:g} s: it is in seconds, not ms"
+        if self.radius > 30 * arm:
+            yield f"radius is {self.radius:g} m on arms of {arm:.3g} m: it is in m, not mm or cm"
+        if (rate := max(self.max_body_rates)) > 40:
+            yield (
+                f"max_body_rates reach {rate:g}: they are in rad/s "
+                f"({rate:g} degrees a second are {math.radians(rate):.3g})"
             )

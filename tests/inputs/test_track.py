@@ -1,8 +1,11 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
 import flybots
 from flybots import Gate, Track
+from flybots.sim.options import from_json, to_json
 
 START = (0, 0, 0.5)
 FIRST = {"position": (0, 4, 1.5), "yaw_deg": 0}
@@ -44,12 +47,13 @@ def test_a_waypoint_faces_along_its_leg_even_straight_down():
 @pytest.mark.parametrize(
     ("second", "message"),
     [
-        ({"position": (1.3, 4, 1.5), "yaw_deg": 0}, "gate 2 overlaps gate 1"),
+        ({"position": (1.1, 4, 1.5), "yaw_deg": 0}, "gate 2 overlaps gate 1"),
         ({"position": (0, 4.5, 1.5), "yaw_deg": 90}, "gate 2 overlaps gate 1"),
         ({"position": (0, 4.1, 1.5), "radius": 0.3}, "gate 2 overlaps gate 1"),
         ({"position": (5, 5, 0.4), "yaw_deg": 0}, "gate 2: it is in the ground"),
         ({"position": (5, 5, -1), "radius": 0.3}, "gate 2: it is in the ground"),
-        ({"position": (0.65, 0, 1), "yaw_deg": 0}, "start is inside the frame of gate 2"),
+        ({"position": (5, 5, 2), "yaw_deg": 3.14}, "yaw_deg looks like radians.* are 180"),
+        ({"position": (5, 5, 2), "yaw_deg": -1.2}, "yaw_deg looks like radians"),
         ({"position": (5, 5, 2), "yaw": 0}, "gate 2: unknown key 'yaw'. Did you mean 'yaw_deg'"),
         ({"position": (5, 5, 2)}, "gate 2: yaw_deg is missing"),
         ({"position": (5, 5), "yaw_deg": 0}, "gate 2: position must be a list of 3"),
@@ -65,7 +69,65 @@ def test_a_bad_gate_is_refused_with_its_number_and_the_cause(second, message):
 
 @pytest.mark.parametrize("position", [(1.4, 4, 1.5), (0, 4.1, 1.5), (0, 4, 2.9)])
 def test_gates_may_stand_side_by_side_in_a_row_or_stacked(position):
-    assert len(Track(START, [FIRST, Gate(position, 0)]).gates) == 2
+    track = Track(START, [FIRST, Gate(position, 0)])
+    assert flybots.VecSim("race", track=track).get_track() == track
+
+
+@pytest.mark.parametrize("name", ["train", "eval", "uzh"])
+def test_a_real_course_in_other_units_is_refused(name):
+    gates = Track.load(name).gates
+    radians = [Gate(g.position, round(np.radians(g.yaw_deg), 2)) for g in gates]
+    with pytest.raises(ValueError, match="looks like radians"):
+        Track(START, radians)
+    with pytest.raises(ValueError, match="in metres, not mm or cm"):
+        Track(START, [Gate(np.multiply(g.position, 100), g.yaw_deg) for g in gates])
+
+
+def test_the_small_yaws_of_a_surveyed_slalom_are_degrees():
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        yaws = random.uniform(-6, 6, 4).round(2)
+        gates = [Gate((random.uniform(-2, 2), 5 * n, 1.5), yaw) for n, yaw in enumerate(yaws, 1)]
+        assert [gate.yaw_deg for gate in Track(START, gates).gates] == list(yaws)
+
+
+@pytest.mark.parametrize(
+    ("second", "refused", "accepted", "message"),
+    [
+        (
+            Gate((5, 4, 1), 0, 0.25),
+            {},
+            {"vehicle": "crazyflie"},
+            "gate 2 is 0.25 m wide, too narrow",
+        ),
+        (Gate((1.3, 4, 1.5), 0), {}, {"frame_width": 0.04}, "gate 2 overlaps gate 1"),
+        (Gate((1.6, 4, 1.5), 0), {"frame_width": 0.3}, {}, "overlaps gate 1, with frame_width 0.3"),
+        (Gate((0, 4.3, 1.5), 0), {"frame_depth": 0.4}, {}, "gate 2 overlaps gate 1"),
+        (Gate((0.8, 0, 1), 0), {}, {"frame_width": 0.02}, "start is inside the frame of gate 2"),
+        (Gate((1.2, 0, 1), 0), {"frame_width": 0.5}, {}, "start is inside the frame of gate 2"),
+        (Gate((0.65, 0.4, 1), 0), {"frame_depth": 0.6}, {}, "start is inside the frame of gate 2"),
+    ],
+)
+def test_room_is_judged_by_the_drone_and_frames_in_force(second, refused, accepted, message):
+    track = Track(START, [FIRST, second])
+    with pytest.raises(ValueError, match=message):
+        flybots.VecSim("race", track=track, **refused)
+    assert flybots.VecSim("race", track=track, **accepted).get_track() == track
+    meant = dataclasses.replace(track, unusual=True)
+    assert flybots.VecSim("race", track=meant, **refused).get_track() == track
+
+
+def test_an_unusual_track_opens_if_its_file_says_so_or_a_policy_holds_it(tmp_path):
+    path = tmp_path / "odd.toml"
+    text = TEXT.replace("yaw_deg = 0", "yaw_deg = 1.57").replace("size = 1.5", "size = 0.2")
+    path.write_text(text)
+    with pytest.raises(ValueError, match=r"odd\.toml: yaw_deg.*unusual = true"):
+        Track.load(path)
+    path.write_text("unusual = true\n" + text)
+    track = Track.load(path)
+    stored = from_json(to_json({"track": track}))
+    moved = flybots.VecSim("race", gate_offset=(1, 0, 0), **stored).get_track()
+    assert moved == track.shifted((1, 0, 0))
 
 
 def test_the_number_of_gates_is_limited():

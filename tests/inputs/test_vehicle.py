@@ -1,4 +1,5 @@
 import dataclasses
+import pickle
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import pytest
 import flybots
 from flybots import Vehicle
 from flybots.files import shipped
+from flybots.sim.options import from_json, to_json
 
 RACER = Vehicle.load("racer")
 RACER_TEXT = shipped("vehicles")["racer"].read_text()
@@ -46,6 +48,10 @@ def test_a_vehicle_is_frozen_and_hashable():
         ({"mass": 4}, "cannot hover.*34 N"),
         ({"inertia": (1e-3, 1e-3, 3e-3)}, "inertia.*impossible"),
         ({"inertia": (1e-3, 1e-3)}, "inertia must be a list of 3"),
+        ({"inertia": np.diag(RACER.inertia)}, r"write \[ixx, iyy, izz\]"),
+        ({"inertia": (2e-3, 0, 0, 2e-3, 0, 3e-3)}, r"write \[ixx, iyy, izz\]"),
+        ({"motor_time_constant": 33}, "motor_time_constant.*seconds, not ms"),
+        ({"unusual": "no"}, "unusual must be true or false"),
         ({"drag": (0, -1, 0)}, "drag must be from 0"),
         ({"motor_time_constant": -0.01}, "motor_time_constant"),
         ({"rotor_spins": (1, 1, 1, 1)}, "rotor_spins give no control of yaw"),
@@ -60,6 +66,76 @@ def test_a_vehicle_is_frozen_and_hashable():
 def test_an_impossible_vehicle_is_refused_with_field_and_cause(changes, message):
     with pytest.raises(ValueError, match=message):
         dataclasses.replace(RACER, **changes)
+
+
+@pytest.mark.parametrize("preset", shipped("vehicles"))
+@pytest.mark.parametrize(
+    ("field", "factor", "message"),
+    [
+        ("mass", 1000, "kg, not grams"),
+        ("max_rotor_speed", 9.549, "max_rotor_speed is in rad/s"),
+        ("thrust_coefficient", 1 / 91.19, r"per rpm\^2"),
+        ("thrust_coefficient", 39.48, "times its weight"),  # per (rev/s)^2
+        ("torque_per_thrust", 1e-5, "torque coefficient divided by the thrust coefficient"),
+        ("torque_per_thrust", 100, "torque_per_thrust.*not mm"),
+        ("rotor_positions", 100, "rotor_positions.*not mm or cm"),
+        ("radius", 100, "radius.*not mm or cm"),
+        ("inertia", 1000, r"kg m\^2"),
+        ("inertia", 1e-3, r"kg m\^2"),
+        ("max_body_rates", 57.3, "max_body_rates.*in rad/s"),
+    ],
+)
+def test_a_slip_of_unit_is_refused_with_the_right_unit(preset, field, factor, message):
+    vehicle = Vehicle.load(preset)
+    with pytest.raises(ValueError, match=message):
+        dataclasses.replace(vehicle, **{field: np.multiply(getattr(vehicle, field), factor)})
+
+
+@pytest.mark.parametrize(
+    ("mass", "arm", "inertia", "torque", "thrust_to_weight", "lag"),
+    [
+        (0.019, 0.023, 4e-6, 0.003, 6, 0.02),  # a whoop
+        (0.45, 0.08, 8e-4, 0.008, 18, 0.015),  # a racer with a light battery
+        (100, 0.8, 12, 0.07, 1.7, 0.3),  # a crop sprayer, full
+    ],
+)
+def test_real_drones_of_every_size_are_accepted(mass, arm, inertia, torque, thrust_to_weight, lag):
+    vehicle = dataclasses.replace(
+        RACER,
+        mass=mass,
+        inertia=(inertia, inertia, 1.8 * inertia),
+        rotor_positions=np.sign(RACER.rotor_positions) * arm,
+        thrust_coefficient=thrust_to_weight * mass * 9.81 / 4 / RACER.max_rotor_speed**2,
+        torque_per_thrust=torque,
+        motor_time_constant=lag,
+        drag=(0.5 * mass,) * 3,
+        radius=2.5 * arm,
+        max_body_rates=np.radians([1998, 1998, 1998]),
+    )
+    assert vehicle.thrust_to_weight == pytest.approx(thrust_to_weight)
+
+
+def test_an_unusual_vehicle_opens_if_its_file_says_so_or_a_policy_holds_it(tmp_path):
+    path = tmp_path / "odd.toml"
+    text = RACER_TEXT.replace("2332.3643", "22272")
+    path.write_text(text)
+    with pytest.raises(ValueError, match=r"odd\.toml: it lifts 420 times.*unusual = true"):
+        Vehicle.load(path)
+    path.write_text(text + "unusual = true")
+    odd = Vehicle.load(path)
+    stored = from_json(to_json({"vehicle": odd}))["vehicle"]
+    for same in (stored, pickle.loads(pickle.dumps(odd))):
+        assert same == odd
+        assert dataclasses.replace(same, mass=1).max_rotor_speed == 22272
+    assert not from_json(to_json({"vehicle": RACER}))["vehicle"].unusual
+
+
+def test_a_urdf_is_told_what_to_write(tmp_path):
+    (tmp_path / "drone.urdf").write_text('<?xml version="1.0"?><robot name="mine"/>')
+    with pytest.raises(
+        ValueError, match=r"drone\.urdf: .*inertia = \[ixx, iyy, izz\].*racer\.toml"
+    ):
+        Vehicle.load(tmp_path / "drone.urdf")
 
 
 @pytest.mark.parametrize(

@@ -88,4 +88,6 @@ def vehicle_toml(vehicle: Vehicle) -> str:
     lines += [
         f"{key} = {json.dumps(getattr(vehicle, key))}  # {unit}" for key, unit in _UNITS.items()
     ]
+    if vehicle.unusual:  # type: ignore[attr-defined]
+        lines.append("unusual = true")
     return "\n".join(lines) + "\n"

@@ -184,7 +184,8 @@ class VecSim:
         track = self.options.get("track")
         try:
             if isinstance(track, Track):
-                self.get_track().check_start(self.vehicle.radius)
+                frame = self.options["frame_width"], self.options["frame_depth"]
+                self.get_track().check_room(self.vehicle.radius, *frame)
             elif track is not None and self.options["gate_offset"][2] < -0.4:
                 raise ValueError("its lowest gates would be in the ground")
         except ValueError as error:
