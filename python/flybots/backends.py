@@ -6,6 +6,7 @@ import importlib.util
 import os
 from typing import Any
 
+from flybots import cgroups
 from flybots.checks import whole_number
 
 ENVIRONMENT_VARIABLE = "FLYBOTS_BACKEND"
@@ -39,9 +40,11 @@ def thread_count(threads: int | None) -> int:
     if threads is not None:
         return whole_number("threads", threads, 1, MAX_THREADS)
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, MAX_THREADS)
+    # A thread more than a container's quota would get all of them throttled.
+    return max(1, int(min(usable or 1, cgroups.cpu_limit(), MAX_THREADS)))
 
 
 def usable_memory() -> int:
-    """In bytes."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    """In bytes: the machine's, or a container's share of it."""
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    return int(min(installed, cgroups.memory_limit()))
