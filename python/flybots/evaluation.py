@@ -11,7 +11,18 @@ from flybots.policy.pilots import Pilot, PolicyLike, as_pilot
 from flybots.rollouts import Episodes, fly
 from flybots.seeds import Seeds
 from flybots.sim.codes import FLYING
-from flybots.sim.options import TaskLike, as_task, declared, inherited, wants_residuals
+from flybots.sim.options import (
+    RESIDUAL_SWITCHES,
+    TaskLike,
+    as_task,
+    base_of,
+    built_in_tasks,
+    chosen_options,
+    declared,
+    inherited,
+    task_name,
+    wants_residuals,
+)
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Track
@@ -28,6 +39,7 @@ def evaluate(
     seed: int = 0,
     *,
     per_episode: bool = False,
+    transfer: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """Flies whole episodes that no training run has seen, and summarises them.
@@ -36,17 +48,18 @@ def evaluate(
         policy: An `MLPPolicy`, its file, a shipped policy's name, "cascaded", an SB3 model, or
             any function from a batch of observations to a batch of actions.
         per_episode: Adds the key `per_episode`, a list with a dict for each episode.
-        **options: Task options, over those that the policy hands down. `race` starts at the
-            start line with `obs_noise=False` unless told otherwise.
+        transfer: Allows a policy that was trained on another task.
+        **options: Task options, over those of the policy's run. But a race starts at the line,
+            and has no residuals unless the run or the caller set a residual option.
 
     Returns:
-        `mean_return`, `mean_length`, `pct_<reason>` from 0 to 100, the mean sum of each reward
+        `pct_success`, `mean_return`, `mean_length`, `pct_<reason>`, the mean sum of each reward
         term, and the task's own figures; docs/training.md lists them.
     """
     task = as_task(task)
     pilot = as_pilot(policy)
     count = whole_number("episodes", episodes, 1, MAX_EPISODES)
-    options = evaluation_options(task, pilot, options)
+    options = evaluation_options(task, pilot, options, transfer)
     sim = VecSim(task, count, Seeds.derive(seed).final, **options)
     flown = fly(sim, pilot)
     report = summarise(sim, flown)
@@ -55,11 +68,46 @@ def evaluate(
     return report
 
 
-def evaluation_options(task: str | Task, pilot: Pilot, given: Mapping[str, Any]) -> dict[str, Any]:
-    options = inherited(task, pilot.options if isinstance(pilot, MLPPolicy) else {}, given)
-    if task == "race":
-        return {"spawn_mid_course_prob": 0.0, "obs_noise": wants_residuals(options)} | options
+def evaluation_options(
+    task: str | Task, pilot: Pilot, given: Mapping[str, Any], transfer: bool = False
+) -> dict[str, Any]:
+    """The given options, over the conditions in which the policy's run was judged."""
+    given = {name: value for name, value in given.items() if value is not None}
+    trained = _handed_down(task, pilot, transfer) if isinstance(pilot, MLPPolicy) else {}
+    if wants_residuals(given):  # they would be idle if the run had switched residuals off
+        trained = {k: v for k, v in trained.items() if k not in RESIDUAL_SWITCHES}
+    declarations = declared(task)
+    conditions = {k: v for k, v in trained.items() if not declarations[k].inherited}
+    options = closing_options(task, conditions) | inherited(task, trained, given)
+    own = options if isinstance(task, str) else {**task.options, **options}
+    has_chosen = wants_residuals(own) or any(name in own for name in RESIDUAL_SWITCHES)
+    if "track" in declarations and not has_chosen:
+        options["obs_noise"] = False
     return options
+
+
+def check_task(task: str | Task, policy: MLPPolicy) -> None:
+    """Several tasks observe alike, so a policy for the wrong one would fly, and fly badly."""
+    base = base_of(task)
+    has_own_rules = not declared(base)["max_episode_steps"].default  # bare physics beneath
+    if policy.task in built_in_tasks() and policy.task != base and not has_own_rules:
+        raise ValueError(
+            f"the policy was trained on {policy.task}, not {task_name(task)}. "
+            "To fly it there anyway, give --transfer (in Python, transfer=True)"
+        )
+
+
+def _handed_down(task: str | Task, policy: MLPPolicy, transfer: bool) -> dict[str, Any]:
+    """What the policy needs to fly at all; and on its own task, all else that its run chose."""
+    if not transfer:
+        check_task(task, policy)
+    needed = inherited(task, policy.options, {})
+    if policy.task == task_name(task):
+        return needed | chosen_options(task, policy.options)
+    if isinstance(task, str) or policy.task != base_of(task):
+        return needed
+    handed = needed | chosen_options(base_of(task), policy.options)
+    return {name: value for name, value in handed.items() if name not in task.options}
 
 
 def closing_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,6 +140,10 @@ def summarise(sim: VecSim, flown: Episodes) -> dict[str, Any]:
             report[f"pct_{reason}"] = _percent(flown.reasons == code)
     if "track" in sim.options:
         report |= _summarise_race(sim, flown)
+    if "steps_in_view" in flown.info:
+        report["pct_gate_in_view"] = float(
+            100 * flown.info["steps_in_view"].sum() / flown.lengths.sum()
+        )
     if "distance" in flown.info:
         report["final_distance"] = float(flown.info["distance"].mean())
     if "tracking_error" in flown.info:

@@ -77,6 +77,25 @@ def test_a_race_is_shown_beside_eval_unless_a_track_is_named(cli):
     assert "ended at" in table
 
 
+def test_a_race_is_shown_with_and_without_its_default_residuals(cli):
+    line = "evaluate race --episodes 4 --max-episode-steps 100"
+    both, on = (json.loads(cli(f"{line} --json {more}")) for more in ("", "--obs-noise"))
+    assert both["with_residuals"] == on["tracks"]["train"] != both["tracks"]["train"]
+    assert "train, residuals on" in cli(line)
+    for chosen in ("--obs-noise", "--no-obs-noise", "--policy race-split-s"):
+        assert "train, residuals on" not in cli(f"{line} {chosen}")
+
+
+@pytest.mark.parametrize("command", ["evaluate", "play --gif a.gif --seconds 0.1 --size 160 120"])
+def test_the_trained_policy_comes_before_the_shipped_one_and_is_named(cli, command):
+    line = f"{command} hover --episodes 1"
+    assert "The shipped policy hover on 1 episode:" in cli(line)
+    cli(f"train hover {QUICK} --gravity 3.71 --action-delay 0.02")
+    assert "policies/hover.npz on 1 episode, action_delay 0.02, gravity 3.71:" in cli(line)
+    assert "policies/hover.npz on 1 episode, action_delay 0.02:" in cli(f"{line} --gravity 9.81")
+    assert "The shipped policy waypoint" in cli(f"{line} --policy waypoint --transfer")
+
+
 def test_names_are_printed_as_text(cli):
     shutil.copy(shipped("tracks")["train"], "[bold]x:smile:.toml")
     assert "[bold]x:smile:" in cli("evaluate race --policy race --track [bold]x:smile:.toml")
@@ -115,7 +134,9 @@ def test_every_help_has_an_example(cli, command):
         ("train race --num-gates 9", "num_gates must be at most 5"),
         ("train race --resume none.npz", "there is no policy file none.npz"),
         ("evaluate hover --policy hovr", "Did you mean 'hover'"),
-        ("evaluate hover", "run `flybots train hover` first"),
+        ("evaluate free", "run `flybots train free` first"),
+        ("evaluate landing --policy hover", "trained on hover, not landing"),
+        ("play landing --policy hover --gif a.gif", "give --transfer"),
         ("evaluate hover --policy race", "trained on race"),
         ("evaluate race --policy cascaded", "this task has none"),
         ("evaluate hover --policy cascaded --episodes 0", "episodes must be a whole number"),

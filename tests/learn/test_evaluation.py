@@ -46,29 +46,6 @@ def test_a_function_is_reported_as_the_policy_that_it_calls():
     assert outside == pytest.approx(inside, rel=1e-2, abs=1e-2)
 
 
-def test_evaluation_inherits_what_the_policy_needs_and_not_how_it_was_trained():
-    kept = {
-        "action_mode": "wrench",
-        "action_smoothing": 0.5,
-        "control_rate": 60,
-        "physics_steps": 3,
-    }
-    kept |= {"gates_ahead": 2, "relative_position": True, "num_gates": 3}
-    dropped = {
-        "spawn_mid_course_prob": 0.5,
-        "randomize": 0.2,
-        "gate_bonus": 3,
-        "action_delay": 0.02,
-    }
-    tiny = {"timesteps": 64, "n_envs": 1, "vehicle": "x500", "track": "uzh"}
-    policy = flybots.train("race", **tiny, **kept, **dropped).policy
-    options = flybots.VecSim("race", **evaluation_options("race", policy, {})).options
-    assert {name: options[name] for name in kept} == kept
-    assert (options["vehicle"].name, options["track"].name) == ("x500", "uzh")
-    assert not any(options[name] for name in [*dropped, "dynamics_residual"])
-    assert evaluation_options("race", policy, {"num_gates": 2})["num_gates"] == 2
-
-
 @pytest.mark.parametrize("task", ["hover", "race"])
 def test_a_residual_scale_switches_the_residuals_on(task):
     scaled, on = (

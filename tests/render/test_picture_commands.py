@@ -71,7 +71,7 @@ def test_visualize_names_its_file_after_the_track(capsys):
         ("play hover --gif a.gif --record file/a.mp4", "not a writable folder"),
         ("play hover --gif a.gif --episodes 0", "--episodes must be"),
         ("play hover --gif a.gif --render-fps 0", "--render-fps must be"),
-        ("play hover --gif a.gif --policy race", "31 observations"),
+        ("play hover --gif a.gif --policy race", "trained on race"),
         ("play hover --port 70000", "port must be"),
         ("play free", "give --policy"),
         ("visualize --track trian", "Did you mean 'train'"),

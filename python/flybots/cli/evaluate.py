@@ -1,19 +1,19 @@
 """`flybots evaluate`."""
 
 import argparse
+import contextlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from flybots.cli import flags, report
+from flybots.cli import flags, pilot, report
 from flybots.envs.registration import make
 from flybots.envs.rollout import rollout
-from flybots.evaluation import evaluate, evaluation_options
-from flybots.files import check_writable, shipped
-from flybots.policy.pilots import Pilot, as_pilot
+from flybots.evaluation import evaluate
+from flybots.files import check_writable
 from flybots.seeds import Seeds
-from flybots.sim.options import declared
+from flybots.sim.options import resolve_options, task_name
 from flybots.sim.vecsim import VecSim
 
 EXAMPLE = "flybots evaluate race --policy race-generalist --track uzh --obs-noise"
@@ -25,7 +25,7 @@ USUAL_PLOTS, MOST_PLOTS = 5, 100
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add_policy_flag(parser, usual="policies/TASK.npz")
+    pilot.add_flags(parser)
     add("--episodes", type=flags.whole, metavar="N", help=f"[{EPISODES}]")
     add("--seed", type=flags.whole, default=0, metavar="N", help="chooses the episodes [0]")
     add("--per-episode", action="store_true", help="also list each episode")
@@ -35,90 +35,93 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"save a figure of each episode; without --episodes, of the first {USUAL_PLOTS}",
     )
     add("--plot-dir", metavar="DIR", help="where they go; implies --plot [plots]")
-    parser.epilog = (
-        "The policy hands down its vehicle, action mode, rates, observation options and track.\n"
-        "A race starts at the start line with residuals off, unless told otherwise."
-    )
-
-
-def add_policy_flag(parser: argparse.ArgumentParser, usual: str) -> None:
-    text = f"a file, a shipped policy's name, or cascaded [{usual}]"
-    parser.add_argument("--policy", "--model", metavar="FILE", help=text)
+    parser.epilog = pilot.CONDITIONS
 
 
 def run(arguments: argparse.Namespace) -> int:
-    arguments.plot |= arguments.plot_dir is not None
-    arguments.plot_dir = arguments.plot_dir or "plots"
-    task = arguments.task
-    source = arguments.policy or _usual_policy(task)
-    pilot = as_pilot(source)
-    given = flags.given(arguments, [*declared(task), "threads"])
-    options = VecSim(task, **evaluation_options(task, pilot, given)).options
-    variants = {report.track_name(options) if task == "race" else task: given}
-    if task == "race" and arguments.track is None:
-        variants.setdefault("eval", given | {"track": "eval"})
+    choice = pilot.choose(arguments)
+    courses = _courses(choice)
+    first = next(iter(courses))
+    cases = dict(courses)
+    with_residuals = f"{first}, residuals on"
+    if _loses_residuals(choice):
+        cases = {first: {}, with_residuals: {"obs_noise": True}} | courses
 
     episodes = EPISODES if arguments.episodes is None else arguments.episodes
-    seed, listed = arguments.seed, arguments.per_episode
-    if arguments.plot:
-        check_writable(Path(arguments.plot_dir, f"{task}_1.png"))
+    is_plotting = arguments.plot or arguments.plot_dir is not None
+    folder = Path(arguments.plot_dir or "plots")
+    if is_plotting:
+        check_writable(folder / "episode.png")
         if (arguments.episodes or 0) > MOST_PLOTS:
             raise ValueError(
                 f"--plot draws each of --episodes, so give at most {MOST_PLOTS}; or leave "
                 f"--episodes out, to measure {EPISODES:,} and draw the first {USUAL_PLOTS}"
             )
+    how = {"per_episode": arguments.per_episode, "transfer": choice.transfer, **choice.given}
     reports = {
-        name: evaluate(task, pilot, episodes, seed, per_episode=listed, **changes)
-        for name, changes in variants.items()
+        name: evaluate(choice.task, choice.pilot, episodes, arguments.seed, **how | changes)
+        for name, changes in cases.items()
     }
-    plots = _plot(arguments, pilot, variants) if arguments.plot else []
-    if arguments.json:
-        first = next(iter(reports.values()))
-        first = first | ({"plots": list(map(str, plots))} if plots else {})
-        report.print_json(first | ({"tracks": reports} if len(reports) > 1 else {}))
-        return 0
+    plots = _plot(arguments, choice, courses, folder) if is_plotting else []
 
-    console = report.console()
-    for name, result in reports.items():
-        if listed:
-            console.print(report.episode_table(name, result["per_episode"]))
-            console.print()
-    console.print(
-        f"{source} on {episodes:,} episodes{report.describe_conditions(task, options)}:\n"
-    )
+    console = report.console(stderr=arguments.json)
+    if arguments.json:
+        console.print(choice.describe(episodes))
+        more = {
+            "plots": list(map(str, plots)),
+            "with_residuals": reports.get(with_residuals),
+            "tracks": {name: reports[name] for name in courses} if len(courses) > 1 else None,
+        }
+        report.print_json(reports[first] | {key: value for key, value in more.items() if value})
+        return 0
+    for name in courses if arguments.per_episode else ():
+        console.print(report.episode_table(name, reports[name]["per_episode"]))
+        console.print()
+    console.print(f"{choice.describe(episodes)}:\n")
     console.print(report.evaluation_table(reports))
     if plots:
         console.print(f"\nSaved {', '.join(map(str, plots))}")
     return 0
 
 
+def _courses(choice: pilot.Choice) -> dict[str, dict[str, Any]]:
+    """Columns, by what each changes. Unless a track is named, a race is also shown on `eval`."""
+    options = VecSim(choice.task, **choice.options()).options
+    if "track" not in options:
+        return {task_name(choice.task): {}}
+    courses: dict[str, dict[str, Any]] = {report.track_name(options): {}}
+    if "track" not in choice.given:
+        with contextlib.suppress(ValueError):  # the run's offset or frames may not suit that track
+            VecSim(choice.task, **choice.options(track="eval"))
+            courses.setdefault("eval", {"track": "eval"})
+    return courses
+
+
+def _loses_residuals(choice: pilot.Choice) -> bool:
+    """Whether its run had the task's default residuals, which evaluation leaves off."""
+    trained = getattr(choice.pilot, "options", {})
+    usual = trained.get("obs_noise", resolve_options(choice.task, {})["obs_noise"])
+    return usual and "obs_noise" not in choice.given and choice.options().get("obs_noise") is False
+
+
 def _plot(
-    arguments: argparse.Namespace, pilot: Pilot, variants: Mapping[str, Mapping[str, Any]]
+    arguments: argparse.Namespace,
+    choice: pilot.Choice,
+    courses: Mapping[str, Mapping[str, Any]],
+    folder: Path,
 ) -> list[Path]:
     """Flies the first episodes of the evaluation again, this time keeping every step."""
     from flybots.render.plots import plot_episode
     from flybots.render.scene import default_title
 
-    task, first_seed = arguments.task, Seeds.derive(arguments.seed).final
+    first_seed = Seeds.derive(arguments.seed).final
     paths = []
-    for name, changes in variants.items():
-        env = make(task, **evaluation_options(task, pilot, changes))
-        # A track's name is the user's text, and must not lead to another folder.
-        stem = f"race_{re.sub(r'[^A-Za-z0-9_-]+', '-', name)[:60]}" if task == "race" else task
+    for name, changes in courses.items():
+        env = make(choice.task, **choice.options(**changes))
+        stem = f"{task_name(choice.task)}_{name}" if "track" in env.sim.options else name
+        stem = re.sub(r"[^A-Za-z0-9_-]+", "-", stem)[:80]  # a name must not lead to another folder
         for n in range(1, (arguments.episodes or USUAL_PLOTS) + 1):
-            flown = rollout(env, pilot, first_seed + n - 1)
-            title = f"{default_title(task, flown.track)}, episode {n}"
-            paths.append(
-                plot_episode(env, flown, Path(arguments.plot_dir, f"{stem}_{n}.png"), title)
-            )
+            flown = rollout(env, choice.pilot, first_seed + n - 1, transfer=choice.transfer)
+            title = f"{default_title(choice.task, flown.track)}, episode {n}"
+            paths.append(plot_episode(env, flown, folder / f"{stem}_{n}.png", title))
     return paths
-
-
-def _usual_policy(task: str) -> Path:
-    path = Path("policies", f"{task}.npz")
-    if not path.exists():
-        other = f", or --policy {task} for the shipped one" * (task in shipped("policies"))
-        raise FileNotFoundError(
-            f"there is no {path}: run `flybots train {task}` first, or give --policy FILE{other}"
-        )
-    return path

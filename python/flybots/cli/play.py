@@ -7,16 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from flybots.checks import number, whole_number
-from flybots.cli import flags, report
-from flybots.cli.evaluate import add_policy_flag
+from flybots.cli import flags, pilot, report
 from flybots.envs.registration import make
 from flybots.envs.rollout import rollout
-from flybots.evaluation import evaluation_options
-from flybots.files import shipped
-from flybots.policy.pilots import Pilot, as_pilot, pretrained
 from flybots.render.output import VIEWS, check_output
 from flybots.seeds import Seeds
-from flybots.sim.options import declared
 from flybots.trajectory import Trajectory
 
 EXAMPLE = "flybots play race --gif race.gif --episodes 1 --seconds 10"
@@ -28,7 +23,7 @@ _ENDINGS = {"gif": ".gif", "record": ".mp4", "html": ".html"}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add_policy_flag(parser, usual="the task's shipped policy")
+    pilot.add_flags(parser)
     add("--episodes", type=flags.whole, default=5, metavar="N", help="[5]")
     add("--seed", type=flags.whole, default=0, metavar="N", help="as for evaluate [0]")
     add("--gif", metavar="FILE", help="write a GIF")
@@ -45,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=float, metavar="N", help="write only the start of each flight [all]")
     add("--size", type=flags.whole, nargs=2, metavar=("W", "H"), help="[GIF 800 450, MP4 1280 720]")
     add_viewer_flags(parser)
-    parser.epilog = "With no file to write, it opens the live viewer (needs the viewer extra)."
+    parser.epilog = f"{pilot.CONDITIONS}\nWith no file to write, it opens the live viewer."
 
 
 def add_viewer_flags(parser: argparse.ArgumentParser) -> None:
@@ -58,11 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
     from flybots.render.film import Film
     from flybots.render.scene import make_show
 
-    task = arguments.task
     count = whole_number("--episodes", arguments.episodes, 1, MOST_EPISODES)
-    pilot = _choose_pilot(task, arguments.policy)
-    given = flags.given(arguments, [*declared(task), "threads"])
-    env = make(task, **evaluation_options(task, pilot, given))
+    choice = pilot.choose(arguments)
+    env = make(choice.task, **choice.options())
     speed = 1.0
     if arguments.render_fps is not None:
         speed = number("--render-fps", arguments.render_fps, 1, 10_000) * env.sim.dt
@@ -78,10 +71,13 @@ def run(arguments: argparse.Namespace) -> int:
     ]
 
     first_seed = Seeds.derive(arguments.seed).final
-    flown = [rollout(env, pilot, first_seed + n) for n in range(count)]
+    flown = [
+        rollout(env, choice.pilot, first_seed + n, transfer=choice.transfer) for n in range(count)
+    ]
     show = make_show(env, flown, arguments.title)
     result: dict[str, Any] = {"episodes": [_summarise(one) for one in flown]}
     console = report.console(stderr=arguments.json)
+    console.print(f"{choice.describe(count)}:\n")
     console.print(report.episode_table("episode", result["episodes"]))
     console.print()
     if not films:
@@ -115,14 +111,6 @@ def serve(arguments: argparse.Namespace, show: Any, result: dict[str, Any], **ho
         print(end="", flush=True)  # a script that reads the address through a pipe needs it now
         viewer.run(browser=not arguments.no_browser)
     return 0
-
-
-def _choose_pilot(task: str, source: str | None) -> Pilot:
-    if source is not None:
-        return as_pilot(source)
-    if task not in shipped("policies"):
-        raise ValueError(f"no policy is shipped for {task}: give --policy FILE")
-    return pretrained(task)
 
 
 def _summarise(flown: Trajectory) -> dict[str, Any]:

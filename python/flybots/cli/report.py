@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from flybots.cli.flags import spell
-from flybots.sim.vecsim import VecSim
+from flybots.sim.options import TaskLike, as_task, chosen_options, declared, resolve_options
 
 _FIGURES = {
     "pct_success": ("success", "{:.1f}%"),
@@ -19,6 +19,7 @@ _FIGURES = {
     "mean_gates": ("gates", "{:.1f}"),
     "mean_laps": ("laps", "{:.1f}"),
     "pct_lap": ("flew a full lap", "{:.1f}%"),
+    "pct_gate_in_view": ("next gate in view", "{:.1f}%"),
     "lap_time": ("median flying lap", "{:.2f} s"),
     "best_lap_time": ("best flying lap", "{:.2f} s"),
     "final_distance": ("final distance", "{:.3f} m"),
@@ -86,23 +87,21 @@ def episode_table(title: str, episodes: list[dict[str, Any]]) -> Table:
     return table
 
 
-def describe_conditions(task: str, options: Mapping[str, Any]) -> str:
+def describe_conditions(task: TaskLike, options: Mapping[str, Any]) -> str:
     """To follow "on 100 episodes": how a race starts, and every option that is not as usual."""
+    task = as_task(task)
+    options = resolve_options(task, {k: v for k, v in options.items() if k in declared(task)})
     parts = [""]
     if "track" in options:
-        parts.append(
-            "some from mid-course" if options["spawn_mid_course_prob"] else "from the start line"
-        )
+        mid_course = options["spawn_mid_course_prob"]
+        parts.append(f"{mid_course:.0%} from mid-course" if mid_course else "from the start line")
     residuals = options["observation_residual"] or options["dynamics_residual"]
     if residuals or "track" in options:
         state = "on" if options["residuals"] is None else "fitted"
         parts.append(f"residuals {state if residuals else 'off'}")
-    usual = VecSim(task, **{name: options[name] for name in ("obs_noise", "randomize")}).options
-    told = ("track", "residuals", "spawn_mid_course_prob")
-    for name in usual:
-        value = options[name]
-        if name not in told and (value != usual[name] or (name == "randomize" and value)):
-            parts.append(f"{name} {spell(getattr(value, 'name', value))}")
+    told = ("obs_noise", "residuals", "spawn_mid_course_prob")
+    chosen = chosen_options(task, options)
+    parts += [f"{name} {spell(value)}" for name, value in chosen.items() if name not in told]
     return ", ".join(parts)
 
 

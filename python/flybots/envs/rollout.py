@@ -6,16 +6,25 @@ import gymnasium
 import numpy as np
 
 from flybots.envs.single import FlightEnv
+from flybots.evaluation import check_task
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import PolicyLike, as_pilot
 from flybots.rollouts import check_ends, check_fit
+from flybots.sim.options import inherited, task_name
 from flybots.trajectory import Trajectory, current_goals
 
 
 def rollout(
-    env: gymnasium.Env[Any, Any], policy: PolicyLike, seed: int | None = None
+    env: gymnasium.Env[Any, Any],
+    policy: PolicyLike,
+    seed: int | None = None,
+    *,
+    transfer: bool = False,
 ) -> Trajectory:
-    """Flies one episode in a flybots env, wrapped or not. The env keeps it as `trajectory`."""
+    """Flies one episode in a flybots env, wrapped or not. The env keeps it as `trajectory`.
+
+    `transfer` allows a policy that was trained on another task.
+    """
     flight = env.unwrapped
     if not isinstance(flight, FlightEnv):
         raise ValueError(f"rollout needs an env from flybots.make or gymnasium.make; got {env}")
@@ -23,6 +32,10 @@ def rollout(
     pilot = as_pilot(policy)
     if isinstance(pilot, MLPPolicy) and env.observation_space == flight.observation_space:
         check_fit(sim, pilot)
+    if isinstance(pilot, MLPPolicy):
+        if not transfer:
+            check_task(sim.task, pilot)
+        _check_options(flight, pilot)
     if not _has_time_limit(env):
         check_ends(sim)
 
@@ -54,6 +67,22 @@ def rollout(
         goal=np.concatenate(goals) if len(goals[0]) else None,
     )
     return flight.trajectory
+
+
+def _check_options(env: FlightEnv, policy: MLPPolicy) -> None:
+    """An env left at its defaults may have another vehicle than the policy's, or other actions."""
+    task, options = env.sim.task, env.sim.options
+    chosen = {*env.given_options, *getattr(task, "options", ()), "track", "num_gates"}
+    differing = [
+        f"{name}={getattr(value, 'name', value)!r}"
+        for name, value in inherited(task, policy.options, {}).items()
+        if name not in chosen and value != options[name]
+    ]
+    if differing:
+        raise ValueError(
+            f"the policy was trained with {', '.join(differing)}, and this {task_name(task)} env "
+            "has the defaults. Make it with `**policy.options`, or name other values on purpose"
+        )
 
 
 def _has_time_limit(env: gymnasium.Env[Any, Any]) -> bool:

@@ -1,0 +1,62 @@
+"""Who flies, and in what conditions: `evaluate` and `play` choose both alike."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flybots.checks import counted
+from flybots.cli import flags, report
+from flybots.evaluation import evaluation_options
+from flybots.files import shipped
+from flybots.policy.pilots import Pilot, as_pilot
+from flybots.sim.options import as_task, declared, task_name
+from flybots.sim.task import Task
+
+CONDITIONS = (
+    "A policy flies with every option of its run, unless you change it. But a race starts at the\n"
+    "line, and has no residuals unless the run or you set a residual option."
+)
+
+
+class Choice(NamedTuple):
+    task: str | Task
+    pilot: Pilot
+    name: str
+    """Of the policy, for the user."""
+    given: dict[str, Any]
+    """The options that were typed."""
+    transfer: bool
+
+    def options(self, **changes: Any) -> dict[str, Any]:
+        return evaluation_options(self.task, self.pilot, self.given | changes, self.transfer)
+
+    def describe(self, episodes: int) -> str:
+        conditions = report.describe_conditions(self.task, self.options())
+        return f"{self.name} on {counted(episodes, 'episode')}{conditions}"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    text = "a file, a shipped policy's name, or cascaded [policies/TASK.npz, else the shipped one]"
+    add("--policy", "--model", metavar="FILE", help=text)
+    add("--transfer", action="store_true", help="allow a policy that was trained on another task")
+
+
+def choose(arguments: argparse.Namespace) -> Choice:
+    task = as_task(arguments.task)
+    source = arguments.policy or _usual_policy(task_name(task), arguments.task)
+    is_shipped = source in shipped("policies") and not Path(source).is_file()
+    name = f"The shipped policy {source}" if is_shipped else source
+    given = flags.given(arguments, [*declared(task), "threads"])
+    return Choice(task, as_pilot(source), name, given, arguments.transfer)
+
+
+def _usual_policy(name: str, as_typed: str) -> str:
+    trained = Path("policies", f"{name}.npz")
+    if trained.exists():
+        return str(trained)
+    if name not in shipped("policies"):
+        raise FileNotFoundError(
+            f"there is no {trained}: run `flybots train {as_typed}` first, or give --policy FILE"
+        )
+    return name
