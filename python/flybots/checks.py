@@ -20,7 +20,7 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> ValueError:
 
 def counted(count: int, noun: str) -> str:
     """As in "1 gate" and "2,000 episodes"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    return f"{count:,} {plural(noun, count)}"
 
 
 def check_keys(
