@@ -30,6 +30,9 @@ NETWORKS = {
     "tanh": {"hidden_sizes": (33, 7, 12), "input_limit": 1.5},
     "relu": {"hidden_sizes": (64,), "activation": "relu"},
     "leaky": {"hidden_sizes": (128, 128), "activation": "leaky_relu", "output": "clip"},
+    "elu": {"hidden_sizes": (40, 9), "activation": "elu", "elu_alpha": 1.5},
+    "stretched": {"hidden_sizes": (8,), "output_low": [0, -2, -1, 0.5], "output_high": 1.5},
+    "narrow": {"output": "clip", "output_low": [0, -0.2, -1, -3], "output_high": [1, 0.1, 0, 3]},
 }
 
 
@@ -182,6 +185,24 @@ def test_the_command_keeps_an_earlier_file_and_says_what_it_does_not_know(capsys
         assert json.loads(capsys.readouterr().out)["control_rate"] == 50
     assert Path("p.1.h").read_text() == earlier
     assert not Path("p.2.h").exists()
+
+
+def test_a_policy_that_names_no_task_gets_only_the_vehicle_that_the_user_gives(capsys):
+    random_policy().save("p.npz")
+
+    def stated(flags):
+        assert main(["export", "p.npz", "p.h", "--json", "--task", "hover", *flags.split()]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    for too_few in ("", "--vehicle crazyflie"):
+        facts = stated(too_few)
+        assert (facts["vehicle"], facts["action_mode"], facts["action"]) == (None, None, [])
+        assert "--action-mode" in Path("p.h").read_text()
+        assert "p_command" not in Path("p.h").read_text()
+    facts = stated("--vehicle crazyflie --action-mode rates --control-rate 100 --gravity 3")
+    assert facts["action"][0]["at_zero"] == pytest.approx(3 * Vehicle.load("crazyflie").mass)
+    assert (facts["control_rate"], facts["action"][1]["unit"]) == (100, "rad/s")
+    assert "trained on the vehicle" not in Path("p.h").read_text()
 
 
 @pytest.mark.parametrize(

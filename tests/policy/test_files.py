@@ -9,6 +9,7 @@ import pytest
 
 import flybots
 from flybots import MLPPolicy
+from flybots.policy import npz
 
 NUMPY_FLYBOTS = Path(__file__).parents[3] / "shared/data/policies/hover_numpy_flybots.npz"
 SEEN = np.random.default_rng(0).normal(size=(9, 31)).astype(np.float32)
@@ -126,7 +127,7 @@ def test_damage_anywhere_in_a_file_is_reported_or_harmless(tmp_path):
         ({"parameters": None}, "missing.*parameters"),
         ({"parameters": np.zeros(3)}, "parameters must have shape"),
         ({"input_gain": np.full(31, np.inf)}, "input_gain must be finite"),
-        ({"meta": json.dumps({"format": "flybots-policy", "version": 2})}, "upgrade flybots"),
+        ({"meta": json.dumps({"format": "flybots-policy", "version": 3})}, "3.*up to 2; upgrade"),
         ({"meta": "[1"}, "cannot load"),
     ],
 )
@@ -159,3 +160,21 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(saved):
         policy.save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_bounds_and_the_activation_are_saved(tmp_path):
+    network = {"activation": "elu", "elu_alpha": 0.7, "output_low": [0, -2, -0.3, 0.1]}
+    policy = MLPPolicy(31, 4, (5,), **network)
+    policy.parameters = np.random.default_rng(0).normal(size=policy.parameter_count)
+    policy.save(tmp_path / "p.npz")
+    assert np.array_equal(MLPPolicy.load(tmp_path / "p.npz").act(SEEN), policy.act(SEEN))
+
+
+def test_what_we_write_opens_at_any_size_but_a_zip_bomb_does_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(npz, "MAX_GROWTH_BYTES", 1 << 20)
+    MLPPolicy(18, 4).save(tmp_path / "big.npz", {"learner_state": np.zeros(1 << 19)})
+    assert MLPPolicy.load(tmp_path / "big.npz").sizes == (18, 4)
+    with np.load(tmp_path / "big.npz") as archive:
+        np.savez_compressed(tmp_path / "bomb.npz", **archive)
+    with pytest.raises(ValueError, match="unpacking adds more than 1 MiB"):
+        MLPPolicy.load(tmp_path / "bomb.npz")

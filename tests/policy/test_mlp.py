@@ -10,6 +10,9 @@ NETWORKS = [
     {"hidden_sizes": (23, 5), "activation": "tanh", "input_limit": 1.5},
     {"hidden_sizes": (32,), "activation": "relu", "output": "clip"},
     {"hidden_sizes": (17, 64), "activation": "leaky_relu", "output": "clip"},
+    {"hidden_sizes": (19, 6), "activation": "elu", "elu_alpha": 1.5},
+    {"hidden_sizes": (8,), "output_low": [0, -2, -1, -0.1], "output_high": [0.3, 2, 1, 0.1]},
+    {"output": "clip", "output_low": [0, -0.02, -1, -3], "output_high": [1, 0.01, 0, 3]},
 ]
 
 

@@ -2,10 +2,10 @@
 
 import argparse
 
-from flybots.cli import report
+from flybots.cli import flags, report
 from flybots.export import export_policy
 from flybots.export.interface import describe
-from flybots.sim.options import built_in_tasks
+from flybots.sim.options import as_task, declared
 
 EXAMPLE = "flybots export policies/race.npz race.h"
 TAKES_TASK = False
@@ -16,13 +16,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("policy", metavar="POLICY", help="a file, or a shipped policy's name")
     add("out", metavar="OUT", help="ends in .onnx or .h")
-    add("--task", choices=built_in_tasks(), help="for a policy whose file does not name its task")
+    add(
+        "--task",
+        help="for a policy whose file does not name it. It adds the task's flags, to say how the "
+        "policy was trained",
+    )
     add("--name", help="what the names in a C header begin with [the name of OUT]")
+    flags.add_vec_normalize(parser)
+
+
+def add_flags_for(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    finder = argparse.ArgumentParser(parser.prog, parser.usage, add_help=False, allow_abbrev=False)
+    finder.add_argument("--task")
+    if task := finder.parse_known_args(words)[0].task:
+        flags.add_task_options(parser, as_task(task))
 
 
 def run(arguments: argparse.Namespace) -> int:
+    task = as_task(arguments.task) if arguments.task else None
     path, interface, earlier = export_policy(
-        arguments.policy, arguments.out, task=arguments.task, name=arguments.name
+        arguments.policy,
+        arguments.out,
+        task=task,
+        name=arguments.name,
+        vec_normalize=arguments.vec_normalize,
+        **flags.given(arguments, declared(task) if task else []),
     )
     console = report.console(stderr=arguments.json)
     if earlier:

@@ -88,6 +88,11 @@ def add_machine_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=whole, metavar="N", help="at most this many [all cores]")
 
 
+def add_vec_normalize(parser: argparse.ArgumentParser) -> None:
+    text = "what VecNormalize.save wrote, for an SB3 zip that was trained under it; or none"
+    parser.add_argument("--vec-normalize", metavar="FILE", help=text)
+
+
 def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 

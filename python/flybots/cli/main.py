@@ -65,6 +65,8 @@ def _run(words: list[str]) -> int:
     command.configure(parser)
     if command.TAKES_TASK:
         _add_task(parser, rest)
+    elif hasattr(command, "add_flags_for"):  # its task is a flag's value
+        command.add_flags_for(parser, rest)
     parser.add_argument("-h", "--help", action="help", help="show this help")
 
     arguments, unknown = parser.parse_known_args(rest)

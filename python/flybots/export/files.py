@@ -9,6 +9,7 @@ from flybots.export.onnx_model import onnx_model
 from flybots.files import StrPath, check_writable, move_aside, write_atomically
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import as_pilot
+from flybots.policy.sb3_model import ModelPilot
 from flybots.sim.options import TaskLike
 
 
@@ -21,22 +22,25 @@ class Exported(NamedTuple):
 
 
 def export_policy(
-    policy: MLPPolicy | StrPath,
+    policy: Any,
     path: StrPath,
     *,
     task: TaskLike | None = None,
     name: str | None = None,
+    vec_normalize: Any = None,
     **options: Any,
 ) -> Exported:
     """Writes an ONNX model or a C99 header, with the input scaling and the output clipping.
 
     Args:
-        policy: An `MLPPolicy`, its file, or a shipped policy's name.
+        policy: An `MLPPolicy`, its file, a shipped policy's name, or an SB3 model or its zip.
         path: Ends in `.onnx` or `.h`.
         task: For a policy that does not say what it was trained on; or the `flybots.Task` that it
             was, to name the parts of its observation.
         name: What the header's names begin with. By default, the file's.
-        **options: Task options, over those that the policy hands down.
+        vec_normalize: As `MLPPolicy.load` takes it.
+        **options: Task options, over those that the policy hands down. If it hands down none,
+            the actions get their units only with `vehicle` and `action_mode`.
     """
     target = Path(path)
     suffix = target.suffix.lower()
@@ -45,9 +49,11 @@ def export_policy(
     if name is not None and suffix != ".h":
         raise ValueError("name is for the names in a C header, and ONNX has no use for it")
     check_writable(target)
-    network = as_pilot(policy)
+    network = as_pilot(policy, vec_normalize)
+    if isinstance(network, ModelPilot):
+        network = network.network()
     if not isinstance(network, MLPPolicy):
-        raise ValueError(f"only an MLPPolicy or its file can be exported; got {policy!r}")
+        raise ValueError(f"only an MLPPolicy or an SB3 model can be exported; got {policy!r}")
 
     interface = interface_of(network, task, **options)
     if suffix == ".h":

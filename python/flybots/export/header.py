@@ -79,7 +79,7 @@ static inline void ${name}_command(${name}_state *state, const float action[${NA
     float command[${NAME}_ACTION_SIZE]) {
   for (int i = 0; i < ${NAME}_ACTION_SIZE; ++i) {
     const float *at = ${name}_commands[i];
-    const float applied = ${NAME}_ACTION_SMOOTHING * action[i] +
+    const float applied = ${NAME}_ACTION_SMOOTHING * ${name}_clip(action[i], 1.0f) +
         (1.0f - ${NAME}_ACTION_SMOOTHING) * state->applied[i];
     state->applied[i] = applied;
     command[i] = at[1] + applied * (applied > 0.0f ? at[2] - at[1] : at[1] - at[0]);
@@ -98,8 +98,18 @@ static inline float ${name}_tanh(float x) {
 }
 """)
 
+_ELU = string.Template("""
+/* From e = exp(x) - 1: a series at a 64th of the argument, doubled six times. */
+static inline float ${name}_elu(float x) {
+  const float y = ${name}_clip(x, 18.0f) * 0.015625f;
+  float e = y * (1.0f + y * (0.5f + y * (1.0f / 6 + y * (1.0f / 24 + y * (1.0f / 120)))));
+  for (int i = 0; i < 6; ++i) e *= e + 2.0f;
+  return x > 0.0f ? x : $leak * e;
+}
+""")
+
 _RECTIFIER = string.Template("""
-static inline float ${name}_rectify(float x) { return x > 0.0f ? x : $leak * x; }
+static inline float ${name}_rectifier(float x) { return x > 0.0f ? x : $leak * x; }
 """)
 
 
@@ -117,7 +127,8 @@ def c_header(policy: MLPPolicy, interface: Interface | None, name: str) -> str:
     if policy.output == "tanh" or (policy.hidden_sizes and policy.activation == "tanh"):
         functions += _TANH.substitute(name=name)
     if policy.hidden_sizes and policy.activation != "tanh":
-        functions += _RECTIFIER.substitute(name=name, leak=_literals(policy.leak))
+        hidden = _ELU if policy.activation == "elu" else _RECTIFIER
+        functions += hidden.substitute(name=name, leak=_literals(policy.leak))
 
     scaled = f"(observation[i] - {name}_centre[i]) * {name}_gain[i]"
     if policy.input_limit is not None:
@@ -136,9 +147,18 @@ def c_header(policy: MLPPolicy, interface: Interface | None, name: str) -> str:
         odd_width=widths[1],
         scaled=scaled,
         layers="\n".join(_layers(policy, name)),
-        output=f"{name}_tanh({last})" if policy.output == "tanh" else f"{name}_clip({last}, 1.0f)",
-        control=_control(interface, name) if interface else "",
+        output=_output(policy, name, last),
+        control=_control(interface, name) if interface and interface.action else "",
     )
+
+
+def _output(policy: MLPPolicy, name: str, last: str) -> str:
+    low, high = f"{name}_low[i]", f"{name}_high[i]"
+    if not policy.has_own_bounds:
+        return f"{name}_tanh({last})" if policy.output == "tanh" else f"{name}_clip({last}, 1.0f)"
+    if policy.output == "tanh":
+        return f"{low} +\n      0.5f * ({name}_tanh({last}) + 1.0f) * ({high} - {low})"
+    return f"{last} < {low} ? {low} :\n      {last} > {high} ? {high} : {last}"
 
 
 def _control(interface: Interface, name: str) -> str:
@@ -182,6 +202,8 @@ def _macros(policy: MLPPolicy, interface: Interface | None, prefix: str) -> Iter
 
 def _arrays(policy: MLPPolicy, name: str) -> Iterator[str]:
     arrays = {"centre": policy.input_centre, "gain": policy.input_gain}
+    if policy.has_own_bounds:
+        arrays |= {"low": policy.output_low, "high": policy.output_high}
     for layer, (weights, bias) in enumerate(layers_of(policy.parameters, policy.sizes)):
         arrays |= {f"weights{layer}": weights.ravel(), f"bias{layer}": bias}
     for key, values in arrays.items():
@@ -191,7 +213,7 @@ def _arrays(policy: MLPPolicy, name: str) -> Iterator[str]:
 
 
 def _layers(policy: MLPPolicy, name: str) -> Iterator[str]:
-    activation = f"{name}_{'tanh' if policy.activation == 'tanh' else 'rectify'}"
+    activation = f"{name}_{policy.activation_family}"
     for layer, inputs in enumerate(policy.sizes[:-1]):
         source, target = "ab"[layer % 2], "ba"[layer % 2]
         if layer > 0:

@@ -37,16 +37,19 @@ class Channel(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Interface:
     task: str
-    vehicle: str
+    vehicle: str | None
+    """None if nobody has said. Then the action's mode, start and channels are unknown too."""
     track: str | None
     observation: list[Part]
     control_rate: float
     """Hz."""
-    action_mode: str
+    action_mode: str | None
     action_smoothing: float
     initial_action: list[float]
     """What the smoothing starts from: the action that hovers."""
     action: list[Channel]
+    from_policy: bool
+    """False if the policy names no task: the rest is then as given at export, or the default."""
 
     def to_dict(self) -> dict[str, Any]:
         rows = {k: [row._asdict() for row in getattr(self, k)] for k in ("observation", "action")}
@@ -57,15 +60,13 @@ def describe(interface: Interface | None) -> list[str]:
     """Paragraphs of plain text; those that begin with two spaces are a list's items."""
     if interface is None:
         return [
-            "A flybots policy. It scales its observation, and its action is clipped to -1..1.",
+            "A flybots policy. It scales its observation, and keeps its action within its bounds.",
             "Its file does not name its task, so the observation's layout, the control rate, the "
-            "smoothing and the action's units are unknown. Export it with --task to have them.",
+            "smoothing and the action's units are unknown. To have them, export it with --task, "
+            "--vehicle, --action-mode and any other option that it was trained with.",
         ]
-    alpha = interface.action_smoothing
-    start = ", ".join(f"{value:.6g}" for value in interface.initial_action)
     return [
-        f"A flybots policy for {interface.task}, trained on the vehicle {interface.vehicle}"
-        + (f" and the track {interface.track}." if interface.track else "."),
+        _origin(interface),
         f"Run it at {interface.control_rate:g} Hz. Units are SI, world z is up, and the body axes "
         "are forward, left, up.",
         "Observation, unscaled (the policy scales it):",
@@ -73,6 +74,31 @@ def describe(interface: Interface | None) -> list[str]:
             f"  [{part.start}..{part.start + part.size - 1}] {part.name}: {part.meaning}"
             for part in interface.observation
         ),
+        *_describe_action(interface),
+    ]
+
+
+def _origin(interface: Interface) -> str:
+    flown = f"the vehicle {interface.vehicle}"
+    flown += f" and the track {interface.track}" if interface.track else ""
+    if interface.from_policy:
+        return f"A flybots policy for {interface.task}, trained on {flown}."
+    return (
+        f"A policy that does not say what it was trained on, exported for {interface.task}"
+        + (f" with {flown}" if interface.vehicle else "")
+        + ". What follows holds if the options not given at export were the task's defaults."
+    )
+
+
+def _describe_action(interface: Interface) -> list[str]:
+    if not interface.action:
+        return [
+            "What its actions command is unknown. To have their units, export it with both "
+            "--vehicle and --action-mode, and any other option that it was trained with."
+        ]
+    alpha = interface.action_smoothing
+    start = ", ".join(f"{value:.6g}" for value in interface.initial_action)
+    return [
         "The action is clipped to -1..1. "
         + (
             f"Smooth it: applied = {alpha:g} x action + {1 - alpha:g} x previous applied, "
@@ -120,17 +146,21 @@ def interface_of(
         Part(key, at.start, at.stop - at.start, meanings.get(key, "as the task's observe() gives"))
         for key, at in slices.items()
     ]
-    track = sim.options.get("track")
+    from_policy = policy.task is not None
+    said = {name for name, value in options.items() if value is not None}
+    knows_vehicle = from_policy or said >= {"vehicle", "action_mode"}
+    track = sim.options.get("track") if from_policy or "track" in said else None
     return Interface(
-        name,
-        sim.vehicle.name,
-        getattr(track, "name", track),
-        parts,
-        sim.options["control_rate"],
-        sim.options["action_mode"],
-        sim.options["action_smoothing"],
-        _hover_action(sim.options),
-        list(_channels(sim.options)),
+        task=name,
+        vehicle=sim.vehicle.name if knows_vehicle else None,
+        track=getattr(track, "name", track),
+        observation=parts,
+        control_rate=sim.options["control_rate"],
+        action_mode=sim.options["action_mode"] if knows_vehicle else None,
+        action_smoothing=sim.options["action_smoothing"],
+        initial_action=_hover_action(sim.options) if knows_vehicle else [],
+        action=list(_channels(sim.options)) if knows_vehicle else [],
+        from_policy=from_policy,
     )
 
 

@@ -39,12 +39,22 @@ def onnx_model(policy: MLPPolicy, interface: Interface | None) -> bytes:
     for layer, (weights, bias) in enumerate(layers_of(policy.parameters, policy.sizes)):
         if layer > 0 and policy.activation == "leaky_relu":
             apply("LeakyRelu", alpha=policy.leak)
+        elif layer > 0 and policy.activation == "elu":
+            apply("Elu", alpha=policy.leak)
         elif layer > 0:
             apply(policy.activation.capitalize())
         apply("Gemm", weights, bias)
     if policy.output == "tanh":
         apply("Tanh")
-    apply("Clip", -1, 1)
+    low, high = policy.output_low, policy.output_high
+    if policy.has_own_bounds:
+        if policy.output == "tanh":
+            apply("Mul", (high - low) / 2)
+            apply("Add", (high + low) / 2)
+        apply("Max", low)
+        apply("Min", high)
+    else:
+        apply("Clip", -1, 1)
     nodes[-1].output[0] = "action"
 
     inputs, outputs = (

@@ -14,7 +14,7 @@ from flybots.files import StrPath
 from flybots.policy import npz
 from flybots.policy.layers import layers_of
 
-ACTIVATIONS = ("tanh", "relu", "leaky_relu")
+ACTIVATIONS = ("tanh", "relu", "leaky_relu", "elu")
 OUTPUTS = ("tanh", "clip")
 MAX_WIDTH = 4096
 MAX_HIDDEN_LAYERS = 8
@@ -40,8 +40,10 @@ class MLPPolicy:
     The output layer starts at zero, so an untrained policy commands exactly hover.
 
     Args:
-        activation: Of the hidden layers: "tanh", "relu" or "leaky_relu" with `negative_slope`.
-        output: What keeps actions within +-1: "tanh" or "clip".
+        activation: Of the hidden layers: "tanh", "relu", "leaky_relu" with `negative_slope`, or
+            "elu" with `elu_alpha`.
+        output: What keeps actions between `output_low` and `output_high`: "clip", or "tanh",
+            which is stretched to them.
         input_centre, input_gain, input_limit: The network sees (observation - centre) x gain,
             clipped to +-limit.
         seed: For the hidden layers' first weights.
@@ -57,7 +59,10 @@ class MLPPolicy:
         *,
         activation: str = "tanh",
         negative_slope: float = 0.2,
+        elu_alpha: float = 1.0,
         output: str = "tanh",
+        output_low: ArrayLike = -1.0,
+        output_high: ArrayLike = 1.0,
         input_centre: ArrayLike = 0.0,
         input_gain: ArrayLike = 1.0,
         input_limit: float | None = None,
@@ -76,9 +81,14 @@ class MLPPolicy:
             raise unknown("output", output, OUTPUTS)
         self.activation = activation
         self.negative_slope = number("negative_slope", negative_slope, 0, 1)
+        self.elu_alpha = number("elu_alpha", elu_alpha, 0)
         self.output = output
-        self.input_centre = self._per_input("input_centre", input_centre)
-        self.input_gain = self._per_input("input_gain", input_gain)
+        self.output_low = _one_or_each("output_low", output_low, self.action_size)
+        self.output_high = _one_or_each("output_high", output_high, self.action_size)
+        if (self.output_low > self.output_high).any():
+            raise ValueError("output_low must not be above output_high")
+        self.input_centre = _one_or_each("input_centre", input_centre, self.observation_size)
+        self.input_gain = _one_or_each("input_gain", input_gain, self.observation_size)
         self.input_limit = None if input_limit is None else number("input_limit", input_limit, 0)
         if parameters is None:
             parameters = initial_parameters(self.sizes, self.hidden_gain, seed)
@@ -97,8 +107,19 @@ class MLPPolicy:
         return 1.0 if self.activation == "tanh" else math.sqrt(2)
 
     @property
+    def activation_family(self) -> str:
+        """`relu` and `leaky_relu` are one "rectifier", with its `leak`."""
+        return self.activation if self.activation in ("tanh", "elu") else "rectifier"
+
+    @property
     def leak(self) -> float:
-        return self.negative_slope if self.activation == "leaky_relu" else 0.0
+        """The activation's slope just below zero, but for tanh."""
+        return {"leaky_relu": self.negative_slope, "elu": self.elu_alpha}.get(self.activation, 0.0)
+
+    @property
+    def has_own_bounds(self) -> bool:
+        """Whether its actions have other bounds than the simulator's +-1."""
+        return bool((self.output_low != -1).any() or (self.output_high != 1).any())
 
     @property
     def parameter_count(self) -> int:
@@ -125,34 +146,52 @@ class MLPPolicy:
             raise ValueError(
                 f"the policy takes {self.observation_size} observations; got shape {values.shape}"
             )
-        return np.asarray(np.clip(self.forward(values, self.parameters), -1, 1))
+        bounds = self.output_low, self.output_high
+        return np.asarray(np.clip(self.forward(values, self.parameters), *bounds))
 
     __call__ = act
 
+    def predict(
+        self,
+        observation: ArrayLike,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[np.ndarray, None]:
+        """`act`, as stable-baselines3's tools call it. It is always deterministic."""
+        return self.act(observation), None
+
     def forward(self, observations: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        """Actions before clipping. Parameters (k, count) take observations (k, n, size)."""
+        """Actions before clipping to +-1. Parameters (k, count) take observations (k, n, size)."""
         values = (observations - self.input_centre) * self.input_gain
         if self.input_limit is not None:
             values = np.clip(values, -self.input_limit, self.input_limit)
         for layer, (weights, bias) in enumerate(layers_of(parameters, self.sizes)):
             if layer > 0:
-                is_tanh = self.activation == "tanh"
-                values = np.tanh(values) if is_tanh else np.maximum(values, self.leak * values)
+                values = self._activate(values)
             values = values @ weights + (bias if bias.ndim == 1 else bias[:, None])
-        return np.asarray(np.tanh(values) if self.output == "tanh" else values)
+        if self.output == "tanh":
+            values = np.tanh(values)
+        if not self.has_own_bounds:
+            return np.asarray(values)
+        low, high = self.output_low, self.output_high
+        if self.output == "tanh":
+            return np.asarray(low + 0.5 * (values + 1) * (high - low))
+        return np.asarray(np.clip(values, low, high))
 
     def core_shape(self, core: Any, sizes: Sequence[int] | None = None) -> Any:
         """The network as a backend describes it, if need be with other layer sizes."""
+        is_bounded = self.has_own_bounds and sizes is None
         return core.Mlp(
             sizes or self.sizes,
-            "tanh" if self.activation == "tanh" else "rectifier",
+            self.activation_family,
             self.leak,
             self.output == "tanh",
             self.input_centre,
             self.input_gain,
             math.inf if self.input_limit is None else self.input_limit,
-            [],
-            [],
+            self.output_low if is_bounded else [],
+            self.output_high if is_bounded else [],
         )
 
     def save(self, path: StrPath, extra: Mapping[str, Any] | None = None) -> None:
@@ -163,20 +202,31 @@ class MLPPolicy:
         npz.write_policy(vars(self) | {"parameters": self.parameters}, path, extra or {})
 
     @classmethod
-    def load(cls, path: StrPath) -> Self:
+    def load(cls, path: StrPath, vec_normalize: Any = None) -> Self:
         """Reads a policy or checkpoint of ours, an SB3 `.zip`, or a NumPy flybots policy.
 
-        It never runs code from the file.
+        It never runs code from a file.
+
+        Args:
+            vec_normalize: For a zip trained under `VecNormalize`: that object, or the file that it
+                saved. "none" says that the zip takes raw observations.
         """
         with npz.open_archive(path) as archive:
-            return cls(**npz.read_policy(archive))
+            return cls(**npz.read_policy(archive, vec_normalize))
 
     def __repr__(self) -> str:
         return f"MLPPolicy({self.observation_size}, {self.action_size}, {self.hidden_sizes})"
 
-    def _per_input(self, name: str, values: ArrayLike) -> np.ndarray:
-        full = np.full(self.observation_size, values) if np.ndim(values) == 0 else values
-        return finite_floats(name, full, self.observation_size)
+    def _activate(self, values: np.ndarray) -> np.ndarray:
+        if self.activation == "tanh":
+            return np.asarray(np.tanh(values))
+        if self.activation == "elu":
+            return np.where(values > 0, values, self.leak * np.expm1(np.minimum(values, 0)))
+        return np.asarray(np.maximum(values, self.leak * values))
+
+
+def _one_or_each(name: str, values: ArrayLike, count: int) -> np.ndarray:
+    return finite_floats(name, np.full(count, values) if np.ndim(values) == 0 else values, count)
 
 
 def clean_hidden_sizes(sizes: Any) -> tuple[int, ...]:

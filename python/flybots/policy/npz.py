@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from flybots.checks import whole_number
 from flybots.files import StrPath, write_atomically
 from flybots.policy.sb3_zip import read_zip
+from flybots.policy.vec_normalize import refuse_statistics
 from flybots.sim import options
 
-FORMAT_VERSION = 1
-MAX_UNPACKED_BYTES = 1 << 30
+FORMAT_VERSION = 2
+MAX_GROWTH_BYTES = 1 << 30
+"""By unpacking. Our own files are not compressed, so they open at any size."""
 
 _PLAIN = (
     "observation_size",
@@ -23,7 +26,10 @@ _PLAIN = (
     "hidden_sizes",
     "activation",
     "negative_slope",
+    "elu_alpha",
     "output",
+    "output_low",
+    "output_high",
     "input_limit",
     "task",
 )
@@ -40,14 +46,16 @@ def write_policy(policy: Mapping[str, Any], path: StrPath, extra: Mapping[str, A
     }
     arrays = {name: policy[name] for name in _ARRAYS}
     arrays |= {_TRAINING + name: array for name, array in policy["training"].items()}
+    text = json.dumps(meta, default=np.ndarray.tolist)
     with write_atomically(path) as file:
-        np.savez(file, allow_pickle=False, meta=json.dumps(meta), **arrays, **extra)
+        np.savez(file, allow_pickle=False, meta=text, **arrays, **extra)
 
 
-def read_policy(archive: Any) -> dict[str, Any]:
+def read_policy(archive: Any, vec_normalize: Any) -> dict[str, Any]:
     """From what `open_archive` gives."""
     if "policy.pth" in archive:
-        return read_zip(archive.zip)
+        return read_zip(archive.zip, vec_normalize)
+    refuse_statistics(vec_normalize)
     meta = json.loads(str(archive["meta"]))
     return _read_ours(meta, archive) if "format" in meta else _read_numpy_flybots(meta, archive)
 
@@ -61,8 +69,9 @@ def open_archive(path: StrPath) -> Iterator[Any]:
         try:
             archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
             with archive:
-                if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_UNPACKED_BYTES:
-                    raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
+                unpacked = sum(entry.file_size for entry in archive.zip.infolist())
+                if unpacked > Path(path).stat().st_size + MAX_GROWTH_BYTES:
+                    raise ValueError(f"unpacking adds more than {MAX_GROWTH_BYTES >> 20} MiB to it")
                 if broken := archive.zip.testzip():
                     raise zipfile.BadZipFile(f"{broken} fails its checksum")
                 yield archive
@@ -77,11 +86,13 @@ def open_archive(path: StrPath) -> Iterator[Any]:
 def _read_ours(meta: dict[str, Any], archive: Mapping[str, Any]) -> dict[str, Any]:
     if meta["format"] != "flybots-policy":
         raise ValueError(f"its format is {meta['format']!r}, not a policy")
-    if meta["version"] != FORMAT_VERSION:
+    if whole_number("its format version", meta["version"], 1, 1 << 30) > FORMAT_VERSION:
         raise ValueError(
-            f"it has format version {meta['version']}, and this flybots reads {FORMAT_VERSION}; "
-            "upgrade flybots"
+            f"it has format version {meta['version']}, and this flybots reads up to "
+            f"{FORMAT_VERSION}; upgrade flybots"
         )
+    if meta["version"] == 1:
+        meta = _upgrade_version_1(meta)
     return {
         **{name: meta[name] for name in _PLAIN},
         **{name: archive[name] for name in _ARRAYS},
@@ -92,6 +103,11 @@ def _read_ours(meta: dict[str, Any], archive: Mapping[str, Any]) -> dict[str, An
             if name.startswith(_TRAINING)
         },
     }
+
+
+def _upgrade_version_1(meta: dict[str, Any]) -> dict[str, Any]:
+    """Whatever has been added since gets the value that behaves as the file's writer did."""
+    return {"elu_alpha": 1.0, "output_low": -1.0, "output_high": 1.0} | meta
 
 
 def _read_numpy_flybots(meta: dict[str, Any], archive: Mapping[str, np.ndarray]) -> dict[str, Any]:

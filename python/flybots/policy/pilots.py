@@ -10,6 +10,8 @@ import numpy as np
 from flybots.checks import unknown
 from flybots.files import StrPath, shipped
 from flybots.policy.mlp import MLPPolicy
+from flybots.policy.sb3_model import ModelPilot
+from flybots.policy.vec_normalize import refuse_statistics
 
 Pilot = MLPPolicy | Literal["cascaded"] | Callable[[np.ndarray], np.ndarray]
 PolicyLike = Pilot | StrPath
@@ -23,22 +25,32 @@ def pretrained(name: str) -> MLPPolicy:
     return MLPPolicy.load(policies[name])
 
 
-def as_pilot(policy: Any) -> Pilot:
-    if isinstance(policy, str | os.PathLike):
-        if policy == "cascaded":
-            return "cascaded"
-        if policy in shipped("policies") and not Path(policy).is_file():
-            return pretrained(str(policy))
-        if not (Path(policy).suffix or Path(policy).exists()):
-            raise unknown(
-                "policy", str(policy), [*shipped("policies"), "cascaded", "a file's path"]
-            )
-        return MLPPolicy.load(policy)
-    if hasattr(policy, "predict"):  # a model of stable-baselines3
-        return lambda observation: policy.predict(observation, deterministic=True)[0]
+def as_pilot(policy: Any, vec_normalize: Any = None) -> Pilot:
+    """A recurrent model's pilot has a memory, so make a pilot for each flight.
+
+    Args:
+        vec_normalize: As `MLPPolicy.load` takes it. A live model's own is found without it.
+    """
+    is_name = isinstance(policy, str | os.PathLike)
+    if is_name and policy != "cascaded":
+        return MLPPolicy.load(_find_file(policy), vec_normalize)
+    if hasattr(policy, "predict") and not isinstance(policy, MLPPolicy):
+        return ModelPilot(policy, vec_normalize)
+    refuse_statistics(vec_normalize)
+    if is_name:
+        return "cascaded"
     act: Pilot = policy if isinstance(policy, MLPPolicy) else getattr(policy, "act", policy)
     if not callable(act):
         raise ValueError(
             f"policy must be an MLPPolicy, a file, 'cascaded' or a function; got {policy!r}"
         )
     return act
+
+
+def _find_file(name: StrPath) -> StrPath:
+    policies = shipped("policies")
+    if name in policies and not Path(name).is_file():
+        return policies[str(name)]
+    if not (Path(name).suffix or Path(name).exists()):
+        raise unknown("policy", str(name), [*policies, "cascaded", "a file's path"])
+    return name

@@ -1,0 +1,74 @@
+"""Flies a live model of stable-baselines3, of any architecture."""
+
+import io
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from flybots.policy import sb3_zip
+from flybots.policy.mlp import MLPPolicy
+from flybots.policy.vec_normalize import input_scaling
+from flybots.sim.options import task_name
+from flybots.sim.vecsim import VecSim
+
+
+class ModelPilot:
+    """Anything with SB3's `predict`, for one flight of a batch.
+
+    `task` and `options` are those of the model's flybots env, or of our zip that it came from.
+    """
+
+    def __init__(self, model: Any, vec_normalize: Any = None) -> None:
+        self.model = model
+        self.task: str | None = None
+        self.options: dict[str, Any] = {}
+        self._memory: Any = None
+        self._statistics = vec_normalize
+        self._scaling: dict[str, Any] | None = None
+        self._sim: VecSim | None = None
+        if hasattr(model, "get_vec_normalize_env"):  # a bare `model.policy` has no env
+            if vec_normalize is None:
+                self._statistics = model.get_vec_normalize_env()
+            self._sim = _simulator_of(model)
+            known = sb3_zip.claims(vars(model))
+            self.task, self.options = known.get("task"), known.get("options", {})
+        if self._sim is not None:
+            self.task, self.options = task_name(self._sim.task), dict(self._sim.options)
+            if not self.options["max_episode_steps"]:  # a wrapper keeps the time
+                del self.options["max_episode_steps"]
+
+    def __call__(self, observation: np.ndarray) -> np.ndarray:
+        if self._scaling is None:
+            attributes = getattr(self.model, "__dict__", {})
+            self._scaling = input_scaling(self._statistics, observation.shape[-1], attributes)
+        if self._scaling:
+            centre, gain, limit = self._scaling.values()
+            limit = np.inf if limit is None else limit
+            observation = np.clip((observation - centre) * gain, -limit, limit).astype(np.float32)
+        memory = {} if self._memory is None else {"state": self._memory}
+        action, self._memory = self.model.predict(observation, deterministic=True, **memory)
+        return np.asarray(action)
+
+    def network(self) -> MLPPolicy:
+        """The model as its zip would load, with what only the live one knows."""
+        if not hasattr(self.model, "get_vec_normalize_env"):
+            raise ValueError(f"give the whole SB3 model, not its {type(self.model).__name__}")
+        saved = io.BytesIO()
+        self.model.save(saved)
+        with zipfile.ZipFile(saved) as archive:
+            policy = MLPPolicy(**sb3_zip.read_zip(archive, self._statistics))
+        policy.task, policy.options = self.task, self.options
+        return policy
+
+
+def _simulator_of(model: Any) -> VecSim | None:
+    """That of the model's env, unless a wrapper has changed the actions or the observation."""
+    env = model.get_env()
+    if env is None or not env.has_attr("sim"):
+        return None
+    (sim,) = env.get_attr("sim", 0)
+    if not isinstance(sim, VecSim) or model.observation_space.shape != (sim.observation_size,):
+        return None
+    bounds: Any = [getattr(model.action_space, side, None) for side in ("low", "high")]
+    return sim if np.array_equal(bounds, np.outer([-1, 1], np.ones(sim.action_size))) else None
