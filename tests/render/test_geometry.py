@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 import flybots
 from flybots.render import cameras, shapes, style
+from flybots.render.frames import Frames
 from flybots.render.painter import paint
 from flybots.render.playback import Playback
 from flybots.render.scene import Scene, make_show
@@ -48,8 +49,8 @@ def red(image: np.ndarray) -> np.ndarray:
 def test_first_person_looks_through_the_next_gate(track, index):
     gate = flybots.Track.load(track).placed_gates()[index]
     before = gate.position - 1.5 * gate.axes[1]
-    image = picture("first-person", posed(before, np.degrees(gate.yaw) + 90, 0, 0, index), track)
-    focal = SIZE[1] / 2 / np.tan(cameras.FIRST_PERSON_FOV / 2)
+    image = picture("first-person", posed(before, np.degrees(gate.yaw) + 90, 30, 0, index), track)
+    focal = SIZE[1] / 2 / np.tan(cameras.ONBOARD_FOV / 2)
     image[:, SIZE[0] // 2 + 80 :] = 0  # where the lower of two stacked gates has its number
     x, y = lit(image)
     outer = focal * (gate.size / 2 + 0.1) / 1.46  # the near face of the frame
@@ -61,8 +62,25 @@ def test_a_gate_to_the_left_is_drawn_to_the_left():
     assert lit(picture("first-person", posed((1, 1, 1.5), yaw=90)))[0].max() < 0
 
 
-def test_the_camera_is_tilted_up_to_where_a_pitched_drone_has_its_gate():
-    assert abs(lit(picture("first-person", posed((0, 1, 1.5), 90, pitch=35)))[1].mean()) < 3
+def test_the_onboard_camera_is_tilted_up_by_30_degrees():
+    assert abs(lit(picture("onboard", posed((0, 1, 1.5), 90, pitch=30)))[1].mean()) < 3
+
+
+@pytest.mark.parametrize("view", ["panels", "onboard"])
+@pytest.mark.parametrize("size", [(640, 360), (360, 640)])
+@pytest.mark.parametrize(("aside", "is_seen"), [(38, True), (52, False)])
+def test_a_film_loses_the_gate_beyond_45_degrees_to_the_side(view, size, aside, is_seen):
+    way = np.radians(aside)
+    flight = posed((10 * np.sin(way), 4 - 10 * np.cos(way), 1.5), 90, 30)  # a level camera
+    scene = Scene(flybots.Track.load("train"), OPTIONS, [flight])
+    frame = np.asarray(Frames(scene, "", view, size).draw(scene.moments(0))).astype(int)
+    if view == "panels":  # the lowest panel on the right, where the sky begins for the last time
+        sky = (frame == ImageColor.getrgb(style.SKY)).all(axis=2)
+        right = np.flatnonzero(sky.any(axis=0))
+        top = np.flatnonzero(sky[1:, right[-1]] & ~sky[:-1, right[-1]])[-1]
+        frame = frame[top:, right[0] :]
+    green = (frame[..., 1] > 140) & (frame[..., 0] < 90) & (frame[..., 2] < 150)
+    assert green.any() == is_seen
 
 
 @pytest.mark.parametrize(("yaw", "pitch", "roll"), [(-90, 0, 0), (10, -70, 30), (170, 40, -100)])
@@ -86,9 +104,10 @@ def test_first_person_turns_smoothly_from_one_gate_to_the_next():
 def test_the_horizon_tilts_against_the_bank(roll):
     image = picture("onboard", posed((0, -3, 1.5), yaw=-90, roll=roll))
     x, y = where((image == ImageColor.getrgb(style.SKY)).all(axis=2))
-    columns = np.arange(-80, 80) + 0.5
+    columns = np.arange(-45, 45) + 0.5
     slope = np.polyfit(columns, [y[x == column].min() for column in columns], 1)[0]
-    assert np.degrees(np.arctan(slope)) == pytest.approx(roll, abs=1)
+    seen_from_30_degrees_up = np.arctan(np.tan(np.radians(roll)) / np.cos(np.radians(30)))
+    assert np.arctan(slope) == pytest.approx(seen_from_30_degrees_up, abs=np.radians(1))
 
 
 @pytest.mark.parametrize("roll", [-40, 30])

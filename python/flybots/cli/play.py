@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--view",
         choices=VIEWS,
         default="panels",
-        help="[panels: overview, chase and first-person at once]",
+        help="[panels: overview, chase and onboard at once]",
     )
     add("--title", metavar="TEXT", help="[the task and track]")
     add("--seconds", type=float, metavar="N", help="write only the start of each flight [all]")

@@ -13,7 +13,8 @@ from flybots.rotations import rotation_matrix
 OVERVIEW_FOV = math.radians(22)
 OVERVIEW_PITCH = math.radians(-32)
 CHASE_FOV = math.radians(66)
-FIRST_PERSON_FOV = math.radians(100)
+ONBOARD_FOV, ONBOARD_TILT = math.radians(90), math.radians(30)
+"""The camera by which `pct_gate_in_view` is judged. Its picture is square."""
 UNSWIVELLED = math.radians(25)
 """A gate within this angle of the onboard camera's axis leaves the first-person view at rest."""
 AIM_BEYOND = 0.8  # m
@@ -85,8 +86,9 @@ def chase(scene: Scene, moment: Moment) -> Camera:
 
 
 def onboard(scene: Scene, moment: Moment) -> Camera:
-    """Fixed to the body, as a real camera is."""
-    return Camera(moment.position, moment.rotation @ facing(0, scene.uptilt), FIRST_PERSON_FOV)
+    """Fixed to the body, as a real camera is. Only a racer flies nose down, and needs the tilt."""
+    tilt = ONBOARD_TILT if scene.gates else 0.0
+    return Camera(moment.position, moment.rotation @ facing(0, tilt), ONBOARD_FOV)
 
 
 def first_person(scene: Scene, moment: Moment) -> Camera:

@@ -122,7 +122,7 @@ def render_episode(
 
     Args:
         path: Ends in `.gif`, `.mp4` (with the video extra) or `.html` (with the viewer extra).
-        view: "overview", "chase", "first-person", "panels" for those three at once, or "onboard".
+        view: "overview", "chase", "onboard", "panels" for those three at once, or "first-person".
         size: Width and height; 800 x 450 for a GIF and 1280 x 720 for an MP4.
         fps: Frames in a second of film; 25 for a GIF, and otherwise 30.
         speed: 1 is real time, and 0.25 slow motion.

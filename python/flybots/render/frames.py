@@ -22,15 +22,7 @@ class Frames:
         unit = self._unit = max(round(min(width / 58, height / 32)), 5)
         top, bottom = round(2.6 * unit), height - round(2.6 * unit)
         self._footer = bottom + round(0.7 * unit)
-        boxes = {view: (0, top, width, bottom)}
-        if view == "panels":
-            left, right, gap = round(0.68 * width), width - unit, unit // 4
-            middle = (top + bottom) // 2
-            boxes = {
-                "overview": (0, top, left - gap, bottom),
-                "chase": (left, top, right, middle - gap),
-                "first-person": (left, middle + gap, right, bottom),
-            }
+        boxes = _lay_out(view, width, top, bottom, unit)
         self._views = [
             (name, (x, y), View(scene, name, (far - x, low - y), unit))
             for name, (x, y, far, low) in boxes.items()
@@ -48,7 +40,7 @@ class Frames:
         image, unit, lead = self._blank.copy(), self._unit, moments[0]
         for name, (x, y), view in self._views:
             image.paste(view.draw(moments), (x, y))
-            if x:
+            if len(self._views) > 1 and name != "overview":
                 tag = lettering(name, unit - 2)  # on paper, so that no gate can hide it
                 image.paste(style.PAPER, (x, y, x + tag.width + unit * 2 // 3, y + tag.height + 2))
                 self._write(image, name, x + unit / 4, y, style.MUTED, -2)
@@ -97,6 +89,25 @@ class Frames:
         colours = np.rint(255 * style.speed_colours(np.arange(length), length - 1)).astype(int)
         for x, colour in enumerate(colours.tolist(), left):
             pen.line([(x, y), (x, y + unit // 2)], tuple(colour[:3]))
+
+
+def _lay_out(
+    view: str, width: int, top: int, bottom: int, unit: int
+) -> dict[str, tuple[int, int, int, int]]:
+    """Left, top, right and bottom of each view. The onboard camera's is square, as its image is."""
+    if view == "panels":
+        side, gap = round(min(0.58 * (bottom - top), 0.32 * width)), unit // 2
+        left, right = width - unit - side, width - unit
+        return {
+            "overview": (0, top, left - gap, bottom),
+            "chase": (left, top, right, bottom - side - gap),
+            "onboard": (left, bottom - side, right, bottom),
+        }
+    if view == "onboard":
+        side = min(width, bottom - top)
+        left, upper = (width - side) // 2, (top + bottom - side) // 2
+        return {view: (left, upper, left + side, upper + side)}
+    return {view: (0, top, width, bottom)}
 
 
 def _shorten(text: str, pixels: int, room: int) -> str:

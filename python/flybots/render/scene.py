@@ -13,14 +13,12 @@ from flybots.files import StrPath
 from flybots.render import shapes, style
 from flybots.render.playback import Moment, Playback
 from flybots.render.shapes import Shape, Z
-from flybots.rotations import rotation_matrix
 from flybots.sim.options import task_name
 from flybots.sim.vecsim import VecSim
 from flybots.track import FRAME_DEPTH, FRAME_WIDTH, PlacedGate, Track
 from flybots.trajectory import Trajectory
 
 GOAL_RADIUS = 0.25
-USUAL_UPTILT, MOST_UPTILT = math.radians(25), math.radians(50)
 DRONE_SHARE = 0.065
 """From afar, a drone is enlarged to this share of the scene's size. Near views are to scale."""
 
@@ -66,8 +64,6 @@ class Scene:
         self.top_speed = float(math.ceil(max([1.0, *(one.speed.max() for one in flights)])))
         self.span = shapes.drone_span(options["vehicle"]) if options else 0.3
         self.enlargement = max(DRONE_SHARE * self.size / self.span, 1.0)
-        self.uptilt = self._fit_uptilt() if self.gates else 0.0
-        """How far above the nose the drone's own camera looks, in radians."""
 
     @property
     def lead(self) -> Playback:
@@ -151,17 +147,6 @@ class Scene:
         """The followed drone comes first."""
         lead = lead or self.lead
         return [one.at(time) for one in sorted(self.flights, key=lambda one: one is not lead)]
-
-    def _fit_uptilt(self) -> float:
-        """A racer flies nose down, the more so the faster. So, as a pilot would, this mounts the
-        camera at the angle at which the next gate mostly lies."""
-        if not self.flights or (flight := self.lead).next_gate is None:
-            return USUAL_UPTILT
-        centres = np.array([gate.position for gate in self.gates])[flight.next_gate.astype(int)]
-        x, y, z = np.einsum(
-            "nji,nj->in", rotation_matrix(flight.quaternion), centres - flight.position
-        )
-        return float(np.clip(np.median(np.arctan2(z, np.hypot(x, y))), 0, MOST_UPTILT))
 
     def _label_place(self, gate: PlacedGate) -> np.ndarray:
         """Above a gate; beside it, if another gate is there."""

@@ -35,7 +35,7 @@ def resting_camera(scene: Scene, view: str) -> tuple[Camera, np.ndarray]:
         camera = cameras.overview(scene, 1.0)
         distance = camera.see(scene.points)[:, 0].mean()
     else:
-        fov = cameras.CHASE_FOV if view == "chase" else cameras.FIRST_PERSON_FOV
+        fov = cameras.CHASE_FOV if view == "chase" else cameras.ONBOARD_FOV
         camera, distance = Camera(np.zeros(3), np.eye(3), fov), 2 * scene.span
     return camera, camera.position + distance * camera.rotation[:, 0]
 
