@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from flybots.checks import whole_number
-from flybots.policy.mlp import MLPPolicy
-from flybots.policy.pilots import Pilot, PolicyLike, as_pilot
+from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
 from flybots.rollouts import Episodes, fly
 from flybots.seeds import Seeds
 from flybots.sim.codes import FLYING
@@ -40,6 +39,7 @@ def evaluate(
     *,
     per_episode: bool = False,
     transfer: bool = False,
+    vec_normalize: Any = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Flies whole episodes that no training run has seen, and summarises them.
@@ -49,6 +49,7 @@ def evaluate(
             any function from a batch of observations to a batch of actions.
         per_episode: Adds the key `per_episode`, a list with a dict for each episode.
         transfer: Allows a policy that was trained on another task.
+        vec_normalize: For an SB3 zip, as `MLPPolicy.load` takes it.
         **options: Task options, over those of the policy's run. But a race starts at the line,
             and has no residuals unless the run or the caller set a residual option.
 
@@ -57,7 +58,7 @@ def evaluate(
         term, and the task's own figures; docs/training.md lists them.
     """
     task = as_task(task)
-    pilot = as_pilot(policy)
+    pilot = as_pilot(policy, vec_normalize)
     count = whole_number("episodes", episodes, 1, MAX_EPISODES)
     options = evaluation_options(task, pilot, options, transfer)
     sim = VecSim(task, count, Seeds.derive(seed).final, **options)
@@ -73,7 +74,7 @@ def evaluation_options(
 ) -> dict[str, Any]:
     """The given options, over the conditions in which the policy's run was judged."""
     given = {name: value for name, value in given.items() if value is not None}
-    trained = _handed_down(task, pilot, transfer) if isinstance(pilot, MLPPolicy) else {}
+    trained = _handed_down(task, pilot, transfer) if isinstance(pilot, Trained) else {}
     if wants_residuals(given):  # they would be idle if the run had switched residuals off
         trained = {k: v for k, v in trained.items() if k not in RESIDUAL_SWITCHES}
     declarations = declared(task)
@@ -86,7 +87,7 @@ def evaluation_options(
     return options
 
 
-def check_task(task: str | Task, policy: MLPPolicy) -> None:
+def check_task(task: str | Task, policy: Trained) -> None:
     """Several tasks observe alike, so a policy for the wrong one would fly, and fly badly."""
     base = base_of(task)
     has_own_rules = not declared(base)["max_episode_steps"].default  # bare physics beneath
@@ -97,7 +98,7 @@ def check_task(task: str | Task, policy: MLPPolicy) -> None:
         )
 
 
-def _handed_down(task: str | Task, policy: MLPPolicy, transfer: bool) -> dict[str, Any]:
+def _handed_down(task: str | Task, policy: Trained, transfer: bool) -> dict[str, Any]:
     """What the policy needs to fly at all; and on its own task, all else that its run chose."""
     if not transfer:
         check_task(task, policy)

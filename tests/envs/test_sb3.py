@@ -61,3 +61,18 @@ def test_without_sb3_the_error_says_how_to_get_it(use):
     script = f"import sys; {hide}; import flybots; {use}"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'pip install ".[sb3]"' in result.stderr.splitlines()[-1]
+
+
+def test_sb3_logs_the_success_rate():
+    env = flybots.sb3.VecEnv("landing", num_envs=16)
+    seen = []
+
+    def note(scope, _):
+        if scope["done"]:
+            seen.append((scope["info"]["is_success"], scope["info"]["reason"]))
+
+    evaluation.evaluate_policy(flybots.pretrained("landing"), env, 16, callback=note)
+    assert all(success is (reason == "landed") for success, reason in seen)
+    assert any(success for success, _ in seen)
+    model = sb3.PPO("MlpPolicy", env, n_steps=128, n_epochs=1, device="cpu").learn(2048)
+    assert len(model.ep_success_buffer) == len(model.ep_info_buffer) > 0

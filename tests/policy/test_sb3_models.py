@@ -1,5 +1,6 @@
 """Live SB3 models, and the statistics of `VecNormalize`, fly as SB3 itself flies them."""
 
+import json
 import pickle
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 import flybots
 from flybots import MLPPolicy
+from flybots.cli.main import main
 from flybots.export import export_policy
 from flybots.policy.pilots import as_pilot
 
@@ -142,3 +144,31 @@ def test_sb3s_evaluation_takes_a_shipped_policy():
     env.seed(3)
     expected = flybots.rollout(flybots.make("hover"), "hover", seed=3).total_reward
     assert evaluate_policy(flybots.pretrained("hover"), env, 1)[0] == pytest.approx(expected)
+
+
+def test_a_live_model_is_evaluated_in_the_conditions_of_its_env():
+    options = {"vehicle": "crazyflie", "gravity": 5.0, "max_episode_steps": 30}
+    model = trained(hover(**options))
+    live = flybots.evaluate("hover", model, 8)
+    stated = flybots.evaluate("hover", "model.zip", 8, **options)
+    assert live["mean_return"] == pytest.approx(stated["mean_return"], abs=1e-3)
+
+
+def test_each_command_takes_the_statistics(capsys):
+    model = trained(VecNormalize(hover(max_episode_steps=10)))
+    expected = flybots.evaluate("hover", model, 1)["mean_return"]
+
+    def result(words):
+        assert main([*words.split(), "--json"]) == 2
+        assert "--vec-normalize" in capsys.readouterr().err
+        assert main([*words.split(), "--json", "--vec-normalize", "statistics.pkl"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    flight = "hover --policy model.zip --episodes 1 --max-episode-steps 10"
+    assert result(f"evaluate {flight}")["mean_return"] == pytest.approx(expected, abs=1e-4)
+    played = result(f"play {flight} --gif p.gif --size 160 120")
+    assert played["episodes"][0]["return"] == pytest.approx(expected, abs=1e-4)
+    result("export model.zip zip.h --name pilot --task hover")
+    export_policy(model, "live.h", name="pilot")
+    from_zip, live = (Path(name).read_text() for name in ("zip.h", "live.h"))
+    assert from_zip[from_zip.index("static const") : from_zip.index("static inline")] in live

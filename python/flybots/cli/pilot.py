@@ -40,6 +40,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     text = "a file, a shipped policy's name, or cascaded [policies/TASK.npz, else the shipped one]"
     add("--policy", "--model", metavar="FILE", help=text)
     add("--transfer", action="store_true", help="allow a policy that was trained on another task")
+    flags.add_vec_normalize(parser)
 
 
 def choose(arguments: argparse.Namespace) -> Choice:
@@ -48,7 +49,7 @@ def choose(arguments: argparse.Namespace) -> Choice:
     is_shipped = source in shipped("policies") and not Path(source).is_file()
     name = f"The shipped policy {source}" if is_shipped else source
     given = flags.given(arguments, [*declared(task), "threads"])
-    return Choice(task, as_pilot(source), name, given, arguments.transfer)
+    return Choice(task, as_pilot(source, arguments.vec_normalize), name, given, arguments.transfer)
 
 
 def _usual_policy(name: str, as_typed: str) -> str:

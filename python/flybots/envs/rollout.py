@@ -8,7 +8,7 @@ import numpy as np
 from flybots.envs.single import FlightEnv
 from flybots.evaluation import check_task
 from flybots.policy.mlp import MLPPolicy
-from flybots.policy.pilots import PolicyLike, as_pilot
+from flybots.policy.pilots import PolicyLike, Trained, as_pilot
 from flybots.rollouts import check_ends, check_fit
 from flybots.sim.options import inherited, task_name
 from flybots.trajectory import Trajectory, current_goals
@@ -20,19 +20,21 @@ def rollout(
     seed: int | None = None,
     *,
     transfer: bool = False,
+    vec_normalize: Any = None,
 ) -> Trajectory:
     """Flies one episode in a flybots env, wrapped or not. The env keeps it as `trajectory`.
 
-    `transfer` allows a policy that was trained on another task.
+    `transfer` allows a policy that was trained on another task. `vec_normalize` is for an SB3
+    zip, as `MLPPolicy.load` takes it.
     """
     flight = env.unwrapped
     if not isinstance(flight, FlightEnv):
         raise ValueError(f"rollout needs an env from flybots.make or gymnasium.make; got {env}")
     sim = flight.sim
-    pilot = as_pilot(policy)
+    pilot = as_pilot(policy, vec_normalize)
     if isinstance(pilot, MLPPolicy) and env.observation_space == flight.observation_space:
         check_fit(sim, pilot)
-    if isinstance(pilot, MLPPolicy):
+    if isinstance(pilot, Trained):
         if not transfer:
             check_task(sim.task, pilot)
         _check_options(flight, pilot)
@@ -69,7 +71,7 @@ def rollout(
     return flight.trajectory
 
 
-def _check_options(env: FlightEnv, policy: MLPPolicy) -> None:
+def _check_options(env: FlightEnv, policy: Trained) -> None:
     """An env left at its defaults may have another vehicle than the policy's, or other actions."""
     task, options = env.sim.task, env.sim.options
     chosen = {*env.given_options, *getattr(task, "options", ()), "track", "num_gates"}

@@ -15,6 +15,8 @@ from flybots.policy.vec_normalize import refuse_statistics
 
 Pilot = MLPPolicy | Literal["cascaded"] | Callable[[np.ndarray], np.ndarray]
 PolicyLike = Pilot | StrPath
+Trained = MLPPolicy | ModelPilot
+"""The pilots that have a `task` and `options`."""
 
 
 def pretrained(name: str) -> MLPPolicy:
