@@ -36,8 +36,10 @@ def test_vec_env_equals_sb3s_own_over_single_envs():
         for drone in np.flatnonzero(arrays[2]):
             info, other = infos[drone], their_infos[drone]
             assert np.array_equal(info["terminal_observation"], other["terminal_observation"])
-            for key in ("TimeLimit.truncated", "reason", "gates_passed"):
+            for key in ("TimeLimit.truncated", "is_success", "gates_passed"):
                 assert info[key] == other[key]
+            # Under `make`, a wrapper keeps the time, and the env does not know of it.
+            assert info["reason"] == other["reason"].replace("flying", "time_limit")
             assert info["episode"]["l"] == other["episode"]["l"]
             assert info["episode"]["r"] == pytest.approx(other["episode"]["r"], abs=1e-5)
             seen.add(info["TimeLimit.truncated"])
