@@ -1,8 +1,11 @@
 """Reading users' files, and writing ours so that a crash loses nothing."""
 
 import contextlib
+import fcntl
+import filecmp
 import itertools
 import os
+import shutil
 import tomllib
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -78,14 +81,50 @@ def check_writable(path: StrPath) -> None:
 
 def move_aside(path: Path) -> Path | None:
     """Renames `race.npz` to the first free name of `race.1.npz`, `race.2.npz`, ..."""
-    return move_all_aside(path, [path.suffix]).get(path)
+    aside = _names_aside(path, [path.suffix]).get(path)
+    return aside and path.rename(aside)
 
 
-def move_all_aside(path: Path, suffixes: Sequence[str]) -> dict[Path, Path]:
-    """Does that to the files that differ from `path` by these suffixes, with one number for all."""
+@contextlib.contextmanager
+def keeping_earlier(path: Path, suffixes: Sequence[str]) -> Iterator[dict[Path, Path]]:
+    """For a block that replaces `path` atomically, so that it is never missing.
+
+    The earlier file is kept as `move_aside` would keep it, and so are those that differ from it by
+    these suffixes. If the block fails, or writes the same again, no copy is left. Afterwards the
+    dict says what went where.
+    """
+    with _locked(path.parent):
+        copies: dict[Path, Path] = {}
+        try:
+            for earlier, aside in _names_aside(path, suffixes).items():
+                with earlier.open("rb") as source, write_atomically(aside) as file:
+                    shutil.copyfileobj(source, file)
+                copies[earlier] = aside
+            yield copies
+        finally:
+            same = [old for old, new in copies.items() if filecmp.cmp(old, new, shallow=False)]
+            is_replaced = path.exists() and path not in same
+            for earlier in same:
+                (earlier if is_replaced else copies.pop(earlier)).unlink()
+
+
+def _names_aside(path: Path, suffixes: Sequence[str]) -> dict[Path, Path]:
+    """One number for all."""
     present = [suffix for suffix in suffixes if path.with_suffix(suffix).exists()]
     for n in itertools.count(1):
         if not any(path.with_suffix(f".{n}{suffix}").exists() for suffix in suffixes):
             break
-    files = {path.with_suffix(suffix): path.with_suffix(f".{n}{suffix}") for suffix in present}
-    return {old: old.rename(new) for old, new in files.items()}
+    return {path.with_suffix(suffix): path.with_suffix(f".{n}{suffix}") for suffix in present}
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Two runs that end together take turns, or one's policy would replace the other's unseen."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)

@@ -1,8 +1,8 @@
 """Many steps in one call. They run inside the core when both task and policy are its own."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import Pilot
 from flybots.sim.codes import ACTION_SIZE, FLYING, NEVER, SAME_STEP
 from flybots.sim.options import task_name
+from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 
 
@@ -54,10 +55,10 @@ def check_fit(sim: VecSim, policy: MLPPolicy) -> None:
         )
 
 
-def check_ends(sim: VecSim) -> None:
-    if not sim.options["max_episode_steps"]:
+def check_ends(task: str | Task, options: Mapping[str, Any]) -> None:
+    if not options["max_episode_steps"]:
         raise ValueError(
-            f"{task_name(sim.task)} has no time limit here, so an episode may never end; "
+            f"{task_name(task)} has no time limit here, so an episode may never end; "
             "set max_episode_steps"
         )
 
@@ -67,7 +68,7 @@ def fly(sim: VecSim, pilot: Pilot, candidates: np.ndarray | None = None) -> Epis
 
     With `candidates`, rows of parameters for the policy, the drones are split evenly among them.
     """
-    check_ends(sim)
+    check_ends(sim.task, sim.options)
     in_core = isinstance(sim.task, str)
     if isinstance(pilot, str):
         if not in_core:

@@ -126,7 +126,7 @@ def test_every_help_has_an_example(cli, command):
         ("train hover --track uzh", "unknown flag '--track'"),
         ("train hover --iterations many", "invalid whole number"),
         ("train hover --seed -1", "seed must be a whole number from 0"),
-        ("train hover --lr 0.1", "lr is a setting of ppo"),
+        ("train hover --optimizer ars --lr 0.1", "lr is a setting of ppo"),
         ("train hover --vehicle none.toml", "there is no vehicle file none.toml"),
         ("train hover --control-rate 0", "control_rate must be a number from 1"),
         ("train hover --output .", "is a folder"),

@@ -75,7 +75,10 @@ def test_a_new_run_from_a_checkpoint_takes_its_best_policy_and_says_why(tmp_path
         plan = make_plan("hover", None, None, tmp_path, changes)
         assert np.array_equal(plan.assignment.start.parameters, result.policy.parameters)
         assert why in plan.resumed
-    assert make_plan("hover", None, None, tmp_path, {"iterations": 50}).checkpoint.iteration == 40
+    assert (
+        make_plan("hover", None, None, tmp_path, {"iterations": 50}).checkpoint.record.iteration
+        == 40
+    )
 
 
 def test_a_recipe_goes_on_with_its_run_and_lowers_its_rate_for_a_new_one(tmp_path):
@@ -84,7 +87,7 @@ def test_a_recipe_goes_on_with_its_run_and_lowers_its_rate_for_a_new_one(tmp_pat
         flybots.train("race", recipe="swift", checkpoint_dir=tmp_path, **small)
     for recipe in (None, "swift"):
         same = make_plan("race", None, recipe, tmp_path, {"num_gates": 5})  # which is all of them
-        assert (same.checkpoint.iteration, same.assignment.config.lr) == (2, 3e-4)
+        assert (same.checkpoint.record.iteration, same.assignment.config.lr) == (2, 3e-4)
         assert (
             make_plan("race", None, recipe, tmp_path, {"num_gates": 3}).assignment.config.lr == 1e-4
         )

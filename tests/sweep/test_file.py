@@ -34,7 +34,7 @@ def names():
         ({"settings": "[settings]\nseed = 3"}, "seed is under both"),
         ({"settings": "[settings]\nthreads = 3"}, "--threads"),
         ({"settings": "[settings]\niterations = 0"}, "iterations must be a whole number"),
-        ({"settings": "[settings]\nlr = 0.1"}, "lr is a setting of ppo"),
+        ({"settings": "[settings]\nlr = 0.1\noptimizer = 'ars'"}, "lr is a setting of ppo"),
         ({"settings": "[settings]\nrecipe = ['swift']"}, "unknown recipe"),
         ({"settings": "[settings]\nshaping = 1"}, "shaping must be a table"),
         ({"settings": "[settings.shaping]\nspawn_tlit = 1"}, "Did you mean 'spawn_tilt'"),
@@ -77,7 +77,7 @@ def test_a_missing_file_and_other_encodings(sweep):
 def test_list_valued_options_go_in_either_table(sweep):
     head, settings = 'task = "race"\noutput = "out"\n', "[settings]\nhidden_sizes = [8, 4]"
     sweep.write("gate_offset = [[0, 0, 0], [0, 0, 0.5]]", settings, head)
-    plans = [cell.trial.plan() for cell in cells()]
+    plans = [cell.job.plan() for cell in cells()]
     assert [plan.task_options["gate_offset"] for plan in plans] == [(0, 0, 0), (0, 0, 0.5)]
     assert {plan.assignment.config.hidden_sizes for plan in plans} == {(8, 4)}
 
@@ -85,7 +85,7 @@ def test_list_valued_options_go_in_either_table(sweep):
 def test_compared_learners_each_take_their_own_settings(sweep):
     settings = "[settings]\niterations = 7\ntimesteps = 1e5"
     sweep.write('optimizer = ["ars", "ppo"]\ndirections = [2, 4]', settings)
-    configs = [cell.trial.plan().assignment.config for cell in cells()]
+    configs = [cell.job.plan().assignment.config for cell in cells()]
     assert [config.optimizer for config in configs] == ["ars", "ars", "ppo"]
     assert [(c.iterations, c.directions) for c in configs[:2]] == [(7, 2), (7, 4)]
     assert configs[2].timesteps == 100_000

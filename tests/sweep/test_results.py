@@ -14,9 +14,9 @@ from flybots.files import shipped
 from flybots.learn.run import Run
 from flybots.sweep.file import read_sweep
 from flybots.sweep.grid import expand
+from flybots.sweep.job import Outcome, run_job
 from flybots.sweep.plot import MOST_ROWS, plot_sweep
 from flybots.sweep.summary import Group
-from flybots.sweep.trial import Outcome, run_trial
 
 
 @pytest.fixture
@@ -24,11 +24,11 @@ def trained(monkeypatch):
     """Trains in this process, which is quicker, and lists the seeds of the runs."""
     seeds = []
 
-    def run_here(trials, workers, threads):
-        for name, trial in trials.items():
+    def run_here(jobs, workers, threads):
+        for name, job in jobs.items():
             print("noise, as Ray makes")
-            seeds.append(trial.keywords.get("seed"))
-            yield name, run_trial(name, trial, threads)
+            seeds.append(job.keywords.get("seed"))
+            yield name, run_job(name, job, threads)
 
     monkeypatch.setattr("flybots.cli.sweep.run_locally", run_here)
     return seeds
@@ -122,7 +122,7 @@ def test_a_worker_with_another_flybots_refuses_the_run(sweep, monkeypatch):
     sweep.write("seed = [0]")
     (cell,) = expand(read_sweep("sweep.toml"))
     monkeypatch.setattr(flybots, "__version__", "9.9")
-    assert "install the same on every node" in run_trial(cell.name, cell.trial, 1).error
+    assert "install the same on every node" in run_job(cell.name, cell.job, 1).error
 
 
 def test_files_that_no_sweep_wrote_are_moved_aside(sweep, trained, no_plot):

@@ -10,14 +10,14 @@ from pathlib import Path
 import pytest
 
 from flybots.sweep.file import read_sweep
+from flybots.sweep.job import ATTEMPTS, Job
 from flybots.sweep.local import run_locally
 from flybots.sweep.study import Study
-from flybots.sweep.trial import ATTEMPTS, Trial
 
 ONE_SHORT_ONE_ENDLESS = ("iterations = [1, 10_000_000]", "[settings]\ndirections = 2")
 
 
-class Fatal(Trial):
+class Fatal(Job):
     """Ends the worker that receives it, as a crash in the core would."""
 
     def __reduce__(self):
@@ -43,8 +43,8 @@ def test_a_run_whose_worker_is_killed_is_made_again_with_the_same_result(sweep):
 
 def test_a_run_that_kills_every_worker_fails_alone(sweep):
     sweep.write("seed = [0]")
-    trials = Study(read_sweep("sweep.toml")).pending
-    outcomes = dict(run_locally({"fatal": Fatal("hover", {}, 1)} | trials, 1, 1))
+    jobs = Study(read_sweep("sweep.toml")).pending
+    outcomes = dict(run_locally({"fatal": Fatal("hover", {}, 1)} | jobs, 1, 1))
     assert f"died in each of {ATTEMPTS} attempts (signal 9)" in outcomes.pop("fatal").error
     assert [outcome.error for outcome in outcomes.values()] == [None]
 

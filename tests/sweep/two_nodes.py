@@ -55,7 +55,7 @@ def main(scratch):
 
     def training(raylet):
         try:
-            return [p for p in raylet.children() if "ray::run_trial" in "".join(p.cmdline())]
+            return [p for p in raylet.children() if "ray::run_job" in "".join(p.cmdline())]
         except psutil.Error:
             return []
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from flybots.checks import unknown
-from flybots.learn.config import settings
+from flybots.learn.config import LEARNERS, SETTINGS, users_of
 from flybots.sim.options import declared, task_name
 from flybots.sim.task import Task
 
@@ -66,13 +66,15 @@ def add_task_options(parser: argparse.ArgumentParser, task: str | Task) -> None:
 
 def add_learner_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("learner (unset, each comes from the task's tuned recipe)")
-    for field in settings():
-        users = field.metadata["used_by"]
+    text = "if unset, the task's own, or the first that has the recipe and the settings given"
+    group.add_argument("--optimizer", choices=LEARNERS, help=text)
+    for field in (field for field in SETTINGS.values() if field.metadata):
+        users, text = users_of(field.name), field.metadata["help"]
         add = functools.partial(
             group.add_argument,
             flag(field.name),
             *_ALIASES.get(field.name, []),
-            help=field.metadata["help"] + f" ({', '.join(users)})" * (len(users) < 4),
+            help=text if len(users) == len(LEARNERS) else f"{text} ({', '.join(users)})",
         )
         if field.type is bool:
             add(action=argparse.BooleanOptionalAction)

@@ -12,26 +12,26 @@ from rich.console import Console
 from rich.table import Table
 
 from flybots import backends
-from flybots.checks import whole_number
+from flybots.checks import counted, whole_number
 from flybots.cli import flags, report
+from flybots.learn.ranking import is_solved
+from flybots.learn.stopping import signals_as_exceptions
 from flybots.render.style import one_line
 from flybots.sweep.cluster import check_address, run_on_ray
 from flybots.sweep.file import read_sweep
 from flybots.sweep.grid import Cell, describe, spell
+from flybots.sweep.job import Arrivals, Outcome
 from flybots.sweep.local import run_locally
 from flybots.sweep.study import Study
 from flybots.sweep.summary import Group
-from flybots.sweep.trial import Arrivals, Outcome
 
 EXAMPLE = "flybots sweep examples/sweep.toml"
 TAKES_TASK = False
 
 _FIGURES = {
     "mean_return": ("return", 1),
-    "pct_lap": ("full lap, %", 1),
+    "pct_success": ("success, %", 1),
     "lap_time": ("flying lap, s", 2),
-    "pct_goal_reached": ("reached, %", 1),
-    "pct_landed": ("landed, %", 1),
     "tracking_error": ("error, m", 3),
     "final_distance": ("distance, m", 3),
 }
@@ -76,19 +76,19 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _choose_workers(study: Study, arguments: argparse.Namespace) -> tuple[str, Arrivals]:
     """Where the runs go, in words, and their outcomes. Nothing starts until one is asked for."""
-    trials, cores = study.pending, backends.thread_count(None)
+    jobs, cores = study.pending, backends.thread_count(None)
     threads = 1 if arguments.threads is None else backends.thread_count(arguments.threads)
     if arguments.ray is not None:
         address = check_address(arguments.ray)
-        return f"Ray at {address}", run_on_ray(trials, address, threads)
+        return f"Ray at {address}", run_on_ray(jobs, address, threads)
     workers = cores // threads
     if arguments.workers is not None:
         workers = whole_number("--workers", arguments.workers, 1, backends.MAX_THREADS)
-    workers = max(min(workers, len(trials)), 1)
+    workers = max(min(workers, len(jobs)), 1)
     if arguments.threads is None:
         threads = max(cores // workers, 1)
-    place = f"{workers} worker{'s' * (workers > 1)} of {threads} thread{'s' * (threads > 1)}"
-    return place, run_locally(trials, workers, threads)
+    place = f"{counted(workers, 'worker')} of {counted(threads, 'thread')}"
+    return place, run_locally(jobs, workers, threads)
 
 
 def _introduce(study: Study, place: str, console: Console) -> None:
@@ -124,13 +124,15 @@ def _carry_out(study: Study, arrivals: Arrivals, console: Console) -> None:
     def show(cell: Cell, outcome: Outcome) -> None:
         display.advance(bar)
         news = "failed" if outcome.error else f"return {outcome.figures['mean_return']:.1f}"
+        if is_solved(outcome.figures) is False:
+            news += f", not solved: {outcome.figures['pct_success']:.1f}% success"
         line = one_line(f"{describe(cell.point)}: {news}")
         console.print(f"{len(study.outcomes):{len(str(total))}}/{total}  {line}")
 
     try:
-        with display:
+        with display, signals_as_exceptions():
             study.collect(arrivals, show)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):
         console.print(f"Interrupted, with {study.finished:,} of {total:,} runs finished and kept.")
         console.print("The same command goes on from there.")
         raise

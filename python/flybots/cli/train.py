@@ -1,6 +1,7 @@
 """`flybots train`."""
 
 import argparse
+import contextlib
 import dataclasses
 import shlex
 from typing import Any
@@ -9,14 +10,17 @@ from rich import progress
 from rich.console import Console
 
 from flybots import render
-from flybots.checks import whole_number
+from flybots.checks import counted, whole_number
 from flybots.cli import flags, report
+from flybots.cli.verdict import explain_failure
 from flybots.evaluation import MAX_EPISODES
-from flybots.learn.config import PPO, settings
-from flybots.learn.plan import make_plan
-from flybots.learn.recipes import NAMED
+from flybots.learn.config import LEARNERS, RECIPES, SETTINGS
+from flybots.learn.outputs import CURVE, Places
+from flybots.learn.plan import AUTO, make_plan
+from flybots.learn.ranking import is_solved
 from flybots.learn.run import Run
-from flybots.sim.options import declared
+from flybots.learn.stopping import signals_as_exceptions
+from flybots.sim.options import as_task, declared, task_name
 
 EXAMPLE = "flybots train race --track uzh --seed 1"
 TAKES_TASK = True
@@ -27,9 +31,12 @@ _FOLDERS = {"checkpoint_dir": "checkpoints", "log_dir": "logs", "best_model_dir"
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--output", metavar="FILE", help="where the policy goes [policies/TASK.npz]")
-    add("--recipe", choices=NAMED, help="a set of learner settings")
+    add("--recipe", choices=RECIPES, help="a set of learner settings")
     add(
-        "--resume", metavar="FILE", help="a checkpoint or a folder of them, a policy or an SB3 .zip"
+        "--resume",
+        metavar="FILE",
+        help="a checkpoint or a folder of them, a policy or an SB3 .zip; "
+        "auto goes on with this very command, if it has run before",
     )
     for name, folder in _FOLDERS.items():
         add(flags.flag(name), metavar="DIR", help=f"[{folder} with PPO, else none]")
@@ -39,44 +46,42 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     episodes = whole_number("--eval-episodes", arguments.eval_episodes, 1, MAX_EPISODES)
-    names = [*(field.name for field in settings()), *declared(arguments.task), "threads"]
-    plan = make_plan(
-        arguments.task, None, arguments.recipe, arguments.resume, flags.given(arguments, names)
-    )
-    places = _FOLDERS if plan.assignment.config.optimizer in PPO else {}
-    places = places | flags.given(arguments, _FOLDERS)
-    output = arguments.output or f"policies/{arguments.task}.npz"
-    training = Run(plan, save_path=output, **places)
+    training = _set_up(arguments)
+    name, outputs = task_name(training.task), training.outputs
 
     console = report.console(stderr=arguments.json)
     _introduce(training, console)
-    try:
-        with _ProgressDisplay(training, console) as display:
-            result = training.finish(display.show)
-        evaluation = training.final_evaluation(episodes)
-    except KeyboardInterrupt:
-        console.print("Interrupted.")
-        _list_files(training, console)
-        learner, checkpoints = training.learner, training.outputs.checkpoints
-        if checkpoints and learner.iteration < learner.iterations:
-            words = ["flybots", "train", arguments.task, "--resume", str(checkpoints[-1])]
-            for name, value in flags.given(arguments, ["output", *_FOLDERS]).items():
-                words += [flags.flag(name), value]
-            console.print(f"To go on: {shlex.join(words)}")
-        raise
+    with signals_as_exceptions():
+        try:
+            with _ProgressDisplay(training, console) as display:
+                result = training.finish(display.show)
+        except BaseException:
+            # Rich goes quiet when its reader has left.
+            _say_how_to_go_on(training, arguments, report.console(arguments.json or console.quiet))
+            raise
 
-    conditions = report.describe_conditions(arguments.task, training.judging_options)
+    evaluation = training.final_evaluation(episodes)
+    solved = is_solved(evaluation)
+    conditions = report.describe_conditions(training.task, training.judging_options)
+    if training.was_finished:
+        console.print("This run has finished, and there is nothing to do.")
     console.print(f"\nTrained for {result.steps:,} steps in {result.seconds:.1f} s.")
     console.print(f"On {episodes:,} held-out episodes{conditions}:\n")
-    console.print(report.evaluation_table({arguments.task: evaluation}))
+    console.print(report.evaluation_table({name: evaluation}))
     console.print()
-    console.print(f"Learning curve: {render.save_learning_curve(result.history, output)}")
+    if result.path and not (training.was_finished and result.path.with_suffix(CURVE).exists()):
+        with outputs.forgiving("the learning curve"):
+            curve = render.save_learning_curve(result.history, result.path)
+            console.print(f"Learning curve: {curve}")
     _list_files(training, console)
+    if solved is False:
+        console.print(f"\n{explain_failure(training, evaluation)}")
     if arguments.json:
         report.print_json(
             {
-                "task": arguments.task,
+                "task": name,
                 "policy": str(result.path),
+                "solved": solved,
                 "steps": result.steps,
                 "seconds": result.seconds,
                 "best_return": result.best_return,
@@ -87,10 +92,40 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _set_up(arguments: argparse.Namespace) -> Run:
+    task = as_task(arguments.task)
+    names = [name for name in (*SETTINGS, *declared(task), "threads") if name != "shaping"]
+    given = Places(arguments.output, **flags.given(arguments, _FOLDERS)).given()
+    checkpoints = _FOLDERS["checkpoint_dir"]
+    usual = {"save_path": f"policies/{task_name(task)}.npz", "rescue_dir": checkpoints}
+    if arguments.resume == AUTO:
+        given = usual | {"checkpoint_dir": checkpoints} | given
+    keywords = flags.given(arguments, names)
+    plan = make_plan(task, None, arguments.recipe, arguments.resume, keywords, Places(**given))
+
+    if LEARNERS[plan.assignment.config.optimizer].keeps_records:
+        usual |= _FOLDERS
+    if plan.checkpoint and not plan.requeued:
+        usual |= {"checkpoint_dir": checkpoints} | plan.checkpoint.record.places
+    return Run(plan, Places(**usual | given))
+
+
+def _say_how_to_go_on(training: Run, arguments: argparse.Namespace, console: Console) -> None:
+    learner, checkpoint = training.learner, training.outputs.last_checkpoint
+    budget = counted(learner.iterations, "iteration")
+    console.print(f"Interrupted after {learner.iteration:,} of {budget}.")
+    _list_files(training, console)
+    if checkpoint and arguments.resume == AUTO:
+        console.print("The same command goes on from there.")
+    elif checkpoint:
+        words = ["flybots", "train", arguments.task, "--resume", str(checkpoint)]
+        console.print(f"To go on: {shlex.join(words)}")
+
+
 def _introduce(training: Run, console: Console) -> None:
     learner, policy, options = training.learner, training.best, training.plan.task_options
     sim = learner.sim
-    task = f"{training.task}, flying {sim.vehicle.name} by {options['action_mode']}"
+    task = f"{task_name(training.task)}, flying {sim.vehicle.name} by {options['action_mode']}"
     if "track" in options:
         gates = f" (first {options['num_gates']} gates)" if options["num_gates"] else ""
         task += f" on the track {report.track_name(options)}{gates}"
@@ -101,7 +136,8 @@ def _introduce(training: Run, console: Console) -> None:
         "Policy": f"{'MLP' if policy.hidden_sizes else 'linear'} {layers}, "
         f"{policy.parameter_count:,} parameters",
         "Budget": learner.budget,
-        "Machine": f"{sim.threads} thread{'s' * (sim.threads > 1)}, {sim.backend}",
+        "Machine": f"{counted(sim.threads, 'thread')}, {sim.backend}",
+        "Output": str(training.outputs.policy_path),
     }
     if shaping := training.config.shaping:
         changes = ", ".join(f"{name}={value}" for name, value in shaping.items())
@@ -117,13 +153,13 @@ def _list_files(training: Run, console: Console) -> None:
     outputs = training.outputs
     for path, aside in outputs.moved_aside.items():
         console.print(f"The earlier {path} is now {aside}")
-    if outputs.checkpoints:
-        console.print(f"Checkpoint: {outputs.checkpoints[-1]}")
+    if outputs.last_checkpoint:
+        console.print(f"Checkpoint: {outputs.last_checkpoint}")
     if outputs.log_dir and outputs.log_dir.exists():
         console.print(f"Log: {outputs.log_dir}")
-    if outputs.policy_path in outputs.written and outputs.policy_path:
-        saved = [outputs.policy_path, *training.learner.companions(outputs.policy_path)]
-        console.print(f"Saved the policy to {' and '.join(map(str, saved))}")
+    if outputs.policy_path and (saved := outputs.saved.get(outputs.policy_path)):
+        files = " and ".join(map(str, [saved, *training.learner.companions(saved)]))
+        console.print(f"Saved the policy to {files}")
 
 
 class _ProgressDisplay(progress.Progress):
@@ -147,11 +183,14 @@ class _ProgressDisplay(progress.Progress):
         self.update(self._bar, completed=learner.iteration, description=_describe(row))
         if self.disable and row["iteration"] == learner.iteration:
             share = learner.iteration / learner.iterations
-            self.console.print(f"{share:4.0%} {row['seconds']:6.1f} s  {_describe(row)}")
+            with contextlib.suppress(OSError):  # such as of output to a full disk
+                self.console.print(f"{share:4.0%} {row['seconds']:6.1f} s  {_describe(row)}")
 
 
 def _describe(row: dict[str, Any]) -> str:
     text = f"held-out return {row['mean_return']:.1f}"
+    if "pct_success" in row:
+        text += f", {row['pct_success']:.0f}% success"
     if "mean_gates" in row:
         text += f", {row['mean_gates']:.1f} gates"
     if row.get("lap_time"):

@@ -39,7 +39,7 @@ def rollout(
             check_task(sim.task, pilot)
         _check_options(flight, pilot)
     if not _has_time_limit(env):
-        check_ends(sim)
+        check_ends(sim.task, sim.options)
 
     observations = [env.reset(seed=seed)[0]]
     states = [sim.get_state()]

@@ -1,21 +1,51 @@
-"""What both PPOs share: the networks that they start from, the budget and the schedule."""
+"""What both PPOs share: their settings, and the networks that they start from."""
+
+import dataclasses
 
 import numpy as np
 
-from flybots.learn.learner import Assignment, Learner
+from flybots.learn.gradient import GradientLearner, GradientSettings
+from flybots.learn.learner import Assignment
+from flybots.learn.recipes import Values
+from flybots.learn.settings import setting
 from flybots.policy.mlp import MLPPolicy, count_parameters, finite_floats, initial_parameters
 from flybots.sim.vecsim import VecSim
 
 HIDDEN_SIZES = (128, 128)
+PPO_DEFAULTS: Values = {"hidden_sizes": HIDDEN_SIZES, "timesteps": 4_000_000, "n_steps": 32}
 
 
-class ActorCritic(Learner):
+@dataclasses.dataclass(frozen=True)
+class ActorCriticSettings(GradientSettings):
+    batch_size: int = setting(2048, "samples in a gradient step", (2, 10**6))
+    epochs: int = setting(3, "passes over each rollout", (1, 1000))
+    gamma: float = setting(0.99, "discount for each step", (0, 1))
+    gae_lambda: float = setting(0.95, "how far advantages look ahead", (0, 1))
+    clip_range: float = setting(0.2, "limit on the probability ratio's change", (1e-6, 10))
+    ent_coef: float = setting(0.0, "weight of the entropy bonus", (0, 10))
+    max_grad_norm: float = setting(0.5, "limit on a gradient's length", (1e-9, 1e9))
+    log_std_init: float = setting(-0.7, "log of the first action noise", (-10, 2))
+
+
+class ActorCritic(GradientLearner):
+    keeps_records = True
+    config: ActorCriticSettings
+
+    @classmethod
+    def makes(cls, policy: MLPPolicy) -> bool:
+        return policy.output == "clip"
+
+    @classmethod
+    def complete(cls, given: Values) -> Values:
+        if np.size(given.get("hidden_sizes", 1)) == 0:
+            raise ValueError(
+                "PPO needs at least one hidden layer; ars and cem train linear policies"
+            )
+        return given
+
     def __init__(self, assignment: Assignment) -> None:
-        config = assignment.config
-        super().__init__(assignment, config.n_envs)
-        self.rollout_size = config.n_envs * config.n_steps
-        self.iterations = max(config.timesteps // self.rollout_size, 1)
-
+        super().__init__(assignment)
+        config = self.config
         self.template = self.first_policy(
             assignment.start,
             hidden_sizes=config.hidden_sizes or HIDDEN_SIZES,
@@ -39,20 +69,6 @@ class ActorCritic(Learner):
         if assignment.resuming == "other task":  # it has to be explored anew
             log_std = np.maximum(log_std, fresh, dtype=np.float32)
         self.first_log_std = log_std
-
-    @property
-    def budget(self) -> str:
-        steps = self.iterations * self.rollout_size
-        return (
-            f"{steps:,} steps, in rollouts of {self.config.n_envs} drones x {self.config.n_steps}"
-        )
-
-    @property
-    def learning_rate(self) -> float:
-        warmth = min((self.iteration + 1) / (self.config.warm_up + 1), 1)
-        return (
-            warmth * self.config.lr * (1 - self.config.lr_decay * self.iteration / self.iterations)
-        )
 
     def stagger(self, sim: VecSim) -> np.ndarray:
         """Between the first rollouts, restarts a share of the drones, and says which.

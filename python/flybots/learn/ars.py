@@ -1,12 +1,23 @@
 """Augmented Random Search (Mania, Guy and Recht, 2018)."""
 
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 
-from flybots.learn.config import TrainConfig
-from flybots.learn.learner import Assignment
-from flybots.learn.search import Search
+from flybots.learn.recipes import DEFAULT, SEARCH_RECIPES, Recipe, Values
+from flybots.learn.search import SEARCH_DEFAULTS, Search, SearchSettings
+from flybots.learn.settings import setting
+
+# Harder starts than the task's, so that its rare hard ones are no surprise.
+_HOVER_SHAPING = {"spawn_distance": 1.5, "spawn_speed": 0.7, "spawn_tilt": 0.2}
+
+
+@dataclasses.dataclass(frozen=True)
+class ARSSettings(SearchSettings):
+    directions: int = setting(16, "perturbations tried both ways", (1, 10**4))
+    top_directions: int = setting(8, "how many of the best are kept", (1, 10**4))
+    step_size: float = setting(0.02, "length of an update", (0, 100))
 
 
 def ars_update(
@@ -24,7 +35,7 @@ def ars_update(
 def ars_iteration(
     parameters: np.ndarray,
     score: Callable[[np.ndarray], np.ndarray],
-    config: TrainConfig,
+    config: ARSSettings,
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns better parameters, and the scores of all that were tried."""
@@ -36,10 +47,39 @@ def ars_iteration(
 
 
 class ARS(Search):
+    name = "ars"
     method = "Augmented Random Search"
+    settings = ARSSettings
+    defaults = {
+        **SEARCH_DEFAULTS,
+        "directions": 32,
+        "top_directions": 16,
+        "step_size": 0.03,
+        "noise": 0.04,
+    }
+    recipes = (*SEARCH_RECIPES, Recipe(DEFAULT, "hover", {"shaping": _HOVER_SHAPING}))
+    config: ARSSettings
 
-    def __init__(self, assignment: Assignment) -> None:
-        super().__init__(assignment, candidates=2 * assignment.config.directions)
+    @classmethod
+    def count_candidates(cls, config: ARSSettings) -> int:
+        return 2 * config.directions
+
+    @classmethod
+    def check(cls, config: ARSSettings) -> None:
+        if config.top_directions > config.directions:
+            raise ValueError(
+                f"top_directions ({config.top_directions}) cannot exceed directions "
+                f"({config.directions}); set both"
+            )
+        super().check(config)
+
+    @classmethod
+    def complete(cls, given: Values) -> Values:
+        """New `directions` keep their better half."""
+        if "directions" not in given:
+            return given
+        directions = ARSSettings(directions=given["directions"]).directions
+        return {"top_directions": max(directions // 2, 1), **given}
 
     def improve(self) -> dict[str, float]:
         self.current.parameters, scores = ars_iteration(

@@ -1,12 +1,21 @@
 """The cross-entropy method, with a diagonal Gaussian."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from flybots.learn.config import TrainConfig
 from flybots.learn.learner import Assignment
-from flybots.learn.search import Search
+from flybots.learn.recipes import SEARCH_RECIPES
+from flybots.learn.search import SEARCH_DEFAULTS, Search, SearchSettings
+from flybots.learn.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class CEMSettings(SearchSettings):
+    population: int = setting(40, "candidates in an iteration", (2, 10**5))
+    elite_fraction: float = setting(0.25, "share that the fit keeps", (1e-6, 1))
+    noise_floor: float = setting(0.01, "least deviation of a parameter", (0, 100))
 
 
 def cem_update(
@@ -22,7 +31,7 @@ def cem_iteration(
     mean: np.ndarray,
     deviation: np.ndarray,
     score: Callable[[np.ndarray], np.ndarray],
-    config: TrainConfig,
+    config: CEMSettings,
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns the next mean and deviation, and the scores of all that were tried."""
@@ -32,10 +41,19 @@ def cem_iteration(
 
 
 class CEM(Search):
+    name = "cem"
     method = "Cross-entropy method"
+    settings = CEMSettings
+    defaults = {**SEARCH_DEFAULTS, "noise": 0.1, "noise_floor": 0.02}
+    recipes = SEARCH_RECIPES
+    config: CEMSettings
+
+    @classmethod
+    def count_candidates(cls, config: CEMSettings) -> int:
+        return config.population
 
     def __init__(self, assignment: Assignment) -> None:
-        super().__init__(assignment, candidates=assignment.config.population)
+        super().__init__(assignment)
         self.deviation = np.full(self.current.parameter_count, self.config.noise)
 
     def improve(self) -> dict[str, float]:

@@ -1,47 +1,121 @@
-"""What the training run needs of a learner."""
+"""What a learner declares, and what the training run needs of it."""
 
 import abc
-from collections.abc import Mapping
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import threadpoolctl
+from numpy.typing import ArrayLike
 
-from flybots.learn.config import TrainConfig
+from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
+from flybots.learn.settings import Settings
 from flybots.policy.mlp import MLPPolicy
 from flybots.rollouts import check_fit
 from flybots.seeds import Seeds
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 
-Resuming = Literal["same task", "other conditions", "other task"]
-"""How a run differs from the one that it starts from. Options that go with a policy, such as the
-track or the vehicle, make another task; the rest, such as residuals, make other conditions."""
+_thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
+
+
+def one_blas_thread() -> Any:
+    """Takes effect at once; as a context, it ends with the block.
+
+    NumPy's matrices are small here, and its own threads would only fight the core's for the CPU.
+    Some builds of BLAS keep the limit for each calling thread, so each must set it.
+    """
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 class Assignment(NamedTuple):
     task: str | Task
     options: Mapping[str, Any]
     """For `VecSim` while training, with any shaping."""
-    config: TrainConfig
+    config: Any
+    """A `TrainConfig`, and so an instance of the learner's own `settings`."""
     start: MLPPolicy | None
     """A policy to go on from."""
     resuming: Resuming | None
 
 
 class Learner(abc.ABC):
-    """All that a learner draws at random must follow from the seed and `iteration`, so that a
-    resumed run goes on as the first would have."""
+    """The class declares, and is imported with flybots. An instance learns.
+
+    All that a learner draws at random must follow from the seed and `iteration`, so that a
+    resumed run goes on as the first would have.
+    """
+
+    name: ClassVar[str]
+    """As `optimizer` takes it."""
+    settings: ClassVar[type[Settings]]
+    budget_setting: ClassVar[str]
+    free_settings: ClassVar[tuple[str, ...]] = ()
+    """Those that, like the budget, may change while a run stays the same run."""
+    defaults: ClassVar[Values] = {}
+    """Tuned settings for any task, under those of a recipe."""
+    recipes: ClassVar[Sequence[Recipe]] = ()
+
+    evaluations = 20
+    """Held-out ones in a run, each with a checkpoint. A long run has more: see `longest_gap`."""
+    longest_gap = 100
+    """Iterations between two evaluations."""
+    keeps_records = False
+    """Whether its runs are long enough for the command to write checkpoints and logs unasked."""
 
     method: str
-    iterations: int
-    """The budget."""
+    """In words."""
 
-    def __init__(self, assignment: Assignment, num_envs: int) -> None:
+    @classmethod
+    def setting_names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls.settings)]
+
+    @classmethod
+    def recipe(cls, name: str, base: str) -> Recipe | None:
+        """Every learner has a default one."""
+        found = {recipe.task: recipe for recipe in cls.recipes if recipe.name == name}
+        untuned = Recipe(DEFAULT, None, {}) if name == DEFAULT else None
+        return found.get(base) or found.get(None) or untuned
+
+    @classmethod
+    @abc.abstractmethod
+    def count_iterations(cls, config: Any) -> int:
+        """In the budget."""
+
+    @classmethod
+    @abc.abstractmethod
+    def count_drones(cls, config: Any) -> int:
+        """In its simulator."""
+
+    @classmethod
+    @abc.abstractmethod
+    def makes(cls, policy: MLPPolicy) -> bool:
+        """Whether a policy is of its kind, and so goes on with it unless told otherwise."""
+
+    @classmethod  # noqa: B027 - optional
+    def check(cls, config: Any) -> None:
+        """Refuses settings that are each in range, and do not go together."""
+
+    @classmethod
+    def complete(cls, given: Values) -> Values:
+        """The caller's settings, with any that follow from them."""
+        return given
+
+    @classmethod
+    def fine_tuning(cls, tuned: Any, resuming: Resuming) -> Values:
+        """What changes in a tuned config when the run starts from a policy."""
+        return {}
+
+    def __init__(self, assignment: Assignment) -> None:
         self.config = assignment.config
         self.seeds = Seeds.derive(self.config.seed)
-        self.sim = VecSim(assignment.task, num_envs, self.seeds.training, **assignment.options)
+        drones = self.count_drones(self.config)
+        self.sim = VecSim(assignment.task, drones, self.seeds.training, **assignment.options)
         self.sim.reset()  # from here on, a reset goes to the next episode
+        self.iterations = self.count_iterations(self.config)
         self.iteration = 0
         self.steps = 0
 
@@ -69,8 +143,15 @@ class Learner(abc.ABC):
         """The other files that `save` writes beside a policy's."""
         return []
 
-    def save(self, policy: MLPPolicy, path: Path) -> None:
-        policy.save(path)
+    def save(self, policy: MLPPolicy, path: Path, extra: Values | None = None) -> None:
+        policy.save(path, extra)
+
+    def check_finite(self, what: str, values: ArrayLike) -> None:
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"training broke down in iteration {self.iteration + 1}: {what} not finite. "
+                "Look for a reward or an observation that is huge or NaN, or learn more slowly"
+            )
 
     def random(self) -> np.random.Generator:
         return np.random.default_rng([self.seeds.learner, self.iteration])

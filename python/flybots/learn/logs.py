@@ -1,41 +1,48 @@
 """A run's log: a CSV file, and TensorBoard events where that is installed."""
 
 import csv
-import importlib.util
+import io
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+
+Rows = Sequence[Mapping[str, float | None]]
 
 
 class RunLog:
-    """Takes rows that all have the same keys. Each is on disk before the run goes on."""
-
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._table = folder / "progress.csv"
-        self._events: Any = None
-        if importlib.util.find_spec("tensorboard"):
-            from tensorboard.summary.writer.event_file_writer import EventFileWriter
+        self._folder = folder
+        self._logged = 0
 
-            self._events = EventFileWriter(str(folder))
-
-    def write(self, row: Mapping[str, float | None]) -> None:
-        with self._table.open("a", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, list(row))
-            if file.tell() == 0:
+    def write(self, rows: Rows) -> None:
+        """Takes all rows so far. The first call, and one after a failure, starts the files anew."""
+        new, is_first = rows[self._logged :], self._logged == 0
+        self._logged = 0
+        self._folder.mkdir(parents=True, exist_ok=True)
+        table = self._folder / "progress.csv"
+        with table.open("w" if is_first else "a", newline="", encoding="utf-8") as file:
+            # The rows of a run that an earlier release began may have other keys.
+            writer = csv.DictWriter(file, list(rows[-1]), extrasaction="ignore")
+            if is_first:
                 writer.writeheader()
-            writer.writerow(row)
-        if self._events is not None:
-            from tensorboard.compat.proto.event_pb2 import Event
+            writer.writerows(new)
+        if events := _events(new):
+            with (self._folder / "events.out.tfevents").open("wb" if is_first else "ab") as file:
+                file.write(events)
+        self._logged = len(rows)
 
-            event = Event(wall_time=time.time(), step=row["steps"])
-            for name, value in row.items():
-                if value is not None and name != "steps":
-                    event.summary.value.add(tag=name, simple_value=value)
-            self._events.add_event(event)
-            self._events.flush()
 
-    def close(self) -> None:
-        if self._events is not None:
-            self._events.close()
+def _events(rows: Rows) -> bytes:
+    try:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+    except ImportError:
+        return b""
+    content = io.BytesIO()
+    for row in rows:
+        event = Event(wall_time=time.time(), step=row["steps"])
+        for name, value in row.items():
+            if value is not None and name != "steps":
+                event.summary.value.add(tag=name, simple_value=value)
+        RecordWriter(content).write(event.SerializeToString())
+    return content.getvalue()

@@ -1,83 +1,135 @@
 """The files that a run leaves. None of them replaces the work of an earlier run."""
 
+import contextlib
+import logging
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from flybots.files import StrPath, check_writable, move_all_aside
-from flybots.learn.checkpoints import Checkpoint
+from flybots.files import StrPath, check_writable, keeping_earlier
+from flybots.learn.checkpoints import Checkpoint, Record, files_of
 from flybots.learn.learner import Learner
-from flybots.learn.logs import RunLog
+from flybots.learn.logs import Rows, RunLog
 from flybots.policy.mlp import MLPPolicy
+from flybots.policy.npz import open_archive
 
 KEPT_CHECKPOINTS = 3
-_POLICY_SUFFIXES = (".npz", ".zip", ".curve.png")
+CURVE = ".curve.png"
+_POLICY_SUFFIXES = (".npz", ".zip", CURVE)
+_UNFINISHED = "unfinished_run"
+"""The array of a policy file that names the run which had not finished with it."""
+
+
+class Places(NamedTuple):
+    """Each kind of file is written only if its place is given."""
+
+    save_path: StrPath | None = None
+    checkpoint_dir: StrPath | None = None
+    log_dir: StrPath | None = None
+    best_model_dir: StrPath | None = None
+    rescue_dir: StrPath | None = None
+    """For the checkpoint of a run that is stopped, and has no `checkpoint_dir`."""
+
+    def given(self) -> dict[str, str]:
+        return {key: str(Path(place)) for key, place in self._asdict().items() if place is not None}
 
 
 class Outputs:
-    """Each kind is written only if its place is given."""
-
     def __init__(
-        self,
-        learner: Learner,
-        task: str,
-        save_path: StrPath | None,
-        checkpoint_dir: StrPath | None,
-        log_dir: StrPath | None,
-        best_model_dir: StrPath | None,
+        self, learner: Learner, task: str, places: Places, earlier: Record | None, requeued: bool
     ) -> None:
+        """`earlier` is of the run that goes on. A `requeued` one goes on in the same files."""
         self._learner = learner
-        self._name = f"{task}_{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
-        self.policy_path = None if save_path is None else _policy_path(Path(save_path), learner)
-        self.checkpoint_dir = None if checkpoint_dir is None else Path(checkpoint_dir)
-        self.log_dir = None if log_dir is None else Path(log_dir, self._name)
-        self.best_path = None if best_model_dir is None else Path(best_model_dir, f"{task}.npz")
-        folders = [folder / self._name for folder in (self.checkpoint_dir, self.log_dir) if folder]
+        self.places = places.given()
+        self.started = time.time()
+        self.name = f"{task}_{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
+        if earlier and requeued:
+            self.name = Path(earlier.name).name
+        self._own_names = {self.name, earlier.name} if earlier else {self.name}
+
+        paths = {key: Path(place) for key, place in self.places.items()}
+        self.policy_path = paths.get("save_path") and _policy_path(paths["save_path"], learner)
+        self.checkpoint_dir = paths.get("checkpoint_dir")
+        self.rescue_dir = self.checkpoint_dir or paths.get("rescue_dir")
+        self.log_dir = paths.get("log_dir") and paths["log_dir"] / self.name
+        self.best_path = paths.get("best_model_dir") and paths["best_model_dir"] / f"{task}.npz"
+        folders = [folder / self.name for folder in (self.checkpoint_dir, self.log_dir) if folder]
         for path in (self.policy_path, self.best_path, *folders):
             if path is not None:
                 check_writable(path)
 
-        self.checkpoints: list[Path] = []
-        self.written: dict[Path, tuple[int, int] | None] = {}
-        """Each policy file of this run, and its stamp from then."""
+        self.last_checkpoint: Path | None = None
+        self.saved: dict[Path, Path] = {}
+        """For `policy_path` and `best_path`, where the policy went."""
         self.moved_aside: dict[Path, Path] = {}
-        self._log: RunLog | None = None
-        self._rows_logged = 0
+        self._log = self.log_dir and RunLog(self.log_dir)
+        self._troubles: set[str] = set()
 
-    def log(self, rows: Sequence[Mapping[str, float | None]]) -> None:
+    def log(self, rows: Rows) -> None:
         """Takes all rows so far, so that a continued run's log is whole."""
-        if self.log_dir is not None:
-            self._log = self._log or RunLog(self.log_dir)
-            for row in rows[self._rows_logged :]:
-                self._log.write(row)
-            self._rows_logged = len(rows)
+        if self._log and rows:
+            with self.forgiving(f"the log {self.log_dir}"):
+                self._log.write(rows)
 
-    def save_checkpoint(self, checkpoint: Checkpoint) -> None:
-        if self.checkpoint_dir is None:
-            return
-        path = self.checkpoint_dir / f"{self._name}_{checkpoint.steps:012d}.npz"
-        checkpoint.save(path)
-        if path not in self.checkpoints:
-            self.checkpoints.append(path)
-        if len(self.checkpoints) > KEPT_CHECKPOINTS:
-            self.checkpoints.pop(0).unlink(missing_ok=True)
+    def save_checkpoint(self, checkpoint: Checkpoint, folder: Path) -> None:
+        path = folder / f"{self.name}_{checkpoint.record.steps:012d}.npz"
+        with self.forgiving(f"a checkpoint in {folder}"):
+            checkpoint.save(path)
+            self.last_checkpoint = path
+            so_far = [file for file in files_of(folder, self.name) if file <= path]
+            for file in so_far[:-KEPT_CHECKPOINTS]:
+                file.unlink(missing_ok=True)
 
-    def save_policy(self, policy: MLPPolicy, path: Path | None) -> None:
+    def save_unfinished(self, policy: MLPPolicy, path: Path | None) -> None:
+        """At `path` if that displaces nothing of another run's, and else beside it."""
         if path is None:
             return
-        if path not in self.written or self.written[path] != _stamp(path):  # it is another run's
-            self.moved_aside |= move_all_aside(path, _POLICY_SUFFIXES)
-        self._learner.save(policy, path)
-        self.written[path] = _stamp(path)
+        is_free = not path.exists() or self._is_own(path)
+        target = path if is_free else _beside(path, self.name)
+        with self.forgiving(f"the best policy so far to {target}"):
+            self._replace(policy, target, {_UNFINISHED: self.name})
+            self.saved[path] = target
 
-    def close(self) -> None:
-        if self._log is not None:
-            self._log.close()
+    def save_finished(self, policy: MLPPolicy, path: Path | None) -> None:
+        if path is None:
+            return
+        self._replace(policy, path, {})
+        self.saved[path] = path
+        for interim in (_beside(path, name) for name in self._own_names):
+            for file in (interim, *self._learner.companions(interim)):
+                file.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def forgiving(self, what: str) -> Iterator[None]:
+        """For a file that training can do without. Each kind of trouble is told once."""
+        try:
+            yield
+        except OSError as error:
+            if what not in self._troubles:
+                logging.getLogger("flybots").warning("Cannot write %s: %s", what, error)
+            self._troubles.add(what)
+
+    def _replace(self, policy: MLPPolicy, path: Path, extra: dict[str, str]) -> None:
+        if self._is_own(path):
+            self._learner.save(policy, path, extra)
+            return
+        with keeping_earlier(path, _POLICY_SUFFIXES) as moved:
+            self._learner.save(policy, path, extra)
+        self.moved_aside |= moved
+
+    def _is_own(self, path: Path) -> bool:
+        """Whether it is an unfinished policy of this run."""
+        try:
+            with open_archive(path) as archive:
+                return str(archive.get(_UNFINISHED)) in self._own_names
+        except (ValueError, OSError):
+            return False
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
-    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
+def _beside(path: Path, run: str) -> Path:
+    return path.with_name(f"{path.stem}.unfinished-{Path(run).name.rpartition('_')[2]}.npz")
 
 
 def _policy_path(path: Path, learner: Learner) -> Path:

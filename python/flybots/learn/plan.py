@@ -1,25 +1,22 @@
-"""Works out what a run is to do from a recipe, the caller's changes and a file to resume."""
+"""What a run is to do: start fresh, continue from a checkpoint, or restart from a policy."""
 
 import dataclasses
-from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from flybots.checks import check_keys
 from flybots.files import StrPath
-from flybots.learn.checkpoints import Checkpoint
+from flybots.learn.checkpoints import Checkpoint, files_of, last_of_each_run
 from flybots.learn.config import TrainConfig
+from flybots.learn.identity import fingerprint, identity
 from flybots.learn.learner import Assignment
 from flybots.learn.origin import Origin
-from flybots.learn.recipes import changed, recipe_options, tuned_config
+from flybots.learn.outputs import Places
+from flybots.learn.recipes import Resuming, Values
+from flybots.learn.request import Choice, Request
 from flybots.policy.mlp import MLPPolicy
-from flybots.rollouts import check_ends
-from flybots.sim.options import OBJECTS, TaskLike, as_task, declared, task_name
-from flybots.sim.task import Task
-from flybots.sim.vecsim import VecSim
+from flybots.sim.options import TaskLike, resolve_options, task_name
 
-_MACHINE = ("threads", "backend")
+AUTO = "auto"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,10 +26,17 @@ class Plan:
     """Every option of the task in force, with no shaping."""
     machine: dict[str, Any]
     recipe: str
+    command: str | None = None
+    """The fingerprint of a run that started from nothing, and whose budget has not changed."""
     checkpoint: Checkpoint | None = None
-    """Set if this run continues an unfinished one."""
+    """Set if this run continues another."""
+    requeued: bool = False
+    """Whether it is that run's very command again."""
     resumed: str = ""
     """From what, and how, in words."""
+
+    def identity(self) -> dict[str, Any]:
+        return identity(self.assignment.task, self.task_options, self.assignment.config)
 
 
 def make_plan(
@@ -40,87 +44,133 @@ def make_plan(
     config: TrainConfig | None,
     recipe: str | None,
     resume: StrPath | MLPPolicy | None,
-    keywords: Mapping[str, Any],
+    keywords: Values,
+    places: Places = Places(),  # noqa: B008 - a tuple
 ) -> Plan:
-    task = as_task(task)
-    if config is not None and (recipe or not isinstance(config, TrainConfig)):
-        raise ValueError("config must be a TrainConfig, and cannot be combined with a recipe")
-    changes, machine, given = _sort_keywords(task, keywords)
-    given = recipe_options(recipe, task_name(task)) | given
-    origin = None if resume is None else Origin.open(resume, task_name(task))
-    sim = VecSim(task, **(origin.options(task, given) if origin else given))
-    check_ends(sim)
-    options = dict(sim.options)
-    # Reward weights that the caller chose, now or in the resumed run, outrank a recipe's shaping.
-    chosen = {
-        n for n, option in declared(task).items() if n in given or options[n] != option.default
-    }
-
-    def settle(base: TrainConfig) -> TrainConfig:
-        result = changed(base, changes)
-        shaping = _clean_shaping(task, result.shaping, set() if "shaping" in changes else chosen)
-        return dataclasses.replace(result, shaping=shaping)
-
-    def plan(settled: TrainConfig, start: MLPPolicy | None, name: str | None, **more: Any) -> Plan:
-        relation = origin.relation(task, options) if origin else None
-        training = options | dict(settled.shaping) | machine
-        VecSim(task, **training)  # checks the shaping and the machine
-        assignment = Assignment(task, training, settled, start, relation)
-        return Plan(assignment, options, machine, name or "default", **more)
-
-    if origin is None:
-        return plan(
-            settle(config or tuned_config(task, recipe, changes.get("optimizer"))), None, recipe
-        )
-
-    optimizer = changes.get("optimizer", origin.optimizer)
-    earlier = origin.checkpoint
-    if earlier and (recipe or earlier.recipe, optimizer) != (earlier.recipe, origin.optimizer):
-        earlier = None
-    recipe = earlier.recipe if earlier else recipe
-    tuned = config or tuned_config(task, recipe, optimizer, origin.relation(task, options))
-    same_run = settle(config or (earlier.config if earlier else tuned))
-    obstacle = origin.obstacle(task, options, same_run)
+    """`places` help to tell this run's checkpoints from others. No simulator is built."""
+    request = Request.sort(task, config, recipe, keywords)
+    if resume is None:
+        return fresh(request)
+    if resume == AUTO:
+        return _requeued(fresh(request), places)
+    if not isinstance(resume, MLPPolicy) and Path(resume).is_dir():
+        resume = _file_in(Path(resume), request, places)
+    origin = Origin.open(resume)
+    choice = request.choose(origin)
+    same = request.same_config(choice)
+    obstacle = origin.difference(request.task, choice.options, same)
     if origin.checkpoint and not obstacle:
-        kept = origin.checkpoint
-        resumed = f"from {origin.name}, at step {kept.steps:,} of the same run"
-        return plan(same_run, kept.policy, recipe, checkpoint=kept, resumed=resumed)
-
-    if earlier and config is None:
-        tuned = dataclasses.replace(earlier.config, lr=tuned.lr, warm_up=tuned.warm_up)
-    settled = settle(tuned)
-    start = _start_from(origin.policy, settled, changes, is_explicit=config is not None)
-    return plan(settled, start, recipe, resumed=f"from {origin.name}, as a new run: {obstacle}")
+        record = origin.checkpoint.record
+        left = choice.learner.count_iterations(same) - record.iteration
+        if left > 0 or (left == 0 and not record.finished):
+            return continued(_plan(request, choice, same), origin)
+        obstacle = f"its run has spent the budget; more {choice.learner.budget_setting} extend it"
+    return restarted(request, choice, origin, obstacle)
 
 
-def _sort_keywords(task: str | Task, keywords: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Into the learner's settings, the machine's, and task options."""
-    settings = [field.name for field in dataclasses.fields(TrainConfig)]
-    if "episodes" in keywords:
-        raise ValueError("in Python, the flag --episodes is called episodes_per_candidate")
-    check_keys("setting or task option", keywords, [*settings, *_MACHINE, *declared(task)])
-    return [
-        {name: value for name, value in keywords.items() if name in names and value is not None}
-        for names in (settings, _MACHINE, declared(task))
-    ]
+def fresh(request: Request) -> Plan:
+    choice = request.choose()
+    plan = _plan(request, choice, request.new_config(choice))
+    return dataclasses.replace(plan, command=fingerprint(plan.identity()))
 
 
-def _clean_shaping(task: str | Task, shaping: Mapping[str, Any], skip: set[str]) -> dict[str, Any]:
-    """In the plain types that a checkpoint can hold."""
-    allowed = [n for n, option in declared(task).items() if not (option.inherited or n in OBJECTS)]
-    check_keys("option for shaping", shaping, allowed)
-    return {name: np.asarray(value).tolist() for name, value in shaping.items() if name not in skip}
+def continued(plan: Plan, origin: Origin) -> Plan:
+    """The checkpoint's own run goes on."""
+    checkpoint = origin.checkpoint
+    assert checkpoint is not None
+    record, has_same_budget = checkpoint.record, checkpoint.config == plan.assignment.config
+    return dataclasses.replace(
+        plan,
+        assignment=plan.assignment._replace(start=checkpoint.policy, resuming="same task"),
+        command=plan.command or (record.command if has_same_budget else None),
+        checkpoint=checkpoint,
+        resumed=f"from {origin.name}, at step {record.steps:,} of the same run",
+    )
 
 
-def _start_from(
-    policy: MLPPolicy, config: TrainConfig, changes: Mapping[str, Any], is_explicit: bool
-) -> MLPPolicy:
-    asks_for_sizes = "hidden_sizes" in changes or (is_explicit and config.hidden_sizes)
+def restarted(request: Request, choice: Choice, origin: Origin, why: str) -> Plan:
+    """A new run, with a whole budget, from the origin's policy."""
+    resuming = origin.relation(request.task, choice.options)
+    config, policy = request.new_config(choice, resuming), origin.policy
+    asks_for_sizes = "hidden_sizes" in request.settings or (request.config and config.hidden_sizes)
     if asks_for_sizes and config.hidden_sizes != policy.hidden_sizes:
         raise ValueError(
             f"the resumed policy has hidden sizes {policy.hidden_sizes}, and keeps them"
         )
     start = policy.with_parameters(policy.parameters)
-    if "log_std_init" in changes:
+    if "log_std_init" in request.settings:
         start.training = {k: v for k, v in policy.training.items() if k != "log_std"}
-    return start
+    plan = _plan(request, choice, config, start, resuming)
+    return dataclasses.replace(plan, resumed=f"from {origin.name}, as a new run: {why}")
+
+
+def _plan(
+    request: Request,
+    choice: Choice,
+    config: TrainConfig,
+    start: MLPPolicy | None = None,
+    resuming: Resuming | None = None,
+) -> Plan:
+    shaped = resolve_options(request.task, choice.options | config.shaping)
+    assignment = Assignment(request.task, shaped | request.machine, config, start, resuming)
+    return Plan(assignment, choice.options, request.machine, choice.recipe.name)
+
+
+def _requeued(plan: Plan, places: Places) -> Plan:
+    """`plan` goes on from as far as this very command has got, if it has run before."""
+    if places.checkpoint_dir is None:
+        raise ValueError('resume="auto" needs a checkpoint_dir')
+    wanted = plan.command, places.given().get("save_path")
+    found = last_of_each_run(Path(places.checkpoint_dir), task_name(plan.assignment.task))
+    progress = {
+        path: (checkpoint.record.iteration, checkpoint.record.finished)
+        for path, checkpoint in found.items()
+        if (checkpoint.record.command, checkpoint.record.places.get("save_path")) == wanted
+    }
+    if not progress:
+        return plan
+    origin = Origin.open(max(progress, key=progress.__getitem__))
+    return dataclasses.replace(continued(plan, origin), requeued=True)
+
+
+def _file_in(folder: Path, request: Request, places: Places) -> Path:
+    """The last checkpoint of the latest run that the request fits, or else of the latest of all."""
+    task = task_name(request.task)
+    found = last_of_each_run(folder, task)
+    if not found:
+        for path in (folder / f"{task}.npz", *reversed(files_of(folder, task))):
+            if path.exists():
+                return path
+        raise FileNotFoundError(f"there is no checkpoint or policy of {task} in {folder}")
+
+    fitting = [path for path in found if _fits(request, found[path])]
+    output = places.given().get("save_path")
+    if output is not None:
+        fitting = [
+            p for p in fitting if found[p].record.places.get("save_path") == output
+        ] or fitting
+    # A run that was continued has a second name, and is still one run.
+    runs: list[Path] = []
+    for path in fitting:
+        if not any(_is_same_run(request, found[path], found[other]) for other in runs):
+            runs.append(path)
+    if rivals := [path for path in runs[1:] if not found[path].record.finished]:
+        raise ValueError(
+            f"{folder} holds several runs of {task} that this could mean. Repeat a setting that "
+            f"tells them apart, or resume one of: {', '.join(map(str, [runs[0], *rivals]))}"
+        )
+    return next(iter(runs or found))
+
+
+def _fits(request: Request, checkpoint: Checkpoint) -> bool:
+    origin = Origin("", checkpoint.best, checkpoint)
+    try:
+        choice = request.choose(origin)
+        return not origin.difference(request.task, choice.options, request.same_config(choice))
+    except ValueError:  # such as more gates than this run's track has
+        return False
+
+
+def _is_same_run(request: Request, one: Checkpoint, other: Checkpoint) -> bool:
+    origin = Origin("", one.best, one)
+    return not origin.difference(request.task, other.policy.options, other.config)

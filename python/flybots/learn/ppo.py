@@ -3,6 +3,7 @@
 The core flies the rollouts and runs the networks forwards and backwards. The rest is here.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from flybots import backends
-from flybots.learn.actor_critic import ActorCritic
+from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
 from flybots.learn.descent import Adam, Soap
-from flybots.learn.learner import Assignment
+from flybots.learn.learner import Assignment, one_blas_thread
+from flybots.learn.recipes import DEFAULT, PPO_RECIPES, RACE_SHAPING, Recipe
+from flybots.learn.settings import setting
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy
 from flybots.rollouts import Experience, collect
@@ -21,6 +24,22 @@ from flybots.sim.codes import FLYING
 
 Slope = tuple[float, np.ndarray]
 """A loss and its gradient."""
+
+# It learns a faster lap than SB3 does, and needs more caution to keep it reliable.
+_RACE = {
+    "timesteps": 12_000_000,
+    "lr": 4e-3,
+    "gamma": 0.992,
+    "gae_lambda": 0.94,
+    "ent_coef": 0.003,
+    "shaping": RACE_SHAPING | {"crash_penalty": 4.0, "residual_scale": 1.6},
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class PPOSettings(ActorCriticSettings):
+    soap: bool = setting(True, "descend by SOAP, which needs fewer steps than Adam")
+    bfloat16: bool = setting(True, "multiply in bfloat16 where the CPU can")
 
 
 class Samples(NamedTuple):
@@ -74,13 +93,17 @@ def value_loss(values: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarr
 
 
 class PPO(ActorCritic):
-    method = "PPO"
+    name = "ppo"
+    settings = PPOSettings
+    defaults = {**PPO_DEFAULTS, "epochs": 2, "lr": 3e-3}
+    recipes = (*PPO_RECIPES, Recipe(DEFAULT, "race", _RACE))
+    config: PPOSettings
 
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
         core = backends.load(self.sim.backend)
         bfloat16 = self.config.bfloat16 and core.has_bfloat16()
-        self.method += ", in bfloat16" * bfloat16
+        self.method = "PPO, in bfloat16" if bfloat16 else "PPO"
         self.actor_and_noise = np.concatenate([self.template.parameters, self.first_log_std])
         self.actor, self.log_std = np.split(self.actor_and_noise, [self.template.parameter_count])
         self.critic = self.first_critic
@@ -119,7 +142,8 @@ class PPO(ActorCritic):
         batches = [rows for order in orders for rows in np.array_split(order, count)]
         in_actor = functools.partial(self.actor_gradient, observations, samples)
         in_critic = functools.partial(self.critic_gradient, observations, targets)
-        with ThreadPoolExecutor(min(self.sim.threads, 2)) as pool:
+        pool = ThreadPoolExecutor(min(self.sim.threads, 2), initializer=one_blas_thread)
+        with one_blas_thread(), pool:
             losses = [
                 pool.submit(self._fit, self.actor_and_noise, self.actor_descent, in_actor, batches),
                 pool.submit(self._fit, self.critic, self.critic_descent, in_critic, batches),
@@ -147,7 +171,9 @@ class PPO(ActorCritic):
         advantages = estimate_advantages(rewards, values, ended, config.gamma, config.gae_lambda)
 
         returns = (advantages + values[:-1]).ravel()
-        seen = np.array([returns.mean(), returns.std() + 1e-6])
+        with np.errstate(over="ignore", invalid="ignore"):
+            seen = np.array([returns.mean(), returns.std() + 1e-6])
+        self.check_finite("the returns, or their squares, are", seen)
         weight = max(0.1, 1 / (self.iteration + 1))
         scale = (1 - weight) * self.value_scale + weight * seen
         self.critic = self._rescaled_critic(*scale)
@@ -188,6 +214,7 @@ class PPO(ActorCritic):
             loss, gradient = slope(rows)
             total += loss
             length = float(np.linalg.norm(gradient))
+            self.check_finite("a gradient is", length)
             if length > self.config.max_grad_norm:
                 gradient *= self.config.max_grad_norm / length
             parameters -= descent.step(gradient, self.learning_rate)
@@ -215,9 +242,9 @@ class PPO(ActorCritic):
 
     def state(self) -> dict[str, np.ndarray]:
         own = {name: array.copy() for name, array in self._arrays().items()}
-        return own | dict(self.sim.engine.snapshot())
+        return own | self.sim.snapshot()
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self.sim.engine.restore(dict(state))
+        self.sim.restore({name: state[name] for name in state.keys() - self._arrays().keys()})
         for name, array in self._arrays().items():
             array[...] = state[name]

@@ -1,21 +1,20 @@
 """The training run: held-out evaluation, progress, checkpoints and interruption."""
 
 import dataclasses
-import importlib
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import threadpoolctl
-
-from flybots.evaluation import evaluate, summarise
+from flybots.evaluation import closing_options, evaluate, summarise
 from flybots.files import StrPath
-from flybots.learn.checkpoints import Checkpoint
-from flybots.learn.config import TrainConfig
-from flybots.learn.learner import Learner
-from flybots.learn.outputs import Outputs
+from flybots.learn.checkpoints import Checkpoint, Record
+from flybots.learn.config import LEARNERS, TrainConfig
+from flybots.learn.learner import one_blas_thread
+from flybots.learn.outputs import Outputs, Places
 from flybots.learn.plan import Plan, make_plan
+from flybots.learn.ranking import HELD_OUT_EPISODES, is_better, is_solved
+from flybots.learn.stopping import signals_as_exceptions
 from flybots.policy.mlp import MLPPolicy
 from flybots.rollouts import fly
 from flybots.sim.options import TaskLike, task_name
@@ -23,13 +22,8 @@ from flybots.sim.vecsim import VecSim
 
 Row = dict[str, Any]
 
-LEARNERS = {"ars": "ars.ARS", "cem": "cem.CEM", "ppo": "ppo.PPO", "sb3-ppo": "sb3_ppo.SB3PPO"}
-HELD_OUT_EPISODES = 256
-EVALUATIONS = 20
-"""In a run; a long one has more, at most `LONGEST_GAP` iterations apart."""
-LONGEST_GAP = 100
 SECONDS_AT_RISK = 0.5
-"""Ctrl-C can land in mid-update, so what it saves is a copy taken this often."""
+"""A signal can land in mid-update, so what it saves is a copy taken this often."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +38,8 @@ class TrainResult:
     steps: int
     seconds: float
     path: Path | None
+    solved: bool | None
+    """Whether `policy` succeeds in 90% of those episodes; None if the task names no success."""
 
 
 def train(
@@ -63,64 +59,82 @@ def train(
 
     Args:
         config: The learner's settings. Without it they come from the task's tuned recipe.
-        recipe: "default", "swift", "generalist" or "time-optimal".
+        recipe: The name of a set of settings; docs/training.md lists them.
         resume: A checkpoint, a folder of them, a policy or an SB3 `.zip`. An unfinished run goes
             on where it stopped; with other settings or options, a new one starts from its policy.
+            "auto" starts this very call's run, goes on with it, or returns its result.
         on_progress: Called after each iteration.
         **keywords: Any field of `TrainConfig`, any task option, `threads` and `backend`.
     """
-    plan = make_plan(task, config, recipe, resume, keywords)
-    return Run(plan, save_path, checkpoint_dir, log_dir, best_model_dir).finish(on_progress)
+    places = Places(save_path, checkpoint_dir, log_dir, best_model_dir)
+    plan = make_plan(task, config, recipe, resume, keywords, places)
+    return Run(plan, places).finish(on_progress)
 
 
 class Run:
     """A run that is set up, with all its input checked."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        save_path: StrPath | None = None,
-        checkpoint_dir: StrPath | None = None,
-        log_dir: StrPath | None = None,
-        best_model_dir: StrPath | None = None,
-    ) -> None:
+    def __init__(self, plan: Plan, places: Places = Places()) -> None:  # noqa: B008 - a tuple
         self.plan = plan
-        self.task, _, self.config, *_ = self.plan.assignment
-        module, name = LEARNERS[self.config.optimizer].split(".")
-        build = getattr(importlib.import_module(f"flybots.learn.{module}"), name)
-        self.learner: Learner = build(self.plan.assignment)
-        self.outputs = Outputs(
-            self.learner, task_name(self.task), save_path, checkpoint_dir, log_dir, best_model_dir
-        )
-
-        self.judging_options = self.plan.task_options | self.plan.machine
-        """The task as given, but for a race from the start line."""
-        if self.task == "race":
-            self.judging_options["spawn_mid_course_prob"] = 0.0
+        self.task = plan.assignment.task
+        self.config: TrainConfig = plan.assignment.config
+        self.learner = LEARNERS[self.config.optimizer](plan.assignment)
+        earlier = plan.checkpoint.record if plan.checkpoint else None
+        self.outputs = Outputs(self.learner, task_name(self.task), places, earlier, plan.requeued)
+        self.judging_options = closing_options(self.task, plan.task_options) | plan.machine
         self._held_out = VecSim(self.task, HELD_OUT_EPISODES, **self.judging_options)
+
         self.history: list[Row] = []
-        self.best = self._policy()
-        if checkpoint := self.plan.checkpoint:
-            self.learner.restore(checkpoint.learner_state)
-            self.learner.iteration, self.learner.steps = checkpoint.iteration, checkpoint.steps
-            self.history, self.best = list(checkpoint.history), checkpoint.best
+        self.best, self._best_row = self._policy(), 0
+        self.was_finished = False
+        """Whether the same command had finished before, so that there is nothing to do."""
+        if plan.checkpoint:
+            self._restore(plan.checkpoint)
 
     @property
     def best_row(self) -> Row:
-        return max(self.history, key=_rank)
+        return self.history[self._best_row]
 
     def finish(self, on_progress: Callable[["Run"], None] | None = None) -> TrainResult:
-        # NumPy's matrices are small here. Its own threads would only fight the core's for the CPU.
-        with threadpoolctl.threadpool_limits(1, "blas"):
-            return self._finish(on_progress)
-
-    def _finish(self, on_progress: Callable[["Run"], None] | None) -> TrainResult:
-        learner = self.learner
         self._started = time.perf_counter() - (self.history[-1]["seconds"] if self.history else 0)
+        path = self.outputs.policy_path
+        with one_blas_thread(), signals_as_exceptions():
+            if not self.was_finished:
+                self._train(on_progress)
+            elif path and not path.exists():
+                self.outputs.save_finished(self.best, path)
+        return TrainResult(
+            self.best,
+            self.best_row["mean_return"],
+            self.history,
+            self.config,
+            self.learner.steps,
+            time.perf_counter() - self._started,
+            path,
+            is_solved(self.best_row),
+        )
+
+    def final_evaluation(self, episodes: int, per_episode: bool = False) -> dict[str, Any]:
+        """The best policy on a third set of episodes, which had no part in choosing it."""
+        options = self.judging_options | {"per_episode": per_episode}
+        return evaluate(self.task, self.best, episodes, self.config.seed, **options)
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        learner, record = self.learner, checkpoint.record
+        learner.restore(checkpoint.learner_state)
+        learner.iteration, learner.steps = record.iteration, record.steps
+        self.history = list(record.history)
+        self.best, self._best_row = checkpoint.best, record.best_row
+        self.was_finished = record.finished and learner.iteration == learner.iterations
+        if "is_success" in self._held_out.info_kinds and "pct_success" not in self.best_row:
+            self.history[self._best_row] = self._measure(self.best) | self.best_row  # an old file
+
+    def _train(self, on_progress: Callable[["Run"], None] | None) -> None:
+        learner, outputs = self.learner, self.outputs
         if not self.history:
             self._judge({})
-        every = min(max(learner.iterations // EVALUATIONS, 1), LONGEST_GAP)
-        safe, safe_at = self._checkpoint(), time.perf_counter()
+        every = min(max(learner.iterations // learner.evaluations, 1), learner.longest_gap)
+        self._take_copy()
         try:
             while learner.iteration < learner.iterations:
                 figures = learner.improve()
@@ -128,75 +142,79 @@ class Run:
                 is_due = learner.iteration % every == 0 or learner.iteration == learner.iterations
                 if is_due:
                     self._judge(figures)
-                if is_due or time.perf_counter() - safe_at > SECONDS_AT_RISK:
-                    safe, safe_at = self._checkpoint(), time.perf_counter()
-                if is_due:
-                    self._record(safe)
+                if is_due or time.perf_counter() - self._copied_at > SECONDS_AT_RISK:
+                    self._take_copy()
+                if is_due and learner.iteration < learner.iterations:
+                    self._record_progress()
                 if on_progress is not None:
                     on_progress(self)
-        except KeyboardInterrupt:
-            self.outputs.save_checkpoint(safe)
-            raise
-        finally:
-            # Also after an error: the best so far is work worth keeping.
+            self._record_end()
+        except BaseException:  # also after an error, the work so far is worth keeping
             if learner.iteration > 0:
-                self.outputs.save_policy(self.best, self.outputs.policy_path)
-            self.outputs.close()
-        return TrainResult(
-            self.best,
-            self.best_row["mean_return"],
-            self.history,
-            self.config,
-            learner.steps,
-            time.perf_counter() - self._started,
-            self.outputs.policy_path,
-        )
-
-    def final_evaluation(self, episodes: int) -> dict[str, Any]:
-        """The best policy on a third set of episodes, which had no part in choosing it."""
-        return evaluate(self.task, self.best, episodes, self.config.seed, **self.judging_options)
+                self._save_copy(outputs.rescue_dir)
+                if outputs.policy_path not in outputs.saved:
+                    outputs.save_unfinished(self.best, outputs.policy_path)
+            raise
 
     def _policy(self) -> MLPPolicy:
         policy = self.learner.policy()
         policy.task, policy.options = task_name(self.task), self.plan.task_options
         return policy
 
-    def _judge(self, figures: dict[str, float]) -> None:
-        policy = self._policy()
+    def _measure(self, policy: MLPPolicy) -> Row:
         self._held_out.reset(self.learner.seeds.held_out)
         report = summarise(self._held_out, fly(self._held_out, policy))
+        return {k: v for k, v in report.items() if k not in ("episodes", "crashes_by_gate")}
+
+    def _judge(self, figures: dict[str, float]) -> None:
+        policy = self._policy()
+        report = self._measure(policy)
         row = {
             "iteration": self.learner.iteration,
             "steps": self.learner.steps,
             "seconds": time.perf_counter() - self._started,
-            **{k: v for k, v in report.items() if k not in ("episodes", "crashes_by_gate")},
+            **report,
             **{f"train/{name}": value for name, value in figures.items()},
         }
-        if not self.history or _rank(row) > _rank(self.best_row):
-            self.best = policy
         self.history.append(row)
+        if is_better(row, self.best_row, self.history):
+            self.best, self._best_row = policy, len(self.history) - 1
 
-    def _record(self, checkpoint: Checkpoint) -> None:
-        self.outputs.save_checkpoint(checkpoint)
-        self.outputs.log(self.history[1:])
-        if self.best_row is self.history[-1] or self.outputs.best_path not in self.outputs.written:
-            self.outputs.save_policy(self.best, self.outputs.best_path)
+    def _record_progress(self) -> None:
+        outputs = self.outputs
+        self._save_copy(outputs.checkpoint_dir)
+        outputs.log(self.history[1:])
+        if self.best_row is self.history[-1] or outputs.best_path not in outputs.saved:
+            outputs.save_unfinished(self.best, outputs.best_path)
 
-    def _checkpoint(self) -> Checkpoint:
-        learner = self.learner
-        return Checkpoint(
-            self._policy(),
-            self.best,
-            self.config,
-            self.plan.recipe,
-            learner.iteration,
-            learner.steps,
-            list(self.history),
-            learner.state(),
+    def _record_end(self) -> None:
+        outputs = self.outputs
+        outputs.log(self.history[1:])
+        outputs.save_finished(self.best, outputs.policy_path)
+        with outputs.forgiving(f"the best policy to {outputs.best_path}"):
+            outputs.save_finished(self.best, outputs.best_path)
+        self._take_copy(finished=True)  # last, so that it vouches for the other files
+        self._save_copy(outputs.checkpoint_dir)
+
+    def _take_copy(self, finished: bool = False) -> None:
+        learner, outputs = self.learner, self.outputs
+        self._copied_at = time.perf_counter()
+        if outputs.rescue_dir is None:
+            return
+        record = Record(
+            name=outputs.name,
+            started=outputs.started,
+            command=self.plan.command,
+            places=outputs.places,
+            recipe=self.plan.recipe,
+            iteration=learner.iteration,
+            steps=learner.steps,
+            history=list(self.history),
+            best_row=self._best_row,
+            finished=finished,
         )
+        self._copy = Checkpoint(self._policy(), self.best, self.config, record, learner.state())
 
-
-def _rank(row: Row) -> tuple[float, float]:
-    """On a race that finishes, parking in front of a gate earns more than flying through it, so
-    finishing comes first."""
-    return row.get("pct_finished", 0.0), row["mean_return"]
+    def _save_copy(self, folder: Path | None) -> None:
+        if folder is not None:
+            self.outputs.save_checkpoint(self._copy, folder)

@@ -1,66 +1,60 @@
-"""PPO by stable-baselines3, under the same training run as the other learners."""
+"""PPO by stable-baselines3, under the same training run as the other learners.
 
+Its settings are declared whenever flybots is imported, so torch is imported where it is used.
+"""
+
+import contextlib
+import dataclasses
 import functools
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flybots import sb3  # first: it says what to install if the imports below would fail
-
-# isort: split
-import stable_baselines3
-import torch
-from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
-
 from flybots.files import write_atomically
-from flybots.learn.actor_critic import ActorCritic
+from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
 from flybots.learn.learner import Assignment
+from flybots.learn.recipes import DEFAULT, PPO_RECIPES, RACE_SHAPING, Recipe, Values
+from flybots.learn.settings import setting
 from flybots.policy import sb3_zip
 from flybots.policy.layers import absorb_scaling
 from flybots.policy.mlp import MLPPolicy
 
+if TYPE_CHECKING:
+    import stable_baselines3
 
-class _ScaledEnv(sb3.VecEnv):
-    """Shows SB3 what the policy's network sees, and sums the reward terms for the log."""
+_RACE = {"timesteps": 10_000_000, "n_steps": 64, "ent_coef": 0.003, "shaping": RACE_SHAPING}
 
-    def __init__(self, assignment: Assignment, seed: int, policy: MLPPolicy) -> None:
-        super().__init__(assignment.task, assignment.config.n_envs, seed, **assignment.options)
-        self._policy = policy
-        self.term_sums = dict.fromkeys(self.sim.reward_terms, 0.0)
 
-    def reset(self) -> np.ndarray:
-        return self._scale(super().reset())
-
-    def restarted(self, who: np.ndarray) -> np.ndarray:
-        """The observations, after these drones were reset on the simulator itself."""
-        self._returns[who] = self._lengths[who] = 0
-        return self._scale(self.sim.observe())
-
-    def step_wait(self) -> VecEnvStepReturn:
-        observation, reward, ended, infos = super().step_wait()
-        for name in self.term_sums:
-            self.term_sums[name] += float(self.last_info[name].sum())
-        for drone in np.flatnonzero(ended):
-            infos[drone]["terminal_observation"] = self._scale(infos[drone]["terminal_observation"])
-        return self._scale(observation), reward, ended, infos
-
-    def _scale(self, observation: Any) -> np.ndarray:
-        return np.asarray((observation - self._policy.input_centre) * self._policy.input_gain)
+@dataclasses.dataclass(frozen=True)
+class SB3Settings(ActorCriticSettings):
+    device: str = setting("auto", "for torch", ("auto", "cpu", "cuda", "mps"))
 
 
 class SB3PPO(ActorCritic):
+    name = "sb3-ppo"
+    settings = SB3Settings
+    free_settings = ("device",)
+    defaults = PPO_DEFAULTS
+    recipes = (*PPO_RECIPES, Recipe(DEFAULT, "race", _RACE))
+    config: SB3Settings
+
     def __init__(self, assignment: Assignment) -> None:
+        from flybots.learn.sb3_env import ScaledEnv  # first: it says what to install
+
+        # isort: split
+        import torch
+
         super().__init__(assignment)
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         if not present.get(self.config.device, True):
             raise ValueError(f"torch finds no {self.config.device} device; choose auto or cpu")
-        torch.set_num_threads(self.sim.threads)
-        self.env = _ScaledEnv(assignment, self.seeds.training, self.template)
+        self.env = ScaledEnv(assignment, self.seeds.training, self.template)
         first = self.assemble(self.template.parameters, self.first_critic, self.first_log_std)
-        self.model = self._build(first)
+        with self._borrowed_globals():
+            self.model = self._build(first)
         self.method = f"PPO by stable-baselines3, on {self.model.device}"
 
     def policy(self) -> MLPPolicy:
@@ -69,13 +63,12 @@ class SB3PPO(ActorCritic):
         return self.assemble(actor, critic, state["log_std"].cpu().numpy())
 
     def improve(self) -> dict[str, float]:
-        torch.manual_seed(int(self.random().integers(2**63)))
-        np.random.seed(self.random().integers(2**32))  # noqa: NPY002 - SB3 shuffles with it
         self.model.lr_schedule = lambda _: self.learning_rate
         self.env.term_sums = dict.fromkeys(self.env.term_sums, 0.0)
         if self.model._last_obs is not None and (who := self.stagger(self.env.sim)).any():
             self.model._last_obs = self.env.restarted(who)
-        self.model.learn(self.rollout_size, reset_num_timesteps=False)
+        with self._borrowed_globals():
+            self.model.learn(self.rollout_size, reset_num_timesteps=False)
         self.steps += self.rollout_size
         logged = self.model.logger.name_to_value
         return {
@@ -88,8 +81,8 @@ class SB3PPO(ActorCritic):
     def companions(self, path: Path) -> list[Path]:
         return [path.with_suffix(".zip")]
 
-    def save(self, policy: MLPPolicy, path: Path) -> None:
-        super().save(policy, path)
+    def save(self, policy: MLPPolicy, path: Path, extra: Values | None = None) -> None:
+        super().save(policy, path, extra)
         absorb = functools.partial(
             absorb_scaling, centre=policy.input_centre, gain=policy.input_gain
         )
@@ -98,20 +91,44 @@ class SB3PPO(ActorCritic):
             absorb(policy.training["critic"], self.critic_sizes),
             policy.training["log_std"],
         )
-        model = self._build(raw)
+        with self._borrowed_globals():
+            model = self._build(raw)
         model.num_timesteps = self.steps
         model.flybots = sb3_zip.describe(policy)  # type: ignore[attr-defined]
         with write_atomically(self.companions(path)[0]) as file:
             model.save(file)  # type: ignore[arg-type]
 
-    def _build(self, policy: MLPPolicy) -> stable_baselines3.PPO:
+    @contextlib.contextmanager
+    def _borrowed_globals(self) -> Iterator[None]:
+        """SB3 works on the process's random numbers and threads, which are the caller's."""
+        import torch
+
+        threads, shuffling = torch.get_num_threads(), np.random.get_state()  # noqa: NPY002
+        on_mps = self.config.device == "mps"
+        devices = [0] if on_mps else range(torch.cuda.device_count())
+        forked = torch.random.fork_rng(devices, device_type="mps" if on_mps else "cuda")
+        with forked, warnings.catch_warnings():
+            # The swift recipe leaves a short last batch, which is harmless.
+            warnings.filterwarnings("ignore", "You have specified a mini-batch size", UserWarning)
+            try:
+                torch.set_num_threads(self.sim.threads)
+                torch.manual_seed(int(self.random().integers(2**63)))
+                np.random.seed(self.random().integers(2**32))  # noqa: NPY002
+                yield
+            finally:
+                torch.set_num_threads(threads)
+                np.random.set_state(shuffling)  # noqa: NPY002
+
+    def _build(self, policy: MLPPolicy) -> "stable_baselines3.PPO":
+        import stable_baselines3
+        import torch
+        from stable_baselines3.common.logger import Logger
+
         config = self.config
         is_tanh = policy.activation == "tanh"
         activation = (
             torch.nn.Tanh if is_tanh else functools.partial(torch.nn.LeakyReLU, policy.leak)
         )
-        # The published Swift recipe leaves a short last batch, which is harmless.
-        warnings.filterwarnings("ignore", "You have specified a mini-batch size", UserWarning)
         model = stable_baselines3.PPO(
             "MlpPolicy",
             self.env,

@@ -1,18 +1,66 @@
 """What ARS and CEM share: scoring many parameter vectors on the same episodes, in one batch."""
 
+import abc
+import dataclasses
+from typing import Any
+
 import numpy as np
 
 from flybots.learn.learner import Assignment, Learner
+from flybots.learn.recipes import Values
+from flybots.learn.settings import Settings, setting
 from flybots.policy.mlp import MLPPolicy
 from flybots.rollouts import fly
 
+SEARCH_DEFAULTS: Values = {
+    "iterations": 200,
+    "episodes_per_candidate": 16,
+    "fixed_task_seeds": False,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchSettings(Settings):
+    iterations: int = setting(120, "updates of the policy", (1, 10**7))
+    noise: float = setting(0.03, "size of the perturbations", (1e-9, 100))
+    episodes_per_candidate: int = setting(8, "episodes that score one", (1, 10**4))
+    fixed_task_seeds: bool = setting(True, "fly the same episodes in every iteration")
+
 
 class Search(Learner):
-    def __init__(self, assignment: Assignment, candidates: int) -> None:
+    budget_setting = "iterations"
+    config: SearchSettings
+
+    @classmethod
+    @abc.abstractmethod
+    def count_candidates(cls, config: Any) -> int:
+        """In an iteration."""
+
+    @classmethod
+    def count_iterations(cls, config: SearchSettings) -> int:
+        return config.iterations
+
+    @classmethod
+    def count_drones(cls, config: SearchSettings) -> int:
+        return cls.count_candidates(config) * config.episodes_per_candidate
+
+    @classmethod
+    def makes(cls, policy: MLPPolicy) -> bool:
+        return policy.output == "tanh" and policy.activation == "tanh"
+
+    @classmethod
+    def check(cls, config: Any) -> None:
+        candidates, episodes = cls.count_candidates(config), config.episodes_per_candidate
+        if candidates * episodes > 1_000_000:
+            raise ValueError(
+                f"{candidates:,} candidates x {episodes:,} episodes is over the limit of "
+                "1,000,000 episodes in an iteration"
+            )
+
+    def __init__(self, assignment: Assignment) -> None:
         config = assignment.config
-        super().__init__(assignment, candidates * config.episodes_per_candidate)
-        self.iterations = config.iterations
-        self.candidates = candidates
+        self.candidates = self.count_candidates(config)
+        super().__init__(assignment)
         self.current = self.first_policy(assignment.start, hidden_sizes=config.hidden_sizes)
         self.current.training = {}
 
@@ -35,5 +83,6 @@ class Search(Learner):
         seeds = np.arange(episodes, dtype=np.uint64) + np.uint64(first)
         self.sim.reset(np.tile(seeds, len(candidates)))
         flown = fly(self.sim, self.current, candidates)
+        self.check_finite("a return is", flown.returns)
         self.steps += int(flown.lengths.sum())
         return np.asarray(flown.returns.reshape(len(candidates), episodes).mean(axis=1))

@@ -1,9 +1,10 @@
-"""Runs trials on a Ray cluster that is already there.
+"""Runs jobs on a Ray cluster that is already there.
 
 flybots never starts one. With its dashboard and usage reporting off, a Ray head still asks cloud
 metadata addresses where it is running, and reports that reporting is off.
 """
 
+import collections
 import logging
 import os
 import socket
@@ -12,7 +13,7 @@ from types import ModuleType
 from urllib.parse import urlsplit
 
 from flybots.checks import import_extra
-from flybots.sweep.trial import ATTEMPTS, Arrivals, Outcome, Trial, run_trial
+from flybots.sweep.job import ATTEMPTS, Arrivals, Job, Outcome, run_job
 
 _CONNECT_SECONDS = 10
 _QUIET = {
@@ -31,22 +32,31 @@ def check_address(address: str) -> str:
     return address
 
 
-def run_on_ray(trials: Mapping[str, Trial], address: str, threads: int) -> Arrivals:
+def run_on_ray(jobs: Mapping[str, Job], address: str, threads: int) -> Arrivals:
     os.environ.update(_QUIET)  # Ray reads these as it is imported
     ray = import_extra("ray", "ray", "--ray")
     try:
         _connect(ray, check_address(address))
-        remote = ray.remote(num_cpus=threads, max_retries=ATTEMPTS - 1)(run_trial)
-        pending = {remote.remote(name, trial, threads): name for name, trial in trials.items()}
+        # Ray's own retries would repeat a run that it killed for memory without end.
+        remote = ray.remote(num_cpus=threads, max_retries=0)(run_job)
+        errors = ray.exceptions
+        fatal = errors.WorkerCrashedError, errors.NodeDiedError, errors.OutOfMemoryError
+        deaths: collections.Counter[str] = collections.Counter()
+        pending = {remote.remote(name, job, threads): name for name, job in jobs.items()}
         while pending:
             (ready,), _ = ray.wait(list(pending))
+            name = pending.pop(ready)
             try:
                 outcome = ray.get(ready)
-            except (ray.exceptions.WorkerCrashedError, ray.exceptions.NodeDiedError) as error:
+            except fatal as error:
+                deaths[name] += 1
+                if deaths[name] < ATTEMPTS:
+                    pending[remote.remote(name, jobs[name], threads)] = name
+                    continue
                 outcome = Outcome.lost(type(error).__name__)
-            except ray.exceptions.RayError as error:
+            except errors.RayError as error:
                 outcome = Outcome.from_error(error)
-            yield pending.pop(ready), outcome
+            yield name, outcome
     finally:
         ray.shutdown()  # ends our job and its runs, not the cluster
 

@@ -8,19 +8,20 @@ from typing import Any
 from flybots.checks import check_keys, whole_number
 from flybots.evaluation import MAX_EPISODES
 from flybots.files import StrPath, read_toml
-from flybots.learn.config import TrainConfig
-from flybots.sim.options import as_task, declared, task_name
+from flybots.learn.config import SETTINGS
+from flybots.sim.options import as_task, declared
+from flybots.sim.task import Task
 
 MAX_RUNS = 10_000
 
 _KEYS = ("task", "output", "eval_episodes", "settings", "grid")
-_LEARNER = tuple(field.name for field in dataclasses.fields(TrainConfig))
 
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
     path: Path
     task: str
+    """As `as_task` takes it, from any working directory."""
     output: Path
     eval_episodes: int
     settings: dict[str, Any]
@@ -41,6 +42,11 @@ def _locate(file: Path, name: str) -> Path:
     return file.parent / Path(name).expanduser()
 
 
+def _locate_task(file: Path, task: Any) -> Any:
+    place, _, name = str(task).rpartition(":")
+    return f"{_locate(file, place).absolute()}:{name}" if place.endswith(".py") else task
+
+
 def _build(path: Path, values: dict[str, Any]) -> Sweep:
     tables = {name: values.get(name, {}) for name in ("settings", "grid")}
     for name, table in tables.items():
@@ -50,8 +56,9 @@ def _build(path: Path, values: dict[str, Any]) -> Sweep:
             raise ValueError(f"{misplaced[0]} goes at the top of the file, not under [{name}]")
     if "task" not in values:
         check_keys("key", values, _KEYS, ["task"])
-    task = task_name(as_task(values["task"]))
-    names = [*_LEARNER, "recipe", "backend", *declared(task)]
+    source = _locate_task(path, values["task"])
+    task = as_task(source)
+    names = [*SETTINGS, "recipe", "backend", *declared(task)]
     if misplaced := [key for key in values if key in names]:
         raise ValueError(f"{misplaced[0]} goes under [settings], or as a list under [grid]")
     check_keys("key", values, _KEYS, ["output", "grid"])
@@ -66,10 +73,10 @@ def _build(path: Path, values: dict[str, Any]) -> Sweep:
         raise ValueError(f"{both[0]} is under both [settings] and [grid]; keep one")
     _check_grid(task, grid)
     episodes = whole_number("eval_episodes", values.get("eval_episodes", 1000), 1, MAX_EPISODES)
-    return Sweep(path, task, _locate(path, values["output"]), episodes, settings, grid)
+    return Sweep(path, source, _locate(path, values["output"]), episodes, settings, grid)
 
 
-def _check_grid(task: str, grid: dict[str, Any]) -> None:
+def _check_grid(task: str | Task, grid: dict[str, Any]) -> None:
     if not grid:
         raise ValueError("[grid] is empty; give it a list, such as seed = [0, 1]")
     take_lists = ["hidden_sizes", *(o.name for o in declared(task).values() if o.kind == "numbers")]

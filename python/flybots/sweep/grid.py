@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from flybots.files import shipped
-from flybots.learn.config import OPTIMIZERS, settings
-from flybots.sim.options import OBJECTS, resolve
+from flybots.learn.config import LEARNERS
+from flybots.learn.identity import fingerprint
+from flybots.sim.options import OBJECTS, as_task, resolve
 from flybots.sweep.file import Sweep
-from flybots.sweep.trial import Trial, fingerprint
-
-_USED_BY = {field.name: field.metadata["used_by"] for field in settings()}
+from flybots.sweep.job import Job
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,9 +23,9 @@ class Cell:
     """The same for the same run, wherever it stands in whichever grid."""
     point: dict[str, Any]
     """The grid's values, as the file gives them."""
-    trial: Trial | None
+    job: Job | None
     refusal: str | None = None
-    """Why there is no trial: a grid may hold combinations that make no sense."""
+    """Why there is no job: a grid may hold combinations that make no sense."""
 
 
 def expand(sweep: Sweep) -> list[Cell]:
@@ -39,7 +38,7 @@ def expand(sweep: Sweep) -> list[Cell]:
             raise ValueError(
                 f"{sweep.path}: {describe(first.point)} and {describe(point)} are the same run"
             )
-    if not any(cell.trial for cell in cells.values()):
+    if not any(cell.job for cell in cells.values()):
         raise ValueError(f"{sweep.path}: {next(iter(cells.values())).refusal}")
     return list(cells.values())
 
@@ -60,7 +59,9 @@ def _points(sweep: Sweep) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     for values in itertools.product(*sweep.grid.values()):
         point = dict(zip(sweep.grid, values, strict=True))
         own = point.get("optimizer")
-        for_others = _settings_of(compared) - _settings_of([own]) if own in OPTIMIZERS else set()
+        for_others = (
+            _settings_of(compared) - _settings_of([own]) if own in list(LEARNERS) else set()
+        )
         yield (
             {name: value for name, value in point.items() if name not in for_others},
             {name: value for name, value in sweep.settings.items() if name not in for_others},
@@ -68,7 +69,7 @@ def _points(sweep: Sweep) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
 
 
 def _settings_of(optimizers: list[Any]) -> set[str]:
-    return {name for name, users in _USED_BY.items() if any(one in users for one in optimizers)}
+    return {name for one in LEARNERS if one in optimizers for name in LEARNERS[one].setting_names()}
 
 
 def _check(
@@ -77,11 +78,11 @@ def _check(
     given = shared | point
     try:
         keywords = _with_files(given, load)
-        trial = Trial(sweep.task, keywords, sweep.eval_episodes)
-        plan = trial.plan()
+        job = Job(sweep.task, keywords, sweep.eval_episodes)
+        plan = job.plan()
     except (ValueError, OSError) as error:
         return Cell(fingerprint({"refused": given}), point, None, str(error))
-    return Cell(fingerprint(trial.identity(plan)), point, trial)
+    return Cell(fingerprint(job.identity(plan)), point, job)
 
 
 def _with_files(values: Mapping[str, Any], load: Callable[[str, str], Any]) -> dict[str, Any]:
@@ -95,4 +96,4 @@ def _load(sweep: Sweep, kind: str, source: str) -> Any:
     path = sweep.locate(source)
     presets = () if kind == "residuals" else shipped(f"{kind}s")
     is_name = source in presets or not (path.suffix or path.is_file())
-    return resolve(sweep.task, {kind: source if is_name else path})[kind]
+    return resolve(as_task(sweep.task), {kind: source if is_name else path})[kind]

@@ -1,4 +1,4 @@
-"""Runs trials in processes on this machine.
+"""Runs jobs in processes on this machine.
 
 The standard library's pools do not fit: one dead worker breaks or hangs them for every run, and
 `concurrent.futures` cannot stop a run that has begun.
@@ -13,11 +13,11 @@ import threading
 from collections.abc import Mapping
 from multiprocessing import connection, resource_tracker
 
-from flybots.sweep.trial import ATTEMPTS, Arrivals, Outcome, Trial, run_trial
+from flybots.sweep.job import ATTEMPTS, Arrivals, Job, Outcome, run_job
 
 
-def run_locally(trials: Mapping[str, Trial], workers: int, threads: int) -> Arrivals:
-    waiting = collections.deque(trials)
+def run_locally(jobs: Mapping[str, Job], workers: int, threads: int) -> Arrivals:
+    waiting = collections.deque(jobs)
     deaths: collections.Counter[str] = collections.Counter()
     idle: list[_Worker] = []
     busy: dict[_Worker, str] = {}
@@ -27,7 +27,7 @@ def run_locally(trials: Mapping[str, Trial], workers: int, threads: int) -> Arri
                 worker, name = idle.pop() if idle else _Worker(), waiting.popleft()
                 busy[worker] = name
                 with contextlib.suppress(ConnectionError):  # if it is dead, reading will show it
-                    worker.pipe.send((name, trials[name], threads))
+                    worker.pipe.send((name, jobs[name], threads))
             ready = connection.wait([worker.pipe for worker in busy])
             for worker in [worker for worker in busy if worker.pipe in ready]:
                 name = busy[worker]
@@ -76,7 +76,7 @@ def _serve(pipe: connection.Connection) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            pipe.send(run_trial(*pipe.recv()))
+            pipe.send(run_job(*pipe.recv()))
 
 
 def _end_with_parent() -> None:

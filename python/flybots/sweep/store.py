@@ -1,13 +1,19 @@
 """A sweep's folder: what each run left, and whether it need be run again."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
+from collections.abc import Collection
 from pathlib import Path
 
+import flybots
 from flybots.files import check_writable, move_aside, write_atomically
+from flybots.learn.config import stored_config
+from flybots.learn.identity import fingerprint, identity
+from flybots.sim.options import from_json, resolve_options
 from flybots.sweep.grid import Cell
-from flybots.sweep.trial import POLICY, Outcome
+from flybots.sweep.job import POLICY, Outcome
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -65,6 +71,24 @@ class Store:
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             pass
         return None
+
+    def renamed(self, present: Collection[str]) -> dict[str, str]:
+        """The names that other releases gave their runs, by the names that they would get now.
+
+        An option or a setting that a record lacks is newer than the record, and so was off.
+        """
+        names = {}
+        for path in sorted(self._runs.glob(f"*/{RECORD}")):
+            if path.parent.name in present:
+                continue
+            with contextlib.suppress(ValueError, KeyError, TypeError):  # failed, or damaged
+                then = json.loads(path.read_bytes())["details"]["identity"]
+                base = then["task"] if isinstance(then["task"], str) else then["task"]["base"]
+                options = resolve_options(base, from_json(then["options"]))
+                now = identity(base, options, stored_config(then["config"]))
+                now |= {"task": then["task"], "flybots": flybots.__version__}
+                names[fingerprint(then | now)] = path.parent.name
+        return names
 
 
 def _checksum(content: bytes) -> str:

@@ -1,15 +1,16 @@
 """A sweep as it stands in its folder: what is done, what is left, and the tables of it."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Callable
 
 from flybots.sweep import tables
 from flybots.sweep.file import Sweep
 from flybots.sweep.grid import Cell, expand
+from flybots.sweep.job import Arrivals, Job, Outcome
 from flybots.sweep.store import Store
 from flybots.sweep.summary import Group, group_by_settings
-from flybots.sweep.trial import Arrivals, Outcome, Trial
 
 SECONDS_BETWEEN_TABLES = 2.0
 """Each run is saved as it ends. Rewriting the tables as often would slow a sweep of short runs."""
@@ -20,20 +21,27 @@ class Study:
 
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
-        self.cells = {cell.name: cell for cell in expand(sweep)}
+        cells = {cell.name: cell for cell in expand(sweep)}
         self.store = Store(sweep.output)
+        self.cells: dict[str, Cell] = {}
         self.outcomes: dict[str, Outcome] = {}
-        for name, cell in self.cells.items():
-            outcome = self.store.finished(cell) if cell.trial else Outcome(error=cell.refusal)
+        renamed = self.store.renamed(cells)
+        for name, cell in cells.items():
+            outcome = self.store.finished(cell) if cell.job else Outcome(error=cell.refusal)
+            if not outcome and name in renamed:
+                earlier = dataclasses.replace(cell, name=renamed[name])
+                outcome = self.store.finished(earlier)
+                cell = earlier if outcome else cell
+            self.cells[cell.name] = cell
             if outcome:
-                self.outcomes[name] = outcome
+                self.outcomes[cell.name] = outcome
 
     @property
-    def pending(self) -> dict[str, Trial]:
+    def pending(self) -> dict[str, Job]:
         return {
-            name: cell.trial
+            name: cell.job
             for name, cell in self.cells.items()
-            if cell.trial and name not in self.outcomes
+            if cell.job and name not in self.outcomes
         }
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from flybots.sweep.grid import Cell, describe
-from flybots.sweep.trial import Outcome
+from flybots.sweep.job import Outcome
 
 
 class Spread(NamedTuple):

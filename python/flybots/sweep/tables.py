@@ -11,9 +11,9 @@ from typing import Any
 
 from flybots.files import write_atomically
 from flybots.sweep.grid import Cell, spell
+from flybots.sweep.job import Outcome
 from flybots.sweep.store import Store
 from flybots.sweep.summary import Group, figure_names
-from flybots.sweep.trial import Outcome
 
 Rows = list[dict[str, Any]]
 

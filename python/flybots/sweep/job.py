@@ -1,8 +1,6 @@
 """One run of a sweep, as it travels to a worker and back. It needs no disk in common with it."""
 
 import dataclasses
-import hashlib
-import json
 import tempfile
 import traceback
 from collections.abc import Generator
@@ -10,9 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import flybots
+from flybots.learn.identity import fingerprint
 from flybots.learn.plan import Plan, make_plan
 from flybots.learn.run import Row, Run
-from flybots.sim.options import to_json
 
 POLICY = "policy.npz"
 ATTEMPTS = 3
@@ -20,8 +18,9 @@ ATTEMPTS = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
+class Job:
     task: str
+    """As `as_task` takes it, from any working directory."""
     keywords: dict[str, Any]
     """For `train`, with any vehicle, track and residuals already read from their files."""
     eval_episodes: int
@@ -31,12 +30,9 @@ class Trial:
         return make_plan(self.task, None, keywords.pop("recipe", None), None, keywords)
 
     def identity(self, plan: Plan) -> dict[str, Any]:
-        """All that decides the result, however the file spelt it or left it to a default."""
         return {
             "flybots": flybots.__version__,
-            "task": self.task,
-            "options": to_json(plan.task_options),
-            "config": dataclasses.asdict(plan.assignment.config),
+            **plan.identity(),
             "backend": plan.machine.get("backend"),
             "eval_episodes": self.eval_episodes,
         }
@@ -64,33 +60,28 @@ class Outcome:
 
 
 Arrivals = Generator[tuple[str, Outcome], None, None]
-"""Each trial's name and outcome, as it ends. Closing it stops the runs that are under way."""
+"""Each job's name and outcome, as it ends. Closing it stops the runs that are under way."""
 
 
-def fingerprint(identity: dict[str, Any]) -> str:
-    text = json.dumps(identity, sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
-
-
-def run_trial(name: str, trial: Trial, threads: int) -> Outcome:
-    """What a worker does. `name` is the fingerprint that the sweep worked out for the trial."""
+def run_job(name: str, job: Job, threads: int) -> Outcome:
+    """What a worker does. `name` is the fingerprint that the sweep worked out for the job."""
     try:
-        return _train(name, trial, threads)
+        return _train(name, job, threads)
     except Exception as error:  # whatever it is, the other runs go on
         return Outcome.from_error(error)
 
 
-def _train(name: str, trial: Trial, threads: int) -> Outcome:
-    plan = trial.plan(threads)
-    identity = trial.identity(plan)
+def _train(name: str, job: Job, threads: int) -> Outcome:
+    plan = job.plan(threads)
+    identity = job.identity(plan)
     if fingerprint(identity) != name:
         raise ValueError(
-            f"the worker's flybots ({flybots.__version__}) has another version or other defaults "
-            "than the sweep's; install the same on every node"
+            f"the worker's flybots ({flybots.__version__}) has another version, other defaults or "
+            "another source of the task than the sweep's; install the same on every node"
         )
     run = Run(plan)
     result = run.finish()
-    evaluation = run.final_evaluation(trial.eval_episodes)
+    evaluation = run.final_evaluation(job.eval_episodes)
     figures = {k: v for k, v in evaluation.items() if k not in ("episodes", "crashes_by_gate")}
     with tempfile.TemporaryDirectory() as folder:
         run.learner.save(result.policy, Path(folder, POLICY))

@@ -1,0 +1,66 @@
+"""What `flybots train` says of a policy that does not solve its task."""
+
+import collections
+import statistics
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from flybots.checks import counted
+from flybots.cli import flags
+from flybots.learn.ranking import SOLVED_PERCENT
+from flybots.learn.run import Run
+
+_MOST_EPISODES = 2000
+_AT_ONCE = 5
+"""Steps. No policy can be blamed for an episode this short."""
+
+
+def explain_failure(training: Run, evaluation: Mapping[str, Any]) -> str:
+    count = min(evaluation["episodes"], _MOST_EPISODES)
+    episodes = training.final_evaluation(count, per_episode=True)["per_episode"]
+    by_reason = collections.defaultdict(list)
+    for episode in episodes:
+        if not episode["is_success"]:
+            by_reason[episode["reason"]].append(episode)
+    failures = sorted(by_reason.values(), key=len, reverse=True)
+    lines = [
+        f"Not solved: {evaluation['pct_success']:.1f}% of episodes succeed, "
+        f"and it takes {SOLVED_PERCENT:.0f}%.",
+        *(f"  {len(alike) / count:6.1%} {_describe(alike)}" for alike in failures),
+        "What to try:",
+        *(f"  {advice}" for advice in _advice(training, evaluation)),
+    ]
+    return "\n".join(lines)
+
+
+def _describe(alike: list[dict[str, Any]]) -> str:
+    """Episodes that fail for one reason."""
+
+    def typical(key: str) -> Any:
+        return statistics.median_low(episode[key] for episode in alike)
+
+    text = f"end by {alike[0]['reason']}, typically after {counted(typical('length'), 'step')}"
+    if "next_gate" in alike[0]:
+        gate = statistics.mode(episode["next_gate"] for episode in alike) + 1
+        return (
+            f"{text} and {counted(typical('gates_passed'), 'gate')}, most heading for gate {gate}"
+        )
+    if "distance" in alike[0]:
+        return f"{text}, {typical('distance'):.2f} m from the goal"
+    return text
+
+
+def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
+    learner, options = training.learner, training.plan.task_options
+    if evaluation["mean_length"] <= _AT_ONCE:
+        yield "Episodes end at once: check where drones start, the limits, and max_episode_steps."
+        return
+    budget = 4 * getattr(training.config, learner.budget_setting)
+    yield f"A longer run: {flags.flag(learner.budget_setting)} {budget:_}"
+    if not training.best.hidden_sizes:
+        yield "A network in place of a linear policy: --optimizer ppo"
+    if evaluation.get("mean_gates", 1) < 1 and options["num_gates"] != 1:
+        yield "One gate first, with --num-gates 1, and then --resume that policy with more"
+    if options.get("history") == 1 and (options["action_delay"] or options["randomize"]):
+        yield "A memory, to make up for the delay or the unknown drone: --history 4"
+    yield f"Another seed: --seed {training.config.seed + 1}"

@@ -1,0 +1,57 @@
+"""What learners share that descend a gradient after each rollout: the budget and the schedule."""
+
+import dataclasses
+
+from flybots.learn.learner import Assignment, Learner
+from flybots.learn.recipes import Resuming, Values
+from flybots.learn.settings import Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class GradientSettings(Settings):
+    timesteps: int = setting(10_000_000, "steps to train for, over all drones", (1, 10**12))
+    n_envs: int = setting(512, "drones that fly at once", (1, 10**6))
+    n_steps: int = setting(64, "steps of each between updates", (1, 10**5))
+    lr: float = setting(2e-3, "learning rate at the start", (0, 1))
+    lr_decay: bool = setting(True, "let the learning rate fall linearly to zero")
+    warm_up: int = setting(0, "rollouts over which it first rises from zero", (0, 10**6))
+
+
+class GradientLearner(Learner):
+    budget_setting = "timesteps"
+    config: GradientSettings
+
+    @classmethod
+    def count_iterations(cls, config: GradientSettings) -> int:
+        return max(config.timesteps // (config.n_envs * config.n_steps), 1)
+
+    @classmethod
+    def count_drones(cls, config: GradientSettings) -> int:
+        return config.n_envs
+
+    @classmethod
+    def check(cls, config: GradientSettings) -> None:
+        if not 2 <= (size := config.n_envs * config.n_steps) <= 20_000_000:
+            raise ValueError(f"n_envs x n_steps must be from 2 to 20,000,000; got {size:,}")
+
+    @classmethod
+    def fine_tuning(cls, tuned: GradientSettings, resuming: Resuming) -> Values:
+        # A new optimiser's first steps are blind, and would undo a good policy.
+        return {"warm_up": 10, "lr": tuned.lr if resuming == "other task" else tuned.lr / 5}
+
+    def __init__(self, assignment: Assignment) -> None:
+        super().__init__(assignment)
+        self.rollout_size = self.config.n_envs * self.config.n_steps
+
+    @property
+    def budget(self) -> str:
+        steps = self.iterations * self.rollout_size
+        return (
+            f"{steps:,} steps, in rollouts of {self.config.n_envs} drones x {self.config.n_steps}"
+        )
+
+    @property
+    def learning_rate(self) -> float:
+        warmth = min((self.iteration + 1) / (self.config.warm_up + 1), 1)
+        spent = self.iteration / self.iterations if self.config.lr_decay else 0
+        return warmth * self.config.lr * (1 - spent)

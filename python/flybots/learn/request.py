@@ -1,0 +1,116 @@
+"""What the caller of `train` asked for, and the options and settings that this comes to."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from flybots import backends
+from flybots.checks import check_keys
+from flybots.learn.config import SETTINGS, TrainConfig, choose_learner
+from flybots.learn.learner import Learner
+from flybots.learn.origin import Origin
+from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
+from flybots.rollouts import check_ends
+from flybots.sim.options import OBJECTS, TaskLike, as_task, base_of, declared, resolve_options
+from flybots.sim.task import Task
+
+_MACHINE = ("threads", "backend")
+
+
+class Choice(NamedTuple):
+    learner: type[Learner]
+    recipe: Recipe
+    options: dict[str, Any]
+    """Every option of the task in force, with no shaping."""
+    earlier: TrainConfig | None
+    """Of the checkpoint that is resumed, if its learner and recipe stay."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    task: str | Task
+    config: TrainConfig | None
+    recipe: str | None
+    settings: dict[str, Any]
+    machine: dict[str, Any]
+    options: dict[str, Any]
+
+    @classmethod
+    def sort(
+        cls, task: TaskLike, config: TrainConfig | None, recipe: str | None, keywords: Values
+    ) -> Self:
+        task = as_task(task)
+        if config is not None and (recipe or not isinstance(config, TrainConfig)):
+            raise ValueError("config must be a TrainConfig, and cannot be combined with a recipe")
+        if "episodes" in keywords:
+            raise ValueError("in Python, the flag --episodes is called episodes_per_candidate")
+        check_keys("setting or task option", keywords, [*SETTINGS, *_MACHINE, *declared(task)])
+        settings, machine, options = (
+            {name: value for name, value in keywords.items() if name in names and value is not None}
+            for names in (SETTINGS, _MACHINE, declared(task))
+        )
+        backends.choose(machine.get("backend"))
+        backends.thread_count(machine.get("threads"))
+        return cls(task, config, recipe, settings, machine, options)
+
+    def choose(self, origin: Origin | None = None) -> Choice:
+        base, name = base_of(self.task), self.recipe or DEFAULT
+        named = {"optimizer": self.config.optimizer} if self.config else {}
+        preferred = origin.optimizer(self.task) if origin else None
+        learner = choose_learner(base, name, named | self.settings, preferred)
+        recipe = learner.recipe(name, base)
+        assert recipe is not None
+        given = {**recipe.options, **self.options}
+
+        earlier = None
+        if origin and origin.checkpoint and learner.name == preferred:
+            own = origin.checkpoint.record.recipe
+            if self.recipe in (None, own):
+                earlier, recipe = origin.checkpoint.config, learner.recipe(own, base) or recipe
+        options = resolve_options(self.task, origin.options(self.task, given) if origin else given)
+        check_ends(self.task, options)
+        return Choice(learner, recipe, options, earlier)
+
+    def same_config(self, choice: Choice) -> TrainConfig:
+        """For the resumed run itself to go on."""
+        if choice.earlier and not self.config:
+            return self._changed(choice, choice.earlier, choice.earlier.shaping)
+        return self.new_config(choice)
+
+    def new_config(self, choice: Choice, resuming: Resuming | None = None) -> TrainConfig:
+        """For a run that starts from nothing, or from a policy."""
+        config = self.config or _tuned(choice, resuming)
+        # Reward weights that the caller chose, now or in the resumed run, outrank any shaping.
+        usual = declared(self.task if self.config else base_of(self.task))
+        shaping = {
+            name: value
+            for name, value in config.shaping.items()
+            if name not in usual
+            or (name not in self.options and choice.options[name] == usual[name].default)
+        }
+        return self._changed(choice, config, shaping)
+
+    def _changed(self, choice: Choice, config: TrainConfig, shaping: Values) -> TrainConfig:
+        changes = {"shaping": shaping, **choice.learner.complete(self.settings)}
+        checked = dataclasses.replace(config, **changes)
+        changes["shaping"] = _plain_shaping(self.task, checked.shaping)
+        return dataclasses.replace(config, **changes)
+
+
+def _tuned(choice: Choice, resuming: Resuming | None) -> TrainConfig:
+    learner, recipe = choice.learner, choice.recipe
+    tuned = TrainConfig(optimizer=learner.name, **{**learner.defaults, **recipe.settings})
+    if resuming is None:
+        return tuned
+    own = recipe.fine_tuning
+    gentler = own[resuming] if own else learner.fine_tuning(tuned, resuming)
+    return dataclasses.replace(choice.earlier or tuned, **gentler)
+
+
+def _plain_shaping(task: str | Task, shaping: Mapping[str, Any]) -> dict[str, Any]:
+    """In the types that a checkpoint can hold."""
+    allowed = [n for n, option in declared(task).items() if not (option.inherited or n in OBJECTS)]
+    check_keys("option for shaping", shaping, allowed)
+    return {name: np.asarray(value).tolist() for name, value in shaping.items()}
