@@ -8,7 +8,7 @@ import pytest
 from flybots import Vehicle
 from flybots.fit import fit_logs, table
 from flybots.fit.columns import parse_mapping
-from flybots.fit.flight import read_flight
+from flybots.fit.recording import read_recording
 from support.flight_logs import as_text, fly_logs, without
 
 RACER = Vehicle.load("racer")
@@ -24,7 +24,7 @@ def read(tmp_path):
     def read(text, columns=None, **limits):
         path = tmp_path / "my log.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_flight(path, RACER, parse_mapping(columns or {}), **limits)
+        return read_recording(path, RACER, parse_mapping(columns or {}), **limits)
 
     return read
 
@@ -95,7 +95,7 @@ FAULTS = {
     "got an empty cell": lambda log: changed(log, "ax", np.nan, 10).replace("nan", ""),
     "line 12: qx, qy, qz, qw must be a unit": lambda log: changed(log, "qw", 3, 10),
     "in the world frame and in metres": lambda log: changed(log, "px", log["px"] * 1000),
-    "line 201 has": lambda log: as_text(log)[:-100],
+    "line 201: expected 31 values": lambda log: as_text(log)[:-100],
     "the drone never takes off": lambda log: as_text(grounded(log, 300)),
     "never takes off": lambda log: as_text(without(grounded(log, 300), "rotor", "a")),
     "only 0.5 s": lambda log: as_text({name: values[:50] for name, values in log.items()}),

@@ -41,7 +41,7 @@ def test_the_core_flies_the_forces_that_the_report_scored(neurobem, left_out):
         "rotor_speeds": "rotor1 rotor2 rotor3 rotor4",
     }
     sim.set_state(**{k: np.column_stack([log[n] for n in v.split()]) for k, v in state.items()})
-    scored = neurobem.trials["force"][left_out].mean
+    scored = neurobem.comparisons["force"][left_out].mean
     np.testing.assert_allclose(sim.get_conditions()["force"], scored, atol=1e-3)
 
 

@@ -7,10 +7,9 @@ import pytest
 
 from flybots import Vehicle
 from flybots.fit import fit_logs
-from flybots.fit.flight import read_flight
-from flybots.fit.minimize import minimize
 from flybots.fit.observation import fit_observation
 from flybots.fit.process import Likelihood, Samples, fourier_features
+from flybots.fit.recording import read_recording
 from support.flight_logs import fly_logs, without, write_logs
 
 
@@ -53,7 +52,7 @@ def test_the_observation_prior_is_recovered(tmp_path):
     """Each flight is one draw of each function, so even 120 leave an amplitude 1% unsure."""
     options = {"observation_residual": True, "residual_scale": 0.2}  # too small to be clamped
     paths = write_logs(tmp_path, fly_logs(120, 14, rate=10, max_speed=14, **options))
-    flights = [read_flight(path, Vehicle.load("racer"), {}) for path in paths]
+    flights = [read_recording(path, Vehicle.load("racer"), {}) for path in paths]
     model = fit_observation(flights)
     assert model.length_scales == pytest.approx((5, 3, 0.8), rel=0.02)
 
@@ -69,7 +68,9 @@ def test_an_error_that_every_flight_shares_is_learned(tmp_path):
         speed = np.linalg.norm([log["vx"], log["vy"], log["vz"]], axis=0)
         log["est_px"] = log["px"] + 0.05 * np.sin(speed / 2)
     result = fit_logs(write_logs(tmp_path, [without(log, "a", "rotor") for log in logs]), "racer")
-    errors = np.concatenate([(t.measured - t.mean)[:, 0, 0] for t in result.trials["observation"]])
+    errors = np.concatenate(
+        [(t.measured - t.mean)[:, 0, 0] for t in result.comparisons["observation"]]
+    )
     assert np.sqrt(np.mean(errors**2)) < 0.005
 
 
@@ -110,12 +111,3 @@ def test_the_gradient_matches_finite_differences(likelihood):
     steps = 1e-5 * np.eye(len(at))
     slopes = [(model.objective(at + h)[0] - model.objective(at - h)[0]) / 2e-5 for h in steps]
     np.testing.assert_allclose(model.objective(at)[1], slopes, atol=1e-5)
-
-
-def test_the_optimiser_finds_the_bottom_of_rosenbrocks_valley():
-    def valley(at):
-        x, y = at
-        gradient = [-2 * (1 - x) - 400 * x * (y - x * x), 200 * (y - x * x)]
-        return (1 - x) ** 2 + 100 * (y - x * x) ** 2, np.array(gradient)
-
-    assert minimize(valley, np.array([-1.2, 1.0]), 1e-12) == pytest.approx((1, 1), abs=1e-5)

@@ -4,10 +4,11 @@ import argparse
 import shlex
 from pathlib import Path
 
+from flybots.checks import plural
 from flybots.cli import report
 from flybots.fit import fit_logs
 from flybots.fit.columns import QUANTITIES
-from flybots.fit.flight import CLEARANCE, MAX_GAP
+from flybots.fit.recording import CLEARANCE, MAX_GAP
 from flybots.fit.report import printable, sections
 from flybots.fit.result import FILES, check_folder
 
@@ -87,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
 
     count, seconds = len(result.seconds), sum(result.seconds.values())
-    console.print(f"Fitted to {seconds:.0f} s in the air, from {count} log{'s' * (count > 1)}.")
+    console.print(f"Fitted to {seconds:.0f} s in the air, from {count} {plural('log', count)}.")
     for title, headers, rows in sections(summary):
         table = report.plain_table(*headers, numbers=True)
         for row in rows:

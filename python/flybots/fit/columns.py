@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from flybots.checks import check_keys
+from flybots.checks import check_keys, plural
 
 QUANTITIES = {
     "time": ("t",),
@@ -121,7 +121,7 @@ def _require(
         close = difflib.get_close_matches(columns[0], unused, n=1)
         others = ", ".join(cell[:40] for cell in unused[:60]) or "none"
         raise ValueError(
-            f"missing column{'s' * (len(missing) > 1)} {', '.join(columns)}. "
+            f"missing {plural('column', len(missing))} {', '.join(columns)}. "
             f"{_advice(missing[0], *close)} Its other columns: {others}"
         )
 

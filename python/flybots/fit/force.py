@@ -5,8 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flybots.fit.flight import Flight
-from flybots.fit.process import SAMPLE_SPACING, Prediction, Samples, fit_process, predict
+from flybots.fit.process import (
+    SAMPLE_SPACING,
+    Prediction,
+    Samples,
+    fit_process,
+    predict,
+    prior_deviation,
+)
+from flybots.fit.recording import Recording
 from flybots.residuals import AERODYNAMIC_TERMS, ForceModel, Posterior, Process
 from flybots.vehicle import Vehicle
 
@@ -15,10 +22,9 @@ LEAST_SPEED = 0.1
 
 # Which of `_terms` act along x, y and z.
 _TERMS_OF_AXIS = ([0, 1, 2, 3, 4], [0, 1, 2, 3, 4], [0, 1, 2, 4, 5, 6])
-_PRIOR = np.array([0.1, 0.06, 0.02, 0])  # the core's, per kg: on 1, speed, angular rate and tilt
 
 
-def check_thrust(flight: Flight, vehicle: Vehicle) -> None:
+def check_thrust(flight: Recording, vehicle: Vehicle) -> None:
     """Catches wrong units and the wrong vehicle, which a fit would absorb without complaint."""
     thrust = vehicle.thrust_coefficient * 4 * np.mean(_rotor_speed(flight) ** 2)
     lift = measured_force(flight)[:, 2].mean()
@@ -31,7 +37,7 @@ def check_thrust(flight: Flight, vehicle: Vehicle) -> None:
         )
 
 
-def fit_vehicle(flights: Sequence[Flight], vehicle: Vehicle) -> Vehicle:
+def fit_vehicle(flights: Sequence[Recording], vehicle: Vehicle) -> Vehicle:
     """Least squares. An axis that the flights hardly moved along keeps its drag."""
     velocity, telling, thrust = _regressors(flights)
     force = np.concatenate([measured_force(flight) for flight in flights])
@@ -50,12 +56,12 @@ def fit_vehicle(flights: Sequence[Flight], vehicle: Vehicle) -> Vehicle:
         raise ValueError(f"with the thrust coefficient that the logs give, {error}") from error
 
 
-def unmoved_axes(flights: Sequence[Flight]) -> list[str]:
+def unmoved_axes(flights: Sequence[Recording]) -> list[str]:
     power = np.mean(_regressors(flights)[1] ** 2, axis=0)
     return [axis for axis, value in zip("xyz", power, strict=True) if value <= LEAST_SPEED**2]
 
 
-def fit_force(flights: Sequence[Flight], vehicle: Vehicle) -> ForceModel:
+def fit_force(flights: Sequence[Recording], vehicle: Vehicle) -> ForceModel:
     """Of what `vehicle` leaves unexplained."""
     left = [measured_force(flight) - vehicle_force(vehicle, flight) for flight in flights]
     aerodynamics = _fit_aerodynamics(flights, np.concatenate(left))
@@ -78,38 +84,38 @@ def fit_force(flights: Sequence[Flight], vehicle: Vehicle) -> ForceModel:
     )
 
 
-def predict_force(model: ForceModel, flight: Flight) -> Prediction:
+def predict_force(model: ForceModel, flight: Recording) -> Prediction:
     """The whole body force, n x 3."""
-    prior = model.mass * _prior_deviation(flight)[:, None, None]
+    prior = model.mass * prior_deviation("force", flight.regime)[:, None, None]
     mean, deviation = predict(model.process, _inputs(flight), flight.regime, prior)
     trust = np.clip(3 - flight.regime[:, :1] / model.top_speed, 0, 1)
     aerodynamic = trust * (_terms(flight) * model.aerodynamics).sum(axis=-1)
     return Prediction(vehicle_force(model, flight) + aerodynamic + mean[:, 0], deviation[:, 0])
 
 
-def vehicle_force(vehicle: Vehicle | ForceModel, flight: Flight) -> np.ndarray:
+def vehicle_force(vehicle: Vehicle | ForceModel, flight: Recording) -> np.ndarray:
     force: np.ndarray = -flight.body_velocity * vehicle.drag
     force[:, 2] += vehicle.thrust_coefficient * 4 * _rotor_speed(flight) ** 2
     return force
 
 
-def measured_force(flight: Flight) -> np.ndarray:
+def measured_force(flight: Recording) -> np.ndarray:
     assert flight.force is not None
     return flight.force
 
 
-def _rotor_speed(flight: Flight) -> np.ndarray:
+def _rotor_speed(flight: Recording) -> np.ndarray:
     assert flight.rotor_speed is not None
     return flight.rotor_speed
 
 
-def _weights(flights: Sequence[Flight]) -> np.ndarray:
+def _weights(flights: Sequence[Recording]) -> np.ndarray:
     """Fast flight scatters more, so its samples weigh less. Their RMS is 1."""
-    weights = 1 / np.concatenate([_prior_deviation(flight) for flight in flights])
+    weights = 1 / np.concatenate([prior_deviation("force", flight.regime) for flight in flights])
     return np.asarray(weights / np.sqrt(np.mean(weights**2)))
 
 
-def _regressors(flights: Sequence[Flight]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _regressors(flights: Sequence[Recording]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weighted: body velocity, the part that thrust cannot mimic, and thrust per coefficient."""
     weights = _weights(flights)
     velocity = np.concatenate([flight.body_velocity for flight in flights]) * weights[:, None]
@@ -119,15 +125,11 @@ def _regressors(flights: Sequence[Flight]) -> tuple[np.ndarray, np.ndarray, np.n
     return velocity, telling, thrust
 
 
-def _inputs(flight: Flight) -> np.ndarray:
+def _inputs(flight: Recording) -> np.ndarray:
     return np.column_stack([flight.body_velocity, _rotor_speed(flight)])
 
 
-def _prior_deviation(flight: Flight) -> np.ndarray:
-    return np.asarray(_PRIOR[0] + flight.regime @ _PRIOR[1:])
-
-
-def _terms(flight: Flight) -> np.ndarray:
+def _terms(flight: Recording) -> np.ndarray:
     """n x axes x terms, in the order of the core's `Aerodynamics`."""
     velocity, rotor = flight.body_velocity, _rotor_speed(flight)[:, None]
     speed, edgewise = flight.regime[:, :1], np.hypot(velocity[:, :1], velocity[:, 1:2])
@@ -136,7 +138,7 @@ def _terms(flight: Flight) -> np.ndarray:
     return np.stack(np.broadcast_arrays(*drags, *lifts), axis=-1)
 
 
-def _fit_aerodynamics(flights: Sequence[Flight], force: np.ndarray) -> np.ndarray:
+def _fit_aerodynamics(flights: Sequence[Recording], force: np.ndarray) -> np.ndarray:
     """Ridge regression."""
     weights = _weights(flights)
     terms = np.concatenate([_terms(flight) for flight in flights]) * weights[:, None, None]

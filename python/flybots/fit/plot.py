@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from flybots.fit.comparisons import BAND, Comparison
 from flybots.fit.observation import PARTS
 from flybots.fit.report import short_names
-from flybots.fit.trials import BAND, Trial
 
 MAX_FLIGHTS = 6
 MAX_SAMPLES = 5000
@@ -20,22 +20,22 @@ _TITLES = {
 }
 
 
-def draw_trials(trials: Mapping[str, Sequence[Trial]]) -> bytes:
+def draw_comparisons(comparisons: Mapping[str, Sequence[Comparison]]) -> bytes:
     """A PNG with a row for each of the first flights of each model."""
-    shown = {model: list(some[:MAX_FLIGHTS]) for model, some in trials.items()}
+    shown = {model: list(some[:MAX_FLIGHTS]) for model, some in comparisons.items()}
     count = sum(map(len, shown.values()))
     figure = Figure(figsize=(13, 0.8 + 1.9 * count), layout="constrained")
     rows = iter(figure.subplots(count, 3, squeeze=False))
     for model, some in shown.items():
-        names = short_names([trial.name for trial in some])
-        for name, trial in zip(names, some, strict=True):
+        names = short_names([comparison.name for comparison in some])
+        for name, comparison in zip(names, some, strict=True):
             for column, axes in enumerate(next(rows)):
-                _draw(axes, trial.time, *_series(model, trial, column))
+                _draw(axes, comparison.time, *_series(model, comparison, column))
                 if column == 0:
                     axes.text(
                         0.01, 0.97, name[-60:], transform=axes.transAxes, va="top", parse_math=False
                     )
-                if trial is some[0]:
+                if comparison is some[0]:
                     axes.set_title(_TITLES[model][column], fontsize=11)
     figure.supxlabel("time in the log (s)", fontsize=11)
     figure.legend(
@@ -46,11 +46,17 @@ def draw_trials(trials: Mapping[str, Sequence[Trial]]) -> bytes:
     return file.getvalue()
 
 
-def _series(model: str, trial: Trial, column: int) -> list[np.ndarray]:
+def _series(model: str, comparison: Comparison, column: int) -> list[np.ndarray]:
     if model == "observation":
-        return [values[:, column, 0] for values in (trial.measured, trial.mean, trial.deviation)]
-    given = trial.baselines["given_vehicle"]
-    return [v[:, column] for v in (trial.measured - given, trial.mean - given, trial.deviation)]
+        return [
+            values[:, column, 0]
+            for values in (comparison.measured, comparison.mean, comparison.deviation)
+        ]
+    given = comparison.baselines["given_vehicle"]
+    return [
+        v[:, column]
+        for v in (comparison.measured - given, comparison.mean - given, comparison.deviation)
+    ]
 
 
 def _draw(axes: Axes, *series: np.ndarray) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from flybots import backends
 from flybots.fit.evidence import Evidence, weigh_evidence
-from flybots.fit.minimize import minimize
 from flybots.residuals import FEATURE_COUNT, FREQUENCY_COUNT, Posterior, Process
 
 SAMPLE_SPACING = 0.15
@@ -19,6 +19,7 @@ _DITHER = 0.003
 """Simulated logs have next to no noise, which the likelihood is too ill-conditioned to weigh. So
 every target gets noise of this share of its size."""
 _LEAST_NOISE = 1e-7
+_SEARCH = {"maxcor": 50, "ftol": 1e-7, "maxiter": 300}
 
 
 class Samples(NamedTuple):
@@ -49,6 +50,11 @@ def frequencies(inputs: int) -> np.ndarray:
     return np.column_stack([table, np.round(column / np.sqrt(np.mean(column**2)), 3)])
 
 
+def prior_deviation(part: str, regime: np.ndarray) -> np.ndarray:
+    """Of one of the core's residuals, at each speed, angular rate and tilt."""
+    return np.asarray(_with_ones(regime) @ backends.load().RESIDUAL_PRIORS[part])
+
+
 def fourier_features(scaled_inputs: np.ndarray, table: np.ndarray) -> np.ndarray:
     phases = scaled_inputs @ table.T
     return np.asarray(np.hstack([np.cos(phases), np.sin(phases)]) / np.sqrt(FREQUENCY_COUNT))
@@ -63,13 +69,18 @@ def fit_process(
         least_widths: An input that varies by less counts as varying this much.
         least_scale: The shortest length scale, as a share of how much its input varies.
     """
+    from scipy.optimize import minimize
+
     low = np.min([flight.inputs.min(axis=0) for flight in flights], axis=0)
     high = np.max([flight.inputs.max(axis=0) for flight in flights], axis=0)
     padding = np.maximum(least_widths - (high - low), 0) / 2
     low, high = low - padding, high + padding
 
     model = Likelihood(flights, high - low, least_scale)
-    best = model.cross_validate_sharing(minimize(model.objective, model.start))
+    # The matrices are small, and threads that wait for a busy core make it many times slower.
+    with threadpool_limits(1):
+        found = minimize(model.objective, model.start, jac=True, method="L-BFGS-B", options=_SEARCH)
+        best = model.cross_validate_sharing(found.x)
     length_scales, amplitudes, shared, noise = model.unpack(best)
     functions = map(_posterior, model.evidence(best)[1], amplitudes, shared, noise)
     box = _rounded(low), _rounded(high)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from flybots.files import StrPath, check_writable, move_aside, write_atomically
+from flybots.fit.comparisons import Comparison, force_figures, observation_figures
 from flybots.fit.report import markdown, printable
-from flybots.fit.trials import Trial, force_figures, observation_figures
 from flybots.residuals import Residuals
 from flybots.vehicle import Vehicle
 
@@ -36,7 +36,7 @@ class FitResult:
     given_vehicle: Vehicle = dataclasses.field(repr=False)
     seconds: dict[str, float]
     """Each fitted log's time in the air."""
-    trials: dict[str, list[Trial]] = dataclasses.field(repr=False)
+    comparisons: dict[str, list[Comparison]] = dataclasses.field(repr=False)
     """For "force" and "observation", if fitted: the flights left out, against the prediction."""
     notes: list[str]
 
@@ -46,9 +46,9 @@ class FitResult:
         for key, vehicle in (("given_vehicle", self.given_vehicle), ("vehicle", self.vehicle)):
             summary[key] = {k: getattr(vehicle, k) for k in ("name", "thrust_coefficient", "drag")}
         for model, figures in (("force", force_figures), ("observation", observation_figures)):
-            if trials := self.trials.get(model):
-                left_out = {trial.name: figures([trial]) for trial in trials}
-                summary[model] = {"left_out": left_out, "pooled": figures(trials)}
+            if comparisons := self.comparisons.get(model):
+                left_out = {comparison.name: figures([comparison]) for comparison in comparisons}
+                summary[model] = {"left_out": left_out, "pooled": figures(comparisons)}
         if process := self.residuals.observation:
             summary["observation"]["length_scales"] = process.length_scales
             summary["observation"]["amplitudes"] = [f.amplitudes for f in process.functions]
@@ -56,14 +56,14 @@ class FitResult:
 
     def save(self, folder: StrPath) -> dict[Path, Path]:
         """Writes `FILES`. Earlier ones are renamed, and it returns where each went."""
-        from flybots.fit.plot import draw_trials  # matplotlib is slow to load
+        from flybots.fit.plot import draw_comparisons  # matplotlib is slow to load
 
         paths = check_folder(folder)
         contents = (
             vehicle_toml(self.vehicle).encode(),
             self.residuals.to_bytes(),
             markdown(self.summary()).encode(),
-            draw_trials(self.trials),
+            draw_comparisons(self.comparisons),
         )
         moved = {}
         for path, content in zip(paths, contents, strict=True):

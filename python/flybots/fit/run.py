@@ -8,11 +8,11 @@ from pathlib import Path
 from flybots.checks import number
 from flybots.files import StrPath
 from flybots.fit.columns import parse_mapping
-from flybots.fit.flight import CLEARANCE, MAX_GAP, Flight, NeverFlies, read_flight
+from flybots.fit.comparisons import Comparison, compare_force, compare_observation, force_figures
 from flybots.fit.force import check_thrust, fit_force, fit_vehicle, unmoved_axes
 from flybots.fit.observation import fit_observation
+from flybots.fit.recording import CLEARANCE, MAX_GAP, NeverFlies, Recording, read_recording
 from flybots.fit.result import FitResult
-from flybots.fit.trials import Trial, force_figures, try_force, try_observation
 from flybots.residuals import ForceModel, Residuals
 from flybots.vehicle import Vehicle
 
@@ -50,11 +50,11 @@ def fit_logs(
 
     notes: list[str] = []
 
-    def read(files: list[Path]) -> list[Flight]:
+    def read(files: list[Path]) -> list[Recording]:
         found, skipped = [], []
         for path in files:
             try:
-                found.append(read_flight(path, given, mapping, *limits))
+                found.append(read_recording(path, given, mapping, *limits))
             except NeverFlies as error:
                 skipped.append(str(error))
         if skipped and not found:
@@ -67,32 +67,44 @@ def fit_logs(
         check_thrust(flight, given)
 
     fitted, force, observation = given, None, None
-    trials: dict[str, list[Trial]] = {}
+    comparisons: dict[str, list[Comparison]] = {}
     if some := _with_force(flights):
         fitted, force = _fit_dynamics(some, given)
-        trials["force"] = [try_force(force, given, flight) for flight in _with_force(tests)]
-        if not trials["force"]:
+        comparisons["force"] = [
+            compare_force(force, given, flight) for flight in _with_force(tests)
+        ]
+        if not comparisons["force"]:
             for kept, left_out in _folds(some):
                 _, model = _fit_dynamics(kept, given)
-                trials["force"] += [try_force(model, given, flight) for flight in left_out]
-        notes += _vehicle_notes(some, given) + _error_notes(trials["force"])
+                comparisons["force"] += [compare_force(model, given, flight) for flight in left_out]
+        notes += _vehicle_notes(some, given) + _error_notes(comparisons["force"])
     if some := _with_estimate(flights):
         observation = fit_observation(_several(some))
-        trials["observation"] = [try_observation(observation, f) for f in _with_estimate(tests)]
-        if not trials["observation"]:
+        comparisons["observation"] = [
+            compare_observation(observation, f) for f in _with_estimate(tests)
+        ]
+        if not comparisons["observation"]:
             for kept, left_out in _folds(some):
                 process = fit_observation(_several(kept))
-                trials["observation"] += [try_observation(process, f) for f in left_out]
+                comparisons["observation"] += [compare_observation(process, f) for f in left_out]
 
-    tried = {trial.name for model_trials in trials.values() for trial in model_trials}
+    tried = {
+        comparison.name
+        for model_comparisons in comparisons.values()
+        for comparison in model_comparisons
+    }
     if unused := [flight.name for flight in tests if flight.name not in tried]:
-        raise ValueError(f"{unused[0]}: it has no columns to test the {', '.join(trials)} model")
+        raise ValueError(
+            f"{unused[0]}: it has no columns to test the {', '.join(comparisons)} model"
+        )
     names = ", ".join(Path(flight.name).name for flight in flights)
     if force:
         source = f"Thrust coefficient and drag fitted to {names}. The rest is from {given.name}."
         fitted = dataclasses.replace(fitted, name=f"{given.name}-fitted", source=source)
     seconds = {flight.name: flight.seconds for flight in flights}
-    return FitResult(fitted, Residuals(observation, force, names), given, seconds, trials, notes)
+    return FitResult(
+        fitted, Residuals(observation, force, names), given, seconds, comparisons, notes
+    )
 
 
 def _as_paths(logs: StrPath | Sequence[StrPath]) -> list[Path]:
@@ -109,19 +121,19 @@ def _check_paths(paths: list[Path], test_paths: list[Path]) -> None:
         seen.add(path.resolve())
 
 
-def _with_force(flights: list[Flight]) -> list[Flight]:
+def _with_force(flights: list[Recording]) -> list[Recording]:
     return [flight for flight in flights if flight.force is not None]
 
 
-def _with_estimate(flights: list[Flight]) -> list[Flight]:
+def _with_estimate(flights: list[Recording]) -> list[Recording]:
     return [flight for flight in flights if flight.estimate_errors is not None]
 
 
-def _several(flights: list[Flight]) -> list[Flight]:
+def _several(flights: list[Recording]) -> list[Recording]:
     return flights if len(flights) > 1 else flights[0].split(STRETCHES)
 
 
-def _folds(flights: list[Flight]) -> Iterator[tuple[list[Flight], list[Flight]]]:
+def _folds(flights: list[Recording]) -> Iterator[tuple[list[Recording], list[Recording]]]:
     """The flights to fit, and those to leave out."""
     flights = _several(flights)
     count = min(len(flights), MAX_FOLDS)
@@ -130,12 +142,12 @@ def _folds(flights: list[Flight]) -> Iterator[tuple[list[Flight], list[Flight]]]
         yield flights[:start] + flights[end:], flights[start:end]
 
 
-def _fit_dynamics(flights: list[Flight], given: Vehicle) -> tuple[Vehicle, ForceModel]:
+def _fit_dynamics(flights: list[Recording], given: Vehicle) -> tuple[Vehicle, ForceModel]:
     vehicle = fit_vehicle(flights, given)
     return vehicle, fit_force(_several(flights), vehicle)
 
 
-def _vehicle_notes(flights: list[Flight], given: Vehicle) -> list[str]:
+def _vehicle_notes(flights: list[Recording], given: Vehicle) -> list[str]:
     notes = []
     if axes := unmoved_axes(flights):
         notes.append(f"Too little motion along body {', '.join(axes)}: that drag stays as given.")
@@ -148,8 +160,8 @@ def _vehicle_notes(flights: list[Flight], given: Vehicle) -> list[str]:
     return notes
 
 
-def _error_notes(trials: list[Trial]) -> list[str]:
-    figures = force_figures(trials)
+def _error_notes(comparisons: list[Comparison]) -> list[str]:
+    figures = force_figures(comparisons)
     fitted, given = figures["with_residuals"], figures["given_vehicle"]
     if any(fitted[axes] > 1.1 * given[axes] + 1e-4 for axes in fitted):
         return ["The given vehicle predicts the forces left out better: fit more varied flights."]

@@ -9,7 +9,6 @@ import numpy as np
 
 from flybots.fit.columns import QUANTITIES, Source
 from flybots.fit.table import Table, read_table
-from flybots.rotations import rotation_matrix
 from flybots.vehicle import GRAVITY, Vehicle
 
 CLEARANCE = 0.2
@@ -25,7 +24,7 @@ class NeverFlies(ValueError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Flight:
+class Recording:
     """Every array has a row for each sample in the air."""
 
     name: str
@@ -61,15 +60,15 @@ class Flight:
         ]
 
 
-def read_flight(
+def read_recording(
     path: Path,
     vehicle: Vehicle,
     mapping: Mapping[str, Source],
     clearance: float = CLEARANCE,
     max_gap: float = MAX_GAP,
-) -> Flight:
+) -> Recording:
     if not path.is_file():
-        hint = f": it is a folder, so give {path / '*.csv'}" * path.is_dir()
+        hint = f": it is a folder, so give {path / '*.csv'}" if path.is_dir() else ""
         raise FileNotFoundError(f"there is no log file {path}{hint}")
     try:
         table = read_table(path, mapping)
@@ -183,9 +182,11 @@ def _without_bounces(flying: np.ndarray, step: float) -> np.ndarray:
     return np.asarray(flying & ~(is_brief & (run > 0) & (run < run[-1])))
 
 
-def _derive(name: str, log: Mapping[str, np.ndarray], step: float, mass: float) -> Flight:
-    attitude = _unit(log["quaternion"])
-    rotation = rotation_matrix(attitude)
+def _derive(name: str, log: Mapping[str, np.ndarray], step: float, mass: float) -> Recording:
+    from scipy.spatial.transform import Rotation
+
+    attitude = Rotation.from_quat(log["quaternion"])
+    rotation = attitude.as_matrix()
     speed, rate = (np.linalg.norm(log[key], axis=1) for key in ("velocity", "body_rates"))
     regime = np.stack([speed, rate, np.arccos(np.clip(rotation[:, 2, 2], -1, 1))], axis=1)
     rotor_speed = force = errors = None
@@ -194,21 +195,9 @@ def _derive(name: str, log: Mapping[str, np.ndarray], step: float, mass: float) 
         force = mass * log["specific_force"]
     if "estimated_position" in log:
         parts = [log[f"estimated_{key}"] - log[key] for key in ("position", "velocity")]
-        errors = np.stack([*parts, _turn(attitude, _unit(log["estimated_quaternion"]))], axis=1)
+        turn = attitude.inv() * Rotation.from_quat(log["estimated_quaternion"])
+        errors = np.stack([*parts, turn.as_rotvec()], axis=1)
     body_velocity = np.einsum("nji,nj->ni", rotation, log["velocity"])
-    return Flight(name, step, log["time"][:, 0], regime, body_velocity, rotor_speed, force, errors)
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
-
-
-def _turn(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """The shorter body-frame rotation vector between quaternions, whatever their signs."""
-    cosine = (start * end).sum(axis=1, keepdims=True)
-    axis = (
-        start[:, 3:] * end[:, :3] - end[:, 3:] * start[:, :3] - np.cross(start[:, :3], end[:, :3])
+    return Recording(
+        name, step, log["time"][:, 0], regime, body_velocity, rotor_speed, force, errors
     )
-    sine = np.linalg.norm(axis, axis=1, keepdims=True)
-    angle = 2 * np.arctan2(sine, abs(cosine))
-    return np.asarray(axis * np.copysign(angle, cosine) / np.maximum(sine, 1e-300))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flybots.fit import force, observation
-from flybots.fit.flight import Flight
+from flybots.fit.recording import Recording
 from flybots.residuals import ForceModel, Process
 from flybots.vehicle import Vehicle
 
@@ -14,7 +14,7 @@ BAND = 1.96
 """Deviations on each side of the mean that hold 95% of a Gaussian."""
 
 
-class Trial(NamedTuple):
+class Comparison(NamedTuple):
     """One flight against a prediction, with a row for each sample."""
 
     name: str
@@ -29,45 +29,54 @@ class Trial(NamedTuple):
         return np.asarray(abs(self.measured - self.mean) <= BAND * self.deviation)
 
 
-def try_force(model: ForceModel, given: Vehicle, flight: Flight) -> Trial:
+def compare_force(model: ForceModel, given: Vehicle, flight: Recording) -> Comparison:
     baselines = {
         "given_vehicle": force.vehicle_force(given, flight),
         "fitted_vehicle": force.vehicle_force(model, flight),
     }
     prediction = force.predict_force(model, flight)
-    return Trial(flight.name, flight.time, force.measured_force(flight), *prediction, baselines)
+    return Comparison(
+        flight.name, flight.time, force.measured_force(flight), *prediction, baselines
+    )
 
 
-def try_observation(model: Process, flight: Flight) -> Trial:
+def compare_observation(model: Process, flight: Recording) -> Comparison:
     prediction = observation.predict_observation(model, flight)
-    baselines = {"prior": observation.prior_deviation(flight)}
+    baselines = {"prior": observation.prior_deviations(flight)}
     measured = observation.measured_errors(flight)
-    return Trial(flight.name, flight.time, measured, *prediction, baselines)
+    return Comparison(flight.name, flight.time, measured, *prediction, baselines)
 
 
-def force_figures(trials: Sequence[Trial]) -> dict[str, Any]:
-    """RMS errors per axis, in N, over all samples of the trials."""
+def force_figures(comparisons: Sequence[Comparison]) -> dict[str, Any]:
+    """RMS errors per axis, in N, over all samples of the comparisons."""
 
     def errors(predictions: list[np.ndarray]) -> dict[str, float]:
-        squares = np.square(np.concatenate([t.measured for t in trials]) - np.vstack(predictions))
+        squares = np.square(
+            np.concatenate([c.measured for c in comparisons]) - np.vstack(predictions)
+        )
         return {
             "xy": float(np.sqrt(squares[:, :2].mean())),
             "z": float(np.sqrt(squares[:, 2].mean())),
         }
 
     return {
-        "samples": sum(len(trial.time) for trial in trials),
-        **{name: errors([t.baselines[name] for t in trials]) for name in trials[0].baselines},
-        "with_residuals": errors([trial.mean for trial in trials]),
-        "pct_in_band": _percent(np.concatenate([trial.inside_band() for trial in trials])),
+        "samples": sum(len(comparison.time) for comparison in comparisons),
+        **{
+            name: errors([c.baselines[name] for c in comparisons])
+            for name in comparisons[0].baselines
+        },
+        "with_residuals": errors([comparison.mean for comparison in comparisons]),
+        "pct_in_band": _percent(
+            np.concatenate([comparison.inside_band() for comparison in comparisons])
+        ),
     }
 
 
-def observation_figures(trials: Sequence[Trial]) -> dict[str, Any]:
+def observation_figures(comparisons: Sequence[Comparison]) -> dict[str, Any]:
     """The estimate's RMS error per axis, and how much of it the 95% bands hold."""
-    measured = np.concatenate([trial.measured for trial in trials])
-    inside = np.concatenate([trial.inside_band() for trial in trials])
-    prior = np.concatenate([trial.baselines["prior"] for trial in trials])
+    measured = np.concatenate([comparison.measured for comparison in comparisons])
+    inside = np.concatenate([comparison.inside_band() for comparison in comparisons])
+    prior = np.concatenate([comparison.baselines["prior"] for comparison in comparisons])
     return {
         "samples": len(measured),
         **{
