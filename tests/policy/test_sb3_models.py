@@ -172,3 +172,14 @@ def test_each_command_takes_the_statistics(capsys):
     export_policy(model, "live.h", name="pilot")
     from_zip, live = (Path(name).read_text() for name in ("zip.h", "live.h"))
     assert from_zip[from_zip.index("static const") : from_zip.index("static inline")] in live
+
+
+def test_training_goes_on_from_a_zip_with_its_statistics():
+    env = VecNormalize(hover(), clip_obs=4.0)
+    expected = trained(env).predict(env.normalize_obs(SEEN), deterministic=True)[0]
+    command = "train hover --resume model.zip --timesteps 64 --n-envs 2 --lr 0 --eval-episodes 2"
+    assert main(command.split()) == 2
+    assert main([*command.split(), "--vec-normalize", "statistics.pkl"]) == 0
+    np.testing.assert_allclose(MLPPolicy.load("policies/hover.npz")(SEEN), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="the optimizer ppo can"):
+        flybots.train("hover", resume="model.zip", vec_normalize=env, optimizer="sb3-ppo")

@@ -128,3 +128,16 @@ def test_a_torch_whose_loading_can_run_code_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.9.1"))
     with pytest.raises(ImportError, match=r"torch 2\.10 or newer"):
         MLPPolicy.load(tmp_path / "model.zip")
+
+
+def test_training_on_keeps_an_elu_and_an_actors_bounds(tmp_path):
+    model = strangers_zip(tmp_path / "elu.zip", policy_kwargs={"activation_fn": torch.nn.ELU})
+    flybots.train("race", resume=tmp_path / "elu.zip", save_path=tmp_path / "p.npz", lr=0, **SMALL)
+    expected = model.predict(SEEN, deterministic=True)[0]
+    np.testing.assert_allclose(MLPPolicy.load(tmp_path / "p.zip").act(SEEN), expected, atol=1e-5)
+
+    strangers_zip(tmp_path / "narrow.zip", bounds=(0, 1))
+    with pytest.raises(ValueError, match="other bounds"):
+        flybots.train("race", resume=tmp_path / "narrow.zip", optimizer="ppo")
+    searched = flybots.train("race", resume=tmp_path / "narrow.zip", iterations=1).policy
+    assert searched.act(SEEN).min() == 0

@@ -38,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a checkpoint or a folder of them, a policy or an SB3 .zip; "
         "auto goes on with this very command, if it has run before",
     )
+    flags.add_vec_normalize(parser)
     for name, folder in _FOLDERS.items():
         add(flags.flag(name), metavar="DIR", help=f"[{folder} with PPO, else none]")
     add("--eval-episodes", type=flags.whole, default=2000, metavar="N", help="at the end [2000]")
@@ -101,7 +102,15 @@ def _set_up(arguments: argparse.Namespace) -> Run:
     if arguments.resume == AUTO:
         given = usual | {"checkpoint_dir": checkpoints} | given
     keywords = flags.given(arguments, names)
-    plan = make_plan(task, None, arguments.recipe, arguments.resume, keywords, Places(**given))
+    plan = make_plan(
+        task,
+        None,
+        arguments.recipe,
+        arguments.resume,
+        keywords,
+        Places(**given),
+        arguments.vec_normalize,
+    )
 
     if LEARNERS[plan.assignment.config.optimizer].keeps_records:
         usual |= _FOLDERS

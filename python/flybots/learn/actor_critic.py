@@ -33,7 +33,7 @@ class ActorCritic(GradientLearner):
 
     @classmethod
     def makes(cls, policy: MLPPolicy) -> bool:
-        return policy.output == "clip"
+        return policy.output == "clip" and not policy.has_own_bounds
 
     @classmethod
     def complete(cls, given: Values) -> Values:
@@ -52,10 +52,10 @@ class ActorCritic(GradientLearner):
             activation="leaky_relu",
             output="clip",
         )
-        if self.template.output != "clip" or self.template.input_limit is not None:
+        if not ActorCritic.makes(self.template):
             raise ValueError(
-                "PPO cannot go on from a policy of ARS or CEM, whose output is squashed; "
-                "resume it with the optimizer ars or cem"
+                "PPO cannot go on from a policy whose output is squashed, as from ARS, CEM or SAC, "
+                "or has other bounds than -1 and 1; resume it with the optimizer ars or cem"
             )
         self.critic_sizes = (*self.template.sizes[:-1], 1)
         kept = self.template.training

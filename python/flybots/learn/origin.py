@@ -32,13 +32,14 @@ class Origin:
     checkpoint: Checkpoint | None = None
 
     @classmethod
-    def open(cls, resume: StrPath | MLPPolicy) -> Self:
+    def open(cls, resume: StrPath | MLPPolicy, vec_normalize: Any = None) -> Self:
         if isinstance(resume, MLPPolicy):
             return cls("the given policy", resume)
         path = Path(resume)
         file = path if path.exists() else shipped("policies").get(str(resume), path)
         checkpoint = Checkpoint.load(file)
-        return cls(str(path), checkpoint.best if checkpoint else MLPPolicy.load(file), checkpoint)
+        policy = checkpoint.best if checkpoint else MLPPolicy.load(file, vec_normalize)
+        return cls(str(path), policy, checkpoint)
 
     def optimizer(self, task: str | Task) -> str:
         """The one to go on with, unless told otherwise."""

@@ -1,6 +1,7 @@
 """What a run is to do: start fresh, continue from a checkpoint, or restart from a policy."""
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from flybots.learn.outputs import Places
 from flybots.learn.recipes import Resuming, Values
 from flybots.learn.request import Choice, Request
 from flybots.policy.mlp import MLPPolicy
+from flybots.policy.vec_normalize import refuse_statistics
 from flybots.sim.options import TaskLike, resolve_options, task_name
 
 AUTO = "auto"
@@ -46,16 +48,19 @@ def make_plan(
     resume: StrPath | MLPPolicy | None,
     keywords: Values,
     places: Places = Places(),  # noqa: B008 - a tuple
+    vec_normalize: Any = None,
 ) -> Plan:
     """`places` help to tell this run's checkpoints from others. No simulator is built."""
     request = Request.sort(task, config, recipe, keywords)
+    if not isinstance(resume, str | os.PathLike) or resume == AUTO:
+        refuse_statistics(vec_normalize)
     if resume is None:
         return fresh(request)
     if resume == AUTO:
         return _requeued(fresh(request), places)
     if not isinstance(resume, MLPPolicy) and Path(resume).is_dir():
         resume = _file_in(Path(resume), request, places)
-    origin = Origin.open(resume)
+    origin = Origin.open(resume, vec_normalize)
     choice = request.choose(origin)
     same = request.same_config(choice)
     obstacle = origin.difference(request.task, choice.options, same)

@@ -48,6 +48,7 @@ def train(
     *,
     recipe: str | None = None,
     resume: StrPath | MLPPolicy | None = None,
+    vec_normalize: Any = None,
     save_path: StrPath | None = None,
     checkpoint_dir: StrPath | None = None,
     log_dir: StrPath | None = None,
@@ -63,11 +64,12 @@ def train(
         resume: A checkpoint, a folder of them, a policy or an SB3 `.zip`. An unfinished run goes
             on where it stopped; with other settings or options, a new one starts from its policy.
             "auto" starts this very call's run, goes on with it, or returns its result.
+        vec_normalize: For a resumed zip, as `MLPPolicy.load` takes it.
         on_progress: Called after each iteration.
         **keywords: Any field of `TrainConfig`, any task option, `threads` and `backend`.
     """
     places = Places(save_path, checkpoint_dir, log_dir, best_model_dir)
-    plan = make_plan(task, config, recipe, resume, keywords, places)
+    plan = make_plan(task, config, recipe, resume, keywords, places, vec_normalize)
     return Run(plan, places).finish(on_progress)
 
 

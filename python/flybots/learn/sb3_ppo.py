@@ -48,6 +48,11 @@ class SB3PPO(ActorCritic):
         import torch
 
         super().__init__(assignment)
+        if self.template.input_limit is not None:
+            raise ValueError(
+                "sb3-ppo cannot go on from a policy that clips its observations, as under "
+                "VecNormalize, since its zip could not hold that; the optimizer ppo can"
+            )
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         if not present.get(self.config.device, True):
             raise ValueError(f"torch finds no {self.config.device} device; choose auto or cpu")
@@ -125,10 +130,7 @@ class SB3PPO(ActorCritic):
         from stable_baselines3.common.logger import Logger
 
         config = self.config
-        is_tanh = policy.activation == "tanh"
-        activation = (
-            torch.nn.Tanh if is_tanh else functools.partial(torch.nn.LeakyReLU, policy.leak)
-        )
+        activation = sb3_zip.torch_activation(policy)
         model = stable_baselines3.PPO(
             "MlpPolicy",
             self.env,
