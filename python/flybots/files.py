@@ -93,19 +93,18 @@ def keeping_earlier(path: Path, suffixes: Sequence[str]) -> Iterator[dict[Path, 
     these suffixes. If the block fails, or writes the same again, no copy is left. Afterwards the
     dict says what went where.
     """
-    with _locked(path.parent):
-        copies: dict[Path, Path] = {}
-        try:
-            for earlier, aside in _names_aside(path, suffixes).items():
-                with earlier.open("rb") as source, write_atomically(aside) as file:
-                    shutil.copyfileobj(source, file)
-                copies[earlier] = aside
-            yield copies
-        finally:
-            same = [old for old, new in copies.items() if filecmp.cmp(old, new, shallow=False)]
-            is_replaced = path.exists() and path not in same
-            for earlier in same:
-                (earlier if is_replaced else copies.pop(earlier)).unlink()
+    copies: dict[Path, Path] = {}
+    try:
+        for earlier, aside in _names_aside(path, suffixes).items():
+            with earlier.open("rb") as source, write_atomically(aside) as file:
+                shutil.copyfileobj(source, file)
+            copies[earlier] = aside
+        yield copies
+    finally:
+        same = [old for old, new in copies.items() if filecmp.cmp(old, new, shallow=False)]
+        is_replaced = path.exists() and path not in same
+        for earlier in same:
+            (earlier if is_replaced else copies.pop(earlier)).unlink()
 
 
 def _names_aside(path: Path, suffixes: Sequence[str]) -> dict[Path, Path]:
@@ -118,8 +117,8 @@ def _names_aside(path: Path, suffixes: Sequence[str]) -> dict[Path, Path]:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Two runs that end together take turns, or one's policy would replace the other's unseen."""
+def locked(folder: Path) -> Iterator[None]:
+    """Processes that look at a file there and then replace it take turns."""
     folder.mkdir(parents=True, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:

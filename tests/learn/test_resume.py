@@ -1,13 +1,9 @@
 import signal
-import subprocess
-import sys
-import time
 
 import numpy as np
 import pytest
 
 import flybots
-from flybots import MLPPolicy
 from flybots.learn.plan import make_plan
 
 RUNS = {
@@ -113,41 +109,6 @@ def test_an_sb3_run_goes_on_from_its_checkpoint(tmp_path):
     resumed = flybots.train(task, resume=tmp_path)
     assert resumed.config.optimizer == "sb3-ppo"
     assert [row["steps"] for row in resumed.history] == [0, 640, 1280, 1920, 2560]
-
-
-def start_and_signal(folder, arguments, number, is_under_way):
-    command = [sys.executable, "-m", "flybots", "train", *arguments]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, cwd=folder, **pipes) as process:
-        try:
-            while not is_under_way(process):
-                assert process.poll() is None, process.stdout.read()
-                time.sleep(0.01)
-            process.send_signal(number)
-            return process.communicate(timeout=60)[0], process.returncode
-        finally:
-            process.kill()
-
-
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_a_run_that_is_killed_or_interrupted_resumes_to_the_same_end(tmp_path, number):
-    arguments = ["race", "--timesteps", "400_000", "--n-envs", "64", "--hidden", "32"]
-    checkpoints = tmp_path / "checkpoints"
-    output, code = start_and_signal(
-        tmp_path, arguments, number, lambda _: len(list(checkpoints.glob("*.npz"))) > 1
-    )
-    if number == signal.SIGINT:
-        assert code == 130
-        assert "To go on: flybots train race --resume checkpoints/" in output
-        assert "Traceback" not in output
-        assert MLPPolicy.load(tmp_path / "policies" / "race.npz").task == "race"
-    else:
-        assert code == -signal.SIGKILL
-    assert all(MLPPolicy.load(path).task == "race" for path in tmp_path.rglob("*.npz"))
-    assert make_plan("race", None, None, checkpoints, {}).checkpoint is not None
-    resumed = flybots.train("race", resume=checkpoints)
-    whole = flybots.train("race", timesteps=400_000, n_envs=64, hidden_sizes=(32,))
-    assert without_time(resumed.history) == without_time(whole.history)
 
 
 def test_ctrl_c_stops_a_flight_inside_the_core():

@@ -40,7 +40,7 @@ def test_a_config_is_taken_as_it_is_and_keywords_change_a_recipe():
     assert config_of("race").optimizer == "ppo"
 
 
-def test_the_swift_recipe_is_the_published_one():
+def test_the_swift_recipe_is_as_the_manual_gives_it():
     swift = config_of("race", "swift")
     assert (swift.n_envs, swift.n_steps, swift.batch_size, swift.epochs) == (100, 1500, 256, 10)
     assert (swift.lr, swift.ent_coef, swift.timesteps, swift.seed) == (3e-4, 0.01, 3_000_000, 42)

@@ -12,6 +12,8 @@ from unittest import mock
 import pytest
 
 from flybots.files import shipped
+from flybots.sweep.cluster import run_on_ray
+from flybots.sweep.job import ATTEMPTS
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
 
@@ -77,3 +79,15 @@ def test_without_ray_the_error_names_the_extra(sweep, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     sweep.write("seed = [0]")
     assert 'pip install ".[ray]"' in sweep.run("--ray auto", code=2)
+
+
+def test_a_run_that_is_killed_for_memory_is_given_up(monkeypatch):
+    need(importlib.util.find_spec("ray"), "ray")
+    ray = mock.Mock(exceptions=importlib.import_module("ray.exceptions"))
+    ray.wait = lambda waiting: (waiting[:1], waiting[1:])
+    ray.get.side_effect = ray.exceptions.OutOfMemoryError("the node is low on memory")
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    ((_, outcome),) = run_on_ray({"greedy": None}, "auto", 1)
+    assert f"each of {ATTEMPTS} attempts (OutOfMemoryError)" in outcome.error
+    assert ray.get.call_count == ATTEMPTS
+    assert ray.remote.call_args.kwargs["max_retries"] == 0  # with any other, Ray never gives up

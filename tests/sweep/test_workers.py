@@ -64,10 +64,11 @@ def midway(sweep):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def test_ctrl_c_keeps_what_is_finished_and_stops_the_workers(sweep, midway):
-    os.killpg(midway.pid, signal.SIGINT)  # as a terminal does
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_keeps_what_is_finished_and_stops_the_workers(sweep, midway, number):
+    os.killpg(midway.pid, number)  # as a terminal or a scheduler does
     output, _ = midway.communicate(timeout=60)  # workers hold this pipe for as long as they live
-    assert midway.returncode == 130
+    assert midway.returncode == 128 + number
     assert "Interrupted, with 1 of 2 runs finished" in output
     assert "Traceback" not in output
     assert [row["status"] for row in sweep.rows()] == ["finished", "pending"]

@@ -115,7 +115,9 @@ def _set_up(arguments: argparse.Namespace) -> Run:
     if LEARNERS[plan.assignment.config.optimizer].keeps_records:
         usual |= _FOLDERS
     if plan.checkpoint and not plan.requeued:
-        usual |= {"checkpoint_dir": checkpoints} | plan.checkpoint.record.places
+        earlier = plan.checkpoint.record.places
+        usual |= {"checkpoint_dir": checkpoints}
+        usual |= {name: str(earlier[name]) for name in Places._fields if name in earlier}
     return Run(plan, Places(**usual | given))
 
 

@@ -3,8 +3,11 @@
 import hashlib
 import inspect
 import json
+import sys
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from flybots.learn.config import TrainConfig, settings_in_use
 from flybots.sim.options import base_of, to_json
@@ -29,11 +32,13 @@ def fingerprint(values: Mapping[str, Any]) -> str:
 
 def _of_python_task(task: Task) -> dict[str, Any]:
     sources = [_source(kind) for kind in type(task).__mro__ if Task in kind.__mro__[1:]]
+    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+        attributes = repr(vars(task))
     return {
         "name": task.name,
         "base": base_of(task),
         "source": fingerprint({"files": sources}),
-        "attributes": repr(vars(task)),
+        "attributes": attributes,
     }
 
 

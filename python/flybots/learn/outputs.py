@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from flybots.files import StrPath, check_writable, keeping_earlier
+from flybots.files import StrPath, check_writable, keeping_earlier, locked
 from flybots.learn.checkpoints import Checkpoint, Record, files_of
 from flybots.learn.learner import Learner
 from flybots.learn.logs import Rows, RunLog
@@ -86,16 +86,17 @@ class Outputs:
         """At `path` if that displaces nothing of another run's, and else beside it."""
         if path is None:
             return
-        is_free = not path.exists() or self._is_own(path)
-        target = path if is_free else _beside(path, self.name)
-        with self.forgiving(f"the best policy so far to {target}"):
+        with self.forgiving(f"the best policy so far to {path}"), locked(path.parent):
+            is_free = not path.exists() or self._is_own(path)
+            target = path if is_free else _beside(path, self.name)
             self._replace(policy, target, {_UNFINISHED: self.name})
             self.saved[path] = target
 
     def save_finished(self, policy: MLPPolicy, path: Path | None) -> None:
         if path is None:
             return
-        self._replace(policy, path, {})
+        with locked(path.parent):
+            self._replace(policy, path, {})
         self.saved[path] = path
         for interim in (_beside(path, name) for name in self._own_names):
             for file in (interim, *self._learner.companions(interim)):

@@ -38,7 +38,8 @@ class Plan:
     """From what, and how, in words."""
 
     def identity(self) -> dict[str, Any]:
-        return identity(self.assignment.task, self.task_options, self.assignment.config)
+        decisive = identity(self.assignment.task, self.task_options, self.assignment.config)
+        return decisive | {"backend": self.machine.get("backend")}
 
 
 def make_plan(

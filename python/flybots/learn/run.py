@@ -140,6 +140,7 @@ class Run:
         try:
             while learner.iteration < learner.iterations:
                 figures = learner.improve()
+                learner.check_finite("a figure of the update is", list(figures.values()))
                 learner.iteration += 1
                 is_due = learner.iteration % every == 0 or learner.iteration == learner.iterations
                 if is_due:

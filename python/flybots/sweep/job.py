@@ -30,12 +30,8 @@ class Job:
         return make_plan(self.task, None, keywords.pop("recipe", None), None, keywords)
 
     def identity(self, plan: Plan) -> dict[str, Any]:
-        return {
-            "flybots": flybots.__version__,
-            **plan.identity(),
-            "backend": plan.machine.get("backend"),
-            "eval_episodes": self.eval_episodes,
-        }
+        own = {"flybots": flybots.__version__, "eval_episodes": self.eval_episodes}
+        return plan.identity() | own
 
 
 @dataclasses.dataclass(frozen=True)

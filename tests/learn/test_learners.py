@@ -1,0 +1,120 @@
+"""How a learner is chosen, and how it treats the process that it runs in."""
+
+import subprocess
+import sys
+import threading
+import warnings
+
+import numpy as np
+import pytest
+
+import flybots
+from flybots.learn import learner, ppo
+from flybots.learn.config import LEARNERS
+from flybots.learn.plan import make_plan
+from flybots.sim.options import built_in_tasks
+from support.echo import Echo
+
+TINY_PPO = {"timesteps": 256, "n_envs": 8, "n_steps": 16, "hidden_sizes": (8,)}
+
+
+@pytest.mark.parametrize(
+    ("task", "recipe", "keywords", "optimizer"),
+    [
+        ("trajectory", None, {"hidden_sizes": (64, 64), "iterations": 200}, "ars"),
+        ("trajectory", None, {"iterations": 200, "population": 8}, "cem"),
+        ("race", None, {"ent_coef": 0.01}, "ppo"),
+        ("hover", None, {"ent_coef": 0.01}, "ppo"),
+        ("hover", None, {"ent_coef": 0.01, "device": "cpu"}, "sb3-ppo"),
+        ("landing", None, {"hidden_sizes": (8,), "seed": 1}, "ars"),
+        ("landing", "swift", {}, "ppo"),
+        ("race", "generalist", {"device": "cpu"}, "sb3-ppo"),
+    ],
+)
+def test_settings_and_recipes_choose_their_learner(task, recipe, keywords, optimizer):
+    chosen = make_plan(task, None, recipe, None, keywords)
+    assert chosen == make_plan(task, None, recipe, None, keywords | {"optimizer": optimizer})
+    assert chosen.assignment.config.optimizer == optimizer
+
+
+def test_every_recipe_makes_a_plan_and_no_plan_makes_a_simulator(monkeypatch):
+    monkeypatch.delattr(flybots.VecSim, "__init__")
+    for name, kind in LEARNERS.items():
+        for recipe in kind.recipes:
+            assert recipe.task is None or recipe.task in built_in_tasks()
+            plan = make_plan(recipe.task or "race", None, recipe.name, None, {"optimizer": name})
+            for setting, value in recipe.settings.items():
+                assert getattr(plan.assignment.config, setting) == value
+    assert make_plan("race", None, None, "race", {"track": "uzh"}).assignment.start
+
+
+def test_declaring_the_learners_imports_no_heavy_library():
+    heavy = {"torch", "stable_baselines3", "tensorboard", "matplotlib"}
+    code = f"import sys, flybots.cli.train; assert not {heavy} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_learner_says_how_often_it_is_judged(monkeypatch):
+    monkeypatch.setattr(LEARNERS["ars"], "evaluations", 2)
+    history = flybots.train(Echo, iterations=10).history
+    assert [row["iteration"] for row in history] == [0, 5, 10]
+
+
+def test_sb3_leaves_the_process_as_it_found_it(tmp_path):
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("stable_baselines3")
+
+    def state():
+        seeds = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist()  # noqa: NPY002
+        return seeds, torch.get_num_threads(), list(warnings.filters)
+
+    def train():
+        more = {"threads": torch.get_num_threads() + 1, "batch_size": 50}
+        path = tmp_path / "p.npz"
+        return flybots.train("hover", optimizer="sb3-ppo", save_path=path, **more, **TINY_PPO)
+
+    before = state()
+    first = train()
+    assert state() == before
+    torch.rand(1)
+    assert train().history[-1]["mean_return"] == first.history[-1]["mean_return"]
+
+
+def test_each_thread_that_descends_limits_its_own_blas(monkeypatch):
+    limited, descending = set(), set()
+    limit, step = learner._thread_pools().limit, ppo.Soap.step
+
+    def noting(threads, function):
+        return lambda *a, **k: (threads.add(threading.current_thread()), function(*a, **k))[1]
+
+    monkeypatch.setattr(learner._thread_pools(), "limit", noting(limited, limit))
+    monkeypatch.setattr(ppo.Soap, "step", noting(descending, step))
+    flybots.train("hover", threads=2, **TINY_PPO)
+    assert descending
+    assert descending <= limited
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:stable_baselines3", "ignore:overflow")
+@pytest.mark.parametrize("optimizer", ["ppo", "sb3-ppo"])
+def test_rewards_that_overflow_are_named_as_the_cause(optimizer):
+    pytest.importorskip("stable_baselines3")
+
+    class Huge(Echo):
+        def reward(self, drones):
+            return 1e30 * drones.action[:, 0]
+
+    with pytest.raises(ValueError, match=r"broke down in iteration 1.*reward"):
+        flybots.train(Huge, optimizer=optimizer, **TINY_PPO)
+
+
+def test_a_log_folder_named_tensorboard_is_not_taken_for_the_package(tmp_path):
+    # What Python finds for the name where the package is absent and the folder is there.
+    code = (
+        "import importlib.machinery as m, importlib.util as u, os, sys, flybots\n"
+        "os.mkdir('tensorboard')\n"
+        "spec = m.PathFinder.find_spec('tensorboard', ['.'])\n"
+        "sys.modules['tensorboard'] = u.module_from_spec(spec)\n"
+        "flybots.train('hover', iterations=2, log_dir='tensorboard')"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+    assert [path.name for path in tmp_path.glob("tensorboard/*/*")] == ["progress.csv"]
