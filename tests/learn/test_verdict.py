@@ -47,7 +47,7 @@ def test_a_short_run_on_a_hard_track_keeps_a_racer_and_says_that_it_is_not_solve
     verdict = output.err[output.err.index("Not solved") :]
     assert f"{result['pct_gate_collision']:.1f}% end by gate_collision" in verdict
     assert "heading for gate" in verdict
-    assert "--timesteps 4_000_000" in verdict
+    assert "A longer run: --timesteps 12_000_000" in verdict  # the recipe's
 
 
 def test_a_solved_task_gets_no_advice(tmp_path, monkeypatch, capsys):

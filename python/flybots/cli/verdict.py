@@ -9,6 +9,7 @@ from flybots.checks import counted
 from flybots.cli import flags
 from flybots.learn.ranking import SOLVED_PERCENT
 from flybots.learn.run import Run
+from flybots.sim.options import base_of
 
 _MOST_EPISODES = 2000
 _AT_ONCE = 5
@@ -55,8 +56,11 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
     if evaluation["mean_length"] <= _AT_ONCE:
         yield "Episodes end at once: check where drones start, the limits, and max_episode_steps."
         return
-    budget = 4 * getattr(training.config, learner.budget_setting)
-    yield f"A longer run: {flags.flag(learner.budget_setting)} {budget:_}"
+    recipe = learner.recipe(training.plan.recipe, base_of(training.task))
+    tuned = {**learner.defaults, **(recipe.settings if recipe else {})}
+    name = learner.budget_setting
+    budget = max(4 * getattr(training.config, name), tuned.get(name, 0))
+    yield f"A longer run: {flags.flag(name)} {budget:_}"
     if not training.best.hidden_sizes:
         yield "A network in place of a linear policy: --optimizer ppo"
     if evaluation.get("mean_gates", 1) < 1 and options["num_gates"] != 1:
