@@ -40,6 +40,10 @@ FORMS = {
     "tabs": lambda text: text.replace(",", "\t"),
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
     "spaces": lambda text: text.replace(",", ", "),
+    "spaces alone": lambda text: text.replace(",", "  "),
+    "bars": lambda text: text.replace(",", "|").replace(".", ","),
+    "comments": lambda text: text.replace("\n1.0000", "\n# a gust, from the left\n1.0000"),
+    "a row of units": lambda text: text.replace("\n", "\ns" + ",SI" * 30 + "\n", 1),
     "quotes": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
     "titles": lambda text: "Flight 7, windy\n\n" + text,
     "header as a comment": lambda text: "# " + text,
@@ -81,25 +85,28 @@ def grounded(log, count, at=0):
     return rows | {k: rows[k] + v for k, v in idle.items()} | {"t": np.arange(count) / 100}
 
 
+FROM_10 = slice(10, None)
 FAULTS = {
     "missing column vy. Map one of another name": lambda log: as_text(without(log, "vy")),
     "missing column rotor3": lambda log: as_text(without(log, "rotor3")),
     "nothing to fit": lambda log: as_text(without(log, "rotor", "est")),
     "more than one column is named": lambda log: as_text(log | {"PX": log["py"]}),
-    "line 52: time runs backwards": lambda log: changed(log, "t", 0.2, 50),
-    "line 52: time stands still": lambda log: changed(log, "t", log["t"][49], 50),
-    "line 52: a gap of 0.51 s": lambda log: changed(log, "t", log["t"][50:] + 0.5, slice(50, None)),
+    "line 102: time runs backwards": lambda log: changed(log, "t", log["t"] % 1),
+    "line 3: time stands still": lambda log: changed(log, "t", np.repeat(log["t"][::2], 2)),
     "If time is in milliseconds": lambda log: changed(log, "t", log["t"] * 1000),
-    "line 12: ax must be a finite number": lambda log: changed(log, "ax", np.nan, 10),
-    "got '#N/A'": lambda log: changed(log, "t", np.nan, 10).replace("nan", "#N/A"),
-    "got an empty cell": lambda log: changed(log, "ax", np.nan, 10).replace("nan", ""),
-    "line 12: qx, qy, qz, qw must be a unit": lambda log: changed(log, "qw", 3, 10),
-    "in the world frame and in metres": lambda log: changed(log, "px", log["px"] * 1000),
-    "line 201: expected 31 values": lambda log: as_text(log)[:-100],
+    "line 12: ax must be a finite number": lambda log: changed(log, "ax", np.nan, FROM_10),
+    "got '#N/A'": lambda log: changed(log, "t", np.nan, FROM_10).replace("nan", "#N/A"),
+    "got an empty cell": lambda log: changed(log, "ax", np.nan, FROM_10).replace("nan", ""),
+    "line 12: qx, qy, qz, qw must be a unit": lambda log: changed(log, "qw", 3, FROM_10),
+    "px, py, pz are in mm": lambda log: as_text(
+        log | {f"p{k}": log[f"p{k}"] * 1000 for k in "xyz"}
+    ),
+    "line 2: expected 32 values": lambda log: as_text(log).replace("t,", "row,t,", 1),
+    "Too many rows are faulty to be dropped: 41 of": lambda log: changed(log, "vx", 1e9, slice(41)),
     "the drone never takes off": lambda log: as_text(grounded(log, 300)),
     "never takes off": lambda log: as_text(without(grounded(log, 300), "rotor", "a")),
     "only 0.5 s": lambda log: as_text({name: values[:50] for name, values in log.items()}),
-    "az in m/s^2": lambda log: changed(log, "az", log["az"] / 9.81),
+    "ax, ay, az are in g": lambda log: as_text(log | {f"a{k}": log[f"a{k}"] / 9.81 for k in "xyz"}),
     "must be in rad/s": lambda log: changed(log, "rotor1", log["rotor1"] * 9.55),
     "no rows below the header": lambda log: ",".join(log),
     "the file is empty": lambda log: "",
@@ -136,9 +143,54 @@ def test_a_bad_mapping_is_refused(log, read, columns, cause):
         read(as_text(log), columns)
 
 
-def test_a_gap_can_be_allowed(log, read):
-    text = changed(log, "t", log["t"][50:] + 0.5, slice(50, None))
-    assert len(read(text, max_gap=1).time) == len(log["t"])
+BLEMISHES = {
+    "line 52: rotor1 must be a finite number": ("rotor1", np.nan),
+    "line 52: time stands still": ("t", 0.49),
+    "line 52: time runs backwards": ("t", 0.2),
+    "line 52: time leaps": ("t", 4e9),
+    "line 52: qx, qy, qz, qw must be a unit": ("qw", 3),
+    "line 52: px, py, pz must be in SI units": ("px", 1e20),
+}
+
+
+@pytest.mark.parametrize("cause", BLEMISHES)
+def test_a_blemished_row_is_dropped_and_counted(log, read, cause):
+    flight = read(changed(log, *BLEMISHES[cause], 50))
+    assert_same(flight, read(as_text({k: np.delete(v, 50) for k, v in log.items()})))
+    (note,) = flight.notes
+    assert note.startswith(f"dropped 1 row of 200, beginning with {cause}")
+
+
+def test_a_cut_last_line_is_dropped_and_the_fit_says_so(log, tmp_path):
+    (tmp_path / "cut.csv").write_text(as_text(without(log, "est"))[:-100])
+    notes = fit_logs(tmp_path / "cut.csv", RACER).notes
+    assert "cut.csv: dropped 1 row of 200, beginning with line 201: expected 21 values" in notes[0]
+
+
+def test_nothing_is_derived_across_a_gap(log, read):
+    """The flight goes on somewhere else, as when two recordings are joined."""
+    later = np.arange(200) >= 80
+    joined = log | {"t": log["t"] + 0.5 * later} | {k: log[k] + 9 * later for k in ("px", "est_px")}
+    whole, derived = read(as_text(joined)), read(as_text(without(joined, "v", "a")))
+    assert whole.notes == ["split at 1 gap of over 0.1 s"]
+    np.testing.assert_allclose(whole.time, joined["t"], atol=1e-8)
+    kept = np.r_[4:76, 84:196]
+    np.testing.assert_allclose(derived.time, whole.time[kept])
+    np.testing.assert_allclose(derived.body_velocity, whole.body_velocity[kept], atol=0.02)
+    assert read(as_text(joined), max_gap=1).notes == []
+
+
+def test_jitter_at_10_hz_is_no_gap(read):
+    (slow,) = fly_logs(1, 4, rate=10)
+    slow["t"] += np.random.default_rng(0).uniform(0, 0.008, 40)
+    flight = read(as_text(slow))
+    assert (len(flight.time), flight.notes) == (40, [])
+
+
+def test_a_binary_log_is_told_its_converter(tmp_path):
+    (tmp_path / "flight.ulg").write_bytes(b"ULog\x01\x12\x35\xff")
+    with pytest.raises(ValueError, match=r"binary log\. Export it with pyulog"):
+        fit_logs(tmp_path / "flight.ulg", RACER)
 
 
 @pytest.mark.parametrize("lacking", [("est",), ("rotor", "a")])

@@ -64,15 +64,16 @@ def test_other_files_are_refused(path):
 
 
 @pytest.mark.parametrize("task", ["race", "hover"])
-def test_evaluation_uses_them_when_given_and_never_inherits_them(path, task):
+def test_evaluation_flies_with_those_of_the_run_unless_told_not_to(path, task):
     policy = flybots.train(task, iterations=1, vehicle="racer", residuals=path, **QUICK).policy
     assert policy.options["residuals"] == RESIDUALS
 
     def score(**options):
         return flybots.evaluate(task, policy, 8, max_episode_steps=20, **options)["mean_return"]
 
-    assert score() == score(residuals="none", obs_noise=False)
-    assert len({score(), score(obs_noise=True), score(residuals=path)}) == 3
+    assert score() == score(residuals=path)
+    priors, ideal = (score(residuals="none", obs_noise=on) for on in (True, False))
+    assert len({score(), priors, ideal}) == 3
 
 
 def test_they_are_never_silently_unused():

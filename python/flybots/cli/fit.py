@@ -11,6 +11,7 @@ from flybots.fit.columns import QUANTITIES
 from flybots.fit.recording import CLEARANCE, MAX_GAP
 from flybots.fit.report import printable, sections
 from flybots.fit.result import FILES, check_folder
+from flybots.fit.signals import FRAMES
 
 EXAMPLE = "flybots fit logs/*.csv --vehicle racer --output fitted"
 TAKES_TASK = False
@@ -33,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="NAME=COLUMN",
-        help="for other names or units, as in px=x 't=timestamp*1e-6'",
+        help="for other names or units, as in px=x 't=timestamp*1e-6'; ax= ignores a column",
     )
     add(
         "--test",
@@ -55,13 +56,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=MAX_GAP,
         metavar="S",
-        help=f"the longest pause between two samples [{MAX_GAP}]",
+        help=f"a longer pause between two samples splits the flight [{MAX_GAP}]",
+    )
+    add(
+        "--frame",
+        choices=FRAMES,
+        default="enu",
+        help="the logs' axes; ned has z down and the body forward, right, down [enu]",
     )
     parser.epilog = (
         "columns, in SI units, with world z up and body axes forward, left, up:\n"
         + "".join(f"  {k.replace('_', ' '):22}{' '.join(v)}\n" for k, v in QUANTITIES.items())
-        + "The force model needs the specific force and rotor speeds, and the observation model\n"
-        "the three estimates. A log may have either or both."
+        + "Every log needs the time, the position, and a quaternion or angles. The force model\n"
+        "needs the rotor speeds, and the observation model the three estimates. The velocity,\n"
+        "body rates and specific force are derived where they are absent."
     )
 
 
@@ -74,6 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
         test_logs=arguments.test,
         clearance=arguments.clearance,
         max_gap=arguments.max_gap,
+        frame=arguments.frame,
     )
     moved = result.save(arguments.output)
     summary = result.summary()

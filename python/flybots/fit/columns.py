@@ -10,6 +10,7 @@ QUANTITIES = {
     "time": ("t",),
     "position": ("px", "py", "pz"),
     "quaternion": ("qx", "qy", "qz", "qw"),
+    "angles": ("roll", "pitch", "yaw"),
     "velocity": ("vx", "vy", "vz"),
     "body_rates": ("wx", "wy", "wz"),
     "specific_force": ("ax", "ay", "az"),
@@ -20,9 +21,8 @@ QUANTITIES = {
 }
 NAMES = [name for names in QUANTITIES.values() for name in names]
 
-_STATE = ("time", "position", "quaternion", "velocity", "body_rates")
 _MODELS = {
-    "force": ("specific_force", "rotor_speeds"),
+    "force": ("rotor_speeds",),
     "observation": ("estimated_position", "estimated_velocity", "estimated_quaternion"),
 }
 # What NanoBench's Crazyflie logs call them.
@@ -42,14 +42,14 @@ class Source(NamedTuple):
 
 
 def parse_mapping(mapping: Mapping[str, str]) -> dict[str, Source]:
-    """From `{"t": "timestamp*1e-6", "px": "x"}`."""
+    """From `{"t": "timestamp*1e-6", "px": "x"}`. A name mapped to "" is not read."""
     check_keys("name in the column mapping", mapping, NAMES)
     sources = {}
     for name, text in mapping.items():
         column, star, factor = str(text).rpartition("*")
         try:
             sources[name] = Source(column, float(factor)) if star else Source(factor)
-            if not sources[name].column.strip() or not 0 < abs(sources[name].factor) < 1e12:
+            if star and not (column.strip() and 0 < abs(sources[name].factor) < 1e12):
                 raise ValueError
         except ValueError:
             raise ValueError(
@@ -66,15 +66,18 @@ def count_known(header: Sequence[str], mapping: Mapping[str, Source]) -> int:
 def choose(header: Sequence[str], mapping: Mapping[str, Source]) -> dict[str, tuple[int, float]]:
     """The index and factor for each name of the state, and of every model that the log serves."""
     found = _find(header, mapping)
-    _require(list(mapping), found, header, mapping)
-    wanted = _names(_STATE)
+    _require([name for name, source in mapping.items() if source.column], found, header, mapping)
+    wanted = _names(["time", "position", _attitude(found, mapping)])
     _require(wanted, found, header, mapping)
+    for quantity, names in QUANTITIES.items():
+        # A part of a vector is a mistake, but a log may have a lone yaw beside its quaternion.
+        if quantity not in ("quaternion", "angles") and any(name in found for name in names):
+            _require(names, found, header, mapping)
+    optional = ["velocity", "body_rates"] + (["specific_force"] if "rotor1" in found else [])
+    wanted += [name for name in _names(optional) if name in found]
 
     lacking = {}
     for model, quantities in _MODELS.items():
-        for names in map(QUANTITIES.__getitem__, quantities):
-            if any(name in found for name in names):  # a part of a vector is always a mistake
-                _require(names, found, header, mapping)
         lacking[model] = [name for name in _names(quantities) if name not in found]
         if not lacking[model]:
             wanted += _names(quantities)
@@ -91,6 +94,15 @@ def choose(header: Sequence[str], mapping: Mapping[str, Source]) -> dict[str, tu
     return {name: (found[name], mapping.get(name, Source(name)).factor) for name in wanted}
 
 
+def _attitude(found: Mapping[str, int], mapping: Mapping[str, Source]) -> str:
+    """The quaternion, unless the angles are all that the user mapped, or all that there is."""
+    for names in (mapping.keys() & found.keys(), found.keys()):
+        for quantity in ("quaternion", "angles"):
+            if any(name in names for name in QUANTITIES[quantity]):
+                return quantity
+    return "quaternion"
+
+
 def _names(quantities: Sequence[str]) -> list[str]:
     return [name for quantity in quantities for name in QUANTITIES[quantity]]
 
@@ -100,7 +112,7 @@ def _key(cell: str) -> str:
 
 
 def _find(header: Sequence[str], mapping: Mapping[str, Source]) -> dict[str, int]:
-    indices = {_key(cell): index for index, cell in enumerate(header)}
+    indices = {_key(cell): index for index, cell in enumerate(header) if cell}
     found = {}
     for name in NAMES:
         spellings = [mapping[name].column] if name in mapping else [name, _ALIASES.get(name, name)]
@@ -116,7 +128,7 @@ def _require(
     mapping: Mapping[str, Source],
 ) -> None:
     if missing := [name for name in names if name not in found]:
-        columns = [mapping.get(name, Source(name)).column for name in missing]
+        columns = [mapping.get(name, Source(name)).column or name for name in missing]
         unused = [cell.strip() for i, cell in enumerate(header) if i not in found.values()]
         close = difflib.get_close_matches(columns[0], unused, n=1)
         others = ", ".join(cell[:40] for cell in unused[:60]) or "none"

@@ -26,6 +26,11 @@ _TERMS_OF_AXIS = ([0, 1, 2, 3, 4], [0, 1, 2, 3, 4], [0, 1, 2, 4, 5, 6])
 
 def check_thrust(flight: Recording, vehicle: Vehicle) -> None:
     """Catches wrong units and the wrong vehicle, which a fit would absorb without complaint."""
+    if _look_like_commands(flight):
+        raise ValueError(
+            f"{flight.name}: rotor1 to rotor4 look like motor commands in microseconds: thrust "
+            "grows much faster than their square. They must be measured speeds, in rad/s"
+        )
     thrust = vehicle.thrust_coefficient * 4 * np.mean(_rotor_speed(flight) ** 2)
     lift = measured_force(flight)[:, 2].mean()
     if not 0.5 * thrust < lift < 2 * thrust:
@@ -102,6 +107,15 @@ def vehicle_force(vehicle: Vehicle | ForceModel, flight: Recording) -> np.ndarra
 def measured_force(flight: Recording) -> np.ndarray:
     assert flight.force is not None
     return flight.force
+
+
+def _look_like_commands(flight: Recording) -> bool:
+    """A pulse of 1,000 microseconds is no thrust, so 1% more of it gives 4% or more, and not 2%."""
+    speed, lift = _rotor_speed(flight), measured_force(flight)[:, 2]
+    if speed.min() < 900 or speed.max() > 2100 or speed.std() < 0.005 * speed.mean():
+        return False
+    design = np.column_stack([speed / speed.mean(), flight.body_velocity[:, 2], np.ones(len(lift))])
+    return bool(np.linalg.lstsq(design, lift)[0][0] > 3.5 * lift.mean() > 0)
 
 
 def _rotor_speed(flight: Recording) -> np.ndarray:

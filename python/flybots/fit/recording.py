@@ -7,14 +7,17 @@ from typing import Self
 
 import numpy as np
 
+from flybots.checks import plural
 from flybots.fit.columns import QUANTITIES, Source
-from flybots.fit.table import Table, read_table
+from flybots.fit.contradictions import check_signals
+from flybots.fit.signals import UP, Clock, derive, in_our_axes, rotation, with_quaternion
+from flybots.fit.table import Log, read_table
 from flybots.vehicle import GRAVITY, Vehicle
 
 CLEARANCE = 0.2
 """How far from where it rests a drone counts as flying, m."""
 MAX_GAP = 0.1
-"""The longest pause between two samples, s."""
+"""A longer pause between two samples splits the flight, s."""
 MIN_SECONDS = 1.0
 MIN_SAMPLES = 20
 
@@ -41,6 +44,8 @@ class Recording:
     """All but gravity, in the body frame."""
     estimate_errors: np.ndarray | None
     """n x 3 x 3: position and velocity in the world frame, and a body-frame rotation vector."""
+    notes: list[str]
+    """What was dropped, split or derived."""
 
     @property
     def seconds(self) -> float:
@@ -66,89 +71,62 @@ def read_recording(
     mapping: Mapping[str, Source],
     clearance: float = CLEARANCE,
     max_gap: float = MAX_GAP,
+    frame: str = "enu",
 ) -> Recording:
     if not path.is_file():
         hint = f": it is a folder, so give {path / '*.csv'}" if path.is_dir() else ""
         raise FileNotFoundError(f"there is no log file {path}{hint}")
     try:
-        table = read_table(path, mapping)
-        step = _check_time(table, max_gap)
-        _check_values(table, step)
-        flying = ~_near_rest(table.quantities, vehicle, step, clearance)
-        flying = _without_bounces(flying, step)
-        if not flying.any():
-            raise NeverFlies(
-                f"the drone never takes off: it stays within {clearance:g} m of where it rests"
-            )
-        if flying.sum() < max(MIN_SAMPLES, MIN_SECONDS / step - 0.5):
-            raise NeverFlies(
-                f"it has only {flying.sum() * step:.2g} s and {flying.sum()} samples in the air, "
-                f"and a fit needs {MIN_SECONDS:g} s and {MIN_SAMPLES}"
-            )
+        logged, notes = read_table(path, mapping)
+        logged = with_quaternion(logged)
+        log = in_our_axes(logged, frame)
+        clock = _clock(log["time"][:, 0], max_gap)
+        derived, is_known = derive(log, clock)
+        whole = log | derived
+        flying = ~_near_rest(whole, vehicle, clock.step, clearance)
+        flying = _without_bounces(flying, clock.step) & is_known
+        check_signals(logged, frame, clock, flying)
+        _check_airtime(int(flying.sum()), clock.step, clearance)
     except ValueError as error:
         kind = NeverFlies if isinstance(error, NeverFlies) else ValueError
         raise kind(f"{path}: {error}") from error
-    log = {name: values[flying] for name, values in table.quantities.items()}
-    log["time"] -= table.quantities["time"][0]
-    return _derive(str(path), log, step, vehicle.mass)
+    if gaps := clock.piece[-1]:
+        notes.append(f"split at {gaps:,} {plural('gap', gaps)} of over {max_gap:g} s")
+    if derived:
+        names = ", ".join(name for quantity in derived for name in QUANTITIES[quantity])
+        notes.append(f"derived {names} from the motion, as it has no such columns")
+    in_air = {name: values[flying] for name, values in whole.items()}
+    in_air["time"] = clock.time[flying]
+    return _recording(str(path), in_air, clock.step, vehicle.mass, notes)
 
 
-def _check_time(table: Table, max_gap: float) -> float:
-    time = table.quantities["time"][:, 0]
+def _clock(time: np.ndarray, max_gap: float) -> Clock:
     if len(time) < 2:
         raise ValueError("there is only one row below the header")
     steps = np.diff(time)
-    if (steps <= 0).any():
-        at = int(np.argmax(steps <= 0))
-        what = "stands still" if steps[at] == 0 else "runs backwards"
-        raise ValueError(
-            f"line {table.lines[at + 1]}: time {what}, from {time[at]} to {time[at + 1]} s"
-        )
     usual = float(np.median(steps))
-    longest = max_gap * 1.01  # a log at 10 Hz has some jitter
-    if usual > longest:
+    if usual > max_gap * 1.1:  # a log at 10 Hz has some jitter
         raise ValueError(
             f"samples are {usual:g} s apart, and the limit is {max_gap:g} s. If time is in "
             "milliseconds, give --columns 't=t*1e-3'; else raise --max-gap"
         )
-    if (steps > longest).any():
-        at = int(np.argmax(steps > longest))
-        raise ValueError(
-            f"line {table.lines[at + 1]}: a gap of {steps[at]:.3g} s, where the limit is "
-            f"{max_gap:g} s. Split the log there, or raise --max-gap"
+    is_gap = steps > max(max_gap, 1.5 * usual)
+    return Clock(time - time[0], usual, np.cumsum(np.r_[False, is_gap]))
+
+
+def _check_airtime(samples: int, step: float, clearance: float) -> None:
+    if not samples:
+        raise NeverFlies(
+            f"the drone never takes off: it stays within {clearance:g} m of where it rests"
         )
-    return usual
-
-
-def _check_values(table: Table, step: float) -> None:
-    """Wrong units, axes or columns would still give a fit, so they are looked for."""
-    log = table.quantities
-    for quantity, values in log.items():
-        names = ", ".join(QUANTITIES[quantity])
-        lengths = np.linalg.norm(values, axis=1)
-        is_quaternion = quantity.endswith("quaternion")
-        bad = abs(lengths - 1) > 0.05 if is_quaternion else lengths > 1e5
-        if quantity != "time" and bad.any():
-            at = int(np.argmax(bad))
-            want = "a unit quaternion" if is_quaternion else "in SI units"
-            raise ValueError(
-                f"line {table.lines[at]}: {names} must be {want}; their length is {lengths[at]:.3g}"
-            )
-    span = min(max(1, round(0.1 / step)), len(table.lines) - 1)
-    position, velocity, time = log["position"], log["velocity"], log["time"]
-    moved = (position[span:] - position[:-span]) / (time[span:] - time[:-span])
-    logged = (velocity[span:] + velocity[:-span]) / 2
-    error, speed = (np.median(np.linalg.norm(v, axis=1)) for v in (moved - logged, logged))
-    if error > 0.5 * speed + 0.1:
-        raise ValueError(
-            f"vx, vy, vz differ from how px, py, pz change by {error:.3g} m/s, at a usual speed of "
-            f"{speed:.3g} m/s. Both must be in the world frame and in metres, and t in seconds"
+    if samples < max(MIN_SAMPLES, MIN_SECONDS / step - 0.5):
+        raise NeverFlies(
+            f"it has only {samples * step:.2g} s and {samples} samples in the air, "
+            f"and a fit needs {MIN_SECONDS:g} s and {MIN_SAMPLES}"
         )
 
 
-def _near_rest(
-    log: Mapping[str, np.ndarray], vehicle: Vehicle, step: float, clearance: float
-) -> np.ndarray:
+def _near_rest(log: Log, vehicle: Vehicle, step: float, clearance: float) -> np.ndarray:
     """The origin may lie anywhere, and a log may begin in the air: so no height is the floor."""
     position = log["position"]
     count = len(position)
@@ -182,22 +160,26 @@ def _without_bounces(flying: np.ndarray, step: float) -> np.ndarray:
     return np.asarray(flying & ~(is_brief & (run > 0) & (run < run[-1])))
 
 
-def _derive(name: str, log: Mapping[str, np.ndarray], step: float, mass: float) -> Recording:
-    from scipy.spatial.transform import Rotation
-
-    attitude = Rotation.from_quat(log["quaternion"])
-    rotation = attitude.as_matrix()
+def _recording(name: str, log: Log, step: float, mass: float, notes: list[str]) -> Recording:
+    attitude = rotation(log["quaternion"])
     speed, rate = (np.linalg.norm(log[key], axis=1) for key in ("velocity", "body_rates"))
-    regime = np.stack([speed, rate, np.arccos(np.clip(rotation[:, 2, 2], -1, 1))], axis=1)
+    tilt = np.arccos(np.clip(attitude.apply(UP)[:, 2], -1, 1))
     rotor_speed = force = errors = None
     if "rotor_speeds" in log:
         rotor_speed = np.sqrt(np.square(log["rotor_speeds"]).mean(axis=1))
         force = mass * log["specific_force"]
     if "estimated_position" in log:
         parts = [log[f"estimated_{key}"] - log[key] for key in ("position", "velocity")]
-        turn = attitude.inv() * Rotation.from_quat(log["estimated_quaternion"])
+        turn = attitude.inv() * rotation(log["estimated_quaternion"])
         errors = np.stack([*parts, turn.as_rotvec()], axis=1)
-    body_velocity = np.einsum("nji,nj->ni", rotation, log["velocity"])
     return Recording(
-        name, step, log["time"][:, 0], regime, body_velocity, rotor_speed, force, errors
+        name=name,
+        step=step,
+        time=log["time"],
+        regime=np.column_stack([speed, rate, tilt]),
+        body_velocity=attitude.apply(log["velocity"], inverse=True),
+        rotor_speed=rotor_speed,
+        force=force,
+        estimate_errors=errors,
+        notes=notes,
     )

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from flybots.checks import number
+from flybots.checks import number, unknown
 from flybots.files import StrPath
 from flybots.fit.columns import parse_mapping
 from flybots.fit.comparisons import Comparison, compare_force, compare_observation, force_figures
@@ -13,6 +13,7 @@ from flybots.fit.force import check_thrust, fit_force, fit_vehicle, unmoved_axes
 from flybots.fit.observation import fit_observation
 from flybots.fit.recording import CLEARANCE, MAX_GAP, NeverFlies, Recording, read_recording
 from flybots.fit.result import FitResult
+from flybots.fit.signals import FRAMES
 from flybots.residuals import ForceModel, Residuals
 from flybots.vehicle import Vehicle
 
@@ -31,6 +32,7 @@ def fit_logs(
     test_logs: StrPath | Sequence[StrPath] = (),
     clearance: float = CLEARANCE,
     max_gap: float = MAX_GAP,
+    frame: str = "enu",
 ) -> FitResult:
     """Fits every model that the logs have columns for. It writes nothing: see `FitResult.save`.
 
@@ -40,11 +42,15 @@ def fit_logs(
         columns: For logs with other names or units: `{"t": "timestamp*1e-6", "px": "x"}`.
         test_logs: Flights to measure the errors on, in place of leaving out each of `logs`.
         clearance: Samples this near to where the drone rests are on the ground, m. 0 keeps all.
-        max_gap: The longest pause between two samples, s.
+        max_gap: A longer pause between two samples splits a flight, s.
+        frame: The logs' axes: "enu" with the body forward, left, up, or "ned" with it forward,
+            right, down.
     """
     given = vehicle if isinstance(vehicle, Vehicle) else Vehicle.load(vehicle)
     mapping = parse_mapping(columns or {})
     limits = number("clearance", clearance, 0), number("max_gap", max_gap, 0)
+    if frame not in FRAMES:
+        raise unknown("frame", frame, FRAMES)
     paths, test_paths = _as_paths(logs), _as_paths(test_logs)
     _check_paths(paths, test_paths)
 
@@ -54,12 +60,13 @@ def fit_logs(
         found, skipped = [], []
         for path in files:
             try:
-                found.append(read_recording(path, given, mapping, *limits))
+                found.append(read_recording(path, given, mapping, *limits, frame))
             except NeverFlies as error:
                 skipped.append(str(error))
         if skipped and not found:
             raise ValueError("\n".join(skipped))
         notes.extend(f"Skipped {message}." for message in skipped)
+        notes.extend(f"{flight.name}: {note}." for flight in found for note in flight.notes)
         return found
 
     flights, tests = read(paths), read(test_paths)

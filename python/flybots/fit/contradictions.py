@@ -1,0 +1,163 @@
+"""Holds a log's signals against one another, since wrong axes or units would still give a fit."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from flybots.fit.columns import QUANTITIES
+from flybots.fit.signals import FLIP_Y_AND_Z, UP, Clock, in_our_axes, other_frame, rotation
+from flybots.fit.table import Log
+from flybots.vehicle import GRAVITY
+
+SPAN = 0.1
+"""Seconds over which one signal's change is held against the mean of another."""
+
+
+class Check(NamedTuple):
+    """Two accounts of one quantity. An error is allowed `noise`, and a share of the quantity."""
+
+    what: str
+    unit: str
+    noise: float
+    usual_share: float
+    """With more error than this, a cause is looked for."""
+    worst_share: float
+    """With more than this, the log is wrong even if none is found."""
+
+
+# Only drag pushes sideways, but nothing says how much: so that alone never refuses a log.
+_THRUST = Check("the thrust that the motion needs is off body z", "m/s^2", 0.6, 0.25, math.inf)
+_VELOCITY = Check("vx, vy, vz differ from how px, py, pz change", "m/s", 0.1, 0.05, 0.5)
+_RATES = Check("wx, wy, wz differ from how the attitude changes", "rad/s", 0.15, 0.1, 0.7)
+_FORCE = Check("ax, ay, az differ from how the velocity changes", "m/s^2", 0.6, 0.1, 0.75)
+_ESTIMATE = Check("the estimated attitude differs from the true one", "rad", 0.5, 0, 0)
+
+
+class Mismatch(NamedTuple):
+    """Upper quartiles over the flight: its livelier parts tell most, but a few knocks nothing."""
+
+    check: Check
+    error: float
+    size: float
+
+    @property
+    def badness(self) -> float:
+        return self.error / (self.check.noise + self.check.usual_share * self.size)
+
+    @property
+    def is_gross(self) -> bool:
+        return self.error > self.check.noise + self.check.worst_share * self.size
+
+    def __str__(self) -> str:
+        return f"{self.check.what} by {self.error:.3g} {self.check.unit}"
+
+
+def check_signals(logged: Log, frame: str, clock: Clock, flying: np.ndarray) -> None:
+    """Refuses a mismatch that a known mistake explains, or that is too large for any sensor."""
+    rows = flying & clock.windows(SPAN).is_whole
+    if not rows.any():
+        return
+    found = _mismatches(in_our_axes(logged, frame), clock, rows)
+    if all(mismatch.badness < 1 for mismatch in found):
+        return
+    corrected = [
+        (_mismatches(in_our_axes(logged | changes, frame), clock, rows), cause)
+        for cause, changes in _mistakes(logged, frame)
+    ]
+    left, cause = min(corrected, key=lambda candidate: _total(candidate[0]))
+    cured = [a for a, b in zip(found, left, strict=True) if a.badness > 1 and b.error < a.error / 2]
+    if cured and _total(left) < _total(found) and not any(b.is_gross for b in left):
+        worst = max(cured, key=lambda mismatch: mismatch.badness)
+        raise ValueError(f"{worst}. The likely cause: {cause}")
+    for mismatch in found:
+        if mismatch.is_gross:
+            raise ValueError(
+                f"{mismatch}. Positions and velocities must be in the world frame and in metres, "
+                "rates and forces in the body frame, angles in rad, and t in seconds"
+            )
+
+
+def _total(mismatches: list[Mismatch]) -> float:
+    return sum(mismatch.badness for mismatch in mismatches)
+
+
+def _mismatches(log: Log, clock: Clock, rows: np.ndarray) -> list[Mismatch]:
+    windows, attitude = clock.windows(SPAN), rotation(log["quaternion"])
+    velocity = log["velocity"] if "velocity" in log else windows.slope(log["position"])
+    acceleration = windows.slope(velocity)
+    felt = attitude.apply(acceleration + GRAVITY * UP, inverse=True)
+    pairs = [(_THRUST, felt - np.linalg.norm(felt, axis=1, keepdims=True) * UP, acceleration)]
+    if "velocity" in log:
+        pairs.append((_VELOCITY, windows.slope(log["position"]) - windows.mean(velocity), velocity))
+    if "body_rates" in log:
+        turning = windows.body_rates(attitude)
+        pairs.append((_RATES, turning - windows.mean(log["body_rates"]), turning))
+    if "specific_force" in log:
+        measured = windows.mean(attitude.apply(log["specific_force"])) - GRAVITY * UP
+        pairs.append((_FORCE, measured - acceleration, acceleration))
+    if "estimated_quaternion" in log:
+        turn = (attitude.inv() * rotation(log["estimated_quaternion"])).as_rotvec()
+        pairs.append((_ESTIMATE, turn, turn))
+    return [
+        Mismatch(check, *(_upper_quartile(v[rows]) for v in vectors)) for check, *vectors in pairs
+    ]
+
+
+def _upper_quartile(vectors: np.ndarray) -> float:
+    return float(np.quantile(np.linalg.norm(vectors, axis=1), 0.75))
+
+
+def _mistakes(log: Log, frame: str) -> Iterator[tuple[str, Log]]:
+    """Each with the signals as they would be without it, in the log's own axes."""
+    attitude, turned = rotation(log["quaternion"]), other_frame(log)
+    if frame == "ned":
+        yield "the log is not in north-east-down axes. Leave out --frame ned", turned
+    else:
+        yield "the log is in north-east-down axes. Give --frame ned", turned
+    if frame == "enu" and "specific_force" in log:
+        cause = "the log is in north-east-down axes, but for az. Leave az as logged"
+        force = turned["specific_force"] * [1, 1, -1]
+        yield f"{cause} and give --frame ned", turned | {"specific_force": force}
+
+    for name in [name for name in log if name.endswith("quaternion")]:
+        (x, y, z, w), what = QUANTITIES[name], f"the {name.replace('_', ' ')}"
+        cause = f"{what} has w first. Give --columns {w}={x} {x}={y} {y}={z} {z}={w}"
+        yield cause, {name: np.roll(log[name], -1, axis=1)}
+        cause = f"{what} turns world to body. Give --columns '{w}={w}*-1'"
+        yield cause, {name: log[name] * [1, 1, 1, -1]}
+    for quaternion in (log["quaternion"] * [1, -1, -1, 1], turned["quaternion"]):
+        yield "the attitude is in other axes than the rest", {"quaternion": quaternion}
+
+    # Any signal agrees with a dead one if it is scaled down, so only large ones are.
+    for factor, unit in ((1e-3, "mm"), (1e-2, "cm")):
+        if np.ptp(log["position"], axis=0).max() * factor > 0.3:
+            yield _scaled(log, "position", f"are in {unit}", factor)
+    if "velocity" in log:
+        yield _scaled(log, "velocity", "are in other axes than the rest", FLIP_Y_AND_Z)
+        yield _replaced("velocity", "are in the body frame", attitude.apply(log["velocity"]))
+    for name in [name for name in ("body_rates", "specific_force") if name in log]:
+        yield _scaled(log, name, "are in other axes than the rest", FLIP_Y_AND_Z)
+        yield _replaced(name, "are in the world frame", attitude.apply(log[name], inverse=True))
+    if "body_rates" in log and abs(log["body_rates"]).max() > 10:
+        yield _scaled(log, "body_rates", "are in degrees a second", math.radians(1))
+    if "specific_force" in log:
+        yield _scaled(log, "specific_force", "are in g", GRAVITY)
+        at_rest = attitude.apply(GRAVITY * (UP if frame == "enu" else -UP), inverse=True)
+        yield _replaced("specific_force", "leave out gravity", log["specific_force"] + at_rest)
+
+
+def _scaled(log: Log, quantity: str, fault: str, factors: float | np.ndarray) -> tuple[str, Log]:
+    names = QUANTITIES[quantity]
+    pairs = zip(names, np.broadcast_to(factors, 3), strict=True)
+    advice = " ".join(f"'{name}={name}*{factor:g}'" for name, factor in pairs if factor != 1)
+    cause = f"{', '.join(names)} {fault}. Give --columns {advice}"
+    return cause, {quantity: log[quantity] * factors}
+
+
+def _replaced(quantity: str, fault: str, values: np.ndarray) -> tuple[str, Log]:
+    names = QUANTITIES[quantity]
+    advice = " ".join(f"{name}=" for name in names)
+    cause = f"{', '.join(names)} {fault}. To derive them instead, give --columns {advice}"
+    return cause, {quantity: values}
