@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from flybots import tables
 from flybots.checks import check_keys
 from flybots.files import StrPath
+from flybots.track import MAX_COORDINATE
 
 MAX_SAMPLES = 100_000
 MAX_FILE_BYTES = 64 << 20
-MAX_COORDINATE = 10_000.0  # m; float32 resolves 1 mm there
 MAX_SPEED = 200.0  # m/s, beyond any quadrotor's record
 SAME_PLACE = 1e-3  # m
 
