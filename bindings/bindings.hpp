@@ -4,9 +4,10 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <optional>
 #include <vector>
 
-#include "flybots/api/options.hpp"
+#include "flybots/api/simulator.hpp"
 #include "flybots/support/text.hpp"
 
 namespace flybots::bindings {
@@ -16,6 +17,8 @@ namespace py = pybind11;
 /// Converts lists, other types and strided arrays by copying.
 template <class T>
 using Input = py::array_t<T, py::array::c_style | py::array::forcecast>;
+template <class T>
+using Optional = std::optional<Input<T>>;
 using Shape = std::vector<py::ssize_t>;
 
 inline std::string spell(const Shape& shape) {
@@ -31,6 +34,34 @@ const T* checked(const Input<T>& array, const char* name,
   }
   return array.data();
 }
+
+/// Null for none.
+template <class T>
+const T* checked(const Optional<T>& array, const char* name,
+                 std::initializer_list<py::ssize_t> shape) {
+  return array ? checked(*array, name, shape) : nullptr;
+}
+
+/// Makes an array under a name, for the core to fill.
+template <class T = double>
+T* add_array(py::dict& arrays, const char* name, const Shape& shape) {
+  py::array_t<T> array(shape);
+  arrays[name] = array;
+  return array.mutable_data();
+}
+
+inline Policies read_policies(const Mlp& shape, const Input<float>& parameters) {
+  const py::ssize_t count = parameters.shape(0);
+  return {
+      &shape,
+      checked(parameters, "parameters", {count, static_cast<py::ssize_t>(shape.parameter_count())}),
+      static_cast<std::size_t>(count)};
+}
+
+std::optional<Extension> read_extension(const std::optional<py::dict>& extension);
+py::dict write_layout(const Layout& layout);
+py::dict write_track(const Track& track);
+py::dict write_surroundings(const Surroundings& surroundings);
 
 OptionValues read_options(const py::dict& options);
 py::list write_options(const std::vector<Option>& options);

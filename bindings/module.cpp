@@ -1,4 +1,4 @@
-#include "bindings.hpp"
+#include "exclusive.hpp"
 #include "flybots/api/backends.hpp"
 
 namespace {
@@ -13,6 +13,9 @@ void bind(pybind11::module_& module) {
     priors[prior.name] = prior.amplitude;
   }
   module.attr("RESIDUAL_PRIORS") = priors;
+  module.attr("CAMERA_TILT_DEG") = flybots::kCameraTiltDeg;
+  module.attr("CAMERA_FIELD_DEG") = flybots::kCameraFieldDeg;
+  flybots::bindings::Exclusive::guard_forks();
   flybots::bindings::bind_network(module);
   flybots::bindings::bind_simulator(module);
 }

@@ -83,11 +83,36 @@ class PyNetwork {
   py::ssize_t parameter_count_;
 };
 
+class PyPilot {
+ public:
+  PyPilot(const Mlp& shape, const Input<float>& parameters, py::ssize_t drones, int threads)
+      : core_(make_pilot(read_policies(shape, parameters), drones, threads)),
+        drones_(drones),
+        inputs_(shape.sizes.front()) {}
+
+  py::array act(const Input<float>& observations) {
+    const float* input_data = checked(observations, "observations", {drones_, inputs_});
+    py::array_t<float> actions(Shape{drones_, kActionSize});
+    float* action_data = actions.mutable_data();
+    turns_.run([&] { core_->act(input_data, action_data); });
+    return actions;
+  }
+
+ private:
+  std::unique_ptr<Pilot> core_;
+  Exclusive turns_;
+  py::ssize_t drones_;
+  py::ssize_t inputs_;
+};
+
 }  // namespace
 
 void bind_network(py::module_& module) {
   module.def("has_bfloat16", has_bfloat16);
   py::class_<Mlp>(module, "Mlp", py::module_local()).def(py::init(&make_mlp));
+  py::class_<PyPilot>(module, "Pilot", py::module_local())
+      .def(py::init<const Mlp&, const Input<float>&, py::ssize_t, int>())
+      .def("act", &PyPilot::act);
   py::class_<PyNetwork>(module, "Network", py::module_local())
       .def(py::init<const Mlp&, int, bool>())
       .def("forward", &PyNetwork::forward)

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "bindings.hpp"
 
 namespace flybots::bindings {
@@ -69,11 +71,25 @@ SharedResiduals read_residuals(py::handle object) {
   return residuals;
 }
 
+SharedPath read_path(py::handle object) {
+  const py::tuple spline = object.attr("pieces")();
+  const Input<double> knots(spline[0]);
+  const Input<double> pieces(spline[1]);
+  auto path = std::make_shared<Path>();
+  path->knots.assign(knots.data(), knots.data() + knots.size());
+  const double* coefficients = checked(pieces, "the path's pieces", {knots.size() - 1, 4, 4});
+  path->pieces.resize(pieces.shape(0));
+  std::memcpy(path->pieces.data(), coefficients, pieces.nbytes());
+  take(object, "is_closed", path->is_closed);
+  return path;
+}
+
 /// What fits no kind of option becomes its text, for the core to refuse with what it expected.
 OptionValue read_value(const std::string& name, py::handle value) {
   if (name == "vehicle") return read_vehicle(value);
   if (name == "track") return read_track(value);
   if (name == "residuals") return read_residuals(value);
+  if (name == "path") return read_path(value);
   if (py::isinstance<py::bool_>(value)) return value.cast<bool>();
   try {
     if (py::isinstance<py::list>(value)) return value.cast<std::vector<double>>();
@@ -94,6 +110,7 @@ struct ToPython {
   py::object operator()(const Vehicle& /*value*/) const { return py::none(); }
   py::object operator()(const Track& /*value*/) const { return py::none(); }
   py::object operator()(const SharedResiduals& /*value*/) const { return py::none(); }
+  py::object operator()(const SharedPath& /*value*/) const { return py::none(); }
 };
 
 }  // namespace
@@ -108,12 +125,15 @@ OptionValues read_options(const py::dict& options) {
 }
 
 py::list write_options(const std::vector<Option>& options) {
+  using namespace py::literals;
   py::list result;
   for (const Option& option : options) {
     py::object value = std::visit(ToPython{}, option.value);
     if (option.kind == "integer") value = py::int_(value);
-    result.append(py::make_tuple(option.name, option.kind, value, option.help,
-                                 option.scope == Scope::kPolicy, option.choices));
+    result.append(py::dict("name"_a = option.name, "kind"_a = option.kind, "default"_a = value,
+                           "help"_a = option.help, "inherited"_a = option.scope == Scope::kPolicy,
+                           "is_reward"_a = option.scope == Scope::kReward,
+                           "choices"_a = option.choices));
   }
   return result;
 }

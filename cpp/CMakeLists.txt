@@ -23,7 +23,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)  # GCC bug 105593
 endif()
 set(flags_avx2 -mavx2 -mfma)
-set(flags_reference -DFLYBOTS_REFERENCE)
+# With no padding, a struct of doubles has its numbers where a struct of lanes has them.
+set(flags_reference -DFLYBOTS_REFERENCE -DEIGEN_MAX_STATIC_ALIGN_BYTES=0)
 
 option(FLYBOTS_WERROR "Treat warnings as errors" OFF)
 
@@ -43,7 +44,8 @@ message(STATUS "Eigen ${Eigen3_VERSION} from ${Eigen3_DIR}")
 
 # The headers in flybots/api, and what is the same for every backend.
 add_library(flybots_api STATIC
-  flybots/api/backends.cpp flybots/api/options.cpp flybots/support/parallel.cpp)
+  flybots/api/backends.cpp flybots/api/layout.cpp flybots/api/options.cpp
+  flybots/support/parallel.cpp)
 add_library(flybots::api ALIAS flybots_api)
 target_include_directories(flybots_api PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features(flybots_api PUBLIC cxx_std_20)
@@ -61,11 +63,15 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
     flybots/engine/fleet.cpp
     flybots/engine/rollouts.cpp
     flybots/engine/settings.cpp
+    flybots/engine/stepper.cpp
     flybots/networks/network.cpp
+    flybots/networks/pilot.cpp
     flybots/support/storage.cpp
+    flybots/tasks/goal_task.cpp
     flybots/tasks/race.cpp
     flybots/tasks/race_start.cpp
-    flybots/tasks/race_view.cpp)
+    flybots/tasks/race_view.cpp
+    flybots/tasks/trajectory.cpp)
   add_library(flybots::${backend} ALIAS flybots_${backend})
   target_link_libraries(flybots_${backend} PUBLIC flybots_api Eigen3::Eigen)
   target_compile_options(flybots_${backend} PUBLIC

@@ -29,7 +29,7 @@ class Episodes:
 
 
 class Experience(NamedTuple):
-    """Every array but the last is step x drone first."""
+    """Every array but `info_sums` is step x drone first."""
 
     observations: np.ndarray
     """One step more than the others."""
@@ -43,6 +43,9 @@ class Experience(NamedTuple):
     reasons: np.ndarray
     info_sums: np.ndarray
     """Drone x key of `info_kinds`: each reward term, summed over the steps."""
+    hidden: np.ndarray | None = None
+    """If asked for, this and the next are to the truth what the first two are to observations."""
+    final_hidden: np.ndarray | None = None
 
 
 def check_fit(sim: VecSim, policy: MLPPolicy) -> None:
@@ -69,49 +72,59 @@ def fly(sim: VecSim, pilot: Pilot, candidates: np.ndarray | None = None) -> Epis
     With `candidates`, rows of parameters for the policy, the drones are split evenly among them.
     """
     check_ends(sim.task, sim.options)
-    in_core = isinstance(sim.task, str)
     if isinstance(pilot, str):
-        if not in_core:
-            raise ValueError("the cascaded controller cannot know the goal of a task in Python")
-        return _episodes(sim, *sim.engine.fly(None, None))
+        if sim.is_in_core:
+            return _episodes(sim, **sim.engine.fly(None, None))
+        return _fly_by_steps(sim, lambda _: sim.cascaded_actions())
     if not isinstance(pilot, MLPPolicy):
         return _fly_by_steps(sim, pilot)
     check_fit(sim, pilot)
     rows = pilot.parameters[None] if candidates is None else candidates.astype(np.float32)
-    if in_core:
-        return _episodes(sim, *sim.engine.fly(pilot.core_shape(backends.load(sim.backend)), rows))
-    grouped = (len(rows), -1, sim.observation_size)
-    return _fly_by_steps(
-        sim, lambda seen: pilot.forward(seen.reshape(grouped), rows).reshape(-1, ACTION_SIZE)
-    )
+    core = backends.load(sim.backend)
+    shape = pilot.core_shape(core)
+    if sim.is_in_core:
+        return _episodes(sim, **sim.engine.fly(shape, rows))
+    return _fly_by_steps(sim, core.Pilot(shape, rows, sim.num_envs, sim.threads).act)
 
 
 def collect(
-    sim: VecSim, policy: MLPPolicy, deviation: np.ndarray, steps: int, random: np.random.Generator
+    sim: VecSim,
+    policy: MLPPolicy,
+    deviation: np.ndarray,
+    steps: int,
+    random: np.random.Generator,
+    with_hidden: bool = False,
 ) -> Experience:
     """Flies on with Gaussian noise on the actions, restarting drones as they end.
 
     In the core the noise is part of each drone's own stream; for a Python task from `random`.
     """
-    shape = policy.core_shape(backends.load(sim.backend))
-    if isinstance(sim.task, str):
-        return Experience(*sim.engine.collect(shape, policy.parameters[None], deviation, steps))
+    engine, core = sim.engine, backends.load(sim.backend)
+    shape = policy.core_shape(core)
+    if sim.is_in_core:
+        arrays = engine.collect(shape, policy.parameters[None], deviation, steps, with_hidden)
+        return Experience(**arrays)
 
-    network = backends.load(sim.backend).Network(shape, sim.threads, False)
+    pilot = core.Pilot(shape, policy.parameters[None], sim.num_envs, sim.threads)
     noise = random.standard_normal((steps, sim.num_envs, ACTION_SIZE), "f")
-    observations = [sim.observe()]
-    records = []
-    sums = np.zeros((sim.num_envs, len(sim.info_kinds)))
+    observations, hidden = [sim.observe()], [engine.observe_hidden()] if with_hidden else []
+    records, final_hidden = [], []
+    sums = np.zeros((len(sim.info_kinds), sim.num_envs))
     for draw in noise:
-        action = (
-            network.forward(policy.parameters, observations[-1], None, False) + deviation * draw
-        )
-        observation, reward, _, _, info = sim.engine.step(action, SAME_STEP)
+        action = pilot.act(observations[-1]) + deviation * draw
+        observation, reward, _, _, info = engine.step(action, NEVER if with_hidden else SAME_STEP)
+        if with_hidden:  # the truth at an ending must be read before the restart
+            final_hidden.append(engine.observe_hidden())
+            observation = sim.reset(mask=info["reason"] != FLYING)
+            hidden.append(engine.observe_hidden())
         observations.append(observation)
         records.append((info["final_obs"], action, reward, info["reason"]))
-        sums += np.transpose([info[name] for name in sim.info_kinds])
+        sums += [info[name] for name in sim.info_kinds]
     finals, actions, rewards, reasons = map(np.array, zip(*records, strict=True))
-    return Experience(np.array(observations), finals, actions, noise, rewards, reasons, sums)
+    truth = (np.array(hidden), np.array(final_hidden)) if with_hidden else ()
+    return Experience(
+        np.array(observations), finals, actions, noise, rewards, reasons, sums.T, *truth
+    )
 
 
 def _fly_by_steps(sim: VecSim, act: Callable[[np.ndarray], np.ndarray]) -> Episodes:

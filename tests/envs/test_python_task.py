@@ -137,10 +137,10 @@ def test_a_diverged_drone_ends_cleanly():
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"reward": lambda _, drones: drones.position}, r"reward must return one value.*\(2, 3\)"),
+        ({"reward": lambda _, drones: drones.position}, r"reward must return one value.*\(5, 3\)"),
         ({"reward": lambda _, drones: drones.time * np.nan}, "reward returned .* not finite"),
         ({"observe": lambda _, drones: np.zeros(5)}, "observe must return one row"),
-        ({"spawn": lambda *_: {"height": [1, 2, 3]}}, "spawn returned 'height'.*2 rows"),
+        ({"spawn": lambda *_: {"height": [1, 2, 3]}}, "spawn returned 'height'.*5 rows"),
         ({"spawn": lambda *_: {"position": [1, 2]}}, "position must have shape"),
         ({"options": {"vehicel": "quad"}}, "Did you mean 'vehicle'"),
     ],

@@ -62,7 +62,7 @@ def test_every_output_equals_sync_vector_envs(env_id, limit, mode):
 
 
 def test_a_crash_on_the_last_step_both_terminates_and_truncates():
-    options = {"max_episode_steps": 1, "ground_height": 20}
+    options = {"max_episode_steps": 1, "max_tilt_deg": 0}
     native, sync = native_and_sync("flybots/Hover-v0", AutoresetMode.NEXT_STEP, **options)
     assert_same(native.reset(seed=0), sync.reset(seed=0))
     for step in range(4):

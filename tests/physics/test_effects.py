@@ -1,6 +1,8 @@
 """Randomisation, wind, action smoothing and delay."""
 
+import bisect
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -41,14 +43,31 @@ def test_everything_is_off_by_default():
     assert not sim.get_conditions()["wind"].any()
 
 
+def least_memory(**options) -> int:
+    def fits(memory: int) -> bool:
+        with mock.patch("flybots.backends.usable_memory", return_value=memory):
+            try:
+                return bool(VecSim("hover", 16, **options))
+            except ValueError:
+                return False
+
+    return bisect.bisect(range(1 << 17), False, key=fits)
+
+
 @pytest.mark.parametrize(
     "effect",
-    [{"randomize": 0.1}, {"gust_speed": 1}, {"action_delay": 0.02}, {"obs_noise": True}],
+    [
+        {"randomize": 0.1},
+        {"gust_speed": 1},
+        {"action_delay": 0.02},
+        {"obs_noise": True},
+        {"observation_delay": 0.02},
+    ],
     ids=str,
 )
 def test_an_effect_keeps_memory_only_while_on_and_moves_no_spawn(effect):
     off, on = VecSim("hover", 7), VecSim("hover", 7, **effect)
-    assert off.engine.snapshot()["core"].size < on.engine.snapshot()["core"].size
+    assert least_memory() < least_memory(**effect)
     np.testing.assert_array_equal(off.get_state()["position"], on.get_state()["position"])
 
 

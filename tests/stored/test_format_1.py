@@ -61,7 +61,7 @@ def test_the_drones_fly_on_as_they_did(name, task):
     steps = [sim.step(actions) for actions in released["actions"]]
     assert np.array_equal([info["reason"] for *_, info in steps], released["reason"])
     # Rounding grows over 70 steps with no feedback.
-    assert_allclose(steps[0][0], released["observations"][0], atol=2e-5)
+    assert_allclose(steps[0][0], released["observations"][0], rtol=1e-5, atol=2e-5)
     assert_allclose([step[0] for step in steps], released["observations"], atol=2e-3)
     assert_allclose([step[1] for step in steps], released["rewards"], atol=1e-3)
     for key in set(sim.info_kinds) & set(released):

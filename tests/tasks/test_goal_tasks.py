@@ -93,7 +93,7 @@ def test_free_observes_the_state_and_never_pays_or_ends():
     state = sim.get_state()
     rotation = attitude(state).as_matrix().reshape(-1, 9)
     expected = np.hstack([state["position"], state["velocity"], rotation, state["body_rates"]])
-    assert worst(observation, expected) < 1e-6  # measured 5.1e-7
+    assert worst(observation, expected.astype(np.float32)) < 1e-6  # measured 5.1e-7
     assert not (reward.any() or terminated.any() or truncated.any())
 
 

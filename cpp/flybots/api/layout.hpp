@@ -1,22 +1,25 @@
-// What a task's outputs mean.
+// What a task's inputs and outputs mean.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace flybots {
 
 inline constexpr int kActionSize = 4;
-inline constexpr int kMaxObservationSize = 128;
-inline constexpr int kMaxColumns = 16;
+inline constexpr int kMaxObservationSize = 4096;
 
 /// A named run of the observation. Learners feed their networks (value - centre) / spread.
 struct Slice {
   std::string name;
   int size = 0;
+  std::string meaning;
   std::vector<double> spread = {1};  // one for all, or one each
   std::vector<double> centre = {0};
+  bool is_delayed = true;  // false for what a drone knows with no sensor
 };
 
 /// One number per drone and step.
@@ -33,27 +36,66 @@ struct Column {
   Kind kind = Kind::kReward;
 };
 
-/// Why an episode ends. An episode that is truncated could have gone on.
+/// Why an episode ends.
 struct Reason {
+  enum class Outcome : std::uint8_t {
+    kFailure,
+    kOpen,  // a success if the drone was doing well
+    kSuccess,
+  };
+
   std::string name;
-  bool truncates = false;
-  bool succeeds = false;  // whatever else has happened
+  Outcome outcome = Outcome::kFailure;
+  bool truncates = false;  // the episode could have gone on
 };
 
 /// The codes that all tasks share. A task's own follow on.
 enum CommonReason : std::uint8_t { kFlying, kTimeLimit, kDiverged, kFirstTaskReason };
 
-struct Layout {
-  std::vector<Slice> observation;
-  std::vector<Column> columns;
-  std::vector<Reason> reasons;
-  bool has_success = false;  // if so, the last column is `is_success`
+/// What one number of the smoothed action commands. It is linear on each side of 0.
+struct Channel {
+  std::string name;
+  std::string unit;
+  std::array<double, 3> commands;  // at -1, 0 and 1
+};
 
-  [[nodiscard]] int observation_size() const {
-    int size = 0;
-    for (const Slice& slice : observation) size += slice.size;
-    return size;
-  }
+inline int size_of(const std::vector<Slice>& slices) {
+  int size = 0;
+  for (const Slice& slice : slices) size += slice.size;
+  return size;
+}
+
+/// What a task says of itself.
+struct TaskLayout {
+  std::vector<Slice> frame;  // what is sensed at one moment
+  std::vector<Column> columns;
+  std::vector<Reason> reasons;  // its own
+  bool has_success = true;
+  bool has_goal = false;                // a point to fly to
+  std::vector<std::string> shown = {};  // the stored arrays that tell how far a drone has come
+};
+
+/// What a caller computes for itself between `move` and `settle`. What it leaves is the task's.
+struct Extension {
+  std::optional<std::vector<Slice>> frame;
+  std::optional<std::vector<std::string>> reward_terms;
+  std::vector<std::string> endings;
+  bool judges_success = false;
+};
+
+/// A task's layout, with its extension and all that the engine adds.
+struct Layout {
+  Layout(TaskLayout of_task, const Extension& extension, int history);
+
+  TaskLayout task;
+  std::vector<Slice> frame;
+  std::vector<Slice> observation;  // the newest frame, then older ones with the actions between
+  std::vector<Slice> hidden;       // the truth, for a critic
+  std::vector<Column> columns;     // with `has_success`, the last is `is_success`
+  std::vector<Reason> reasons;
+  bool has_success;
+  std::vector<Channel> action;
+  std::array<double, kActionSize> hover_action{};
 };
 
 }  // namespace flybots

@@ -40,4 +40,11 @@ struct Mlp {
   [[nodiscard]] std::size_t parameter_count() const { return offset(layers()); }
 };
 
+/// Networks of one shape. The batch is split evenly among them, in order.
+struct Policies {
+  const Mlp* shape = nullptr;  // null for the cascaded controller
+  const float* parameters = nullptr;
+  std::size_t count = 1;
+};
+
 }  // namespace flybots

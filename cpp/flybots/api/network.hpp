@@ -26,6 +26,16 @@ class Network {
   [[nodiscard]] virtual std::size_t remembered() const = 0;
 };
 
+/// Policies for a batch that is stepped from outside. They give the bits that they would inside.
+class Pilot {
+ public:
+  virtual ~Pilot() = default;
+
+  virtual void act(const float* observations, float* actions) = 0;
+};
+
+std::unique_ptr<Pilot> make_pilot(const Policies& policies, std::size_t drones, int threads);
+
 /// Whether this backend and CPU multiply bfloat16 in hardware.
 bool has_bfloat16();
 

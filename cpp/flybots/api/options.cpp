@@ -18,6 +18,7 @@ struct Spell {
   std::string operator()(const Vehicle& /*value*/) const { return "a vehicle"; }
   std::string operator()(const Track& /*value*/) const { return "a track"; }
   std::string operator()(const SharedResiduals& /*value*/) const { return "residual models"; }
+  std::string operator()(const SharedPath& /*value*/) const { return "a path"; }
 };
 
 bool inside(double value, Range range) { return value >= range.low && value <= range.high; }
@@ -110,6 +111,15 @@ SharedResiduals Options::residuals(const char* help) {
   return read<SharedResiduals>({"residuals", "residuals", SharedResiduals{}, help, Scope::kRun, {}},
                                "fitted residual models",
                                [](const SharedResiduals&) { return true; });
+}
+
+SharedPath Options::path(const char* help) {
+  return read<SharedPath>(
+      {"path", "path", SharedPath{}, help, Scope::kRun, {}},
+      "a spline with one knot more than it has pieces", [](const SharedPath& path) {
+        return !path || (!path->pieces.empty() && path->knots.size() == path->pieces.size() + 1 &&
+                         path->knots.back() > 0);
+      });
 }
 
 void Options::check_complete() const {

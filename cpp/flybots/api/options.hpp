@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "flybots/api/path.hpp"
 #include "flybots/api/residuals.hpp"
 #include "flybots/api/track.hpp"
 #include "flybots/api/vehicle.hpp"
@@ -20,12 +21,16 @@
 namespace flybots {
 
 using SharedResiduals = std::shared_ptr<const FittedResiduals>;
-using OptionValue =
-    std::variant<bool, double, std::string, std::vector<double>, Vehicle, Track, SharedResiduals>;
+using SharedPath = std::shared_ptr<const Path>;
+using OptionValue = std::variant<bool, double, std::string, std::vector<double>, Vehicle, Track,
+                                 SharedResiduals, SharedPath>;
 using OptionValues = std::map<std::string, OptionValue>;
 
-/// Whether an option is part of what a policy was trained for, and so goes with it.
-enum class Scope : std::uint8_t { kRun, kPolicy };
+enum class Scope : std::uint8_t {
+  kRun,
+  kPolicy,  // part of what a policy was made for: it cannot fly with another value
+  kReward,  // changes the reward, and nothing else
+};
 
 struct Range {
   double low;
@@ -38,7 +43,7 @@ inline constexpr Range kShare{0, 1};
 
 struct Option {
   std::string name;
-  std::string kind;   // flag, integer, number, numbers, choice, vehicle, track or residuals
+  std::string kind;   // flag, integer, number, numbers, choice, vehicle, track, residuals or path
   OptionValue value;  // in force; for a vehicle or track, the name of the default
   std::string help;
   Scope scope = Scope::kRun;
@@ -76,8 +81,14 @@ class Options {
   Vehicle vehicle(const char* preset, const char* help);
   Track track(const char* preset, const char* help);
 
+  /// A weight or other number of the reward.
+  double reward(const char* name, double fallback, const char* help, Range range = kAnyValue) {
+    return number(name, fallback, range, help, Scope::kReward);
+  }
+
   /// Null unless given.
   SharedResiduals residuals(const char* help);
+  SharedPath path(const char* help);
 
   [[nodiscard]] const std::vector<Option>& declared() const { return declared_; }
 

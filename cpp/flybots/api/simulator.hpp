@@ -6,7 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,6 +22,12 @@ namespace flybots {
 
 inline constexpr std::size_t kMaxDrones = 10'000'000;
 
+struct Batch {
+  std::size_t size = 1;
+  int threads = 1;
+  std::size_t memory = std::numeric_limits<std::size_t>::max();  // bytes; more is refused
+};
+
 /// When an ended drone starts its next episode. Until then it stands still and earns nothing.
 enum class Autoreset : std::uint8_t { kNever, kSameStep, kNextStep };
 
@@ -29,10 +38,17 @@ struct StepOutput {
   bool* terminated = nullptr;
   bool* truncated = nullptr;
   std::uint8_t* reason = nullptr;
-  std::array<void*, kMaxColumns> columns{};  // int32 for a count, bool for a flag, else float
+  std::vector<void*> columns = {};  // int32 for a count, bool for a flag, else float
 };
 
-/// Quaternions are x, y, z, w. `set_state` leaves alone what is null.
+/// What an extension makes of a step. Each is null unless the extension has it.
+struct Judgement {
+  const float* reward_terms = nullptr;    // term x drone
+  const std::uint8_t* reasons = nullptr;  // they count where the task's own is kFlying
+  const bool* doing_well = nullptr;
+};
+
+/// Quaternions are x, y, z, w. What is null is left alone.
 template <class T>
 struct StateArrays {
   T* position = nullptr;
@@ -50,12 +66,24 @@ struct ConditionArrays {
   double* torque;   // 3, body frame
 };
 
-/// Networks of one shape. The batch is split evenly among them, in order.
-struct Policies {
-  const Mlp* shape = nullptr;  // null for the cascaded controller
-  const float* parameters = nullptr;
-  std::size_t count = 1;
+/// What one drone flies among.
+struct Surroundings {
+  std::optional<double> ground;  // its height, m
+  std::vector<TrackGate> gates;  // those that are raced
+  double frame_width = 0;
+  double frame_depth = 0;
+  double pad_radius = 0;  // 0 for none, as is the next
+  double goal_radius = 0;
 };
+
+/// An array that changes in flight. A drone has `width` numbers of it, in `entries` of one size.
+struct StoredArray {
+  std::string name;
+  std::size_t width;
+  std::size_t entries;
+};
+
+using Snapshot = std::map<std::string, std::span<const double>>;
 
 struct Event {
   std::size_t drone;
@@ -78,11 +106,16 @@ struct Experience {
   float* noise;               // (action - the policy's mean) / deviation
   float* rewards;
   std::uint8_t* reasons;
-  double* reward_terms;  // only drone x column: summed over the steps
+  double* reward_terms;     // only drone x column: summed over the steps
+  float* hidden = nullptr;  // if wanted, these two are to `Layout::hidden` as the first two are
+  float* final_hidden = nullptr;
 };
 
 /// Called now and then during long work, on the caller's thread. It throws to interrupt.
 using Poll = std::function<void()>;
+
+/// What `observe` can give.
+enum class Sight : std::uint8_t { kObservation, kTaskFrame, kHidden };
 
 /// A batch of drones on one task. Bad input throws std::invalid_argument and changes nothing.
 /// Calls on one simulator must not overlap.
@@ -92,25 +125,40 @@ class Simulator {
 
   [[nodiscard]] virtual std::size_t size() const = 0;
   [[nodiscard]] virtual const Layout& layout() const = 0;
-  [[nodiscard]] virtual const std::vector<Option>& options() const = 0;
 
   /// The drones in `mask` (null: all) start their next episode or, given `seeds`, the first of
   /// that seed. A new simulator must be reset with seeds before anything else.
   virtual void reset(const std::uint64_t* seeds, const bool* mask) = 0;
-  virtual void observe(float* observation) = 0;
+  virtual void observe(Sight sight, float* rows) = 0;
   virtual void step(const float* actions, Autoreset autoreset, const StepOutput& output) = 0;
-  /// Ends these drones' episodes from outside, as if at the time limit.
-  virtual void halt(const bool* mask) = 0;
+
+  /// A step in two halves, for a simulator with an extension. The first gives the task's own
+  /// columns, and who has moved: the others have ended or diverged.
+  virtual void move(const float* actions, const std::vector<void*>& task_columns, bool* moved) = 0;
+  /// The second also says who has restarted.
+  virtual void settle(const Judgement& judgement, Autoreset autoreset, const StepOutput& output,
+                      bool* restarted) = 0;
+  /// Takes an extension's frames, whenever they have changed.
+  virtual void present(const float* frames, const bool* mask) = 0;
 
   /// `estimated` adds the observation residual.
   virtual void get_state(const StateArrays<double>& state, bool estimated) = 0;
   virtual void set_state(const StateArrays<const double>& state, const bool* mask) = 0;
   virtual void get_conditions(const ConditionArrays& conditions) = 0;
+  /// For a task that has a goal.
+  virtual void get_goal(double* position, double* heading) = 0;
+  /// Until the episode ends. `heading` may be null.
+  virtual void set_goal(const double* position, const double* heading, const bool* mask) = 0;
   /// The uniform numbers from index `first` on that belong to one drone's episode.
   virtual void draw_uniform(std::size_t drone, std::uint32_t first, std::span<double> out) = 0;
 
   /// The course that the `random` track has laid out for one drone's episode.
   virtual Track random_track(std::size_t drone) = 0;
+  virtual Surroundings surroundings(std::size_t drone) = 0;
+  /// From each drone's centre to the nearest thing, up to `far`.
+  virtual void get_clearance(double far, double* distances) = 0;
+  /// The same along each of some unit vectors in the body frame, as drone x ray.
+  virtual void get_ranges(std::span<const Triple> rays, double far, double* distances) = 0;
 
   /// What the cascaded controller would do now. It has memory: call this once before each step.
   virtual void cascaded_actions(float* actions) = 0;
@@ -120,10 +168,11 @@ class Simulator {
   virtual void collect(const Policies& policies, const std::array<float, kActionSize>& deviation,
                        int steps, const Experience& experience, const Poll& poll) = 0;
 
-  /// All that changes in flight. It loads into a simulator with the same task, options and size,
-  /// on any backend of the same precision.
-  [[nodiscard]] virtual std::vector<std::byte> snapshot() const = 0;
-  virtual void restore(std::span<const std::byte> snapshot) = 0;
+  /// All that changes in flight and does not follow from the seed. It is the same on any backend.
+  [[nodiscard]] virtual std::vector<StoredArray> stored() const = 0;
+  virtual void read(const std::string& name, double* rows) const = 0;
+  /// An array that is missing takes the value with which its episode began.
+  virtual void restore(const Snapshot& snapshot) = 0;
 };
 
 struct TaskSummary {
@@ -134,10 +183,11 @@ struct TaskSummary {
 
 std::vector<TaskSummary> list_tasks();
 
-/// Every option in force, checked as far as it can be with no drones.
+/// Every option in force, checked.
 std::vector<Option> resolve_options(const std::string& task, OptionValues values);
 
 std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues values,
-                                          std::size_t size, int threads);
+                                          const Batch& batch,
+                                          const std::optional<Extension>& extension = {});
 
 }  // namespace flybots

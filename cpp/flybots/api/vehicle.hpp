@@ -6,6 +6,10 @@ namespace flybots {
 
 using Triple = std::array<double, 3>;
 
+/// The default camera looks along body x, tilted up, and its image is square.
+inline constexpr double kCameraTiltDeg = 30;
+inline constexpr double kCameraFieldDeg = 90;
+
 /// A quadrotor as its builder describes it. Body axes are forward, left, up.
 struct Vehicle {
   double mass = 0;                          // kg

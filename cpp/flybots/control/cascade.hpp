@@ -16,6 +16,8 @@ struct Goal {
   Vec3<S> velocity = Vec3<S>::Zero();
   Vec3<S> acceleration = Vec3<S>::Zero();
   Vec3<S> jerk = Vec3<S>::Zero();
+  S heading = 0.0;      // rad, from world x towards y
+  S has_heading = 0.0;  // 1 if that matters
 };
 
 /// What the rate loop is asked for.
@@ -59,16 +61,24 @@ class Cascade {
       : mass_(vehicle.mass),
         gravity_(gravity),
         drag_per_mass_(broadcast<S>(vehicle.drag) / S(vehicle.mass)),
-        authority_(authority),
+        min_thrust_(authority.min_thrust),
+        max_thrust_(authority.max_thrust),
+        angular_braking_(kBrakingShare * authority.angular_acceleration),
         attitude_gain_(std::min(0.4 * authority.rate_gain, 12.0)),
         // Faster than the drone can turn over, the velocity loop would swing for ever.
-        velocity_gain_(std::min(0.42 * attitude_gain_, std::sqrt(authority.angular_acceleration))),
+        velocity_gain_(min(0.42 * attitude_gain_, std::sqrt(authority.angular_acceleration))),
         position_gain_(0.42 * velocity_gain_),
         integral_gain_(0.5 * velocity_gain_) {
     const double lift = authority.max_thrust / vehicle.mass;
     max_sideways_ =
         std::min(std::sqrt(std::max(lift * lift - gravity * gravity, 0.0)), kMaxLean * gravity);
-    braking_ = std::min(0.35 * max_sideways_, 0.9 * std::sqrt(authority.angular_acceleration));
+    braking_ = min(0.35 * max_sideways_, 0.9 * std::sqrt(authority.angular_acceleration));
+  }
+
+  [[nodiscard]] S yaw_rate_towards(const Goal<S>& goal, const State<S>& state) const {
+    constexpr double kFastestYaw = 1;  // rad/s; rotors have little authority in yaw
+    return goal.has_heading * clamp<S>(position_gain_ * heading_error(state.attitude, goal.heading),
+                                       -kFastestYaw, kFastestYaw);
   }
 
   [[nodiscard]] Vec3<S> velocity_towards(const Goal<S>& goal, const State<S>& state) const {
@@ -79,26 +89,25 @@ class Cascade {
   /// The result holds for `duration` seconds, until the next call. Of `goal`, the acceleration and
   /// jerk are fed forward.
   RateCommand<S> follow(const Vec3<S>& velocity, const Goal<S>& goal, S yaw_rate,
-                        const State<S>& state, double duration, CascadeMemory<S>& memory) const {
+                        const State<S>& state, S duration, CascadeMemory<S>& memory) const {
     const Mat3<S> rotation = state.attitude.toRotationMatrix();
-    memory.unexplained += (state.velocity - memory.expected_velocity) * S(integral_gain_);
+    memory.unexplained += (state.velocity - memory.expected_velocity) * integral_gain_;
     memory.unexplained = clamp_each(memory.unexplained, gravity_);
     Vec3<S> drift = memory.unexplained -
                     rotation * drag_per_mass_.cwiseProduct(rotation.transpose() * state.velocity);
     drift.z() -= gravity_;
 
     const Vec3<S> push =
-        within_reach(goal.acceleration + (velocity - state.velocity) * S(velocity_gain_) - drift);
-    const S thrust = clamp<S>(mass_ * push.z() / max(rotation(2, 2), 0.5), authority_.min_thrust,
-                              authority_.max_thrust);
+        within_reach(goal.acceleration + (velocity - state.velocity) * velocity_gain_ - drift);
+    const S thrust =
+        clamp<S>(mass_ * push.z() / max(rotation(2, 2), 0.5), min_thrust_, max_thrust_);
     memory.expected_velocity =
-        state.velocity + (rotation.col(2) * (thrust / mass_) + drift) * S(duration);
+        state.velocity + (rotation.col(2) * (thrust / mass_) + drift) * duration;
 
     const Vec3<S> wanted_z = rotation.transpose() * push;
     const S off_axis = max(wanted_z.template head<2>().norm(), 1e-9);
     const S angle = atan2(off_axis, wanted_z.z());
-    const S turn = angle * stoppable_gain(attitude_gain_,
-                                          kBrakingShare * authority_.angular_acceleration, angle);
+    const S turn = angle * stoppable_gain(attitude_gain_, angular_braking_, angle);
     const Vec3<S> swing =  // how fast the tip of body z should move
         wanted_z * (turn / off_axis) + rotation.transpose() * goal.jerk / push.norm();
     const Vec3<S> level(-swing.y(), swing.x(), S(0.0));
@@ -112,31 +121,32 @@ class Cascade {
   static constexpr double kBrakingShare = 0.4;
 
   /// `gain`, or less where closing `error` that fast would leave no room to brake.
-  static S stoppable_gain(double gain, double braking, S error) {
-    const double linear = braking / (gain * gain);
+  static S stoppable_gain(S gain, S braking, S error) {
+    const S linear = braking / (gain * gain);
     const S far = max(error, linear);
-    return sqrt(2 * braking * (far - linear / 2)) / far;
+    return sqrt(2.0 * braking * (far - 0.5 * linear)) / far;
   }
 
   /// Limits a wanted thrust per mass, in the world frame. Height comes first.
   [[nodiscard]] Vec3<S> within_reach(Vec3<S> push) const {
-    push.z() = clamp<S>(push.z(), std::max(authority_.min_thrust / mass_, 0.3 * gravity_),
-                        authority_.max_thrust / mass_);
-    const S limit = min(S(max_sideways_), kMaxLean * push.z());
+    push.z() = clamp<S>(push.z(), max(min_thrust_ / mass_, 0.3 * gravity_), max_thrust_ / mass_);
+    const S limit = min(max_sideways_, kMaxLean * push.z());
     push.template head<2>() *= min(limit / max(push.template head<2>().norm(), 1e-9), 1.0);
     return push;
   }
 
-  double mass_;
-  double gravity_;
+  S mass_;
+  S gravity_;
   Vec3<S> drag_per_mass_;
-  Authority authority_;
-  double attitude_gain_;  // all four in 1/s
-  double velocity_gain_;
-  double position_gain_;
-  double integral_gain_;
-  double max_sideways_;  // m/s^2
-  double braking_;       // m/s^2
+  S min_thrust_;  // N
+  S max_thrust_;
+  S angular_braking_;  // rad/s^2
+  S attitude_gain_;    // all four in 1/s
+  S velocity_gain_;
+  S position_gain_;
+  S integral_gain_;
+  S max_sideways_;  // m/s^2
+  S braking_;       // m/s^2
 };
 
 }  // namespace flybots

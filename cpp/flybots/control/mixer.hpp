@@ -37,7 +37,7 @@ class Mixer {
   }
 
   /// The most collective thrust that comes with no torque, N.
-  [[nodiscard]] double max_thrust() const { return max_thrust_; }
+  [[nodiscard]] S max_thrust() const { return max_thrust_; }
 
   /// Each rotor's part of a collective thrust with no torque.
   [[nodiscard]] const Vec4<S>& shares() const { return shares_; }
@@ -66,7 +66,7 @@ class Mixer {
   static S greatest(const Vec4<S>& v) { return max(max(v[0], v[1]), max(v[2], v[3])); }
 
   Vec4<S> shares_;
-  double max_thrust_;
+  S max_thrust_;
   Eigen::Matrix<S, 4, 3> load_per_torque_;
   Vec4<S> max_load_;
   Vec4<S> inverse_max_load_;

@@ -17,15 +17,18 @@ Gate<Real> gate_of(const TrackGate& gate, const Eigen::Vector3d& centre) {
   return {centre.cast<Real>(), normal.cast<Real>(), cos_yaw, sin_yaw, gate.size / 2, gate.radius};
 }
 
-Gate<Real> absent_gate() { return gate_of({}, {0, 0, -1e9}); }
+constexpr double kOutOfReach = -1e9;
+
+Gate<Real> absent_gate() { return gate_of({}, {0, 0, kOutOfReach}); }
+
+std::size_t gates_available(const Track& track) {
+  return track.gates.empty() ? kMaxRandomGates : track.gates.size();
+}
 
 }  // namespace
 
-Course::Course(const Track& track, int num_gates, const Triple& offset, Storage& storage)
-    : num_gates_(num_gates > 0 ? num_gates : kMaxGates),
-      offset_(offset),
-      shared_outline_{Vec3<Real>::Zero(), Vec3<Real>::Zero(), Vec3<Real>::Zero(), 0.0, 0.0} {
-  const std::size_t available = track.gates.empty() ? kMaxRandomGates : track.gates.size();
+void check_course(const Track& track, int num_gates) {
+  const std::size_t available = gates_available(track);
   if (available > kMaxGates) {
     throw std::invalid_argument(text("a track has at most ", kMaxGates, " gates; got ", available));
   }
@@ -33,7 +36,23 @@ Course::Course(const Track& track, int num_gates, const Triple& offset, Storage&
     throw std::invalid_argument(
         text("num_gates must be at most ", available, " on this track; got ", num_gates));
   }
-  capacity_ = std::min(num_gates_, available);
+}
+
+std::optional<TrackGate> gate_of_lane(const Gate<Real>& gate, int lane) {
+  const auto own = [lane](const Real& value) { return get_lane(value, lane); };
+  if (own(gate.centre.z()) == kOutOfReach) return std::nullopt;
+  return TrackGate{{own(gate.centre.x()), own(gate.centre.y()), own(gate.centre.z())},
+                   std::atan2(own(gate.sin_yaw), own(gate.cos_yaw)),
+                   std::asin(own(gate.normal.z())),
+                   2 * own(gate.half_size),
+                   own(gate.radius)};
+}
+
+Course::Course(const Track& track, int num_gates, const Triple& offset, Storage& storage)
+    : num_gates_(num_gates > 0 ? num_gates : kMaxGates),
+      offset_(offset),
+      shared_outline_{Vec3<Real>::Zero(), Vec3<Real>::Zero(), Vec3<Real>::Zero(), 0.0, 0.0} {
+  capacity_ = std::min(num_gates_, gates_available(track));
   if (track.gates.empty()) {
     gates_ = storage.allocate<Gate<Real>>(capacity_);
     outlines_ = storage.allocate<Outline>();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "flybots/api/track.hpp"
@@ -10,6 +11,12 @@
 namespace flybots {
 
 inline constexpr int kMaxGates = 64;
+
+/// Throws unless a course can be made of these.
+void check_course(const Track& track, int num_gates);
+
+/// One drone's gate, unless its course has none in this place.
+std::optional<TrackGate> gate_of_lane(const Gate<Real>& gate, int lane);
 
 /// A track's gates in the form that the step reads: one set for all drones or, for random
 /// tracks, one for each.

@@ -4,11 +4,14 @@
 #include <array>
 
 #include "flybots/lanes/math.hpp"
+#include "flybots/lanes/stage.hpp"
 
 namespace flybots {
 
 template <class S>
 struct Gate {
+  static constexpr Role kRole = Role::kHeld;
+
   Vec3<S> centre;
   Vec3<S> normal;  // the way through
   S cos_yaw;       // its right, seen flying through, is (cos yaw, sin yaw, 0)
@@ -72,13 +75,13 @@ Pass<S> find_pass(const Gate<S>& gate, const Vec3<S>& from, const Vec3<S>& to) {
 }
 
 template <class S>
-S distance_to_frame(const Gate<S>& gate, const Frame& frame, const Vec3<S>& point) {
+S distance_to_frame(const Gate<S>& gate, S width, S depth, const Vec3<S>& point) {
   const Vec3<S> local =
       gate.from_world(point - gate.centre).unaryExpr([](const S& x) { return abs(x); });
-  const S outer = gate.half_size + frame.width;
+  const S outer = gate.half_size + width;
   const S inside = max(gate.half_size - max(local.x(), local.z()), 0.0);
   return sqrt(square(inside) + square(max(local.x() - outer, 0.0)) +
-              square(max(local.z() - outer, 0.0)) + square(max(local.y() - frame.depth / 2, 0.0)));
+              square(max(local.z() - outer, 0.0)) + square(max(local.y() - 0.5 * depth, 0.0)));
 }
 
 /// The least squared distance from a segment to a box centred on the origin. The distance along
@@ -96,6 +99,43 @@ S distance2_to_box(const Vec3<S>& start, const Vec3<S>& path, const Vec3<S>& hal
     at += select(gap(at).dot(path) > 0.0, S(-stride), S(stride));
   }
   return gap(at).squaredNorm();
+}
+
+/// Calls `visit(point, half extent)` for each of a frame's four bars. The point is given in the
+/// gate's frame, and handed on relative to the bar's centre.
+template <class S, class Visit>
+void for_each_bar(const Gate<S>& gate, const Frame& frame, const Vec3<S>& point, Visit visit) {
+  const S outer = gate.half_size + frame.width;
+  for (const int axis : {0, 2}) {
+    Vec3<S> half_extent(outer, S(frame.depth / 2), outer);
+    half_extent[axis] = frame.width / 2;
+    for (const double side : {-1.0, 1.0}) {
+      Vec3<S> relative = point;
+      relative[axis] -= side * (gate.half_size + frame.width / 2);
+      visit(relative, half_extent);
+    }
+  }
+}
+
+/// How far a ray of unit length gets before a bar, up to `far`.
+template <class S>
+S ray_to_frame(const Gate<S>& gate, const Frame& frame, const Vec3<S>& origin,
+               const Vec3<S>& direction, S far) {
+  const Vec3<S> inverse = gate.from_world(direction).unaryExpr(
+      [](const S& x) { return 1.0 / select(abs(x) > 1e-12, x, S(1e-12)); });
+  for_each_bar(gate, frame, gate.from_world(origin - gate.centre),
+               [&](const Vec3<S>& start, const Vec3<S>& half_extent) {
+                 S enters = 0.0;
+                 S leaves = far;
+                 for (int axis = 0; axis < 3; ++axis) {
+                   const S middle = -start[axis] * inverse[axis];
+                   const S half = half_extent[axis] * abs(inverse[axis]);
+                   enters = max(enters, middle - half);
+                   leaves = min(leaves, middle + half);
+                 }
+                 far = select(enters <= leaves, enters, far);
+               });
+  return far;
 }
 
 /// Which of `who`, as spheres moving from `from` to `to`, touch the gate's frame. It is exact,
@@ -128,15 +168,9 @@ MaskOf<S> hits_frame(const Gate<S>& gate, const Frame& frame, double radius, con
   if (!any(near)) return near;
 
   S least = 1e30;
-  for (const int axis : {0, 2}) {
-    Vec3<S> half_extent(outer, S(frame.depth / 2), outer);
-    half_extent[axis] = frame.width / 2;
-    for (const double side : {-1.0, 1.0}) {
-      Vec3<S> relative = start;
-      relative[axis] -= side * (gate.half_size + frame.width / 2);
-      least = min(least, distance2_to_box(relative, path, half_extent));
-    }
-  }
+  for_each_bar(gate, frame, start, [&](const Vec3<S>& relative, const Vec3<S>& half_extent) {
+    least = min(least, distance2_to_box(relative, path, half_extent));
+  });
   return near && least <= radius * radius;
 }
 

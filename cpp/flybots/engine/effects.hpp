@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
+#include "flybots/engine/advance.hpp"
 #include "flybots/engine/settings.hpp"
 #include "flybots/lanes/random.hpp"
 #include "flybots/physics/airframe.hpp"
@@ -14,8 +16,9 @@ namespace flybots {
 /// Each drone's true parameters, drawn anew for every episode.
 class Airframes {
  public:
-  Airframes(const Settings& settings, Storage& storage)
-      : settings_(settings), nominal_(settings.vehicle, {}, settings.physics_step()) {
+  Airframes(const Settings& settings, const Constants<Real>& constants, Storage& storage)
+      : settings_(settings), constants_(constants) {
+    build_airframe<Real>(constants, {}, nominal_);
     if (std::any_of(settings.factors.begin(), settings.factors.end(),
                     [](Range range) { return range.low != 1 || range.high != 1; })) {
       drawn_ = storage.allocate<Airframe<Real>>();
@@ -36,11 +39,12 @@ class Airframes {
 
   /// A drone whose key is as before gets the same airframe again, so this needs no mask.
   void restart(std::size_t block, const EpisodeKey<Real>& key) {
-    if (drawn_) drawn_[block] = {settings_.vehicle, variation(key), settings_.physics_step()};
+    if (drawn_) build_airframe(constants_, variation(key), drawn_[block]);
   }
 
  private:
   const Settings& settings_;
+  const Constants<Real>& constants_;
   Airframe<Real> nominal_;
   PerBlock<Airframe<Real>> drawn_;
 };
@@ -52,7 +56,9 @@ class Wind {
       : steady_(broadcast<Real>(settings.wind)),
         deviation_(settings.gust_speed),
         kept_(std::exp(-settings.control_step() / settings.gust_time)) {
-    if (deviation_ > 0) gusts_ = storage.allocate<Vec3<Real>>();
+    if (deviation_ == 0) return;
+    gusts_ = storage.allocate<Vec3<Real>>();
+    storage.name("gusts", gusts_, gusts_[0]);
   }
 
   Vec3<Real> operator[](std::size_t block) const {
@@ -83,44 +89,42 @@ class Wind {
 /// Smooths actions and then delays them.
 class ActionFilter {
  public:
-  /// A delay that ends within a control step splits it in two.
-  struct Applied {
-    Vec4<Real> early;
-    Vec4<Real> late;
-  };
-
-  ActionFilter(const Settings& settings, Storage& storage) : weight_(settings.action_smoothing) {
-    const auto delay =
-        static_cast<int>(std::lround(settings.action_delay / settings.physics_step()));
-    whole_steps_ = delay / settings.physics_steps;
-    early_steps_ = delay % settings.physics_steps;
-    if (delay > 0 || weight_ < 1) history_ = storage.allocate<Vec4<Real>>(whole_steps_ + 1);
+  ActionFilter(const Settings& settings, Storage& storage)
+      : weight_(settings.action_smoothing),
+        whole_steps_(settings.action_delay_steps() / settings.physics_steps) {
+    if (settings.action_delay_steps() == 0 && weight_ == 1) return;
+    history_ = storage.allocate<Vec4<Real>>(whole_steps_ + 1);
+    storage.name_row("smoothed_actions", history_, whole_steps_ + 1);
   }
 
-  /// How many physics steps of each control step the early action gets.
-  [[nodiscard]] int early_steps() const { return early_steps_; }
+  [[nodiscard]] std::span<Vec4<Real>> history(std::size_t block) const {
+    return {history_.row(block), history_.count()};
+  }
+
+  /// What acts at the end of the step that took `action`.
+  [[nodiscard]] const Vec4<Real>& applied(std::size_t block, const Vec4<Real>& action) const {
+    return history_ ? history_.row(block)[whole_steps_] : action;
+  }
 
   void restart(std::size_t block, Mask who, const Vec4<Real>& hover) {
-    if (!history_) return;
-    Vec4<Real>* history = history_.row(block);
-    for (int age = 0; age <= whole_steps_; ++age) history[age] = select(who, hover, history[age]);
+    for (Vec4<Real>& action : history(block)) action = select(who, hover, action);
   }
 
   /// An ended drone's history runs on, unread, until its restart.
-  Applied apply(std::size_t block, const Vec4<Real>& action) {
-    if (!history_) return {action, action};
-    Vec4<Real>* history = history_.row(block);
-    const Vec4<Real> oldest = history[whole_steps_];
-    const Vec4<Real> smoothed = action * Real(weight_) + history[0] * Real(1 - weight_);
-    std::copy_backward(history, history + whole_steps_, history + whole_steps_ + 1);
-    history[0] = smoothed;
-    return {oldest, history[whole_steps_]};
+  template <class Run>
+  void apply(std::size_t block, const Vec4<Real>& action, AppliedAction<Real>& result, Run& run) {
+    run.copy(applied(block, action), result.early);
+    if (history_) {
+      Vec4<Real>* smoothed = history_.row(block);
+      for (int age = whole_steps_; age > 0; --age) run.copy(smoothed[age - 1], smoothed[age]);
+      run(stage<smooth_action<Real>>, Real(weight_), action, smoothed[0]);
+    }
+    run.copy(applied(block, action), result.late);
   }
 
  private:
   double weight_;
   int whole_steps_;
-  int early_steps_;
   PerBlock<Vec4<Real>> history_;  // smoothed actions, the newest first
 };
 

@@ -1,109 +1,119 @@
-// The Simulator: spreads a batch's blocks over threads, and moves numbers in and out of lanes.
-#include <algorithm>
-#include <bit>
+// The Simulator: finds a task, and hands each call to the fleet's blocks.
 #include <stdexcept>
 
 #include "flybots/api/simulator.hpp"
 #include "flybots/course/random_track.hpp"
-#include "flybots/engine/fleet.hpp"
+#include "flybots/engine/blocks.hpp"
 #include "flybots/engine/rollouts.hpp"
-#include "flybots/lanes/rows.hpp"
-#include "flybots/support/parallel.hpp"
-#include "flybots/support/text.hpp"
+#include "flybots/engine/stepper.hpp"
 #include "flybots/tasks/registry.hpp"
 
 namespace flybots {
 namespace {
 
-/// Calls `visit(rows, columns)` for each part of the state that has an array.
-template <class T, class DroneState, class Visit>
-void for_each_part(const StateArrays<T>& arrays, DroneState& state, Visit visit) {
-  if (arrays.position) visit(arrays.position, state.position);
-  if (arrays.velocity) visit(arrays.velocity, state.velocity);
-  if (arrays.quaternion) visit(arrays.quaternion, state.attitude.coeffs());
-  if (arrays.body_rates) visit(arrays.body_rates, state.body_rates);
-  if (arrays.rotor_speeds) visit(arrays.rotor_speeds, state.rotor_speeds);
-}
+/// A task and its settings, with no drones yet.
+struct Setup {
+  Setup(const TaskKind& kind, OptionValues values)
+      : options(std::move(values)),
+        task(kind.create(options)),
+        settings(options, kind.defaults, task->duration()) {}
 
-void check_finite(const float* actions, std::size_t drones) {
-  const auto is_bad = [](float x) {
-    return (std::bit_cast<std::uint32_t>(x) & 0x7F800000U) == 0x7F800000U;
-  };
-  const std::span<const float> all(actions, drones * kActionSize);
-  std::uint32_t found = 0;
-  for (const float x : all) found |= is_bad(x) ? 1U : 0U;  // no early exit, so that it vectorises
-  if (found == 0) return;
-  const auto at = std::find_if(all.begin(), all.end(), is_bad) - all.begin();
-  throw std::invalid_argument(text("actions must be finite; drone ", at / kActionSize, " has ",
-                                   all[at], " at index ", at % kActionSize));
+  void check() const {
+    options.check_complete();
+    settings.check();
+  }
+
+  Options options;
+  std::unique_ptr<Task> task;
+  Settings settings;
+};
+
+const TaskKind& find_task(const std::string& task) {
+  std::vector<std::string> names;
+  for (const TaskKind& kind : kTasks) {
+    if (task == kind.name) return kind;
+    names.emplace_back(kind.name);
+  }
+  throw std::invalid_argument(text("unknown task '", task, "'; choose from ", joined(names)));
 }
 
 class Engine final : public Simulator {
  public:
-  Engine(const Settings& settings, std::unique_ptr<Task> task, std::vector<Option> options,
-         std::size_t size, int threads)
-      : fleet_(settings, std::move(task), size),
-        options_(std::move(options)),
-        threads_(threads),
-        is_large_(size * fleet_.storage().bytes_per_drone() > kCacheBytes) {}
+  Engine(Setup setup, const Batch& batch, const std::optional<Extension>& extension)
+      : fleet_(setup.settings, std::move(setup.task), batch, extension.value_or(Extension{})),
+        threads_(batch.threads),
+        stepper_(fleet_, threads_, extension.has_value()) {}
 
   [[nodiscard]] std::size_t size() const override { return fleet_.size(); }
   [[nodiscard]] const Layout& layout() const override { return fleet_.layout(); }
-  [[nodiscard]] const std::vector<Option>& options() const override { return options_; }
 
   void reset(const std::uint64_t* seeds, const bool* mask) override {
-    for_each_block([&](std::size_t block) {
-      const Mask who = chosen(block, mask);
-      if (any(who)) fleet_.restart(block, who, seeds ? seeds + block * kWidth : nullptr);
+    for_each_chosen(mask, [&](std::size_t block, Mask who) {
+      fleet_.restart(block, who, seeds ? seeds + block * kWidth : nullptr);
     });
   }
 
-  void observe(float* observation) override {
-    for_each_block([&](std::size_t block) { write_observation(block, observation); });
-  }
+  void observe(Sight sight, float* rows) override { stepper_.observe(sight, rows); }
 
   void step(const float* actions, Autoreset autoreset, const StepOutput& output) override {
-    check_finite(actions, size());
-    for_each_block([&](std::size_t block) { step_block(block, actions, autoreset, output); });
+    stepper_.step(actions, autoreset, output);
   }
 
-  void halt(const bool* mask) override {
-    for_each_block([&](std::size_t block) { fleet_.halt(block, chosen(block, mask)); });
+  void move(const float* actions, const std::vector<void*>& task_columns, bool* moved) override {
+    stepper_.move(actions, task_columns, moved);
   }
+
+  void settle(const Judgement& judgement, Autoreset autoreset, const StepOutput& output,
+              bool* restarted) override {
+    stepper_.settle(judgement, autoreset, output, restarted);
+  }
+
+  void present(const float* frames, const bool* mask) override { stepper_.present(frames, mask); }
 
   void get_state(const StateArrays<double>& state, bool estimated) override {
-    for_each_block([&](std::size_t block) {
-      const State<Real>& truth = fleet_[block].state;
-      const State<Real> source = estimated ? fleet_.estimate(block, truth) : truth;
-      for_each_part(state, source,
-                    [&](double* rows, const auto& columns) { write(block, columns, rows); });
+    for_each([&](std::size_t block) {
+      write_state(fleet_, block, estimated ? fleet_.estimate(block) : fleet_[block].state, state);
     });
   }
 
   void set_state(const StateArrays<const double>& state, const bool* mask) override {
-    for_each_block([&](std::size_t block) {
-      const Mask who = chosen(block, mask);
-      if (!any(who)) return;
+    for_each_chosen(mask, [&](std::size_t block, Mask who) {
       State<Real> changed = fleet_[block].state;
-      for_each_part(state, changed, [&](const double* rows, auto& columns) {
-        for_each_lane(who, [&](int lane) {
-          const double* row = rows + (block * kWidth + lane) * columns.size();
-          for (int i = 0; i < columns.size(); ++i) set_lane(columns[i], lane, row[i]);
-        });
-      });
+      read_state(block, who, state, changed);
       fleet_.set_state(block, who, changed);
     });
   }
 
   void get_conditions(const ConditionArrays& conditions) override {
-    for_each_block([&](std::size_t block) {
-      const auto [factor, wind, wrench] = fleet_.conditions(block);
-      write(block,
-            std::array{factor.mass, factor.inertia, factor.thrust, factor.motor_lag, factor.drag},
-            conditions.factors);
-      write(block, wind, conditions.wind);
-      write(block, wrench.force, conditions.force);
-      write(block, wrench.torque, conditions.torque);
+    for_each([&](std::size_t block) {
+      const auto [factors, wind, wrench] = fleet_.conditions(block);
+      write_rows(fleet_, block, factors.as_vector(), conditions.factors);
+      write_rows(fleet_, block, wind, conditions.wind);
+      write_rows(fleet_, block, wrench.force, conditions.force);
+      write_rows(fleet_, block, wrench.torque, conditions.torque);
+    });
+  }
+
+  void get_goal(double* position, double* heading) override {
+    for_each([&](std::size_t block) {
+      const Goal<Real> goal = fleet_.task().goal(block, fleet_.time(block)).value_or(Goal<Real>{});
+      write_rows(fleet_, block, goal.position, position);
+      write_rows(fleet_, block, std::array{goal.heading}, heading);
+    });
+  }
+
+  void set_goal(const double* position, const double* heading, const bool* mask) override {
+    for (std::size_t drone = 0; drone < size(); ++drone) {
+      const double* at = position + 3 * drone;
+      if (mask == nullptr || mask[drone])
+        fleet_.task().check_goal({at[0], at[1], at[2]}, heading != nullptr);
+    }
+    for_each_chosen(mask, [&](std::size_t block, Mask who) {
+      Goal<Real> goal = fleet_.task().goal(block, 0.0).value_or(Goal<Real>{});
+      read_rows(block, who, position, goal.position.data(), 3);
+      if (heading != nullptr) read_rows(block, who, heading, &goal.heading, 1);
+      fleet_.task().set_goal(block, who, goal);
+      fleet_.sense(block);
     });
   }
 
@@ -114,10 +124,42 @@ class Engine final : public Simulator {
 
   Track random_track(std::size_t drone) override { return flybots::random_track(key_of(drone)); }
 
+  Surroundings surroundings(std::size_t drone) override {
+    const Scenery scenery = fleet_.task().scenery(block_of(drone));
+    Surroundings result{
+        {}, {}, scenery.frame.width, scenery.frame.depth, scenery.pad_radius, scenery.goal_radius};
+    if (scenery.ground != Scenery::kNoGround) result.ground = scenery.ground;
+    for (const Gate<Real>& gate : scenery.gates) {
+      if (const auto own = gate_of_lane(gate, static_cast<int>(drone % kWidth)))
+        result.gates.push_back(*own);
+    }
+    return result;
+  }
+
+  void get_clearance(double far, double* distances) override {
+    for_each([&](std::size_t block) {
+      const Real distance = fleet_.task().scenery(block).distance(fleet_[block].state.position);
+      write_rows(fleet_, block, std::array{min(distance, Real(far))}, distances);
+    });
+  }
+
+  void get_ranges(std::span<const Triple> rays, double far, double* distances) override {
+    for_each([&](std::size_t block) {
+      const Scenery scenery = fleet_.task().scenery(block);
+      const State<Real>& state = fleet_[block].state;
+      std::vector<Real> ranges(rays.size());
+      for (std::size_t i = 0; i < rays.size(); ++i) {
+        ranges[i] = scenery.raycast(state.position, state.attitude * broadcast<Real>(rays[i]), far);
+      }
+      write_rows(fleet_, block, ranges, distances);
+    });
+  }
+
   void cascaded_actions(float* actions) override {
     fleet_.check_has_goal();
-    for_each_block(
-        [&](std::size_t block) { write(block, fleet_.cascaded_action(block), actions); });
+    for_each([&](std::size_t block) {
+      write_rows(fleet_, block, fleet_.cascaded_action(block), actions);
+    });
   }
 
   Episodes fly(const Policies& policies, const Poll& poll) override {
@@ -129,159 +171,82 @@ class Engine final : public Simulator {
     collect_experience(fleet_, threads_, policies, deviation, steps, experience, poll);
   }
 
-  [[nodiscard]] std::vector<std::byte> snapshot() const override {
-    return fleet_.storage().snapshot();
+  [[nodiscard]] std::vector<StoredArray> stored() const override {
+    return fleet_.storage().stored();
   }
 
-  void restore(std::span<const std::byte> snapshot) override { fleet_.storage().restore(snapshot); }
+  void read(const std::string& name, double* rows) const override {
+    fleet_.storage().read(name, rows);
+  }
+
+  void restore(const Snapshot& snapshot) override {
+    for (const auto& [name, rows] : snapshot) fleet_.storage().check(name, rows);
+    if (const auto found = snapshot.find("reason"); found != snapshot.end()) {
+      for (const double code : found->second) {
+        if (!(code >= 0 && code < static_cast<double>(layout().reasons.size()))) {
+          throw std::invalid_argument(
+              text("the stored array reason holds the unknown code ", code));
+        }
+      }
+    }
+    for_each([&](std::size_t block) { fleet_.restore(block, snapshot); });
+  }
 
  private:
-  /// Fewer drones than this step faster than another thread can join in.
-  static constexpr std::size_t kDronesPerPiece = 128;
-
-  /// A larger batch does not stay in a core's cache, and its many arrays defeat the CPU's own
-  /// prefetching.
-  static constexpr std::size_t kCacheBytes = std::size_t{2} << 20U;
+  template <class Work>
+  void for_each(const Work& work) {
+    for_each_block(fleet_, threads_, work);
+  }
 
   template <class Work>
-  void for_each_block(const Work& work) {
-    parallel_for(fleet_.blocks(), kDronesPerPiece / kWidth, threads_,
-                 [&work](std::size_t begin, std::size_t end) {
-                   for (std::size_t block = begin; block < end; ++block) work(block);
-                 });
+  void for_each_chosen(const bool* mask, const Work& work) {
+    for_each([&](std::size_t block) {
+      if (const Mask who = chosen(fleet_, block, mask); any(who)) work(block, who);
+    });
+  }
+
+  [[nodiscard]] std::size_t block_of(std::size_t drone) const {
+    if (drone >= size()) throw std::out_of_range(text("there is no drone ", drone));
+    return drone / kWidth;
   }
 
   [[nodiscard]] EpisodeKey<double> key_of(std::size_t drone) const {
-    if (drone >= size()) throw std::out_of_range(text("there is no drone ", drone));
-    return fleet_[drone / kWidth].key.of_lane<double>(static_cast<int>(drone % kWidth));
-  }
-
-  [[nodiscard]] Mask chosen(std::size_t block, const bool* mask) const {
-    if (mask == nullptr) return fleet_.occupied(block);
-    std::uint32_t lanes = 0;
-    for (int lane = 0; lane < fleet_.drones_in(block); ++lane) {
-      if (mask[block * kWidth + lane]) lanes |= 1U << lane;
-    }
-    return mask_from<Real>(lanes);
-  }
-
-  template <class Columns, class T>
-  void write(std::size_t block, const Columns& columns, T* rows) const {
-    const int count = static_cast<int>(columns.size());
-    for (int lane = 0; lane < fleet_.drones_in(block); ++lane) {
-      store_row(columns.data(), count, lane, rows + (block * kWidth + lane) * count);
-    }
-  }
-
-  void write_observation(std::size_t block, float* rows, float* copy = nullptr) const {
-    const int count = fleet_.observation_size();
-    const std::size_t first = block * kWidth * count;
-    Observation observation;
-    fleet_.observe(block, observation);
-    store_rows(observation.data(), count, fleet_.drones_in(block), rows + first,
-               copy != nullptr ? copy + first : nullptr);
-  }
-
-  void step_block(std::size_t block, const float* actions, Autoreset autoreset,
-                  const StepOutput& output) {
-    const std::size_t first = block * kWidth;
-    const int drones = fleet_.drones_in(block);
-    const Mask waiting = fleet_.ended(block);
-
-    const bool look_ahead = is_large_ && block + 2 < fleet_.blocks();
-    if (look_ahead) fleet_.storage().prefetch(block + 1);
-    Score score;
-    const Real reward =
-        fleet_.step(block, load_rows4<Real>(actions + first * kActionSize, drones), score);
-    if (autoreset == Autoreset::kNextStep && any(waiting)) {
-      fleet_.restart(block, waiting);
-      score.end(waiting, kFlying);
-    }
-    if (look_ahead) prefetch_arrays(first + kWidth, actions, output);
-    write_score(block, reward, score, output);
-
-    write_observation(block, output.observation, output.final_observation);
-    if (const Mask ended = fleet_.ended(block); autoreset == Autoreset::kSameStep && any(ended)) {
-      fleet_.restart(block, ended);
-      write_observation(block, output.observation);
-    }
-  }
-
-  void prefetch_arrays(std::size_t first, const float* actions, const StepOutput& output) const {
-    const auto rows = [first](const float* array, std::size_t width) {
-      if (array != nullptr) prefetch(array + first * width, kWidth * width * sizeof(float));
-    };
-    rows(actions, kActionSize);
-    rows(output.observation, fleet_.observation_size());
-    rows(output.final_observation, fleet_.observation_size());
-    rows(output.reward, 1);
-    for (const void* column : output.columns) rows(static_cast<const float*>(column), 1);
-  }
-
-  void write_score(std::size_t block, Real reward, const Score& score,
-                   const StepOutput& output) const {
-    const std::size_t first = block * kWidth;
-    const int drones = fleet_.drones_in(block);
-    store_column(reward, drones, output.reward + first);
-    store_column(score.reason, drones, output.reason + first);
-    std::fill_n(output.terminated + first, drones, false);
-    std::fill_n(output.truncated + first, drones, false);
-    for_each_lane(fleet_.ended(block), [&](int lane) {
-      const bool truncates = layout().reasons[output.reason[first + lane]].truncates;
-      (truncates ? output.truncated : output.terminated)[first + lane] = true;
-    });
-    for (std::size_t i = 0; i < layout().columns.size(); ++i) {
-      if (layout().columns[i].kind == Column::Kind::kCount) {
-        store_column(score.columns[i], drones,
-                     static_cast<std::int32_t*>(output.columns[i]) + first);
-      } else if (layout().columns[i].kind == Column::Kind::kFlag) {
-        store_column(score.columns[i], drones, static_cast<bool*>(output.columns[i]) + first);
-      } else {
-        store_column(score.columns[i], drones, static_cast<float*>(output.columns[i]) + first);
-      }
-    }
+    return fleet_[block_of(drone)].key.of_lane<double>(static_cast<int>(drone % kWidth));
   }
 
   Fleet fleet_;
-  std::vector<Option> options_;
   int threads_;
-  bool is_large_;
+  Stepper stepper_;
 };
 
 }  // namespace
 
 std::vector<TaskSummary> list_tasks() {
   std::vector<TaskSummary> tasks;
+  tasks.reserve(kTasks.size());
   for (const TaskKind& kind : kTasks) {
-    Options options;
-    kind.create(options);
-    [[maybe_unused]] const Settings settings(options, kind.defaults);
-    tasks.push_back({kind.name, kind.description, options.declared()});
+    tasks.push_back({kind.name, kind.description, Setup(kind, {}).options.declared()});
   }
   return tasks;
 }
 
 std::vector<Option> resolve_options(const std::string& task, OptionValues values) {
-  return make_simulator(task, std::move(values), 1, 1)->options();
+  const Setup setup(find_task(task), std::move(values));
+  setup.check();
+  return setup.options.declared();
 }
 
 std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues values,
-                                          std::size_t size, int threads) {
-  if (size < 1 || size > kMaxDrones) {
-    throw std::invalid_argument(text("num_envs must be from 1 to ", kMaxDrones, "; got ", size));
+                                          const Batch& batch,
+                                          const std::optional<Extension>& extension) {
+  if (batch.size < 1 || batch.size > kMaxDrones) {
+    throw std::invalid_argument(
+        text("num_envs must be from 1 to ", kMaxDrones, "; got ", batch.size));
   }
-  std::vector<std::string> names;
-  for (const TaskKind& kind : kTasks) {
-    names.emplace_back(kind.name);
-    if (task != kind.name) continue;
-    Options options(std::move(values));
-    std::unique_ptr<Task> created = kind.create(options);
-    const Settings settings(options, kind.defaults);
-    options.check_complete();
-    return std::make_unique<Engine>(settings, std::move(created), options.declared(), size,
-                                    threads);
-  }
-  throw std::invalid_argument(text("unknown task '", task, "'; choose from ", joined(names)));
+  if (batch.threads < 1) throw std::invalid_argument("threads must be at least 1");
+  Setup setup(find_task(task), std::move(values));
+  setup.check();
+  return std::make_unique<Engine>(std::move(setup), batch, extension);
 }
 
 }  // namespace flybots

@@ -2,153 +2,208 @@
 
 #include <stdexcept>
 
-#include "flybots/support/text.hpp"
+#include "flybots/control/channels.hpp"
 
 namespace flybots {
+namespace {
 
-Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, std::size_t drones)
+/// Follows the task's frame in `observe_hidden`.
+std::vector<Slice> hidden_slices(const Settings& settings) {
+  const Vehicle& vehicle = settings.vehicle;
+  const double top = vehicle.max_rotor_speed;
+  return {{"true_body_rates", 3, "body frame, rad/s", {4}},
+          {"rotor_speeds", 4, "rad/s", {top / 4}, {top / 2}},
+          {"factors", 5, "on the mass, inertia, thrust, motor lag and drag", {0.1}, {1}},
+          {"wind", 3, "world frame, m/s", {2}},
+          {"residual_force", 3, "body frame, N", {0.5 * vehicle.mass}},
+          {"residual_torque", 3, "body frame, N m", {3 * vehicle.inertia[0]}},
+          {"applied_action", kActionSize, "after smoothing and delay", {0.7}}};
+}
+
+}  // namespace
+
+Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const Batch& batch,
+             const Extension& extension)
     : settings_(settings),
       task_(std::move(task)),
-      storage_(drones),
-      world_(settings.vehicle, settings.physics_step(), settings.gravity),
-      autopilot_(settings.vehicle, settings.action_mode, settings.action_scales, settings.gravity,
-                 settings.control_step(), settings.physics_step()),
-      airframes_(settings_, storage_),
+      storage_(batch.size, batch.memory),
+      model_{{settings.vehicle, settings.physics_step(), settings.gravity},
+             settings.autopilot<Real>(),
+             settings.action_mode,
+             settings.physics_steps,
+             settings.action_delay_steps() % settings.physics_steps},
+      airframes_(settings_, model_.constants, storage_),
       wind_(settings_, storage_),
       filter_(settings_, storage_),
       residuals_(settings_, wind_, storage_),
       blocks_(storage_.allocate<Block>()),
       cascades_(storage_.allocate<CascadeMemory<Real>>()),
-      layout_(task_->prepare({settings_.vehicle, autopilot_, settings.control_step()}, storage_)),
-      observation_size_(layout_.observation_size()) {
-  const double weight = settings.vehicle.mass * settings.gravity;
-  if (autopilot_.mixer().max_thrust() <= weight) {
-    throw std::invalid_argument(text("the vehicle cannot hover at this gravity: it lifts ",
-                                     autopilot_.mixer().max_thrust(), " N and weighs ", weight));
-  }
-  layout_.reasons.insert(layout_.reasons.begin(), {{"flying"}, {"time_limit", true}, {"diverged"}});
-  if (layout_.has_success) layout_.columns.push_back({"is_success", Column::Kind::kFlag});
+      layout_(task_->prepare({settings_.vehicle, model_.autopilot, settings.action_mode,
+                              settings.control_step()},
+                             storage_),
+              extension, settings.history),
+      senses_itself_(!extension.frame),
+      senses_(settings_, layout_, !senses_itself_, storage_),
+      observation_size_(size_of(layout_.observation)) {
+  const Autopilot<double> exact = settings.autopilot<double>();
+  layout_.action = action_channels(settings.vehicle, exact, settings.action_mode);
+  std::ranges::copy(exact.hover_action(settings.action_mode), layout_.hover_action.begin());
+  layout_.hidden = layout_.task.frame;
+  for (const Slice& slice : hidden_slices(settings)) layout_.hidden.push_back(slice);
+  constexpr double kResultsHeld = 4;  // two steps' observations, and their final ones
+  storage_.check_room(
+      static_cast<double>(size()) * (kResultsHeld * sizeof(float) * observation_size_ + 100),
+      text(size(), " drones"), "lower num_envs");
+  name_arrays();
   for (int lane = drones_in(blocks() - 1); lane < kWidth; ++lane) {
     set_lane(blocks_[blocks() - 1].reason, lane, kTimeLimit);
   }
 }
 
-[[gnu::flatten]] Real Fleet::step(std::size_t block, const Vec4<Real>& raw_action, Score& score) {
-  Block& drones = blocks_[block];
-  const Vec4<Real> action = clamp_each(raw_action, 1.0);
+void Fleet::name_arrays() {
+  Block& first = blocks_[0];
+  storage_.name<Word>("seed", blocks_, first.key.seed);
+  storage_.name<Word>("episode", blocks_, first.key.episode);
+  storage_.name<Word>("steps", blocks_, first.steps);
+  storage_.name("reason", blocks_, first.reason);
+  storage_.name("position", blocks_, first.state.position);
+  storage_.name("position_remainder", blocks_, first.state.remainder);
+  storage_.name("velocity", blocks_, first.state.velocity);
+  storage_.name("quaternion", blocks_, first.state.attitude);
+  storage_.name("body_rates", blocks_, first.state.body_rates);
+  storage_.name("rotor_speeds", blocks_, first.state.rotor_speeds);
+  storage_.name("previous_action", blocks_, first.previous_action);
+  storage_.name("expected_velocity", cascades_, cascades_[0].expected_velocity);
+  storage_.name("unexplained_acceleration", cascades_, cascades_[0].unexplained);
+}
 
+[[gnu::flatten, gnu::noinline]] void Fleet::move(std::size_t block, const Vec4<Real>& raw_action,
+                                                 Score& score) {
+  Block& drones = blocks_[block];
+  const Direct run;
+  Vec4<Real> action;
+  AppliedAction<Real> applied;
+  Signals<Real> signals;
   State<Real> next = drones.state;
-  fly(block, filter_.apply(block, action), next);
+  clip_action(raw_action, action);
+  propel(block, action, applied, airframes_[block], next, signals, run);
 
   // A drone that has ended, or diverges now, stays as it was.
   const Mask flying = drones.flying();
-  const Mask diverged = flying && !is_finite(next);
-  const Mask live = flying && !diverged;
+  const Mask live = flying && is_sound(model_.constants, next);
   if (any(!live)) next = select(live, next, drones.state);
   drones.steps = select(flying, drones.steps + 1U, drones.steps);
 
+  score.live = live;
   score.reason = kFlying;
   task_->score(block, {drones.state, next, action, drones.previous_action, time(block), live},
                score);
   drones.state = next;
   drones.previous_action = select(live, action, drones.previous_action);
 
-  wind_.advance(block, live, drones.key, drones.steps);
-  residuals_.update(block, next);
-  return settle(block, live, diverged, score);
-}
-
-void Fleet::fly(std::size_t block, const ActionFilter::Applied& action, State<Real>& state) {
-  const Airframe<Real>& airframe = airframes_[block];
-  const Disturbance<Real> outside{wind_[block], residuals_.wrench(block)};
-  const int switch_at = filter_.early_steps();
-  for (int done = 0; done < settings_.physics_steps;) {
-    const int until = done < switch_at ? switch_at : settings_.physics_steps;
-    const Vec4<Real>& applied = done < switch_at ? action.early : action.late;
-    const Autopilot<Real>::Setpoint setpoint =
-        autopilot_.mode() == ActionMode::kVelocity
-            ? autopilot_.follow(applied, estimate(block, state),
-                                (until - done) * settings_.physics_step(), cascades_[block])
-            : autopilot_.interpret(applied);
-    // This is `integrate` in a loop, with the rates one step ahead of the pose. The CPU then works
-    // on the pose while it waits for the rate loop's long chain of results.
-    const auto next_rates = [&] {
-      residuals_.prefetch_part(block, done++, settings_.physics_steps);
-      return advance_rates(world_, airframe, autopilot_.rotor_speeds(setpoint, state.body_rates),
-                           outside, state);
-    };
-    Midpoint<Real> mid = next_rates();
-    while (done < until) {
-      const Midpoint<Real> following = next_rates();
-      advance_pose(world_, airframe, mid, outside, state);
-      mid = following;
-    }
-    advance_pose(world_, airframe, mid, outside, state);
+  disturb(block, live);
+  if (senses_) {
+    senses_.push(block, live, action, run);
+    sense(block);
   }
-  state.attitude = unit(state.attitude);
 }
 
-/// Adds the engine's own endings to the task's, and sums the reward of the drones that earned one.
-Real Fleet::settle(std::size_t block, Mask live, Mask diverged, Score& score) {
+Real Fleet::settle(std::size_t block, Score& score) {
   Block& drones = blocks_[block];
   if (settings_.max_episode_steps > 0) {
     score.end(
         score.reason == Real(kFlying) && to_real(drones.steps) >= Real(settings_.max_episode_steps),
         kTimeLimit);
   }
-  score.reason = select(live, score.reason, drones.reason);
-  score.end(diverged, kDiverged);
-  drones.reason = score.reason;
+  drones.reason =
+      select(score.live, score.reason, select(drones.flying(), Real(kDiverged), drones.reason));
+  score.reason = drones.reason;
 
-  if (layout_.has_success) {
-    Mask success = score.doing_well && (drones.flying() || truncates(score.reason));
-    for (std::size_t code = 0; code < layout_.reasons.size(); ++code) {
-      if (layout_.reasons[code].succeeds)
-        success = success || score.reason == static_cast<double>(code);
-    }
-    score.columns[layout_.columns.size() - 1] = select(success, Real(1.0), Real(0.0));
-  }
-
-  const bool all_live = !any(!live);
+  const std::size_t count = layout_.columns.size();
+  if (layout_.has_success)
+    score.columns[count - 1] = select(succeeds(block, score), Real(1.0), Real(0.0));
+  const bool all_live = !any(!score.live);
   Real reward = 0.0;
-  for (std::size_t i = 0; i < layout_.columns.size(); ++i) {
+  for (std::size_t i = 0; i < count; ++i) {
     Real& value = score.columns[i];
     const bool earned = layout_.columns[i].kind == Column::Kind::kReward;
-    if (!all_live) value = select(earned ? live : is_finite(value), value, Real(0.0));
+    if (!all_live) value = select(earned ? score.live : is_finite(value), value, Real(0.0));
     if (earned) reward += value;
   }
   return reward;
 }
 
-[[gnu::flatten]] void Fleet::restart(std::size_t block, Mask who, const std::uint64_t* seeds) {
-  Block& drones = blocks_[block];
-  drones.key.episode = select(who, seeds ? Word{} : drones.key.episode + 1U, drones.key.episode);
+Mask Fleet::succeeds(std::size_t block, const Score& score) const {
+  if (!any(!blocks_[block].flying())) return score.doing_well;
+  Mask result{};
+  for (std::size_t code = 0; code < layout_.reasons.size(); ++code) {
+    const Mask here = score.reason == static_cast<double>(code);
+    const Reason::Outcome outcome = layout_.reasons[code].outcome;
+    if (outcome == Reason::Outcome::kSuccess) result = result || here;
+    if (outcome == Reason::Outcome::kOpen) result = result || (here && score.doing_well);
+  }
+  return result;
+}
+
+Mask Fleet::truncates(Real reason) const {
+  Mask result{};
+  for (std::size_t code = 0; code < layout_.reasons.size(); ++code) {
+    if (layout_.reasons[code].truncates) result = result || reason == static_cast<double>(code);
+  }
+  return result;
+}
+
+void Fleet::restart(std::size_t block, Mask who, const std::uint64_t* seeds) {
+  EpisodeKey<Real>& key = blocks_[block].key;
+  key.episode = select(who, seeds ? Word{} : key.episode + 1U, key.episode);
   if (seeds != nullptr) {
     for_each_lane(who, [&](int lane) {
-      set_lane(drones.key.seed[0], lane, static_cast<std::uint32_t>(seeds[lane]));
-      set_lane(drones.key.seed[1], lane, static_cast<std::uint32_t>(seeds[lane] >> 32U));
+      set_lane(key.seed[0], lane, static_cast<std::uint32_t>(seeds[lane]));
+      set_lane(key.seed[1], lane, static_cast<std::uint32_t>(seeds[lane] >> 32U));
     });
   }
+  begin_episode(block, who, seeds ? who : Mask{});
+}
+
+[[gnu::flatten, gnu::noinline]] void Fleet::begin_episode(std::size_t block, Mask who,
+                                                          Mask reseeded) {
+  Block& drones = blocks_[block];
   drones.steps = select(who, Word{}, drones.steps);
   drones.reason = select(who, Real(kFlying), drones.reason);
   drones.previous_action = select<Real, 4>(who, Vec4<Real>::Zero(), drones.previous_action);
 
   airframes_.restart(block, drones.key);
   wind_.restart(block, who, drones.key);
-  filter_.restart(block, who, autopilot_.hover_action());
+  filter_.restart(block, who, model_.autopilot.hover_action(model_.mode));
   residuals_.restart(block, who, drones.key);
+  senses_.restart(block, who);
 
-  Spawn spawn{who, seeds ? who : Mask{}, drones.key, Random<Real>(drones.key, Stream::kSpawn)};
+  Spawn spawn{who, reseeded, drones.key, Random<Real>(drones.key, Stream::kSpawn)};
   State<Real> state = task_->spawn(block, spawn);
   state.rotor_speeds = hover_speeds(block);
   set_state(block, who, state);
   cascades_[block].restart(who, state.velocity);
 }
 
+/// Starting the stored episode anew rebuilds all that follows from its key, and gives an array
+/// that the snapshot lacks its restart value.
+void Fleet::restore(std::size_t block, const Snapshot& snapshot) {
+  const auto take_all = [&] {
+    for (const auto& [name, rows] : snapshot) storage_.write(name, block, rows.data());
+  };
+  take_all();
+  begin_episode(block, occupied(block), occupied(block));
+  take_all();
+  residuals_.update(block, blocks_[block].state);
+  sense(block);
+  const Direct run;
+  if (senses_ && !snapshot.contains("past_frames")) senses_.forget(block, occupied(block), run);
+}
+
 Vec4<Real> Fleet::hover_speeds(std::size_t block) const {
   const Airframe<Real>& airframe = airframes_[block];
   const Real speed2 = settings_.gravity / (airframe.inverse_mass * airframe.thrust_coefficient);
-  return autopilot_.mixer().shares().unaryExpr([&](const Real& share) {
+  return model_.autopilot.mixer().shares().unaryExpr([&](const Real& share) {
     return min(sqrt(speed2 * share), Real(settings_.vehicle.max_rotor_speed));
   });
 }
@@ -158,32 +213,56 @@ void Fleet::set_state(std::size_t block, Mask who, const State<Real>& state) {
   cascades_[block].shift(who, state.velocity - own.velocity);
   own = select(who, state, own);
   residuals_.update(block, own);
+  sense(block);
 }
 
-[[gnu::flatten, gnu::noinline]] void Fleet::observe(std::size_t block,
-                                                    Observation& observation) const {
+void Fleet::sense(std::size_t block) {
+  if (!senses_ || !senses_itself_) return;
+  const Direct run;
+  observe_task(block, senses_.present(block));
+  senses_.forget(block, is_fresh(block), run);
+}
+
+void Fleet::present(std::size_t block, Mask who, const Real* frame) {
+  const Direct run;
+  run.copy(who, frame, senses_.present(block), size_of(layout_.frame));
+  senses_.forget(block, who && is_fresh(block), run);
+}
+
+[[gnu::flatten, gnu::noinline]] void Fleet::observe_task(std::size_t block, Real* frame) const {
   const Block& drones = blocks_[block];
-  task_->observe(block, {estimate(block, drones.state), drones.previous_action, time(block)},
-                 ObservationWriter(observation.data()));
+  const auto observe_as = [&](const State<Real>& believed) {
+    task_->observe(block, {believed, drones.previous_action, time(block)}, FrameWriter(frame));
+  };
+  const Drift<Real>* drift = residuals_.drift(block);
+  if (drift == nullptr) return observe_as(drones.state);
+  observe_as(drift->applied_to(drones.state));
+}
+
+void Fleet::observe(std::size_t block, Real* observation) const {
+  if (senses_) {
+    const Direct run;
+    senses_.read(block, observation, run);
+  } else {
+    observe_task(block, observation);
+  }
   // A diverged drone's last state may be large enough to overflow here.
-  if (const Mask sound = !(drones.reason == Real(kDiverged)); any(!sound)) {
+  if (const Mask sound = !(blocks_[block].reason == Real(kDiverged)); any(!sound)) {
     for (int i = 0; i < observation_size_; ++i) {
       observation[i] = select(sound || is_finite(observation[i]), observation[i], Real(0.0));
     }
   }
 }
 
-void Fleet::halt(std::size_t block, Mask who) {
-  Block& drones = blocks_[block];
-  drones.reason = select(who && drones.flying(), Real(kTimeLimit), drones.reason);
-}
-
-Mask Fleet::truncates(Real reason) const {
-  Mask result{};
-  for (std::size_t code = 0; code < layout_.reasons.size(); ++code) {
-    if (layout_.reasons[code].truncates) result = result || reason == static_cast<double>(code);
-  }
-  return result;
+void Fleet::observe_hidden(std::size_t block, Real* hidden) const {
+  const Block& drones = blocks_[block];
+  task_->observe(block, {drones.state, drones.previous_action, time(block)}, FrameWriter(hidden));
+  const Wrench<Real> residual = residuals_.wrench(block);
+  std::ranges::copy(
+      in_a_row(drones.state.body_rates, drones.state.rotor_speeds,
+               airframes_.variation(drones.key).as_vector(), wind_[block], residual.force,
+               residual.torque, filter_.applied(block, drones.previous_action)),
+      hidden + size_of(layout_.task.frame));
 }
 
 Fleet::Conditions Fleet::conditions(std::size_t block) const {
@@ -195,7 +274,7 @@ Fleet::Conditions Fleet::conditions(std::size_t block) const {
   return {airframes_.variation(drones.key),
           wind_[block],
           {body_force(airframes_[block], thrusts.sum(), airspeed, residual.force),
-           world_.levers * thrusts + residual.torque}};
+           body_torque(model_.constants, thrusts, residual.torque)}};
 }
 
 void Fleet::check_has_goal() const {
@@ -205,8 +284,9 @@ void Fleet::check_has_goal() const {
 }
 
 Vec4<Real> Fleet::cascaded_action(std::size_t block) {
-  return autopilot_.pursue(task_->goal(block, time(block)).value_or(Goal<Real>{}),
-                           estimate(block, blocks_[block].state), cascades_[block]);
+  return model_.autopilot.pursue(model_.mode,
+                                 task_->goal(block, time(block)).value_or(Goal<Real>{}),
+                                 estimate(block), cascades_[block]);
 }
 
 }  // namespace flybots

@@ -4,63 +4,16 @@
 #include <stdexcept>
 
 #include "flybots/lanes/rows.hpp"
-#include "flybots/networks/lane_policy.hpp"
+#include "flybots/networks/block_pilot.hpp"
 #include "flybots/support/parallel.hpp"
 #include "flybots/support/text.hpp"
 
 namespace flybots {
 namespace {
 
-/// Chooses the actions of one block.
-class Pilot {
- public:
-  Pilot(Fleet& fleet, std::size_t block, const Policies& policies) : fleet_(fleet), block_(block) {
-    if (policies.shape == nullptr) return;
-    const std::size_t size = policies.shape->parameter_count();
-    const std::size_t drones_each = fleet.size() / policies.count;
-    std::array<const float*, kWidth> sources{};
-    for (int lane = 0; lane < kWidth; ++lane) {
-      const std::size_t drone = std::min(block * kWidth + lane, fleet.size() - 1);
-      sources[lane] = policies.parameters + drone / drones_each * size;
-    }
-    if (sources.front() == sources.back()) {
-      shared_.emplace(*policies.shape, [source = sources[0]](std::size_t i) { return source[i]; });
-      return;
-    }
-    own_.emplace(*policies.shape, [&](std::size_t i) {
-      Real value = 0.0;
-      for (int lane = 0; lane < kWidth; ++lane) set_lane(value, lane, sources[lane][i]);
-      return value;
-    });
-  }
-
-  Vec4<Real> act(const Observation& observation) {
-    if (shared_) return shared_->act(observation.data());
-    return own_ ? own_->act(observation.data()) : fleet_.cascaded_action(block_);
-  }
-
- private:
-  Fleet& fleet_;
-  std::size_t block_;
-  std::optional<LanePolicy<float>> shared_;
-  std::optional<LanePolicy<Real>> own_;
-};
-
 void check_fit(const Fleet& fleet, const Policies& policies) {
-  if (policies.shape == nullptr) {
-    fleet.check_has_goal();
-    return;
-  }
-  const std::vector<int>& sizes = policies.shape->sizes;
-  if (sizes.front() != fleet.observation_size() || sizes.back() != kActionSize) {
-    throw std::invalid_argument(text("the policy maps ", sizes.front(), " observations to ",
-                                     sizes.back(), " actions, but the task has ",
-                                     fleet.observation_size(), " and ", kActionSize));
-  }
-  if (policies.count == 0 || fleet.size() % policies.count != 0) {
-    throw std::invalid_argument(
-        text(fleet.size(), " drones cannot be split evenly among ", policies.count, " policies"));
-  }
+  if (policies.shape == nullptr) return fleet.check_has_goal();
+  check_split(policies, fleet.size(), fleet.observation_size());
 }
 
 /// How many steps make about a tenth of a second's work, after which to poll.
@@ -73,7 +26,8 @@ int steps_per_poll(const Fleet& fleet, const Policies& policies) {
 /// Sums the reward terms of some steps in lanes. Sums over more steps are kept in doubles.
 class RewardSums {
  public:
-  explicit RewardSums(const Layout& layout) : columns_(layout.columns) { sums_.fill(0.0); }
+  explicit RewardSums(const Layout& layout)
+      : columns_(layout.columns), sums_(columns_.size(), Real(0.0)) {}
 
   void add(const Score& score) {
     for (std::size_t i = 0; i < columns_.size(); ++i) sums_[i] += score.columns[i];
@@ -87,34 +41,36 @@ class RewardSums {
         rows[lane * columns_.size() + i] += get_lane(sums_[i], lane);
       }
     }
-    sums_.fill(0.0);
+    std::ranges::fill(sums_, Real(0.0));
   }
 
  private:
   const std::vector<Column>& columns_;
-  std::array<Real, kMaxColumns> sums_;
+  std::vector<Real> sums_;
 };
 
 /// One block's part of `fly_episodes`. It lasts between polls, so that where they fall, which
 /// depends on the batch's size, changes no sum.
-class BlockFlight {
+class BlockEpisodes {
  public:
-  BlockFlight(Fleet& fleet, std::size_t block)
+  BlockEpisodes(Fleet& fleet, std::size_t block)
       : fleet_(fleet), block_(block), sums_(fleet.layout()) {}
 
   [[nodiscard]] bool is_over() const { return !any(fleet_[block_].flying()); }
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
 
-  void fly(const Policies& policies, int steps, Episodes& result) {
-    Pilot pilot(fleet_, block_, policies);
+  void go_on(const Policies& policies, int steps, Episodes& result) {
+    std::optional<BlockPilot> pilot;
+    if (policies.shape != nullptr) pilot.emplace(policies, fleet_.size(), block_);
     const std::size_t width = fleet_.layout().columns.size();
     double* rows = result.columns.data() + block_ * kWidth * width;
-    Observation observation;
-    Score score;
+    Scratch scratch(fleet_.layout());
+    Real* observation = scratch.observation.data();
+    Score& score = scratch.score;
     for (int step = 0; step < steps && !is_over(); ++step) {
       const Mask flying = fleet_[block_].flying();
       fleet_.observe(block_, observation);
-      fleet_.step(block_, pilot.act(observation), score);
+      fleet_.step(block_, pilot ? pilot->act(observation) : fleet_.cascaded_action(block_), score);
       sums_.add(score);
       note_events(score, flying);
       for_each_lane(flying && !fleet_[block_].flying(),
@@ -155,24 +111,41 @@ class BlockFlight {
   std::vector<Event> events_;
 };
 
+/// Writes what a block observes, for `who`, to the rows from `row` on. It stays in the scratch.
+void record_sight(const Fleet& fleet, std::size_t block, Mask who, Scratch& scratch,
+                  std::size_t row, float* observations, float* hidden) {
+  Real* columns = scratch.observation.data();
+  const auto store = [&](int size, float* rows) {
+    if (bits(who) == bits(fleet.occupied(block)))
+      return store_rows(columns, size, fleet.drones_in(block), rows + row * size);
+    for_each_lane(who,
+                  [&](int lane) { store_row(columns, size, lane, rows + (row + lane) * size); });
+  };
+  if (hidden != nullptr) {
+    fleet.observe_hidden(block, columns);
+    store(size_of(fleet.layout().hidden), hidden);
+  }
+  fleet.observe(block, columns);
+  store(fleet.observation_size(), observations);
+}
+
 void collect_block(Fleet& fleet, std::size_t block, const Policies& policies,
                    const Vec4<Real>& deviation, int first_step, int last_step,
                    const Experience& out) {
   const int drones = fleet.drones_in(block);
-  const int size = fleet.observation_size();
-  Pilot pilot(fleet, block, policies);
+  const Mask all = fleet.occupied(block);
+  BlockPilot pilot(policies, fleet.size(), block);
   RewardSums sums(fleet.layout());
-  Observation observation;
-  Score score;
+  Scratch scratch(fleet.layout());
+  Score& score = scratch.score;
   if (any(fleet.ended(block))) fleet.restart(block, fleet.ended(block));
-  fleet.observe(block, observation);
 
   std::size_t row = first_step * fleet.size() + block * kWidth;
-  store_rows(observation.data(), size, drones, out.observations + row * size);
+  record_sight(fleet, block, all, scratch, row, out.observations, out.hidden);
   for (int step = first_step; step < last_step; ++step, row += fleet.size()) {
     const Vec4<Real> noise =
         Random<Real>(fleet[block].key, Stream::kExploration, fleet[block].steps * 2U).normal4();
-    const Vec4<Real> action = pilot.act(observation) + noise.cwiseProduct(deviation);
+    const Vec4<Real> action = pilot.act(scratch.observation.data()) + noise.cwiseProduct(deviation);
     store_rows(noise.data(), kActionSize, drones, out.noise + row * kActionSize);
     store_rows(action.data(), kActionSize, drones, out.actions + row * kActionSize);
     store_column(fleet.step(block, action, score), drones, out.rewards + row);
@@ -180,15 +153,13 @@ void collect_block(Fleet& fleet, std::size_t block, const Policies& policies,
     sums.add(score);
 
     if (const Mask ended = fleet.ended(block); any(ended)) {
-      const Mask truncated = ended && fleet.truncates(score.reason);
-      if (any(truncated)) fleet.observe(block, observation);
-      for_each_lane(truncated, [&](int lane) {
-        store_row(observation.data(), size, lane, out.final_observations + (row + lane) * size);
-      });
+      if (const Mask truncated = ended && fleet.truncates(score.reason); any(truncated)) {
+        record_sight(fleet, block, truncated, scratch, row, out.final_observations,
+                     out.final_hidden);
+      }
       fleet.restart(block, ended);
     }
-    fleet.observe(block, observation);
-    store_rows(observation.data(), size, drones, out.observations + (row + fleet.size()) * size);
+    record_sight(fleet, block, all, scratch, row + fleet.size(), out.observations, out.hidden);
   }
   sums.flush(drones, out.reward_terms + block * kWidth * fleet.layout().columns.size());
 }
@@ -201,18 +172,18 @@ Episodes fly_episodes(Fleet& fleet, int threads, const Policies& policies, const
                   std::vector<std::uint8_t>(fleet.size()),
                   std::vector<double>(fleet.size() * fleet.layout().columns.size()),
                   {}};
-  std::vector<BlockFlight> flights;
+  std::vector<BlockEpisodes> flights;
   flights.reserve(fleet.blocks());
   for (std::size_t block = 0; block < fleet.blocks(); ++block) flights.emplace_back(fleet, block);
 
   const int steps = steps_per_poll(fleet, policies);
-  while (!std::all_of(flights.begin(), flights.end(), std::mem_fn(&BlockFlight::is_over))) {
+  while (!std::all_of(flights.begin(), flights.end(), std::mem_fn(&BlockEpisodes::is_over))) {
     poll();
     parallel_for(flights.size(), 1, threads, [&](std::size_t block, std::size_t /*end*/) {
-      if (!flights[block].is_over()) flights[block].fly(policies, steps, result);
+      if (!flights[block].is_over()) flights[block].go_on(policies, steps, result);
     });
   }
-  for (const BlockFlight& flight : flights) {
+  for (const BlockEpisodes& flight : flights) {
     result.events.insert(result.events.end(), flight.events().begin(), flight.events().end());
   }
   return result;
@@ -221,6 +192,8 @@ Episodes fly_episodes(Fleet& fleet, int threads, const Policies& policies, const
 void collect_experience(Fleet& fleet, int threads, const Policies& policies,
                         const std::array<float, kActionSize>& deviation, int steps,
                         const Experience& experience, const Poll& poll) {
+  if (policies.shape == nullptr)
+    throw std::invalid_argument("experience is collected by a network");
   check_fit(fleet, policies);
   std::fill_n(experience.reward_terms, fleet.size() * fleet.layout().columns.size(), 0.0);
   const Vec4<Real> spread = Eigen::Vector4f(deviation.data()).cast<double>().cast<Real>();

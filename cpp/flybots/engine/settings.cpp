@@ -53,7 +53,7 @@ void check_residuals(const Settings& settings) {
 
 }  // namespace
 
-Settings::Settings(Options& options, const TaskDefaults& defaults)
+Settings::Settings(Options& options, const TaskDefaults& defaults, double duration)
     : vehicle(options.vehicle(defaults.vehicle, "a preset's name or the path of a TOML file")),
       action_mode(static_cast<ActionMode>(options.choice("action_mode", defaults.action_mode,
                                                          kActionModeNames, "what an action means",
@@ -69,9 +69,17 @@ Settings::Settings(Options& options, const TaskDefaults& defaults)
                                   "steps per second, Hz", Scope::kPolicy)),
       physics_steps(options.integer("physics_steps", defaults.physics_steps, {1, 1000},
                                     "physics steps in each step", Scope::kPolicy)),
-      max_episode_steps(options.integer("max_episode_steps", defaults.max_episode_steps, {0, 1e7},
-                                        "the time limit, in steps; 0 is none")),
-      gravity(options.number("gravity", 9.81, {0.01, 100}, "m/s^2")) {
+      max_episode_steps(options.integer(
+          "max_episode_steps",
+          std::max(defaults.max_episode_steps,
+                   static_cast<int>(std::min(std::round(duration * control_rate), 1e7))),
+          {0, 1e7}, "the time limit, in steps; 0 is none")),
+      gravity(options.number("gravity", 9.81, {0.01, 100}, "m/s^2")),
+      history(options.integer(
+          "history", 1, {1, 64},
+          "observations stacked, the newest first, with the actions between them", Scope::kPolicy)),
+      observation_delay(options.number("observation_delay", 0, {0, 0.5},
+                                       "seconds by which sensing lags, to the nearest step")) {
   residuals = options.residuals("a file from `flybots fit` to draw the residual models from");
   const bool both = options.flag("obs_noise", defaults.residuals || residuals != nullptr,
                                  "switches both residual models");
@@ -79,11 +87,24 @@ Settings::Settings(Options& options, const TaskDefaults& defaults)
       options.flag("observation_residual", both, "random error in the observed state");
   dynamics_residual = options.flag("dynamics_residual", both, "random force and torque");
   residual_scale = options.number("residual_scale", 1, {0, 100}, "scales both models' amplitudes");
-  if (residuals) check_residuals(*this);
   factors = read_factors(options);
   wind = options.numbers<3>("wind", {0, 0, 0}, {-100, 100}, "steady wind, world frame, m/s");
   gust_speed = options.number("gust_speed", 0, {0, 100}, "deviation of gusts on each axis, m/s");
   gust_time = options.number("gust_time", 1, kPositive, "correlation time of gusts, s");
+}
+
+void Settings::check() const {
+  const double lift = Mixer<double>(vehicle).max_thrust();
+  if (lift <= vehicle.mass * gravity) {
+    throw std::invalid_argument(text("the vehicle cannot hover at this gravity: it lifts ", lift,
+                                     " N and weighs ", vehicle.mass * gravity));
+  }
+  if (observation_delay > 0 && observation_delay_steps() == 0) {
+    throw std::invalid_argument(text("observation_delay goes by whole steps of ", control_step(),
+                                     " s, so ", observation_delay,
+                                     " would be none. Add it to action_delay, which is finer"));
+  }
+  if (residuals) check_residuals(*this);
 }
 
 }  // namespace flybots

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "flybots/api/options.hpp"
 #include "flybots/control/autopilot.hpp"
 #include "flybots/tasks/task.hpp"
@@ -8,10 +10,26 @@ namespace flybots {
 
 /// The options that every task has.
 struct Settings {
-  Settings(Options& options, const TaskDefaults& defaults);
+  /// The time limit is by default long enough for a task's `duration`, s.
+  Settings(Options& options, const TaskDefaults& defaults, double duration);
+
+  /// What can be checked only once the vehicle is there.
+  void check() const;
 
   [[nodiscard]] double control_step() const { return 1 / control_rate; }
   [[nodiscard]] double physics_step() const { return control_step() / physics_steps; }
+  /// In physics steps.
+  [[nodiscard]] int action_delay_steps() const {
+    return static_cast<int>(std::lround(action_delay / physics_step()));
+  }
+  [[nodiscard]] int observation_delay_steps() const {
+    return static_cast<int>(std::lround(observation_delay * control_rate));
+  }
+
+  template <class S>
+  [[nodiscard]] Autopilot<S> autopilot() const {
+    return {vehicle, action_mode, action_scales, gravity, control_step(), physics_step()};
+  }
 
   Vehicle vehicle;
   ActionMode action_mode;
@@ -22,6 +40,8 @@ struct Settings {
   int physics_steps;
   int max_episode_steps;  // 0 is no limit
   double gravity;
+  int history;
+  double observation_delay;  // s
 
   SharedResiduals residuals;  // null for the prior alone
   bool observation_residual;

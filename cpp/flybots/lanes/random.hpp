@@ -38,6 +38,7 @@ enum class Stream : std::uint8_t {
   kGusts,
   kExploration,
   kUser,
+  kPath,
 };
 
 /// Names one episode of one drone.

@@ -91,6 +91,18 @@ template <class S>
   if (copy != nullptr) std::copy_n(rows, drones * stride, copy);
 }
 
+/// Writes whole numbers that fit `T`, which has four bytes or one.
+template <class T>
+void store_whole(WordLane words, T* column) {
+  if constexpr (sizeof(T) == sizeof(words[0])) {
+    std::memcpy(column, &words, sizeof(words));
+  } else {
+    using Bytes = std::uint8_t __attribute__((vector_size(kLaneWidth)));
+    const Bytes bytes = __builtin_convertvector(words, Bytes);
+    std::memcpy(column, &bytes, sizeof(bytes));
+  }
+}
+
 /// Writes one number for each of the first `drones` lanes.
 template <class S, class T>
 void store_column(const S& values, int drones, T* column) {
@@ -99,13 +111,21 @@ void store_column(const S& values, int drones, T* column) {
       if constexpr (std::is_same_v<T, float>) {
         std::memcpy(column, &values, sizeof(values));
       } else {
-        const WordLane words = to_word(values);
-        for (int lane = 0; lane < kLaneWidth; ++lane) column[lane] = static_cast<T>(words[lane]);
+        store_whole(to_word(values), column);
       }
       return;
     }
   }
   for (int lane = 0; lane < drones; ++lane) column[lane] = static_cast<T>(get_lane(values, lane));
+}
+
+/// Reads a block's rows of a batch. The lanes outside `who` stay as they are.
+template <class S, class T>
+void read_rows(std::size_t block, MaskOf<S> who, const T* rows, S* columns, std::size_t count) {
+  for_each_lane(who, [&](int lane) {
+    const T* row = rows + (block * kWidthOf<S> + lane) * count;
+    for (std::size_t i = 0; i < count; ++i) set_lane(columns[i], lane, row[i]);
+  });
 }
 
 template <int Offset>

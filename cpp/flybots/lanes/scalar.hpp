@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "flybots/lanes/lane.hpp"
 
@@ -18,7 +19,7 @@ inline constexpr bool kIsLane = std::is_same_v<S, Lane>;
 template <class S>
 inline constexpr int kWidthOf = kIsLane<S> ? kLaneWidth : 1;
 template <class S>
-using MaskOf = std::conditional_t<kIsLane<S>, LaneMask, bool>;
+using MaskOf = decltype(std::declval<S>() < std::declval<S>());
 template <class S>
 using WordOf = std::conditional_t<kIsLane<S>, WordLane, std::uint32_t>;
 

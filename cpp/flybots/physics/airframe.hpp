@@ -3,6 +3,7 @@
 
 #include "flybots/api/vehicle.hpp"
 #include "flybots/lanes/math.hpp"
+#include "flybots/lanes/stage.hpp"
 
 namespace flybots {
 
@@ -14,6 +15,10 @@ struct Variation {
   S thrust = 1.0;
   S motor_lag = 1.0;
   S drag = 1.0;
+
+  [[nodiscard]] Eigen::Matrix<S, 5, 1> as_vector() const {
+    return {mass, inertia, thrust, motor_lag, drag};
+  }
 };
 
 /// Rotor thrusts to collective thrust and the three body torques.
@@ -38,42 +43,58 @@ Vec3<S> rate_products(const Vec3<S>& w) {
   return {w.y() * w.z(), w.z() * w.x(), w.x() * w.y()};
 }
 
-/// What every drone of a batch shares.
+/// What every drone of a batch shares: the world, and the vehicle as its builder describes it.
 template <class S>
-struct World {
+struct Constants {
+  static constexpr Role kRole = Role::kLasting;
+
+  Constants(const Vehicle& vehicle, double physics_step, double gravity_strength)
+      : step(physics_step),
+        gravity(gravity_strength),
+        levers(allocation_matrix(vehicle).bottomRows<3>().cast<S>()),
+        coupling(gyroscopic_moments(vehicle)
+                     .cwiseQuotient(broadcast<double>(vehicle.inertia))
+                     .cast<S>()),
+        mass(vehicle.mass),
+        inertia(broadcast<S>(vehicle.inertia)),
+        thrust_coefficient(vehicle.thrust_coefficient),
+        motor_time_constant(vehicle.motor_time_constant),
+        drag(broadcast<S>(vehicle.drag)) {}
+
   S step;                         // of the physics, s
   S gravity;                      // m/s^2
   Eigen::Matrix<S, 3, 4> levers;  // rotor thrusts to body torque, m
-
-  World(const Vehicle& vehicle, double physics_step, double gravity_strength)
-      : step(physics_step),
-        gravity(gravity_strength),
-        levers(allocation_matrix(vehicle).bottomRows<3>().cast<S>()) {}
+  Vec3<S> coupling;               // `gyroscopic_moments` over the inertia
+  S mass;
+  Vec3<S> inertia;
+  S thrust_coefficient;
+  S motor_time_constant;
+  Vec3<S> drag;
 };
 
-/// One drone's parameters, in the form that a physics step of one length needs them.
+/// One drone's parameters, in the form that a physics step needs them.
 template <class S>
 struct Airframe {
   S inverse_mass;
   Vec3<S> inverse_inertia;
-  Vec3<S> coupling;  // `gyroscopic_moments` over the inertia
   S thrust_coefficient;
   S motor_decay;  // the share of a rotor's speed error that is left after half a step
   Vec3<S> drag;
   Vec3<S> drag_decay;  // what drag leaves of the airspeed after half a step, implicitly
-
-  Airframe() = default;
-
-  Airframe(const Vehicle& vehicle, const Variation<S>& factor, S step)
-      : inverse_mass(1.0 / (vehicle.mass * factor.mass)),
-        inverse_inertia((broadcast<S>(vehicle.inertia) * factor.inertia).cwiseInverse()),
-        coupling(gyroscopic_moments(vehicle)
-                     .cwiseQuotient(broadcast<double>(vehicle.inertia))
-                     .cast<S>()),
-        thrust_coefficient(vehicle.thrust_coefficient * factor.thrust),
-        motor_decay(exp(-0.5 * step / max(vehicle.motor_time_constant * factor.motor_lag, 1e-12))),
-        drag(broadcast<S>(vehicle.drag) * factor.drag),
-        drag_decay((Vec3<S>::Ones() + drag * (0.5 * step * inverse_mass)).cwiseInverse()) {}
 };
+
+template <class S>
+void build_airframe(const Constants<S>& nominal, const Variation<S>& factor,
+                    Airframe<S>& airframe) {
+  const S half_step = 0.5 * nominal.step;
+  airframe.inverse_mass = 1.0 / (nominal.mass * factor.mass);
+  airframe.inverse_inertia = (nominal.inertia * factor.inertia).cwiseInverse();
+  airframe.thrust_coefficient = nominal.thrust_coefficient * factor.thrust;
+  airframe.motor_decay =
+      exp(-half_step / max(nominal.motor_time_constant * factor.motor_lag, 1e-12));
+  airframe.drag = nominal.drag * factor.drag;
+  airframe.drag_decay =
+      (Vec3<S>::Ones() + airframe.drag * (half_step * airframe.inverse_mass)).cwiseInverse();
+}
 
 }  // namespace flybots

@@ -42,6 +42,8 @@ struct Regime {
 /// How far the state estimate is from the truth.
 template <class S>
 struct Drift {
+  static constexpr Role kRole = Role::kHeld;
+
   Vec3<S> position;  // world frame, m
   Vec3<S> velocity;  // world frame, m/s
   Vec3<S> attitude;  // a rotation vector in the body frame, rad

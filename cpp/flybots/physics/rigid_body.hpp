@@ -10,6 +10,8 @@ namespace flybots {
 /// What acts on a drone from outside, held through a control step.
 template <class S>
 struct Disturbance {
+  static constexpr Role kRole = Role::kHeld;
+
   Vec3<S> wind = Vec3<S>::Zero();  // world frame, m/s
   Wrench<S> wrench;
 };
@@ -28,12 +30,9 @@ Vec3<S> body_force(const Airframe<S>& airframe, S thrust, const Vec3<S>& airspee
   return force;
 }
 
-/// Euler's equations.
 template <class S>
-Vec3<S> angular_acceleration(const Airframe<S>& airframe, const Vec3<S>& rates,
-                             const Vec3<S>& torque) {
-  return airframe.inverse_inertia.cwiseProduct(torque) +
-         airframe.coupling.cwiseProduct(rate_products(rates));
+Vec3<S> body_torque(const Constants<S>& constants, const Vec4<S>& thrusts, const Vec3<S>& outside) {
+  return constants.levers * thrusts + outside;
 }
 
 /// What holds halfway through a physics step.
@@ -43,37 +42,47 @@ struct Midpoint {
   Vec3<S> body_rates;
 };
 
-/// The first part of `integrate`: rotor speeds and body rates, which do not depend on the rest.
+/// The first part of `integrate`: the motors, and Euler's equations.
 template <class S>
-Midpoint<S> advance_rates(const World<S>& world, const Airframe<S>& airframe,
+Midpoint<S> advance_rates(const Constants<S>& constants, const Airframe<S>& airframe,
                           const Vec4<S>& rotor_commands, const Disturbance<S>& outside,
                           State<S>& state) {
-  const S half_step = 0.5 * world.step;
-
+  const S half_step = 0.5 * constants.step;
   const Vec4<S> mid_lag = (state.rotor_speeds - rotor_commands) * airframe.motor_decay;
   const Vec4<S> thrusts = rotor_thrusts<S>(airframe, rotor_commands + mid_lag);
   state.rotor_speeds = rotor_commands + mid_lag * airframe.motor_decay;
 
-  const Vec3<S> torque = world.levers * thrusts + outside.wrench.torque;
-  const Vec3<S> rates_guess =
-      state.body_rates + angular_acceleration(airframe, state.body_rates, torque) * half_step;
-  const Vec3<S> half_gain = angular_acceleration(airframe, rates_guess, torque) * half_step;
-  const Vec3<S> mid_rates = state.body_rates + half_gain;
-  state.body_rates = mid_rates + half_gain;
+  const Vec3<S> driven =
+      state.body_rates + (airframe.inverse_inertia * half_step)
+                             .cwiseProduct(body_torque(constants, thrusts, outside.wrench.torque));
+  const Vec3<S> coupling = constants.coupling * half_step;
+  const auto refined = [&](const Vec3<S>& guess) -> Vec3<S> {
+    return driven + coupling.cwiseProduct(rate_products(guess));
+  };
+  Vec3<S> mid_rates = refined(refined(state.body_rates));
+  // Two rounds are the explicit rule, which feeds a fast tumble. More approach the implicit one,
+  // which keeps its energy.
+  constexpr double kFastTurn = 0.1;  // rad in a step
+  const MaskOf<S> is_fast =
+      state.body_rates.squaredNorm() * square(constants.step) > square(kFastTurn);
+  if (any(is_fast)) [[unlikely]] {
+    mid_rates = select(is_fast, refined(refined(refined(mid_rates))), mid_rates);
+  }
+  state.body_rates = mid_rates + (mid_rates - state.body_rates);
   return {thrusts.sum(), mid_rates};
 }
 
 /// The second part: attitude, velocity and position.
 template <class S>
-void advance_pose(const World<S>& world, const Airframe<S>& airframe, const Midpoint<S>& mid,
-                  const Disturbance<S>& outside, State<S>& state) {
-  const S half_step = 0.5 * world.step;
+void advance_pose(const Constants<S>& constants, const Airframe<S>& airframe,
+                  const Midpoint<S>& mid, const Disturbance<S>& outside, State<S>& state) {
+  const S half_step = 0.5 * constants.step;
   const Quat<S> half_turn = small_rotation<S>(mid.body_rates * half_step);
   const Quat<S> mid_attitude = state.attitude * half_turn;
   state.attitude = mid_attitude * half_turn;
 
   const Mat3<S> rotation = mid_attitude.toRotationMatrix();
-  const S half_fall = world.gravity * half_step;
+  const S half_fall = constants.gravity * half_step;
   const S half_kick = airframe.inverse_mass * half_step;
   Vec3<S> coasting = state.velocity;
   coasting.z() -= half_fall;
@@ -85,18 +94,36 @@ void advance_pose(const World<S>& world, const Airframe<S>& airframe, const Midp
   const Vec3<S> force = body_force(airframe, mid.thrust, airspeed, outside.wrench.force);
   Vec3<S> half_change = rotation * (force * half_kick);
   half_change.z() -= half_fall;
-  state.position += (state.velocity + half_change) * world.step;
+  state.remainder += (state.velocity + half_change) * constants.step;
   state.velocity += half_change * S(2.0);
 }
 
 /// One physics step by the midpoint rule, which is of second order. The motor lag is solved
 /// exactly, the attitude turns on the rotation group, and drag is implicit, so it cannot add
-/// energy. The attitude's length drifts by rounding: normalise it once in a few steps.
+/// energy. Call `tidy` after a few of them.
 template <class S>
-void integrate(const World<S>& world, const Airframe<S>& airframe, const Vec4<S>& rotor_commands,
-               const Disturbance<S>& outside, State<S>& state) {
-  const Midpoint<S> mid = advance_rates(world, airframe, rotor_commands, outside, state);
-  advance_pose(world, airframe, mid, outside, state);
+void integrate(const Constants<S>& constants, const Airframe<S>& airframe,
+               const Vec4<S>& rotor_commands, const Disturbance<S>& outside, State<S>& state) {
+  const Midpoint<S> mid = advance_rates(constants, airframe, rotor_commands, outside, state);
+  advance_pose(constants, airframe, mid, outside, state);
+}
+
+/// Moves the position by as much of the way flown as it can hold (Kahan's sum), and normalises the
+/// attitude, whose length drifts by rounding.
+template <class S>
+void tidy(State<S>& state) {
+  const Vec3<S> moved = state.position + state.remainder;
+  state.remainder -= moved - state.position;
+  state.position = moved;
+  state.attitude = unit(state.attitude);
+}
+
+/// False for a state that is not finite, or that spins too fast for a physics step to follow.
+template <class S>
+MaskOf<S> is_sound(const Constants<S>& constants, const State<S>& state) {
+  return state.body_rates.squaredNorm() * square(constants.step) < square(kPi) &&
+         is_finite(state.position.squaredNorm() + state.velocity.squaredNorm() +
+                   state.attitude.squaredNorm() + state.rotor_speeds.squaredNorm());
 }
 
 }  // namespace flybots

@@ -41,4 +41,17 @@ S tilt(const Quat<S>& q) {
   return atan2(2.0 * sqrt(leaning * upright), upright - leaning);
 }
 
+/// How far to turn about world z, within +-pi, for the nose to point along `heading`.
+template <class S>
+S heading_error(const Quat<S>& q, S cos_heading, S sin_heading) {
+  const S x = 0.5 - square(q.y()) - square(q.z());
+  const S y = q.x() * q.y() + q.z() * q.w();
+  return atan2(sin_heading * x - cos_heading * y, cos_heading * x + sin_heading * y);
+}
+
+template <class S>
+S heading_error(const Quat<S>& q, S heading) {
+  return heading_error(q, cos_turns(heading * (1 / kTurn)), sin_turns(heading * (1 / kTurn)));
+}
+
 }  // namespace flybots

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "flybots/lanes/math.hpp"
+#include "flybots/lanes/stage.hpp"
 
 namespace flybots {
 
@@ -11,6 +12,9 @@ struct State {
   Quat<S> attitude = Quat<S>::Identity();  // body to world
   Vec3<S> body_rates = Vec3<S>::Zero();    // body frame, rad/s
   Vec4<S> rotor_speeds = Vec4<S>::Zero();  // rad/s
+  /// The way flown that `position` has not taken up. Far from the origin, a float is too coarse
+  /// for one step's worth.
+  Vec3<S> remainder = Vec3<S>::Zero();
 };
 
 /// Force (N) and torque (N m) in the body frame.
@@ -22,17 +26,12 @@ struct Wrench {
 
 template <class S>
 State<S> select(MaskOf<S> mask, const State<S>& yes, const State<S>& no) {
-  return {select(mask, yes.position, no.position), select(mask, yes.velocity, no.velocity),
+  return {select(mask, yes.position, no.position),
+          select(mask, yes.velocity, no.velocity),
           Quat<S>(select(mask, yes.attitude.coeffs(), no.attitude.coeffs())),
           select(mask, yes.body_rates, no.body_rates),
-          select(mask, yes.rotor_speeds, no.rotor_speeds)};
-}
-
-template <class S>
-MaskOf<S> is_finite(const State<S>& state) {
-  return is_finite(state.position.squaredNorm() + state.velocity.squaredNorm() +
-                   state.attitude.squaredNorm() + state.body_rates.squaredNorm() +
-                   state.rotor_speeds.squaredNorm());
+          select(mask, yes.rotor_speeds, no.rotor_speeds),
+          select(mask, yes.remainder, no.remainder)};
 }
 
 }  // namespace flybots

@@ -8,8 +8,11 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <exception>
 #include <mutex>
+#include <system_error>
 #include <thread>
+#include <utility>
 
 #if defined(__SSE2__)
 #include <xmmintrin.h>
@@ -19,6 +22,8 @@ namespace flybots {
 namespace {
 
 using Work = std::function<void(std::size_t, std::size_t)>;
+
+thread_local int own_index = 0;
 
 /// A settled drone's rates decay into denormals, which cost some CPUs 100 cycles apiece.
 class FlushDenormals {
@@ -75,8 +80,12 @@ class Pool {
   bool try_run(std::size_t count, std::size_t grain, int threads, const Work& work) {
     const std::unique_lock turn(owner_, std::try_to_lock);
     if (!turn) return false;
-    for (; size_ < threads; ++size_) {
-      std::thread([this, member = size_] { serve(member); }).detach();
+    try {
+      for (; size_ < threads; ++size_) {
+        std::thread([this, member = size_] { serve(member); }).detach();
+      }
+    } catch (const std::system_error&) {
+      threads = size_;  // all that the system allows
     }
 
     const std::size_t pieces = (count + grain - 1) / grain;
@@ -93,6 +102,7 @@ class Pool {
     take_part(0, threads);
     members_ = 0;
     left_.wait([this] { return inside_ == 0; });
+    if (failed_.exchange(false)) std::rethrow_exception(std::exchange(error_, nullptr));
     return true;
   }
 
@@ -108,13 +118,18 @@ class Pool {
       Share& share = shares_[(member + offset) % members];
       for (std::size_t begin = share.next.fetch_add(grain_); begin < share.end;
            begin = share.next.fetch_add(grain_)) {
-        (*work_)(begin, std::min(begin + grain_, share.end));
+        try {
+          (*work_)(begin, std::min(begin + grain_, share.end));
+        } catch (...) {
+          if (!failed_.exchange(true)) error_ = std::current_exception();
+        }
       }
     }
   }
 
   [[noreturn]] void serve(int member) {
     [[maybe_unused]] const FlushDenormals flush;
+    own_index = member;
     for (std::uint64_t seen = 0;;) {
       posted_.wait([&] { return job_ != seen; });
       seen = job_;
@@ -133,11 +148,15 @@ class Pool {
   std::atomic<int> members_{0};  // 0 while no job is open
   std::atomic<int> inside_{0};
   std::atomic<std::uint64_t> job_{0};
+  std::atomic<bool> failed_{false};
+  std::exception_ptr error_;  // the first
   Signal posted_;
   Signal left_;
 };
 
 }  // namespace
+
+int thread_index() { return own_index; }
 
 void parallel_for(std::size_t count, std::size_t grain, int threads, const Work& work) {
   [[maybe_unused]] const FlushDenormals flush;

@@ -1,9 +1,8 @@
 #include "flybots/support/storage.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
-#include <cstring>
+#include <cmath>
 #include <new>
 #include <stdexcept>
 
@@ -11,7 +10,6 @@
 
 namespace flybots {
 
-constexpr std::size_t kWordBytes = 4;
 [[maybe_unused]] constexpr std::size_t kHugePage = std::size_t{2} << 20U;
 
 std::size_t Storage::bytes_per_drone() const {
@@ -20,15 +18,17 @@ std::size_t Storage::bytes_per_drone() const {
   return bytes;
 }
 
+void Storage::check_room(double bytes, const std::string& what, const char* remedy) const {
+  const double needed = bytes + static_cast<double>(bytes_per_drone() * drones_);
+  if (needed <= static_cast<double>(memory_)) return;
+  throw std::invalid_argument(text(what, " need over ", std::floor(needed * 0x1p-20),
+                                   " MiB with these options, and this machine has ", memory_ >> 20U,
+                                   " MiB; ", remedy));
+}
+
 void* Storage::allocate_bytes(std::size_t block_bytes) {
-  constexpr std::size_t kOutputBytes = 600;  // what two steps' results take for each drone
-  const std::size_t needed = (bytes_per_drone() + block_bytes / kWidth + kOutputBytes) * drones_;
-  const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  if (needed > installed) {
-    throw std::invalid_argument(text(drones_, " drones need over ", needed >> 20U,
-                                     " MiB with these options, and this machine has ",
-                                     installed >> 20U, " MiB; lower num_envs"));
-  }
+  check_room(static_cast<double>(block_bytes * blocks()), text(drones_, " drones"),
+             "lower num_envs");
 
   // calloc leaves the pages untouched, so a batch that is too large is refused at once.
   const std::size_t bytes = block_bytes * blocks();
@@ -48,35 +48,57 @@ void* Storage::allocate_bytes(std::size_t block_bytes) {
   return data;
 }
 
+std::vector<StoredArray> Storage::stored() const {
+  std::vector<StoredArray> shapes;
+  shapes.reserve(fields_.size());
+  for (const Field& field : fields_) shapes.push_back(field.shape);
+  return shapes;
+}
+
+const Storage::Field& Storage::find(const std::string& name) const {
+  for (const Field& field : fields_) {
+    if (field.shape.name == name) return field;
+  }
+  throw std::invalid_argument(text("this task with these options stores no array called ", name));
+}
+
+/// Calls `visit(a Real or Word, lane, index in the caller's rows)`.
 template <class Visit>
-void Storage::for_each_word(Visit visit) const {
-  std::size_t offset = 0;
-  for (const Array& array : arrays_) {
-    for (std::size_t drone = 0; drone < drones_; ++drone) {
-      std::byte* first =
-          array.data + drone / kWidth * array.block_bytes + drone % kWidth * kWordBytes;
-      for (std::size_t at = 0; at < array.block_bytes; at += kWidth * kWordBytes) {
-        visit(first + at, offset);
-        offset += kWordBytes;
-      }
+void Storage::for_each_number(const Field& field, std::size_t block, Visit visit) const {
+  const auto each = [&](auto* numbers) {
+    for (int lane = 0; lane < drones_in(block); ++lane) {
+      const std::size_t row = (block * kWidth + lane) * field.shape.width;
+      for (std::size_t i = 0; i < field.shape.width; ++i) visit(numbers[i], lane, row + i);
     }
+  };
+  std::byte* first = field.first + block * field.block_bytes;
+  field.is_words ? each(reinterpret_cast<Word*>(first)) : each(reinterpret_cast<Real*>(first));
+}
+
+void Storage::read(const std::string& name, double* rows) const {
+  const Field& field = find(name);
+  for (std::size_t block = 0; block < blocks(); ++block) {
+    for_each_number(field, block, [rows](const auto& number, int lane, std::size_t at) {
+      rows[at] = get_lane(number, lane);
+    });
   }
 }
 
-std::vector<std::byte> Storage::snapshot() const {
-  std::vector<std::byte> bytes(bytes_per_drone() * drones_);
-  for_each_word([&](const std::byte* word, std::size_t offset) {
-    std::memcpy(&bytes[offset], word, kWordBytes);
-  });
-  return bytes;
+void Storage::check(const std::string& name, std::span<const double> rows) const {
+  const Field& field = find(name);
+  if (rows.size() != drones_ * field.shape.width) {
+    throw std::invalid_argument(
+        text("the stored array ", name, " has ", rows.size(), " numbers, where ", drones_,
+             " drones with these options have ", field.shape.width, " each"));
+  }
+  if (field.is_words && !std::ranges::all_of(rows, [](double x) { return x >= 0 && x < 0x1p32; })) {
+    throw std::invalid_argument(text("the stored array ", name, " must hold 32-bit words"));
+  }
 }
 
-void Storage::restore(std::span<const std::byte> snapshot) {
-  if (snapshot.size() != bytes_per_drone() * drones_) {
-    throw std::invalid_argument("the snapshot is of another task, options, size or precision");
-  }
-  for_each_word([&](std::byte* word, std::size_t offset) {
-    std::memcpy(word, &snapshot[offset], kWordBytes);
+void Storage::write(const std::string& name, std::size_t block, const double* rows) {
+  for_each_number(find(name), block, [rows](auto& number, int lane, std::size_t at) {
+    set_lane(number, lane, static_cast<decltype(get_lane(number, lane))>(rows[at]));
   });
 }
 

@@ -1,4 +1,5 @@
-// Owns all per-drone memory, so that a snapshot covers whatever the engine and the task keep.
+// Owns all per-drone memory. What is given a name is stored in snapshots, and so in users' files;
+// the rest must follow from that.
 #pragma once
 
 #include <algorithm>
@@ -6,8 +7,10 @@
 #include <cstdlib>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "flybots/api/simulator.hpp"
 #include "flybots/lanes/real.hpp"
 #include "flybots/support/prefetch.hpp"
 
@@ -26,6 +29,7 @@ class PerBlock {
   explicit operator bool() const { return data_ != nullptr; }
   T& operator[](std::size_t block) const { return data_[block * count_]; }
   [[nodiscard]] T* row(std::size_t block) const { return data_ + block * count_; }
+  [[nodiscard]] std::size_t count() const { return count_; }
 
  private:
   T* data_ = nullptr;
@@ -34,16 +38,32 @@ class PerBlock {
 
 class Storage {
  public:
-  explicit Storage(std::size_t drones) : drones_(drones) {}
+  Storage(std::size_t drones, std::size_t memory) : drones_(drones), memory_(memory) {}
 
   [[nodiscard]] std::size_t drones() const { return drones_; }
   [[nodiscard]] std::size_t blocks() const { return (drones_ + kWidth - 1) / kWidth; }
+  /// The last block may have lanes to spare.
+  [[nodiscard]] int drones_in(std::size_t block) const {
+    return static_cast<int>(std::min<std::size_t>(kWidth, drones_ - block * kWidth));
+  }
 
   /// Zeroed. `T` must consist of Reals and Words alone.
   template <class T>
   PerBlock<T> allocate(std::size_t count = 1) {
     static_assert(sizeof(T) % sizeof(Word) == 0 && alignof(T) <= kAlignment);
     return {static_cast<T*>(allocate_bytes(sizeof(T) * count)), count};
+  }
+
+  /// Stores `member`, which is a part of `array[0]` made of `Number`s, for every block.
+  template <class Number = Real, class T, class Member>
+  void name(const char* name, const PerBlock<T>& array, Member& member) {
+    add<Number>(name, array, &member, sizeof(Member) / sizeof(Number), 1);
+  }
+
+  /// Stores all of each block's row, as `entries` of one size.
+  template <class Number = Real, class T>
+  void name_row(const char* name, const PerBlock<T>& array, std::size_t entries) {
+    add<Number>(name, array, array.row(0), sizeof(T) * array.count() / sizeof(Number), entries);
   }
 
   /// Fetches the start of each of the block's arrays: all of most.
@@ -55,10 +75,15 @@ class Storage {
   }
 
   [[nodiscard]] std::size_t bytes_per_drone() const;
+  /// Throws unless so many bytes more would fit. `what` they are for, and `remedy`, go in the
+  /// message.
+  void check_room(double bytes, const std::string& what, const char* remedy) const;
 
-  /// Laid out drone by drone, which makes it independent of the lanes' width.
-  [[nodiscard]] std::vector<std::byte> snapshot() const;
-  void restore(std::span<const std::byte> snapshot);
+  [[nodiscard]] std::vector<StoredArray> stored() const;
+  void read(const std::string& name, double* rows) const;
+  /// Throws unless `write` can take these.
+  void check(const std::string& name, std::span<const double> rows) const;
+  void write(const std::string& name, std::size_t block, const double* rows);
 
  private:
   static constexpr std::size_t kAlignment = 64;
@@ -69,13 +94,32 @@ class Storage {
     std::size_t block_bytes;
   };
 
+  struct Field {
+    StoredArray shape;
+    std::byte* first;
+    std::size_t block_bytes;
+    bool is_words;
+  };
+
+  template <class Number, class T>
+  void add(const char* name, const PerBlock<T>& array, void* first, std::size_t width,
+           std::size_t entries) {
+    fields_.push_back({{name, width, entries},
+                       static_cast<std::byte*>(first),
+                       sizeof(T) * array.count(),
+                       std::is_same_v<Number, Word>});
+  }
+
   void* allocate_bytes(std::size_t block_bytes);
+  [[nodiscard]] const Field& find(const std::string& name) const;
 
   template <class Visit>
-  void for_each_word(Visit visit) const;
+  void for_each_number(const Field& field, std::size_t block, Visit visit) const;
 
   std::size_t drones_;
+  std::size_t memory_;  // bytes
   std::vector<Array> arrays_;
+  std::vector<Field> fields_;
 };
 
 }  // namespace flybots

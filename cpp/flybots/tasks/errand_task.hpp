@@ -14,15 +14,16 @@ class ErrandTask : public GoalTask {
 
   explicit ErrandTask(Options& options)
       : GoalTask(options, 2.5),
-        bonus_(options.number("finish_bonus", 100, kAnyValue, "reward for finishing")),
-        deadline_(options.number("deadline", 10, kNotNegative,
-                                 "time after which nearness earns nothing, s")) {}
+        bonus_(options.reward("finish_bonus", 100, "reward for finishing")),
+        deadline_(options.reward("deadline", 10, "time after which nearness earns nothing, s",
+                                 kNotNegative)) {}
 
-  Layout errand_layout(const Context& context, const char* ground_reason, const char* success) {
+  TaskLayout errand_layout(const Context& context, Storage& storage, const char* ground_reason,
+                           const char* success) {
     control_step_ = context.control_step;
-    Layout layout = goal_layout(ground_reason);
-    layout.columns.push_back({"reward_finish"});
-    layout.reasons.push_back({success, false, true});
+    keep_goals(storage);
+    TaskLayout layout = goal_layout(ground_reason, {}, {{"reward_finish"}});
+    layout.reasons.push_back({success, Reason::Outcome::kSuccess});
     return layout;
   }
 
@@ -31,6 +32,7 @@ class ErrandTask : public GoalTask {
     const Real steps_left = nearest_integer((deadline_ - step.time) / control_step_);
     score.columns[kNearness] = select(steps_left >= 0.0, score.columns[kNearness], Real(0.0));
     score.columns[kFinishColumn] = select(finished, bonus_ + max(steps_left, 0.0), Real(0.0));
+    score.doing_well = Mask{};
     score.end(finished, kFinished);
   }
 

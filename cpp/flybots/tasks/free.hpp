@@ -13,19 +13,22 @@ class Free final : public Task {
 
   explicit Free(Options& /*options*/) {}
 
-  Layout prepare(const Context& /*context*/, Storage& /*storage*/) override {
-    return {{{"position", 3, {5}}, {"velocity", 3, {5}}, {"rotation", 9}, {"body_rates", 3, {5}}},
-            {},
-            {}};
+  TaskLayout prepare(const Context& /*context*/, Storage& /*storage*/) override {
+    return {.frame = {{"position", 3, "world frame, m", {5}},
+                      {"velocity", 3, "world frame, m/s", {5}},
+                      {"rotation", 9, kRotationMeaning},
+                      {"body_rates", 3, kRatesMeaning, {5}}},
+            .columns = {},
+            .reasons = {},
+            .has_success = false};
   }
 
   State<Real> spawn(std::size_t /*block*/, Spawn& /*spawn*/) override { return {}; }
 
   [[gnu::flatten]] void observe(std::size_t /*block*/, const View& view,
-                                ObservationWriter out) const override {
-    const State<Real>& state = view.estimate;
-    out << state.position << state.velocity << state.attitude.toRotationMatrix()
-        << state.body_rates;
+                                FrameWriter out) const override {
+    out.add(stage<see_pose<Real>>, view.estimate);
+    out.add(stage<see_body_rates<Real>>, view.estimate);
   }
 
   void score(std::size_t /*block*/, const Transition& /*step*/, Score& /*score*/) override {}

@@ -11,56 +11,57 @@ class Hover final : public GoalTask {
 
   explicit Hover(Options& options)
       : GoalTask(options, 2.5),
-        goal_(
-            broadcast<Real>(options.numbers<3>("goal", {0, 0, 3}, kAnyValue, "where to hover, m"))),
-        bonus_(options.number("near_bonus", 0.5, kAnyValue, "reward within near_radius")),
+        goal_(options.numbers<3>("goal", {0, 0, 3}, kAnyValue, "where to hover, m")),
+        bonus_(options.reward("near_bonus", 0.5, "reward within near_radius")),
         near_(
-            options.number("near_radius", 0.25, kNotNegative, "distance that earns the bonus, m")),
+            options.reward("near_radius", 0.25, "distance that earns the bonus, m", kNotNegative)),
         spawn_distance_(options.number("spawn_distance", 1.2, kNotNegative,
                                        "deviation of the start from the goal on each axis, m")),
         spawn_speed_(options.number("spawn_speed", 0.5, kNotNegative,
                                     "deviation of the starting velocity on each axis, m/s")),
         spawn_tilt_(options.number("spawn_tilt", 0.15, {0, kPi},
-                                   "deviation of the starting roll and pitch, rad")) {}
-
-  Layout prepare(const Context& /*context*/, Storage& /*storage*/) override {
-    Layout layout = goal_layout("ground_contact");
-    layout.columns.push_back({"reward_bonus"});
-    return layout;
+                                   "deviation of the starting roll and pitch, rad")),
+        success_radius_(read_success_radius(options)) {
+    check_inside("the goal", goal_);
   }
 
-  State<Real> spawn(std::size_t /*block*/, Spawn& spawn) override {
+  TaskLayout prepare(const Context& /*context*/, Storage& storage) override {
+    keep_goals(storage);
+    return goal_layout("ground_contact", {}, {{"reward_bonus"}});
+  }
+
+  State<Real> spawn(std::size_t block, Spawn& spawn) override {
+    restart_goal(block, spawn.who, broadcast<Real>(goal_));
     State<Real> state = unsettled(spawn.random, spawn_speed_, spawn_tilt_);
-    state.position = goal_ + spawn.random.normal3() * Real(spawn_distance_);
+    state.position = broadcast<Real>(goal_) + spawn.random.normal3() * Real(spawn_distance_);
     state.position.z() = clamp(state.position.z(), 0.5, ceiling() - 1);
     return state;
   }
 
-  [[gnu::flatten]] void observe(std::size_t /*block*/, const View& view,
-                                ObservationWriter out) const override {
-    observe_goal(view.estimate, goal_, out);
-  }
-
-  [[gnu::flatten]] void score(std::size_t /*block*/, const Transition& step,
-                              Score& score) override {
-    score_goal(step, goal_, score);
-    score.doing_well = score.columns[kDistance] < 0.5;
+  [[gnu::flatten]] void score(std::size_t block, const Transition& step, Score& score) override {
+    const Aim<Real> now = aim(block, step.time);
+    score_goal(step, now, score);
+    score.doing_well = is_within(success_radius_, step, now, score);
     score.columns[kFirstOwnColumn] =
         select(score.columns[kDistance] < near_, Real(bonus_), Real(0.0));
   }
 
-  [[nodiscard]] std::optional<Goal<Real>> goal(std::size_t /*block*/,
-                                               Real /*time*/) const override {
-    return Goal<Real>{goal_};
+  [[nodiscard]] Scenery scenery(std::size_t block) const override {
+    return {.ground = GoalTask::scenery(block).ground, .goal_radius = near_};
+  }
+
+  void check_goal(const Triple& position, bool with_heading) const override {
+    check_settable(position, with_heading);
   }
 
  private:
-  Vec3<Real> goal_;
+  Triple goal_;
   double bonus_;
   double near_;
   double spawn_distance_;
   double spawn_speed_;
   double spawn_tilt_;
+  double success_radius_;
 };
 
 }  // namespace flybots

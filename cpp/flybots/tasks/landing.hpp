@@ -16,27 +16,24 @@ class Landing final : public ErrandTask {
         offset_(options.number("spawn_offset", 2, kNotNegative,
                                "greatest starting offset from the pad in x and in y, m")),
         pad_radius_(options.number("pad_radius", 0.6, kPositive, "radius of the pad, m")),
-        soft_speed_(options.number("landing_speed", 1, kPositive, "fastest safe touchdown, m/s")) {}
-
-  Layout prepare(const Context& context, Storage& /*storage*/) override {
-    return errand_layout(context, "crashed", "landed");
+        soft_speed_(options.number("landing_speed", 1, kPositive, "fastest safe touchdown, m/s")) {
+    check_inside("the start", {offset_, offset_, height_.high});
   }
 
-  State<Real> spawn(std::size_t /*block*/, Spawn& spawn) override {
+  TaskLayout prepare(const Context& context, Storage& storage) override {
+    return errand_layout(context, storage, "crashed", "landed");
+  }
+
+  State<Real> spawn(std::size_t block, Spawn& spawn) override {
+    restart_goal(block, spawn.who, Vec3<Real>::Zero());
     State<Real> state = unsettled(spawn.random, 0.3, 0.1);
     state.position = spawn.random.within(offset_);
     state.position.z() = spawn.random.uniform(height_.low, height_.high);
     return state;
   }
 
-  [[gnu::flatten]] void observe(std::size_t /*block*/, const View& view,
-                                ObservationWriter out) const override {
-    observe_goal(view.estimate, Vec3<Real>::Zero(), out);
-  }
-
-  [[gnu::flatten]] void score(std::size_t /*block*/, const Transition& step,
-                              Score& score) override {
-    score_goal(step, Vec3<Real>::Zero(), score);
+  [[gnu::flatten]] void score(std::size_t block, const Transition& step, Score& score) override {
+    score_goal(step, aim(block, step.time), score);
     const State<Real>& state = step.after;
     score_finish(step,
                  score.reason == Real(kGround) && state.position.head<2>().norm() <= pad_radius_ &&
@@ -44,9 +41,8 @@ class Landing final : public ErrandTask {
                  score);
   }
 
-  [[nodiscard]] std::optional<Goal<Real>> goal(std::size_t /*block*/,
-                                               Real /*time*/) const override {
-    return Goal<Real>{};
+  [[nodiscard]] Scenery scenery(std::size_t block) const override {
+    return {.ground = GoalTask::scenery(block).ground, .pad_radius = pad_radius_};
   }
 
  private:

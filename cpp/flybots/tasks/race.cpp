@@ -12,7 +12,8 @@ enum RaceColumn : std::uint8_t {
   kGatesPassed,
   kLaps,
   kNextGate,
-  kLapTime
+  kLapTime,
+  kStepsInView
 };
 enum RaceReason : std::uint8_t { kGateHit = kFirstTaskReason, kGroundHit, kStrayed, kLastGate };
 
@@ -24,6 +25,15 @@ Real approach_angle(const Gate<Real>& gate, const Vec3<Real>& position) {
   return select(gate.radius > 0.0, Real(0.0), angle);
 }
 
+/// Whether a point in the body frame is within the square image of the default camera.
+Mask is_in_view(const Vec3<Real>& point) {
+  const double cos_tilt = std::cos(kCameraTiltDeg * kDegree);
+  const double sin_tilt = std::sin(kCameraTiltDeg * kDegree);
+  const Real depth = cos_tilt * point.x() + sin_tilt * point.z();
+  const Real up = cos_tilt * point.z() - sin_tilt * point.x();
+  return max(abs(point.y()), abs(up)) < depth * std::tan(kCameraFieldDeg / 2 * kDegree);
+}
+
 }  // namespace
 
 Race::Race(Options& options)
@@ -33,36 +43,44 @@ Race::Race(Options& options)
       gate_offset_(options.numbers<3>("gate_offset", {0, 0, 0}, {-1e3, 1e3}, "moves all gates, m")),
       view_(options),
       start_(options),
-      progress_weight_(
-          options.number("progress_weight", 1, kAnyValue, "reward per m towards the next gate")),
-      progress_limit_(options.number(
-          "progress_limit", 0, kNotNegative,
-          "speed towards the gate beyond which progress earns no more, m/s; 0 is none")),
-      approach_weight_(options.number("approach_weight", 0, kAnyValue,
+      progress_weight_(options.reward("progress_weight", 1, "reward per m towards the next gate")),
+      progress_limit_(options.reward(
+          "progress_limit", 0,
+          "speed towards the gate beyond which progress earns no more, m/s; 0 is none",
+          kNotNegative)),
+      approach_weight_(options.reward("approach_weight", 0,
                                       "reward per rad of coming round onto the next gate's axis")),
       perception_weight_(
-          options.number("perception_weight", 0.02, kAnyValue, "reward for facing the next gate")),
-      perception_sharpness_(options.number("perception_sharpness", 10, kNotNegative,
-                                           "how fast that reward falls off, 1/rad^4")),
-      rate_weight_(options.number("rate_weight", 2e-4, kAnyValue, "cost of |commanded rates|^2")),
-      smoothness_weight_(options.number("smoothness_weight", 1e-4, kAnyValue,
-                                        "cost of |command - previous command|^2")),
-      crash_penalty_(options.number("crash_penalty", 5, kAnyValue, "cost of a crash")),
-      clearance_weight_(
-          options.number("clearance_weight", 0, kAnyValue,
-                         "cost of each step close to a frame, added to the crash term")),
-      gate_bonus_(options.number("gate_bonus", 0, kAnyValue, "reward for passing a gate")),
+          options.reward("perception_weight", 0.02, "reward for facing the next gate")),
+      perception_sharpness_(options.reward(
+          "perception_sharpness", 10, "how fast that reward falls off, 1/rad^4", kNotNegative)),
+      rate_weight_(options.reward("rate_weight", 2e-4, "cost of |commanded rates|^2")),
+      smoothness_weight_(
+          options.reward("smoothness_weight", 1e-4, "cost of |command - previous command|^2")),
+      crash_penalty_(options.reward("crash_penalty", 5, "cost of a crash")),
+      clearance_weight_(options.reward(
+          "clearance_weight", 0, "cost of each step close to a frame, added to the crash term")),
+      gate_bonus_(options.reward("gate_bonus", 0, "reward for passing a gate")),
       frame_{options.number("frame_width", 0.10, {0, 10}, "width of a gate's bars, m"),
              options.number("frame_depth", 0.08, {0, 10}, "depth of a gate's bars, m")},
       margin_(options.number("bounds_margin", 6, kNotNegative,
-                             "room beyond the box around gates and start, m")) {}
+                             "room beyond the box around gates and start, m")) {
+  check_course(track_, num_gates_);
+}
 
-Layout Race::prepare(const Context& context, Storage& storage) {
+TaskLayout Race::prepare(const Context& context, Storage& storage) {
   autopilot_ = &context.autopilot;
+  commands_rates_ = context.action_mode == ActionMode::kRates;
   control_step_ = context.control_step;
   radius_ = context.vehicle.radius;
   course_ = std::make_unique<Course>(track_, num_gates_, gate_offset_, storage);
   standings_ = storage.allocate<Standing>();
+  Standing& first = standings_[0];
+  storage.name("next_gate", standings_, first.next_gate);
+  storage.name("gates_passed", standings_, first.gates_passed);
+  storage.name("laps", standings_, first.laps);
+  storage.name("lap_start", standings_, first.lap_start);
+  storage.name("steps_in_view", standings_, first.steps_in_view);
   start_.prepare(*course_, radius_, storage);
 
   return {view_.slices(track_, gate_offset_),
@@ -74,9 +92,15 @@ Layout Race::prepare(const Context& context, Storage& storage) {
            {"gates_passed", Column::Kind::kCount},
            {"laps", Column::Kind::kCount},
            {"next_gate", Column::Kind::kCount},
-           {"lap_time", Column::Kind::kEvent}},
-          {{"gate_collision"}, {"ground_contact"}, {"out_of_bounds"}, {"finished", true, true}},
-          true};
+           {"lap_time", Column::Kind::kEvent},
+           {"steps_in_view", Column::Kind::kCount}},
+          {{"gate_collision"},
+           {"ground_contact"},
+           {"out_of_bounds"},
+           {"finished", Reason::Outcome::kSuccess, true}},
+          true,
+          false,
+          {"next_gate", "gates_passed", "laps"}};
 }
 
 State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
@@ -86,66 +110,82 @@ State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
   standing = {select(spawn.who, place.next_gate, standing.next_gate),
               select(spawn.who, Real(0.0), standing.gates_passed),
               select(spawn.who, Real(0.0), standing.laps),
-              select(spawn.who, Real(-1.0), standing.lap_start)};
+              select(spawn.who, Real(-1.0), standing.lap_start),
+              select(spawn.who, Real(0.0), standing.steps_in_view)};
   return place.state;
 }
 
-void Race::observe(std::size_t block, const View& view, ObservationWriter out) const {
+void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   view_.observe(*course_, block, standings_[block].next_gate, view, out);
 }
 
 [[gnu::flatten]] void Race::score(std::size_t block, const Transition& step, Score& score) {
   const Vec3<Real>& position = step.after.position;
-  const Standing& standing = standings_[block];
-  const Gate<Real> gate = course_->gate(block, standing.next_gate);
-  const Mask collided = collides(block, step);
+  Standing& standing = standings_[block];
+  Real* columns = score.columns.data();
+  Gate<Real> gate = course_->gate(block, standing.next_gate);
+  const auto [collided, grounded] =
+      scenery(block).hits(step.before.position, position, radius_, step.live);
   Pass<Real> pass = find_pass(gate, step.before.position, position);
   pass.passed = pass.passed && step.live && !collided;
 
-  Vec3<Real> to_gate = gate.centre - position;
-  score.columns[kLapTime] = 0.0;
-  if (any(pass.passed)) {
-    start_.record(block, pass.passed, standing.next_gate, step.after);
-    score.columns[kLapTime] = advance(block, step, pass);
-    to_gate = course_->gate(block, standing.next_gate).centre - position;
-  }
-  const Vec3<Real> seen = step.after.attitude.conjugate() * to_gate;
+  columns[kProgress] = select(pass.passed, Real(0.0), progress_reward(gate, step));
+  columns[kLapTime] = 0.0;
+  columns[kGateBonus] = 0.0;
+  if (any(pass.passed)) count_passes(block, step, pass, gate, score);
+  const Vec3<Real> seen = step.after.attitude.conjugate() * (gate.centre - position);
   const Real off_axis = atan2(seen.tail<2>().norm(), seen.x());
+  standing.steps_in_view += select(step.live && is_in_view(seen), Real(1.0), Real(0.0));
 
-  const Mask grounded = position.z() < 0.0;
   const Mask strayed = is_outside(block, position);
-  score.end(pass.passed && standing.next_gate == 0.0 && course_->outline(block).closed == 0.0,
-            kLastGate);
   score.end(strayed, kStrayed);
   score.end(grounded, kGroundHit);
   score.end(collided, kGateHit);
-
-  score.columns[kProgress] = select(pass.passed, Real(0.0), progress_reward(gate, step));
-  score.columns[kPerception] =
-      perception_weight_ * exp(-perception_sharpness_ * square(square(off_axis)));
-  score.columns[kCommand] = command_reward(step);
-  score.columns[kCrash] = select(collided || grounded || strayed, Real(-crash_penalty_), Real(0.0));
-  if (clearance_weight_ != 0)
-    score.columns[kCrash] -= clearance_weight_ * crowding(block, position);
-  score.columns[kGateBonus] = select(pass.passed, Real(gate_bonus_), Real(0.0));
   score.doing_well = standing.gates_passed >= course_->outline(block).gates;
-  score.columns[kGatesPassed] = standing.gates_passed;
-  score.columns[kLaps] = standing.laps;
-  score.columns[kNextGate] = standing.next_gate;
+
+  columns[kPerception] =
+      perception_weight_ * exp(-perception_sharpness_ * square(square(off_axis)));
+  columns[kCommand] = command_reward(step);
+  columns[kCrash] = select(collided || grounded || strayed, Real(-crash_penalty_), Real(0.0));
+  if (clearance_weight_ != 0) columns[kCrash] -= clearance_weight_ * crowding(block, position);
+  columns[kGatesPassed] = standing.gates_passed;
+  columns[kLaps] = standing.laps;
+  columns[kNextGate] = standing.next_gate;
+  columns[kStepsInView] = standing.steps_in_view;
 }
 
-Real Race::advance(std::size_t block, const Transition& step, const Pass<Real>& pass) {
+void Race::count_passes(std::size_t block, const Transition& step, Pass<Real> pass,
+                        Gate<Real>& gate, Score& score) {
+  const Standing& standing = standings_[block];
+  const Course::Outline& outline = course_->outline(block);
+  const Vec3<Real>& to = step.after.position;
+  Real left = 1.0;  // of the step
+  for (Real count = 1.0; any(pass.passed); count += 1.0) {
+    left *= 1.0 - pass.fraction;
+    start_.record(block, pass.passed, standing.next_gate, step.after);
+    score.columns[kLapTime] += count_pass(block, pass.passed, step.time - left * control_step_);
+    score.columns[kGateBonus] += select(pass.passed, Real(gate_bonus_), Real(0.0));
+    const Mask finished = pass.passed && standing.next_gate == 0.0 && outline.closed == 0.0;
+    score.end(finished, kLastGate);
+
+    const Mask may_go_on = pass.passed && !finished && count < outline.gates;
+    gate = course_->gate(block, standing.next_gate);
+    pass = find_pass<Real>(gate, to - (to - step.before.position) * left, to);
+    pass.passed = pass.passed && may_go_on;
+  }
+}
+
+Real Race::count_pass(std::size_t block, Mask passed, Real time) {
   Standing& standing = standings_[block];
-  const Real now = step.time - (1.0 - pass.fraction) * control_step_;
-  const Mask at_first = pass.passed && standing.next_gate == 0.0;
+  const Mask at_first = passed && standing.next_gate == 0.0;
   const Real lap_time =
-      select(at_first && standing.lap_start >= 0.0, now - standing.lap_start, Real(0.0));
+      select(at_first && standing.lap_start >= 0.0, time - standing.lap_start, Real(0.0));
   const Real next = course_->following(block, standing.next_gate);
 
-  standing.lap_start = select(at_first, max(now, 0.0), standing.lap_start);
-  standing.gates_passed += select(pass.passed, Real(1.0), Real(0.0));
-  standing.laps += select(pass.passed && next == 0.0, course_->outline(block).closed, Real(0.0));
-  standing.next_gate = select(pass.passed, next, standing.next_gate);
+  standing.lap_start = select(at_first, max(time, 0.0), standing.lap_start);
+  standing.gates_passed += select(passed, Real(1.0), Real(0.0));
+  standing.laps += select(passed && next == 0.0, course_->outline(block).closed, Real(0.0));
+  standing.next_gate = select(passed, next, standing.next_gate);
   return lap_time;
 }
 
@@ -166,20 +206,12 @@ Real Race::crowding(std::size_t block, const Vec3<Real>& position) const {
   Real index = 0.0;
   for (const Gate<Real>& gate : course_->gates(block)) {
     const Real reach = select(standings_[block].next_gate == index, gate.half_size, Real(1.0));
-    const Real depth = max(1.0 - distance_to_frame(gate, frame_, position) / reach, 0.0);
+    const Real depth =
+        max(1.0 - distance_to_frame<Real>(gate, frame_.width, frame_.depth, position) / reach, 0.0);
     sum += select(gate.radius > 0.0, Real(0.0), square(depth));
     index += 1.0;
   }
   return sum;
-}
-
-Mask Race::collides(std::size_t block, const Transition& step) const {
-  Mask hit{};
-  for (const Gate<Real>& gate : course_->gates(block)) {
-    hit = hit ||
-          hits_frame(gate, frame_, radius_, step.before.position, step.after.position, step.live);
-  }
-  return hit;
 }
 
 Mask Race::is_outside(std::size_t block, const Vec3<Real>& position) const {
@@ -194,7 +226,7 @@ Mask Race::is_outside(std::size_t block, const Vec3<Real>& position) const {
 
 Real Race::command_reward(const Transition& step) const {
   // The other modes command no rates: there the flown rates and the bare actions stand in.
-  if (autopilot_->mode() != ActionMode::kRates) {
+  if (!commands_rates_) {
     return -rate_weight_ * step.after.body_rates.squaredNorm() -
            smoothness_weight_ * (step.action - step.previous_action).squaredNorm();
   }

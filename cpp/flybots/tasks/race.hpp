@@ -17,10 +17,13 @@ class Race final : public Task {
 
   explicit Race(Options& options);
 
-  Layout prepare(const Context& context, Storage& storage) override;
+  TaskLayout prepare(const Context& context, Storage& storage) override;
   State<Real> spawn(std::size_t block, Spawn& spawn) override;
-  void observe(std::size_t block, const View& view, ObservationWriter out) const override;
+  void observe(std::size_t block, const View& view, FrameWriter out) const override;
   void score(std::size_t block, const Transition& step, Score& score) override;
+  [[nodiscard]] Scenery scenery(std::size_t block) const override {
+    return {0, course_->gates(block), frame_};
+  }
 
  private:
   struct Standing {
@@ -28,13 +31,16 @@ class Race final : public Task {
     Real gates_passed;
     Real laps;
     Real lap_start;  // when the first gate was last passed, s; negative until then
+    Real steps_in_view;
   };
 
-  /// Counts the passes and returns the time of any flying lap that they complete, else 0.
-  Real advance(std::size_t block, const Transition& step, const Pass<Real>& pass);
+  /// Counts that pass and any further ones in the same step. `gate` becomes the next to come.
+  void count_passes(std::size_t block, const Transition& step, Pass<Real> pass, Gate<Real>& gate,
+                    Score& score);
+  /// Counts one, at this time, and returns the time of any flying lap that it completes, else 0.
+  Real count_pass(std::size_t block, Mask passed, Real time);
   [[nodiscard]] Real crowding(std::size_t block, const Vec3<Real>& position) const;
   [[nodiscard]] Real progress_reward(const Gate<Real>& gate, const Transition& step) const;
-  [[nodiscard]] Mask collides(std::size_t block, const Transition& step) const;
   [[nodiscard]] Mask is_outside(std::size_t block, const Vec3<Real>& position) const;
   [[nodiscard]] Real command_reward(const Transition& step) const;
 
@@ -57,6 +63,7 @@ class Race final : public Task {
   double margin_;
 
   const Autopilot<Real>* autopilot_ = nullptr;
+  bool commands_rates_ = true;
   double control_step_ = 0;
   double radius_ = 0;
   std::unique_ptr<Course> course_;

@@ -32,6 +32,7 @@ void RaceStart::prepare(const Course& course, double drone_radius, Storage& stor
   drone_radius_ = drone_radius;
   if (mid_course_chance_ > 0 && !course.is_random()) {
     crossings_ = storage.allocate<Crossing<Real>>(course.gates(0).size());
+    storage.name_row<Word>("gate_crossings", crossings_, crossings_.count());
   }
 }
 

@@ -1,27 +1,33 @@
 #include "flybots/tasks/race_view.hpp"
 
+#include "flybots/tasks/race_stages.hpp"
+
 namespace flybots {
 namespace {
 
 /// Obstacles are observed around where the drone would be after coasting this long, s.
 constexpr std::array kHorizons{0.0, 0.25, 0.5};
 
-/// Sums (the way to its centre, 1) over every frame but the next, each weighted by a bell of 1 m
-/// deviation. So it is smooth, has no order of gates to learn, and is zero in open air.
-Vec4<Real> obstacles_at(std::span<const Gate<Real>> gates, Real next_gate,
-                        const Vec3<Real>& point) {
-  Vec4<Real> field = Vec4<Real>::Zero();
-  Real index = 0.0;
-  for (const Gate<Real>& gate : gates) {
-    const Vec3<Real> offset = gate.centre - point;
-    const Real distance2 = offset.squaredNorm();
-    const Mask counts = distance2 < 36.0 && gate.radius == 0.0 && !(next_gate == index);
-    const Real weight = select(counts, exp(-0.5 * distance2), Real(0.0));
-    field.head<3>() += offset * weight;
-    field[3] += weight;
-    index += 1.0;
+constexpr const char* kCornersMeaning =
+    "the next gate's opening relative to the drone, body frame, m: x, y, z of the top-right, "
+    "top-left, bottom-left and bottom-right corner, as seen flying through";
+constexpr const char* kObstaclesMeaning =
+    "for where the drone would coast to in 0, 0.25 and 0.5 s, the sum over every other frame "
+    "within 6 m of (the offset to its centre in the body frame, 1) x exp(-offset^2 / 2 m^2); last, "
+    "exp(-height / 1 m)";
+
+void observe_obstacles(std::span<const Gate<Real>> gates, Real next_gate, const State<Real>& state,
+                       FrameWriter& out) {
+  for (const double horizon : kHorizons) {
+    Real index = 0.0;
+    for (const Gate<Real>& gate : gates) {
+      const Real counts = select(gate.radius > 0.0 || next_gate == index, Real(0.0), Real(1.0));
+      out.run(stage<add_obstacle<Real>>, gate, counts, Real(horizon), state, out.sum());
+      index += 1.0;
+    }
+    out.add(stage<see_obstacles<Real>>, state, out.sum());
   }
-  return field;
+  out.add(stage<see_ground<Real>>, state);
 }
 
 }  // namespace
@@ -38,10 +44,16 @@ RaceView::RaceView(Options& options)
       relative_heading_(options.flag(
           "relative_heading", false,
           "observe position, velocity and rotation in axes turned to face as the next gate does",
-          Scope::kPolicy)) {}
+          Scope::kPolicy)),
+      observe_body_rates_(options.flag("observe_body_rates", false, "also observe the body rates",
+                                       Scope::kPolicy)) {}
 
 std::vector<Slice> RaceView::slices(const Track& track, const Triple& gate_offset) const {
-  Slice position{"position", 3, {5}};
+  const char* axes = relative_heading_
+                         ? "axes turned about the vertical to the next gate's right, forward and up"
+                         : "world frame";
+  const char* origin = relative_position_ ? "the drone minus the next gate's centre, " : "";
+  Slice position{"position", 3, text(origin, axes, ", m"), {5}};
   if (!relative_position_ && !relative_heading_ && !track.gates.empty()) {
     Eigen::AlignedBox3d box(broadcast<double>(track.start));
     for (const TrackGate& gate : track.gates) box.extend(broadcast<double>(gate.position));
@@ -49,43 +61,52 @@ std::vector<Slice> RaceView::slices(const Track& track, const Triple& gate_offse
     position.centre.assign(centre.begin(), centre.end());
     position.spread = {std::max(box.sizes().maxCoeff() / 3, 3.0)};
   }
-  std::vector<Slice> result{position,
-                            {"velocity", 3, {4}},
-                            {"rotation", 9, {0.6}},
-                            {"gate_corners", 12, {3}},
-                            {"previous_action", kActionSize, {0.7}}};
-  if (gates_ahead_ > 1) result.push_back({"later_corners", 12 * (gates_ahead_ - 1), {6}});
-  if (observe_obstacles_) result.push_back({"obstacles", 4 * kHorizons.size() + 1, {0.2}});
+  std::vector<Slice> result{
+      position,
+      {"velocity", 3, text(axes, ", m/s"), {4}},
+      {"rotation", 9, text("the matrix from the body frame to the ", axes, ", row by row"), {0.6}},
+      {"gate_corners", 12, kCornersMeaning, {3}},
+      {"previous_action",
+       kActionSize,
+       "the policy's last output, before smoothing; zeros at the start",
+       {0.7},
+       {0},
+       false}};
+  if (gates_ahead_ > 1)
+    result.push_back({"later_corners",
+                      12 * (gates_ahead_ - 1),
+                      "the same as gate_corners for each of the gates after it, in order",
+                      {6}});
+  if (observe_obstacles_)
+    result.push_back({"obstacles", 4 * kHorizons.size() + 1, kObstaclesMeaning, {0.2}});
+  if (observe_body_rates_) result.push_back({"body_rates", 3, kRatesMeaning, {5}});
   return result;
 }
 
 [[gnu::flatten]] void RaceView::observe(const Course& course, std::size_t block, Real next_gate,
-                                        const View& view, ObservationWriter out) const {
+                                        const View& view, FrameWriter out) const {
   const State<Real>& state = view.estimate;
-  const Mat3<Real> rotation = state.attitude.toRotationMatrix();
-  Real index = next_gate;
-  const Gate<Real> gate = course.gate(block, index);
-
-  const Vec3<Real> position = relative_position_ ? state.position - gate.centre : state.position;
-  if (relative_heading_) {
-    Mat3<Real> turned;
-    for (int axis = 0; axis < 3; ++axis) turned.col(axis) = gate.from_world(rotation.col(axis));
-    out << gate.from_world(position) << gate.from_world(state.velocity) << turned;
+  const Gate<Real> gate = course.gate(block, next_gate);
+  if (relative_position_ || relative_heading_) {
+    Gate<Real> axes = gate;
+    if (!relative_position_) axes.centre.setZero();
+    if (!relative_heading_) {
+      axes.cos_yaw = 1.0;
+      axes.sin_yaw = 0.0;
+    }
+    out.add(stage<see_pose_from<Real>>, axes, state);
   } else {
-    out << position << state.velocity << rotation;
+    out.add(stage<see_pose<Real>>, state);
   }
-  out << corners_in_body(gate, state.position, rotation).transpose() << view.previous_action;
+  out.add(stage<see_corners<Real>>, gate, state);
+  out.add(stage<see_action<Real>>, view.previous_action);
+  Real index = next_gate;
   for (int ahead = 1; ahead < gates_ahead_; ++ahead) {
     index = course.following(block, index);
-    out << corners_in_body(course.gate(block, index), state.position, rotation).transpose();
+    out.add(stage<see_corners<Real>>, course.gate(block, index), state);
   }
-  if (!observe_obstacles_) return;
-  for (const double horizon : kHorizons) {
-    const Vec4<Real> field = obstacles_at(course.gates(block), next_gate,
-                                          state.position + state.velocity * Real(horizon));
-    out << rotation.transpose() * field.head<3>() << field.tail<1>();
-  }
-  out << Eigen::Matrix<Real, 1, 1>(exp(-max(state.position.z(), 0.0)));  // the ground is one too
+  if (observe_obstacles_) observe_obstacles(course.gates(block), next_gate, state, out);
+  if (observe_body_rates_) out.add(stage<see_body_rates<Real>>, state);
 }
 
 }  // namespace flybots

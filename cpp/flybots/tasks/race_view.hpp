@@ -14,13 +14,14 @@ class RaceView {
 
   [[nodiscard]] std::vector<Slice> slices(const Track& track, const Triple& gate_offset) const;
   void observe(const Course& course, std::size_t block, Real next_gate, const View& view,
-               ObservationWriter out) const;
+               FrameWriter out) const;
 
  private:
   int gates_ahead_;
   bool observe_obstacles_;
   bool relative_position_;
   bool relative_heading_;
+  bool observe_body_rates_;
 };
 
 }  // namespace flybots

@@ -4,13 +4,18 @@
 #include <array>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "flybots/api/layout.hpp"
 #include "flybots/api/options.hpp"
 #include "flybots/control/autopilot.hpp"
+#include "flybots/course/scenery.hpp"
 #include "flybots/lanes/random.hpp"
 #include "flybots/support/storage.hpp"
+#include "flybots/support/text.hpp"
+#include "flybots/tasks/common_stages.hpp"
 
 namespace flybots {
 
@@ -18,6 +23,7 @@ namespace flybots {
 struct Context {
   const Vehicle& vehicle;
   const Autopilot<Real>& autopilot;
+  ActionMode action_mode;
   double control_step;  // s
 };
 
@@ -39,7 +45,10 @@ struct Transition {
 };
 
 struct Score {
-  std::array<Real, kMaxColumns> columns;
+  explicit Score(std::size_t count) : columns(count, Real(0.0)) {}
+
+  std::vector<Real> columns;
+  Mask live{};  // as in the step that it scores
   Real reason = kFlying;
   Mask doing_well{};  // these succeed if the episode is cut short now
 
@@ -54,42 +63,64 @@ struct View {
   Real time;
 };
 
-/// Appends to an observation. A matrix goes row by row.
-class ObservationWriter {
+/// Appends the results of stages to a frame of the observation.
+class FrameWriter {
  public:
-  explicit ObservationWriter(Real* first) : next_(first) {}
+  explicit FrameWriter(Real* first) : next_(first) {}
 
-  template <class Derived>
-  ObservationWriter& operator<<(const Eigen::MatrixBase<Derived>& values) {
-    const typename Derived::PlainObject plain = values;
-#pragma GCC unroll 12
-    for (int i = 0; i < Derived::SizeAtCompileTime; ++i) {
-      *next_++ = plain(i / Derived::ColsAtCompileTime, i % Derived::ColsAtCompileTime);
-    }
-    return *this;
+  template <auto Function, class... Arguments>
+  void add(Stage<Function> /*stage*/, Arguments&&... arguments) {
+    const auto row = Function(arguments...);
+#pragma GCC unroll 32
+    for (const Real& value : row) *next_++ = value;
   }
+
+  /// For a stage that only works on `sum`.
+  template <auto Function, class... Arguments>
+  void run(Stage<Function> /*stage*/, Arguments&&... arguments) {
+    Function(arguments...);
+  }
+
+  /// Zero at first, and to be left so.
+  Vec4<Real>& sum() { return sum_; }
 
  private:
   Real* next_;
+  Vec4<Real> sum_ = Vec4<Real>::Zero();
 };
 
-/// The constructor reads the options and does no more. Calls for different blocks run at once.
+/// The constructor reads and checks the options, and does no more. Calls for different blocks run
+/// at once.
 class Task {
  public:
   virtual ~Task() = default;
 
-  /// Allocates what the task keeps for each drone. The reasons returned are the task's own.
-  virtual Layout prepare(const Context& context, Storage& storage) = 0;
+  /// How long the task takes, if it says, s.
+  [[nodiscard]] virtual double duration() const { return 0; }
 
-  /// The engine sets the rotor speeds.
+  /// Allocates and names what the task keeps for each drone.
+  virtual TaskLayout prepare(const Context& context, Storage& storage) = 0;
+
+  /// It also rebuilds what follows from the key, and so is not stored. The engine sets the rotor
+  /// speeds.
   virtual State<Real> spawn(std::size_t block, Spawn& spawn) = 0;
-  virtual void observe(std::size_t block, const View& view, ObservationWriter out) const = 0;
+  virtual void observe(std::size_t block, const View& view, FrameWriter out) const = 0;
   virtual void score(std::size_t block, const Transition& step, Score& score) = 0;
+
+  [[nodiscard]] virtual Scenery scenery(std::size_t /*block*/) const { return {}; }
 
   /// Where the cascaded controller should fly, for tasks that have such a place.
   [[nodiscard]] virtual std::optional<Goal<Real>> goal(std::size_t /*block*/, Real /*time*/) const {
     return std::nullopt;
   }
+
+  /// Throws unless `set_goal` can take this.
+  virtual void check_goal(const Triple& /*position*/, bool /*with_heading*/) const {
+    throw std::invalid_argument(
+        "this task has no goal that can be set: hover and waypoint have, and trajectory takes a "
+        "path");
+  }
+  virtual void set_goal(std::size_t /*block*/, Mask /*who*/, const Goal<Real>& /*goal*/) {}
 };
 
 /// A task's defaults for the options that all tasks have.

@@ -15,16 +15,19 @@ class Waypoint final : public ErrandTask {
                                    "least and greatest distance to the goal, m")),
         radius_(options.number("goal_radius", 0.25, kPositive, "how near counts as there, m")),
         rest_speed_(options.number("goal_speed", 0.3, kPositive, "how slow counts as rest, m/s")),
-        hold_time_(options.number("hold_time", 1, kPositive, "how long to rest there, s")) {}
+        hold_time_(options.number("hold_time", 1, kPositive, "how long to rest there, s")) {
+    check_inside("the start", kStart);
+  }
 
-  Layout prepare(const Context& context, Storage& storage) override {
-    errands_ = storage.allocate<Errand>();
-    return errand_layout(context, "ground_contact", "goal_reached");
+  TaskLayout prepare(const Context& context, Storage& storage) override {
+    steps_at_rest_ = storage.allocate<Real>();
+    storage.name("steps_at_rest", steps_at_rest_, steps_at_rest_[0]);
+    return errand_layout(context, storage, "ground_contact", "goal_reached");
   }
 
   State<Real> spawn(std::size_t block, Spawn& spawn) override {
     State<Real> state = unsettled(spawn.random, 0.3, 0.1);
-    state.position = Vec3<Real>(Real(0.0), Real(0.0), Real(3.0)) + spawn.random.within(0.5);
+    state.position = broadcast<Real>(kStart) + spawn.random.within(0.5);
 
     const Real distance = spawn.random.uniform(distance_.low, distance_.high);
     const Real climb = min(0.5 * distance, 1.5) * spawn.random.uniform(-1.0, 1.0);
@@ -32,42 +35,42 @@ class Waypoint final : public ErrandTask {
     const Real bearing = spawn.random.uniform(0.0, 1.0);
     const Vec3<Real> leg(across * cos_turns(bearing), across * sin_turns(bearing), climb);
 
-    Errand& errand = errands_[block];
-    errand.goal = select<Real, 3>(spawn.who, state.position + leg, errand.goal);
-    errand.steps_at_rest = select(spawn.who, Real(0.0), errand.steps_at_rest);
+    set_goal(block, spawn.who, with_heading({state.position + leg}, heading()));
     return state;
   }
 
-  [[gnu::flatten]] void observe(std::size_t block, const View& view,
-                                ObservationWriter out) const override {
-    observe_goal(view.estimate, errands_[block].goal, out);
-  }
-
   [[gnu::flatten]] void score(std::size_t block, const Transition& step, Score& score) override {
-    Errand& errand = errands_[block];
-    score_goal(step, errand.goal, score);
+    const Aim<Real> now = aim(block, step.time);
+    score_goal(step, now, score);
     const Mask at_rest =
-        score.columns[kDistance] < radius_ && step.after.velocity.norm() < rest_speed_;
-    errand.steps_at_rest = select(step.live && at_rest, errand.steps_at_rest + 1.0, Real(0.0));
-    const Mask held = errand.steps_at_rest >= std::ceil(hold_time_ / control_step() - 1e-9);
+        is_within(radius_, step, now, score) && step.after.velocity.norm() < rest_speed_;
+    Real& steps = steps_at_rest_[block];
+    steps = select(step.live && at_rest, steps + 1.0, Real(0.0));
+    const Mask held = steps >= std::ceil(hold_time_ / control_step() - 1e-9);
     score_finish(step, held && score.reason == Real(kFlying), score);
   }
 
-  [[nodiscard]] std::optional<Goal<Real>> goal(std::size_t block, Real /*time*/) const override {
-    return Goal<Real>{errands_[block].goal};
+  [[nodiscard]] Scenery scenery(std::size_t block) const override {
+    return {.ground = GoalTask::scenery(block).ground, .goal_radius = radius_};
+  }
+
+  void check_goal(const Triple& position, bool with_heading) const override {
+    check_settable(position, with_heading);
+  }
+
+  void set_goal(std::size_t block, Mask who, const Goal<Real>& goal) override {
+    GoalTask::set_goal(block, who, goal);
+    steps_at_rest_[block] = select(who, Real(0.0), steps_at_rest_[block]);
   }
 
  private:
-  struct Errand {
-    Vec3<Real> goal;
-    Real steps_at_rest;
-  };
+  static constexpr Triple kStart{0, 0, 3};
 
   Range distance_;
   double radius_;
   double rest_speed_;
   double hold_time_;
-  PerBlock<Errand> errands_;
+  PerBlock<Real> steps_at_rest_;
 };
 
 }  // namespace flybots

@@ -1,9 +1,10 @@
-"""Numbers that the core and Python agree on."""
+"""Numbers that the core decides."""
 
-ACTION_SIZE = 4
+from flybots import _core_baseline as _core
 
-# Ending reasons that all tasks share.
-FLYING, TIME_LIMIT, DIVERGED = range(3)
-
-# When an ended drone restarts.
-NEVER, SAME_STEP, NEXT_STEP = range(3)
+ACTION_SIZE = _core.ACTION_SIZE
+FLYING = _core.FLYING
+"""The reason of a drone that has not ended."""
+NEVER, SAME_STEP, NEXT_STEP = _core.NEVER, _core.SAME_STEP, _core.NEXT_STEP
+"""When an ended drone restarts."""
+CAMERA_FIELD_DEG, CAMERA_TILT_DEG = _core.CAMERA_FIELD_DEG, _core.CAMERA_TILT_DEG

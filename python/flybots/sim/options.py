@@ -1,5 +1,6 @@
 """Task options. The core declares them; this resolves them and stores them in files."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -10,18 +11,20 @@ import numpy as np
 
 from flybots import backends
 from flybots.checks import check_keys, unknown
+from flybots.path import FlightPath
 from flybots.residuals import Residuals
 from flybots.sim.task import Task
+from flybots.sim.task_source import load_task
 from flybots.track import RANDOM, Track
 from flybots.vehicle import Vehicle
 
 TaskLike = str | Task | type[Task]
 
-OBJECTS = ("vehicle", "track", "residuals")
+OBJECTS = ("vehicle", "track", "residuals", "path")
 """The options that Python loads from files, and that the core does not hand back."""
 RESIDUAL_SWITCHES = ("obs_noise", "observation_residual", "dynamics_residual")
-NO_RESIDUALS = "none"
-"""Overrides the residuals of a checkpoint or of a Python task, as None cannot."""
+NONE = "none"
+"""Overrides the residuals or the path of a checkpoint or of a Python task, as None cannot."""
 
 
 class Option(NamedTuple):
@@ -30,7 +33,9 @@ class Option(NamedTuple):
     default: Any
     help: str
     inherited: bool
-    """Whether it goes with a policy from training to evaluation."""
+    """Whether a policy is made for one value of it, and cannot fly with another."""
+    is_reward: bool
+    """Whether it changes the reward and nothing else."""
     choices: list[str]
 
 
@@ -42,17 +47,24 @@ class TaskSummary(NamedTuple):
 @functools.cache
 def built_in_tasks() -> dict[str, TaskSummary]:
     return {
-        name: TaskSummary(description, {option[0]: Option(*option) for option in options})
-        for name, description, options in backends.load().list_tasks()
+        name: TaskSummary(task["description"], {o["name"]: Option(**o) for o in task["options"]})
+        for name, task in backends.load().list_tasks().items()
     }
 
 
 def as_task(task: TaskLike) -> str | Task:
+    """Also takes `FILE.py:Class` and `module:Class`, whose code it runs."""
+    if isinstance(task, str) and ":" in task:
+        task = load_task(task)
     if isinstance(task, type) and issubclass(task, Task):
-        return task()
-    if isinstance(task, Task) or (isinstance(task, str) and task in built_in_tasks()):
+        task = task()
+    if isinstance(task, Task):
+        if task.base not in list(built_in_tasks()):
+            raise unknown(f"base of {task.name}", task.base, built_in_tasks())
         return task
-    raise unknown("task", task, [*built_in_tasks(), "a subclass of flybots.Task"])
+    if isinstance(task, str) and task in built_in_tasks():
+        return task
+    raise unknown("task", task, [*built_in_tasks(), "FILE.py:Class for a subclass of flybots.Task"])
 
 
 def task_name(task: str | Task) -> str:
@@ -61,14 +73,14 @@ def task_name(task: str | Task) -> str:
 
 def base_of(task: str | Task) -> str:
     """The built-in task that it is, or builds on."""
-    return task if isinstance(task, str) else "free"
+    return task if isinstance(task, str) else task.base
 
 
 def declared(task: str | Task) -> dict[str, Option]:
     """A task's options by name, with its own defaults."""
     if isinstance(task, str):
         return built_in_tasks()[task].options
-    options = built_in_tasks()["free"].options
+    options = built_in_tasks()[task.base].options
     check_keys(f"option in {task.name}.options", task.options, options)
     return options | {
         name: options[name]._replace(default=value) for name, value in _own_defaults(task).items()
@@ -93,17 +105,28 @@ def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
 def resolve_options(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
     """Every option in force, checked. None means unset."""
     values = resolve(task, given)
-    objects = {name: values[name] for name in OBJECTS if name in values}
-    if values.get("track") == RANDOM.name:
-        values["track"] = RANDOM
-    in_force = backends.load().resolve_options(base_of(task), values)
-    return {name: value for name, _, value, *_ in in_force} | objects
+    in_force = backends.load().resolve_options(base_of(task), for_core(values))
+    options = {option["name"]: option["default"] for option in in_force}
+    options |= {name: values[name] for name in OBJECTS if name in values}
+    if "track" in options:
+        _check_track(options)
+    return options
+
+
+def for_core(options: Mapping[str, Any]) -> dict[str, Any]:
+    values = {
+        k: list(v) if isinstance(v, tuple) else v for k, v in options.items() if v is not None
+    }
+    return values | {"track": RANDOM} if values.get("track") == RANDOM.name else values
 
 
 def chosen_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """Those that differ from what they would be if left out. They resolve to the same again, and
     a changed `obs_noise` or `randomize` still reaches the options that follow it."""
-    leading = {name: options[name] for name in ("obs_noise", "randomize") if name in options}
+    leading = {k: options[k] for k in ("obs_noise", "randomize", "path") if k in options}
+    # A path is checked against the arena, and the time limit that follows it goes by the rate.
+    room = ("ground_height", "arena_half_width", "arena_height", "control_rate")
+    leading |= {name: options[name] for name in room if options.get("path")}
     following = resolve_options(task, leading)
     chosen = {name: value for name, value in options.items() if value != following[name]}
     usual = {name: declared(task)[name].default for name in leading}
@@ -130,7 +153,7 @@ def wants_residuals(options: Mapping[str, Any]) -> bool:
     """Whether they name fitted models or a scale, either of which would be idle with the residuals
     off, and leave the switches to their defaults."""
     value = options.get("residuals")
-    is_fitted = value is not None and not (isinstance(value, str) and value == NO_RESIDUALS)
+    is_fitted = value is not None and not (isinstance(value, str) and value == NONE)
     has_switch = any(options.get(name) is not None for name in RESIDUAL_SWITCHES)
     return is_fitted or (options.get("residual_scale") is not None and not has_switch)
 
@@ -146,19 +169,42 @@ def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
         options["vehicle"] = Vehicle.from_dict(stored["vehicle"])
     if options.get("track", RANDOM.name) != RANDOM.name:
         options["track"] = Track.from_dict(stored["track"])
+        with contextlib.suppress(ValueError, KeyError):  # only an unusual track needs the excuse
+            usual = dataclasses.replace(options["track"], unusual=False)
+            _check_track(options | {"track": usual})
+            options["track"] = usual
+    if options.get("path") is not None:
+        options["path"] = FlightPath.from_dict(stored["path"])
     if options.get("residuals") is not None:
         options["residuals"] = Residuals.from_dict(stored["residuals"])
     return options
 
 
 def _stored(value: Any) -> Any:
-    if isinstance(value, Residuals):
+    if isinstance(value, Residuals | FlightPath):
         return value.to_dict()
     return dataclasses.asdict(value) if isinstance(value, Vehicle | Track) else value
 
 
 def _own_defaults(task: str | Task) -> dict[str, Any]:
-    return {} if isinstance(task, str) else {"max_episode_steps": 500, **task.options}
+    if isinstance(task, str):
+        return {}
+    has_limit = declared(task.base)["max_episode_steps"].default
+    return {**task.options} if has_limit else {"max_episode_steps": 500, **task.options}
+
+
+def _check_track(options: Mapping[str, Any]) -> None:
+    track, offset = options["track"], options["gate_offset"]
+    try:
+        if isinstance(track, Track):
+            frame = options["frame_width"], options["frame_depth"]
+            placed = track.shifted(offset) if any(offset) else track
+            placed.check_room(options["vehicle"].radius, *frame)
+        elif offset[2] < -0.4:
+            raise ValueError("its lowest gates would be in the ground")
+    except ValueError as error:
+        moved = " with this gate_offset" if any(offset) else ""
+        raise ValueError(f"track {getattr(track, 'name', track)}{moved}: {error}") from error
 
 
 def _plain(name: str, value: Any) -> Any:
@@ -172,7 +218,11 @@ def _plain(name: str, value: Any) -> Any:
     if name == "residuals" and not isinstance(value, Residuals | None):
         if not isinstance(value, str | os.PathLike):
             raise ValueError(f"residuals must be a path, 'none' or a Residuals; got {value!r}")
-        return None if value == NO_RESIDUALS else Residuals.load(value)
+        return None if value == NONE else Residuals.load(value)
+    if name == "path" and not isinstance(value, FlightPath | None):
+        if not isinstance(value, str | os.PathLike):
+            return FlightPath.from_rows(value)
+        return None if value == NONE else FlightPath.load(value)
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return list(value) if isinstance(value, tuple) else value

@@ -1,185 +1,148 @@
-"""Runs a `Task` over the core's `free` physics, behind the same calls as the core's simulator."""
+"""Runs a `Task`'s methods between the core's `move` and `settle`, behind the core's own calls."""
 
-import functools
-import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from flybots.sim.codes import DIVERGED, FLYING, NEVER, NEXT_STEP, SAME_STEP, TIME_LIMIT
-from flybots.sim.state import STATE_WIDTHS, clean_state
-from flybots.sim.task import Arrays, Draws, Drones, Task
+from flybots.sim.codes import NEVER, NEXT_STEP
+from flybots.sim.probe import probe
+from flybots.sim.script import Script
+from flybots.sim.task import Arrays, Drones, Task, overrides
 
-_RESERVED = ("action", "previous_action", "time", "rotation", "to_body", "steps", "reason")
+_OWN = "task_"
 
 
 class PythonEngine:
-    """`core` must be freshly seeded: the task's methods are called once to learn its layout."""
+    """`make_core(size, extension)` builds a simulator of the task's base."""
 
-    def __init__(self, task: Task, core: Any, size: int, options: Mapping[str, Any]) -> None:
-        self._task = task
-        self._core = core
-        self._size = size
-        self._dt = 1 / options["control_rate"]
-        self._drifts = options["observation_residual"]
-        self._lock = threading.RLock()
-        self._kept: dict[str, np.ndarray] = {
-            "action": np.zeros((size, 4), np.float32),
-            "previous_action": np.zeros((size, 4), np.float32),
-            "steps": np.zeros(size, np.int64),
-            "reason": np.zeros(size, np.uint8),
+    def __init__(
+        self, task: Task, make_core: Callable[..., Any], size: int, options: Mapping[str, Any]
+    ) -> None:
+        extension = probe(task, make_core, options)
+        self._task, self._size = task, size
+        self._core = make_core(size, extension)
+        self._script = Script(task, self._core, size, options)
+        reasons = list(self._core.layout()["truncates"])
+        self._codes = {name: reasons.index(name) for name in extension["endings"]}
+        names = {
+            "observe": [part["name"] for part in extension["frame"] or []],
+            "reward": [name.removeprefix("reward_") for name in extension["reward_terms"] or []],
+            "ending": extension["endings"],
+            "success": ["success"],
         }
-        self._spawn(np.ones(size, bool))
-        kept = self.snapshot()
-        drones = self._drones()
-        self._slices: list[Any] = [
-            (k, v.shape[1], 1.0, 0.0) for k, v in self._parts(drones).items()
-        ]
-        self._terms = list(self._reward_terms(drones))
-        self._endings = list(task.ending(drones))
-        self.restore(kept)
+        self._names = {method: keys for method, keys in names.items() if overrides(task, method)}
+        """For each method that the task has, the names of its results."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._core, name)
 
-    def layout(self) -> tuple[list[Any], list[Any], list[Any]]:
-        reasons = self._core.layout()[2] + [(name, False) for name in self._endings]
-        return self._slices, [(name, "reward") for name in self._terms], reasons
-
     def reset(self, seeds: np.ndarray | None, mask: np.ndarray | None) -> None:
-        with self._lock:
+        with self._core:
             self._core.reset(seeds, mask)
-            self._spawn(np.ones(self._size, bool) if mask is None else mask)
+            self._start(np.ones(self._size, bool) if mask is None else mask)
 
     def observe(self) -> np.ndarray:
-        with self._lock:
-            return self._observation()
+        with self._core:
+            self._present(None)
+            return np.asarray(self._core.observe())
 
     def step(self, actions: np.ndarray, autoreset: int) -> tuple[Any, ...]:
-        with self._lock:
-            kept = self._kept
-            waiting = kept["reason"] != FLYING
-            reason = self._core.step(actions, NEVER)[4]["reason"]
-            live = ~waiting & (reason != DIVERGED)
-            moved = True if live.all() else live[:, None]
-            np.copyto(kept["previous_action"], kept["action"], where=moved)
-            np.copyto(kept["action"], np.clip(actions, -1, 1), where=moved)
-            kept["steps"] += live
-
-            drones = self._drones()
-            with np.errstate(over="ignore", invalid="ignore"):  # diverged drones are masked out
-                terms = self._reward_terms(drones)
-                reason = np.where(waiting, kept["reason"], self._reason(drones, live, reason))
-            terms = {name: np.where(live, terms[name], np.float32(0)) for name in self._terms}
-            reward = self._finite("reward", sum(terms.values(), np.zeros(self._size, np.float32)))
-            kept["reason"] = reason.copy()
-            self._core.halt(reason != FLYING)
-
-            final = self._observation(truth=drones)
-            observation = final.copy()
-            restart = waiting if autoreset == NEXT_STEP else reason != FLYING
-            if autoreset != NEVER and restart.any():
-                self.reset(None, restart)
-                observation[restart] = self._observation(np.flatnonzero(restart))
-                if autoreset != SAME_STEP:
-                    final, reason = observation.copy(), kept["reason"].copy()
-            truncated = reason == TIME_LIMIT
-            info = {"reason": reason, "final_obs": final, **terms}
-            return observation, reward, (reason != FLYING) & ~truncated, truncated, info
+        with self._core:
+            scored = self._core.move(actions)
+            moved = scored["moved"]
+            self._script.note(actions, moved)
+            judgement = self._judge(self._script.drones(scored), moved)
+            self._present(moved)
+            observation, *results, info = self._core.settle(*judgement, autoreset)
+            if self._start(info.pop("restarted")):
+                observation = self._core.observe()
+                if autoreset == NEXT_STEP:
+                    info["final_obs"] = observation.copy()
+            return observation, *results, info
 
     def step_single(self, action: np.ndarray, reasons: tuple[str, ...]) -> tuple[Any, ...]:
         if np.shape(action) != (4,):
             raise ValueError(f"action must have shape (4,); got {np.shape(action)}")
         observation, *flags, info = self.step(np.asarray(action)[None], NEVER)
-        single = {"reason": reasons[info["reason"][0]]} | {k: info[k].item() for k in self._terms}
+        single = {key: value.item() for key, value in info.items() if key != "final_obs"}
+        single["reason"] = reasons[single["reason"]]
         return observation[0], *(flag.item() for flag in flags), single
 
-    def snapshot(self) -> dict[str, np.ndarray]:
-        with self._lock:
-            kept = {f"task_{name}": array.copy() for name, array in self._kept.items()}
-            return dict(self._core.snapshot()) | kept
+    def set_state(self, state: Arrays, mask: np.ndarray | None) -> None:
+        with self._core:
+            self._core.set_state(state, mask)
+            self._present(mask)
+
+    def set_goal(self, position: np.ndarray, heading: Any, mask: np.ndarray | None) -> None:
+        with self._core:
+            self._core.set_goal(position, heading, mask)
+            self._present(mask)
+
+    def cascaded_actions(self) -> np.ndarray:
+        if not self._core.layout()["has_goal"]:
+            raise ValueError(
+                f"the cascaded controller flies to a goal, and the base of {self._task.name} "
+                "has none"
+            )
+        return np.asarray(self._core.cascaded_actions())
+
+    def snapshot(self, only: list[str] | None = None) -> dict[str, np.ndarray]:
+        with self._core:
+            kept = self._script.actions | self._script.own if only is None else {}
+            own = {_OWN + name: array.copy() for name, array in kept.items()}
+            return dict(self._core.snapshot(only)) | own
 
     def restore(self, snapshot: Arrays) -> None:
-        with self._lock:
-            self._core.restore({"core": snapshot["core"]})
-            self._kept = {name: snapshot[f"task_{name}"].copy() for name in self._kept}
+        with self._core:
+            self._core.restore({k: v for k, v in snapshot.items() if not k.startswith(_OWN)})
+            for name, array in (self._script.actions | self._script.own).items():
+                array[...] = snapshot.get(_OWN + name, array)
+            self._present(None)
 
-    def _spawn(self, who: np.ndarray) -> None:
-        drones = np.flatnonzero(who)
-        if not len(drones):
+    def _start(self, who: np.ndarray) -> bool:
+        """For drones that the core has restarted. Says whether their observations have changed."""
+        if not who.any():
+            return False
+        state = self._script.spawn(who)
+        self._present(who)
+        return bool(state) or "observe" in self._names
+
+    def _judge(self, drones: Drones, moved: np.ndarray) -> tuple[np.ndarray | None, ...]:
+        terms = reasons = doing_well = None
+        if "reward" in self._names:
+            terms = np.array(self._call("reward", drones)).reshape(-1, self._size)
+            self._check_finite("reward", terms.T, moved)
+        if "ending" in self._names:
+            reasons = np.zeros(self._size, np.uint8)
+            endings = zip(self._codes.values(), self._call("ending", drones), strict=True)
+            for code, who in reversed(list(endings)):
+                reasons[who != 0] = code
+        if "success" in self._names:
+            doing_well = self._call("success", drones)[0] != 0
+        return terms, reasons, doing_well
+
+    def _present(self, who: np.ndarray | None) -> None:
+        """Hands the core what these drones observe."""
+        if "observe" not in self._names or not (who is None or who.any()):
             return
-        draws = Draws(len(drones), functools.partial(self._core.draw_uniform, drones))
-        state = {}
-        for name in ("action", "previous_action", "steps", "reason"):
-            self._kept[name][drones] = 0
-        for name, value in self._task.spawn(draws).items():
-            rows = np.asarray(value)
-            if name in STATE_WIDTHS:
-                state[name] = np.ones((self._size, STATE_WIDTHS[name]))
-                state[name][drones] = clean_state({name: rows}, len(drones))[name]
-                continue
-            if name in _RESERVED or rows.shape[:1] != drones.shape:
-                raise ValueError(
-                    f"{self._task.name}.spawn returned {name!r} with shape {rows.shape}: an array "
-                    f"of your own needs random.count = {len(drones)} rows, and a name other than "
-                    f"{', '.join(_RESERVED)}"
-                )
-            if name not in self._kept:
-                self._kept[name] = np.zeros((self._size, *rows.shape[1:]), rows.dtype)
-            self._kept[name][drones] = rows
-        self._core.set_state(state, who)
-
-    def _drones(self, which: np.ndarray | None = None, estimated: bool = False) -> Drones:
-        # Column by column, NumPy sums and scales short rows several times as fast.
-        state = self._core.get_state(estimated)
-        own = {k: v for k, v in self._kept.items() if k not in ("steps", "reason")}
-        own["time"] = self._kept["steps"] * self._dt
+        which = None if who is None or who.all() else np.flatnonzero(who)
+        frames = np.concatenate(self._call("observe", self._script.drones(None, which)), axis=1)
+        self._check_finite("observe", frames, slice(None))
         if which is not None:
-            state, own = ({k: v[which] for k, v in part.items()} for part in (state, own))
-        return Drones({name: np.asfortranarray(rows) for name, rows in state.items()} | own)
+            frames, rows = np.empty((self._size, frames.shape[1]), np.float32), frames
+            frames[which] = rows
+        self._core.present(frames, who)
 
-    def _parts(self, drones: Drones) -> dict[str, np.ndarray]:
-        parts = self._named("observe", drones, "observation")
-        return {name: part.reshape(len(part), -1) for name, part in parts.items()}
+    def _call(self, method: str, drones: Drones) -> list[np.ndarray]:
+        results, names = self._script.call(method, drones), self._names[method]
+        if results.keys() != set(names):
+            raise ValueError(
+                f"{self._task.name}.{method} must always name {names}, if need be with zeros; "
+                f"it now gave {list(results)}"
+            )
+        return [results[name] for name in names]
 
-    def _observation(
-        self, which: np.ndarray | None = None, truth: Drones | None = None
-    ) -> np.ndarray:
-        drones = self._drones(which, self._drifts) if truth is None or self._drifts else truth
-        with np.errstate(over="ignore", invalid="ignore"):
-            rows = np.ascontiguousarray(np.concatenate(list(self._parts(drones).values()), axis=1))
-        if which is None and (lost := self._kept["reason"] == DIVERGED).any():
-            rows[lost] = np.nan_to_num(rows[lost], posinf=0, neginf=0)
-        return self._finite("observe", rows)
-
-    def _reward_terms(self, drones: Drones) -> dict[str, np.ndarray]:
-        terms = self._named("reward", drones, "task", flat=True)
-        return {f"reward_{name}": term for name, term in terms.items()}
-
-    def _reason(self, drones: Drones, live: np.ndarray, reason: np.ndarray) -> np.ndarray:
-        endings = self._named("ending", drones, "", flat=True)
-        if list(endings) != self._endings:
-            raise ValueError(f"{self._task.name}.ending must always name {self._endings}")
-        for code, who in reversed(list(enumerate(endings.values(), DIVERGED + 1))):
-            reason[live & (who != 0)] = code
-        return reason
-
-    def _named(self, method: str, drones: Drones, name: str, flat: bool = False) -> Arrays:
-        result, count = getattr(self._task, method)(drones), len(drones.position)
-        named = result if isinstance(result, Mapping) else {name: result}
-        arrays = {key: np.asarray(value, np.float32) for key, value in named.items()}
-        for key, array in arrays.items():
-            if flat and array.ndim == 0:
-                arrays[key] = np.full(count, array)
-            elif (array.shape if flat else array.shape[:1]) != (count,):
-                raise ValueError(
-                    f"{self._task.name}.{method} must return one {'value' if flat else 'row'} for "
-                    f"each of the {count} drones; {key!r} has shape {array.shape}"
-                )
-        return arrays
-
-    def _finite(self, method: str, values: np.ndarray) -> np.ndarray:
-        if not np.isfinite(values).all():
+    def _check_finite(self, method: str, rows: np.ndarray, who: Any) -> None:
+        if not np.isfinite(rows).all() and not np.isfinite(rows[who]).all():
             raise ValueError(f"{self._task.name}.{method} returned a value that is not finite")
-        return values

@@ -11,6 +11,7 @@ from flybots.rotations import unit_quaternions
 from flybots.seeds import MAX_SEED
 
 STATE_WIDTHS = {"position": 3, "velocity": 3, "quaternion": 4, "body_rates": 3, "rotor_speeds": 4}
+FACTORS = tuple(f"{name}_factor" for name in ("mass", "inertia", "thrust", "motor_lag", "drag"))
 
 
 def clean_state(state: Mapping[str, ArrayLike], size: int) -> dict[str, np.ndarray]:
@@ -18,23 +19,36 @@ def clean_state(state: Mapping[str, ArrayLike], size: int) -> dict[str, np.ndarr
     check_keys("part of the state", state, STATE_WIDTHS)
     clean = {}
     for name, value in state.items():
-        try:
-            rows = np.asarray(value, np.float64)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise ValueError(f"{name} must be an array of numbers: {error}") from error
-        width = STATE_WIDTHS[name]
-        if rows.shape not in ((width,), (size, width)):
-            raise ValueError(
-                f"{name} must have shape ({size}, {width}) or ({width},); got {rows.shape}"
-            )
-        if not (np.abs(rows) <= np.finfo(np.float32).max).all():
-            raise ValueError(f"{name} must be finite")
+        rows = clean_rows(name, value, size, STATE_WIDTHS[name])
         if name == "rotor_speeds" and (rows < 0).any():
             raise ValueError("rotor_speeds must not be negative: rotor_spins gives the direction")
-        if name == "quaternion":
-            rows = unit_quaternions(rows)
-        clean[name] = np.broadcast_to(rows, (size, width))
+        clean[name] = unit_quaternions(rows) if name == "quaternion" else rows
     return clean
+
+
+def clean_rows(name: str, value: ArrayLike, size: int, *row: int) -> np.ndarray:
+    """A row of this shape for each drone. A single one stands for them all."""
+    rows = finite_array(name, value)
+    if rows.shape not in (row, (size, *row)):
+        raise ValueError(f"{name} must have shape {(size, *row)} or {row}; got {rows.shape}")
+    return np.broadcast_to(rows, (size, *row))
+
+
+def finite_array(name: str, value: ArrayLike) -> np.ndarray:
+    try:
+        array = np.asarray(value, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from error
+    if not (np.abs(array) <= np.finfo(np.float32).max).all():
+        raise ValueError(f"{name} must be finite")
+    return array
+
+
+def unit_vectors(name: str, value: ArrayLike) -> np.ndarray:
+    rows = np.atleast_2d(finite_array(name, value))
+    if rows.shape[1:] != (3,) or not rows.any(axis=1).all():
+        raise ValueError(f"{name} must be rows of x, y, z, none of them zero; got {value!r}")
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
 def clean_mask(mask: ArrayLike | None, size: int) -> np.ndarray | None:

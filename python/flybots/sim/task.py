@@ -1,6 +1,5 @@
 """The base class for tasks written in Python, and what their methods are given."""
 
-import abc
 import functools
 import math
 from collections.abc import Callable, Mapping
@@ -17,8 +16,8 @@ Arrays = Mapping[str, np.ndarray]
 class Drones:
     """The batch, with a row for each drone in every array.
 
-    Whatever else `Task.spawn` returned is an attribute too, and keeps the changes that `reward`
-    and `ending` make in place until the episode ends.
+    Whatever else `Task.spawn` returned is an attribute too. `reward` and `ending` may change
+    those, which then hold until the episode ends. All else can only be read.
     """
 
     position: np.ndarray
@@ -31,12 +30,42 @@ class Drones:
     previous_action: np.ndarray
     time: np.ndarray
     """Seconds since the episode began."""
+    observation: dict[str, np.ndarray]
+    """The named parts of the base's."""
+    reward_terms: dict[str, np.ndarray]
+    """The base's, for the step just flown. `observe` has none."""
+    info: dict[str, np.ndarray]
+    """The base's counts and measures. `observe` has only the counts that hold from the start."""
 
-    def __init__(self, arrays: Arrays) -> None:
-        self.__dict__.update(arrays)
+    def __init__(
+        self, count: int, sources: Mapping[str, Callable[[], Any]], own: Arrays, may_remember: bool
+    ) -> None:
+        """Each source is asked when its attribute is first read."""
+        vars(self).update(_count=count, _sources=sources, _own=own, _may_remember=may_remember)
 
-    def __getattr__(self, name: str) -> np.ndarray:
-        raise AttributeError(f"drones have no {name!r}; they have {', '.join(self.__dict__)}")
+    def __len__(self) -> int:
+        return int(vars(self)["_count"])
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._own and name not in self._sources:
+            names = ", ".join([*self._sources, *self._own])
+            raise AttributeError(f"drones have no {name!r}; they have {names}")
+        value = self._own[name] if name in self._own else self._sources[name]()
+        if isinstance(value, np.ndarray) and not (name in self._own and self._may_remember):
+            value.flags.writeable = False
+        vars(self)[name] = value
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._own and self._may_remember:
+            np.copyto(getattr(self, name), value)
+        elif name in self._own or name in self._sources:
+            raise ValueError(
+                f"drones.{name} cannot be changed here: only reward and ending can change "
+                "anything, and only the arrays of your own from spawn"
+            )
+        else:
+            vars(self)[name] = value
 
     @functools.cached_property
     def rotation(self) -> np.ndarray:
@@ -78,32 +107,49 @@ class Draws:
         return np.asarray(mean + deviation * radius * np.cos(self.uniform(0, 2 * np.pi, shape)))
 
 
-class Task(abc.ABC):
-    """A task of your own, on the physics of `free`. Each method works on a batch of any size.
+class Task:
+    """A task of your own. A method that you leave out is the base's, and each works on a batch of
+    any size.
 
     Keep what belongs to a drone in the arrays from `spawn`, and not on `self`: one task object
     serves several simulators at once.
     """
 
+    base: str = "free"
+    """The built-in task that it extends."""
     options: Mapping[str, Any] = {}
-    """Defaults for any option of `free`. `max_episode_steps` is 500 unless set."""
+    """Defaults for any option of the base. Over `free`, `max_episode_steps` is 500 unless set."""
 
     @property
     def name(self) -> str:
         return type(self).__name__
 
-    @abc.abstractmethod
     def spawn(self, random: Draws) -> Mapping[str, ArrayLike]:
-        """Any keys of `VecSim.set_state`, and any of your own with a row for each drone."""
+        """Any keys of `VecSim.set_state`, over the base's start, and any of your own with a row
+        for each drone."""
+        return {}
 
-    @abc.abstractmethod
     def observe(self, drones: Drones) -> np.ndarray | Arrays:
         """Rows, or named parts of them. Learners do best with values of about 1."""
+        return drones.observation
 
-    @abc.abstractmethod
     def reward(self, drones: Drones) -> np.ndarray | Arrays:
         """A number for each drone, or named terms to be summed."""
+        return drones.reward_terms
 
     def ending(self, drones: Drones) -> Mapping[str, np.ndarray]:
-        """For each reason, which drones end by it now. An earlier one outranks a later."""
+        """For each reason, which drones end by it now. An earlier one outranks a later, and the
+        base's outrank them all."""
         return {}
+
+    def success(self, drones: Drones) -> np.ndarray:
+        """Which drones have succeeded if their episode ends now, by the time limit or by an ending
+        of your own. Left out, it is as the base says, and your endings are failures."""
+        raise NotImplementedError("the base judges success in the core, and cannot be called")
+
+
+METHODS = ("spawn", "observe", "reward", "ending", "success")
+
+
+def overrides(task: Task, method: str) -> bool:
+    return getattr(getattr(task, method), "__func__", None) is not getattr(Task, method)

@@ -10,18 +10,36 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots import backends
-from flybots.checks import whole_number
+from flybots.checks import check_keys, number, whole_number
+from flybots.sim import format_1
 from flybots.sim.codes import ACTION_SIZE, NEVER, NEXT_STEP, SAME_STEP
-from flybots.sim.options import OBJECTS, TaskLike, as_task, resolve, task_name
+from flybots.sim.descriptions import Channel, Scenery
+from flybots.sim.options import (
+    TaskLike,
+    as_task,
+    base_of,
+    chosen_options,
+    for_core,
+    resolve_options,
+    task_name,
+)
 from flybots.sim.python_engine import PythonEngine
-from flybots.sim.state import clean_mask, clean_state, drone_seeds
-from flybots.track import RANDOM, Gate, Track
+from flybots.sim.snapshots import carried_over
+from flybots.sim.state import (
+    FACTORS,
+    clean_mask,
+    clean_rows,
+    clean_state,
+    drone_seeds,
+    unit_vectors,
+)
+from flybots.sim.task import METHODS, overrides
+from flybots.track import RANDOM, Gate, PlacedGate, Track
 from flybots.vehicle import Vehicle
 
 Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
 
 _AUTORESET = {False: NEVER, True: SAME_STEP, "next_step": NEXT_STEP}
-_FACTORS = ("mass", "inertia", "thrust", "motor_lag", "drag")
 
 
 class VecSim:
@@ -31,7 +49,7 @@ class VecSim:
     method returns is changed by a later call.
 
     Args:
-        task: A task's name, or a `flybots.Task`.
+        task: A task's name, a `flybots.Task`, or `FILE.py:Class`.
         num_envs: How many drones.
         seed: Drone i gets `seed + i`, or the i-th of an array. None is unpredictable.
         threads: At most this many; by default, all cores that the process may use.
@@ -63,25 +81,18 @@ class VecSim:
         self._arguments = {"threads": threads, "autoreset": autoreset, "backend": backend}
         self._autoreset = _AUTORESET[autoreset]
 
-        given = resolve(self.task, options)
-        objects = {name: given[name] for name in OBJECTS if name in given}
-        if given.get("track") == RANDOM.name:
-            given["track"] = RANDOM
-        base = self.task if isinstance(self.task, str) else "free"
-        self.engine = core.Simulator(base, given, self.num_envs, self.threads)
-        """The core's simulator or its stand-in for a Python task. Not a stable interface."""
-        values = {name: value for name, _, value, *_ in self.engine.options()}
-        self.options: Mapping[str, Any] = types.MappingProxyType(values | objects)
-        """Every option in force."""
-        self._check_track()
-
+        self.base = base_of(self.task)
+        """The built-in task that it is, or extends."""
         self._first_seeds: np.ndarray | None = drone_seeds(
             secrets.randbits(63) if seed is None else seed, self.num_envs
         )
-        self.engine.reset(self._first_seeds, None)
-        if not isinstance(self.task, str):
-            self.engine = PythonEngine(self.task, self.engine, self.num_envs, self.options)
-        self._read_layout()
+        in_force = resolve_options(self.task, options)
+        self._adopt(self._make_engine(in_force, self._first_seeds), in_force)
+
+    @property
+    def is_in_core(self) -> bool:
+        """False for a task with methods in Python."""
+        return not isinstance(self.engine, PythonEngine)
 
     @property
     def vehicle(self) -> Vehicle:
@@ -146,7 +157,61 @@ class VecSim:
         """
         conditions = dict(self.engine.get_conditions())
         factors = conditions.pop("factors").T
-        return conditions | {f"{k}_factor": v for k, v in zip(_FACTORS, factors, strict=True)}
+        return conditions | dict(zip(FACTORS, factors, strict=True))
+
+    def get_task_state(self) -> dict[str, np.ndarray]:
+        """Where each drone stands in its task: `goal` and `heading`, or `next_gate`,
+        `gates_passed` and `laps`."""
+        counts = self.engine.snapshot(self._layout["shown"])
+        goal = self.engine.get_goal() if self._layout["has_goal"] else {}
+        return goal | {name: array[:, 0, 0].astype(np.int32) for name, array in counts.items()}
+
+    def set_goal(
+        self, position: ArrayLike, heading: ArrayLike | None = None, mask: ArrayLike | None = None
+    ) -> None:
+        """Moves the goal of the drones in `mask` until their episodes end. One serves them all.
+
+        `heading` is in radians from world x towards y, and needs the option `observe_heading`.
+        """
+        size = self.num_envs
+        if heading is not None:
+            heading = clean_rows("heading", heading, size) % (2 * math.pi)
+        self.engine.set_goal(
+            clean_rows("position", position, size, 3), heading, clean_mask(mask, size)
+        )
+
+    def set_options(self, **options: Any) -> None:
+        """Changes any options but those that would change a shape. None restores a default.
+
+        They hold at once, and the episodes go on; only another course restarts them.
+        """
+        check_keys(f"{task_name(self.task)} option", options, self.options)
+        in_force = resolve_options(self.task, chosen_options(self.task, self.options) | options)
+        engine = self._make_engine(in_force, drone_seeds(0, self.num_envs))
+        if _shape_of(engine.layout()) != _shape_of(self._layout):
+            raise ValueError(
+                f"{', '.join(options)} would change the shape of the observation or of info; "
+                "make a new simulator for that"
+            )
+        engine.restore(carried_over(self.snapshot(), self.options, engine.snapshot(), in_force))
+        is_new_course = any(in_force.get(k) != self.options.get(k) for k in ("track", "num_gates"))
+        if is_new_course:
+            engine.reset(self._first_seeds, None)
+        self._adopt(engine, in_force)
+
+    def get_scenery(self, drone: int = 0) -> Scenery:
+        """What a drone can hit, and what marks its goal."""
+        found = self.engine.surroundings(whole_number("drone", drone, 0, self.num_envs - 1))
+        return Scenery(**found | {"gates": tuple(PlacedGate(**gate) for gate in found["gates"])})
+
+    def get_clearance(self, far: float = 50.0) -> np.ndarray:
+        """From each drone's centre to the ground or the nearest frame, up to `far` metres."""
+        return np.asarray(self.engine.get_clearance(number("far", far, 0, 1e6)))
+
+    def get_ranges(self, directions: ArrayLike, far: float = 50.0) -> np.ndarray:
+        """The same along each of some directions in the body frame, as drone x direction."""
+        rays = unit_vectors("directions", directions)
+        return np.asarray(self.engine.get_ranges(rays, number("far", far, 0, 1e6)))
 
     def get_track(self, drone: int = 0) -> Track:
         """The track that a drone is racing on, with `gate_offset` applied."""
@@ -155,8 +220,9 @@ class VecSim:
         track: Track | str = self.options["track"]
         if isinstance(track, str):
             drone = whole_number("drone", drone, 0, self.num_envs - 1)
-            start, gates = self.engine.random_track(drone)
-            track = Track(start, [Gate(at, math.degrees(yaw)) for at, yaw in gates], RANDOM.name)
+            drawn = self.engine.random_track(drone)
+            gates = [Gate(gate["position"], math.degrees(gate["yaw"])) for gate in drawn["gates"]]
+            track = Track(drawn["start"], gates, RANDOM.name)
         offset = self.options["gate_offset"]
         return track.shifted(offset) if any(offset) else track
 
@@ -170,52 +236,79 @@ class VecSim:
         return dict(self.engine.snapshot())
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
-        """Takes the snapshot of a simulator with the same task, options and size."""
+        """Takes the snapshot of a simulator with the same task, options and size. An array that
+        it lacks takes the value with which its episode began."""
+        if "core" in snapshot:
+            snapshot = format_1.upgrade(snapshot, self.base, self.options, self.num_envs)
         self.engine.restore(dict(snapshot))
+        self._first_seeds = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = {"task": self.task, "num_envs": self.num_envs, **self._arguments}
-        return _rebuild, (arguments | dict(self.options), self.engine.snapshot(), self._first_seeds)
+        return _rebuild, (arguments | dict(self.options), self.snapshot(), self._first_seeds)
 
     def __repr__(self) -> str:
         return f"VecSim({task_name(self.task)!r}, num_envs={self.num_envs})"
 
-    def _check_track(self) -> None:
-        track = self.options.get("track")
-        try:
-            if isinstance(track, Track):
-                frame = self.options["frame_width"], self.options["frame_depth"]
-                self.get_track().check_room(self.vehicle.radius, *frame)
-            elif track is not None and self.options["gate_offset"][2] < -0.4:
-                raise ValueError("its lowest gates would be in the ground")
-        except ValueError as error:
-            moved = " with this gate_offset" if any(self.options["gate_offset"]) else ""
-            raise ValueError(f"track {getattr(track, 'name', track)}{moved}: {error}") from error
+    def _make_engine(self, options: Mapping[str, Any], seeds: np.ndarray) -> Any:
+        def make_core(size: int, extension: dict[str, Any] | None = None) -> Any:
+            batch = size, self.threads, backends.usable_memory()
+            core = backends.load(self.backend)
+            return core.Simulator(self.base, for_core(options), *batch, extension)
 
-    def _read_layout(self) -> None:
-        slices, columns, reasons = self.engine.layout()
+        task = self.task
+        if isinstance(task, str) or not any(overrides(task, method) for method in METHODS):
+            engine = make_core(self.num_envs)
+        else:
+            engine = PythonEngine(task, make_core, self.num_envs, options)
+        engine.reset(seeds, None)
+        return engine
+
+    def _adopt(self, engine: Any, options: dict[str, Any]) -> None:
+        self.engine = engine
+        """The core's simulator or its stand-in for a Python task. Not a stable interface."""
+        self.options: Mapping[str, Any] = types.MappingProxyType(options)
+        """Every option in force."""
+        layout = self._layout = engine.layout()
         self.observation_slices: dict[str, slice] = {}
-        centre: list[float] = []
-        spread: list[float] = []
-        for name, size, part_spread, part_centre in slices:
-            self.observation_slices[name] = slice(len(centre), len(centre) + size)
-            centre += np.broadcast_to(part_centre, size).tolist()
-            spread += np.broadcast_to(part_spread, size).tolist()
-        self.observation_size = len(centre)
-        self.observation_centre = np.array(centre, np.float32)
-        """With `observation_spread`, what brings an observation to about +-1."""
-        self.observation_spread = np.array(spread, np.float32)
-        self.info_kinds: dict[str, str] = dict(columns)
+        self.observation_size = 0
+        for part in layout["observation"]:
+            start, self.observation_size = (
+                self.observation_size,
+                self.observation_size + part["size"],
+            )
+            self.observation_slices[part["name"]] = slice(start, self.observation_size)
+        self.observation_meanings = {p["name"]: str(p["meaning"]) for p in layout["observation"]}
+        self.frame_size: int = layout["frame_size"]
+        """How much of the observation is the newest moment's. The rest is history."""
+        self.observation_centre, self.observation_spread = _scaling(layout["observation"])
+        """What brings an observation to about +-1."""
+        self.hidden_centre, self.hidden_spread = _scaling(layout["hidden"])
+        """The same for the truth that a privileged critic sees."""
+        self.action_channels = [Channel(**channel) for channel in layout["action"]]
+        self.hover_action: list[float] = layout["hover_action"]
+        self.info_kinds: dict[str, str] = layout["kinds"]
         """For each of the task's keys in `info`: reward, count, measure, flag or event."""
-        self.reward_terms = tuple(name for name, kind in columns if kind == "reward")
-        self.reasons: tuple[str, ...] = tuple(name for name, _ in reasons)
-        self.reason_truncates = np.array([truncates for _, truncates in reasons])
+        self.reward_terms = tuple(k for k, kind in self.info_kinds.items() if kind == "reward")
+        self.reasons: tuple[str, ...] = tuple(layout["truncates"])
+        self.reason_truncates = np.array(list(layout["truncates"].values()))
+
+
+def _scaling(parts: list[dict[str, Any]]) -> list[np.ndarray]:
+    return [
+        np.array([x for p in parts for x in p[key] * (p["size"] // len(p[key]))], np.float32)
+        for key in ("centre", "spread")
+    ]
+
+
+def _shape_of(layout: Mapping[str, Any]) -> Any:
+    return [(part["name"], part["size"]) for part in layout["observation"]], layout["kinds"]
 
 
 def _rebuild(
     arguments: dict[str, Any], snapshot: dict[str, np.ndarray], first_seeds: np.ndarray | None
 ) -> VecSim:
     sim = VecSim(**arguments)
-    sim.engine.restore(snapshot)
+    sim.restore(snapshot)
     sim._first_seeds = first_seeds
     return sim

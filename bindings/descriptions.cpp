@@ -1,0 +1,85 @@
+// What the core says of itself, as dicts.
+#include "bindings.hpp"
+
+namespace flybots::bindings {
+namespace {
+
+using namespace py::literals;
+
+py::list write_slices(const std::vector<Slice>& slices) {
+  py::list result;
+  for (const Slice& slice : slices) {
+    result.append(py::dict("name"_a = slice.name, "size"_a = slice.size,
+                           "meaning"_a = slice.meaning, "spread"_a = slice.spread,
+                           "centre"_a = slice.centre, "is_delayed"_a = slice.is_delayed));
+  }
+  return result;
+}
+
+Slice read_slice(py::handle slice) {
+  return {slice["name"].cast<std::string>(),           slice["size"].cast<int>(),
+          slice["meaning"].cast<std::string>(),        slice["spread"].cast<std::vector<double>>(),
+          slice["centre"].cast<std::vector<double>>(), slice["is_delayed"].cast<bool>()};
+}
+
+py::dict write_kinds(const std::vector<Column>& columns) {
+  constexpr std::array kKinds{"reward", "count", "measure", "flag", "event"};
+  py::dict kinds;
+  for (const Column& column : columns)
+    kinds[py::str(column.name)] = kKinds[static_cast<int>(column.kind)];
+  return kinds;
+}
+
+py::list write_gates(const std::vector<TrackGate>& gates) {
+  py::list result;
+  for (const TrackGate& gate : gates) {
+    result.append(py::dict("position"_a = py::tuple(py::cast(gate.position)), "yaw"_a = gate.yaw,
+                           "pitch"_a = gate.pitch, "size"_a = gate.size, "radius"_a = gate.radius));
+  }
+  return result;
+}
+
+}  // namespace
+
+std::optional<Extension> read_extension(const std::optional<py::dict>& extension) {
+  if (!extension) return std::nullopt;
+  const py::dict& given = *extension;
+  Extension result{{},
+                   given["reward_terms"].cast<std::optional<std::vector<std::string>>>(),
+                   given["endings"].cast<std::vector<std::string>>(),
+                   given["judges_success"].cast<bool>()};
+  if (!given["frame"].is_none()) {
+    std::vector<Slice>& frame = result.frame.emplace();
+    for (const py::handle slice : given["frame"]) frame.push_back(read_slice(slice));
+  }
+  return result;
+}
+
+py::dict write_layout(const Layout& layout) {
+  py::dict truncates;
+  for (const Reason& reason : layout.reasons) truncates[py::str(reason.name)] = reason.truncates;
+  py::list action;
+  for (const auto& [name, unit, at] : layout.action) {
+    action.append(py::dict("name"_a = name, "unit"_a = unit, "at_minus_one"_a = at[0],
+                           "at_zero"_a = at[1], "at_one"_a = at[2]));
+  }
+  return py::dict(
+      "observation"_a = write_slices(layout.observation), "hidden"_a = write_slices(layout.hidden),
+      "frame_size"_a = size_of(layout.frame), "task_frame"_a = write_slices(layout.task.frame),
+      "kinds"_a = write_kinds(layout.columns), "task_kinds"_a = write_kinds(layout.task.columns),
+      "truncates"_a = truncates, "action"_a = action, "hover_action"_a = layout.hover_action,
+      "has_goal"_a = layout.task.has_goal, "shown"_a = layout.task.shown);
+}
+
+py::dict write_track(const Track& track) {
+  return py::dict("start"_a = track.start, "gates"_a = write_gates(track.gates));
+}
+
+py::dict write_surroundings(const Surroundings& surroundings) {
+  return py::dict(
+      "ground"_a = surroundings.ground, "gates"_a = write_gates(surroundings.gates),
+      "frame_width"_a = surroundings.frame_width, "frame_depth"_a = surroundings.frame_depth,
+      "pad_radius"_a = surroundings.pad_radius, "goal_radius"_a = surroundings.goal_radius);
+}
+
+}  // namespace flybots::bindings

@@ -1,0 +1,120 @@
+// Reading and setting what a simulator holds.
+#include "simulator.hpp"
+
+namespace flybots::bindings {
+namespace {
+
+py::dict get_state(PySimulator& sim, bool estimated) {
+  py::dict state;
+  const auto arrays = state_arrays([&](const char* name, py::ssize_t width) {
+    return add_array(state, name, {sim.size, width});
+  });
+  sim.run([&] { sim.core->get_state(arrays, estimated); });
+  return state;
+}
+
+void set_state(PySimulator& sim, const NamedArrays& state, const Optional<bool>& mask) {
+  const auto arrays = state_arrays([&](const char* name, py::ssize_t width) {
+    return state.contains(name) ? checked(state.at(name), name, {sim.size, width}) : nullptr;
+  });
+  const bool* mask_data = sim.read_mask(mask);
+  sim.run([&] { sim.core->set_state(arrays, mask_data); });
+}
+
+py::dict get_conditions(PySimulator& sim) {
+  py::dict result;
+  const ConditionArrays arrays{
+      add_array(result, "factors", {sim.size, 5}), add_array(result, "wind", {sim.size, 3}),
+      add_array(result, "force", {sim.size, 3}), add_array(result, "torque", {sim.size, 3})};
+  sim.run([&] { sim.core->get_conditions(arrays); });
+  return result;
+}
+
+py::dict get_goal(PySimulator& sim) {
+  py::dict result;
+  double* position = add_array(result, "goal", {sim.size, 3});
+  double* heading = add_array(result, "heading", {sim.size});
+  sim.run([&] { sim.core->get_goal(position, heading); });
+  return result;
+}
+
+void set_goal(PySimulator& sim, const Input<double>& position, const Optional<double>& heading,
+              const Optional<bool>& mask) {
+  const double* position_data = checked(position, "position", {sim.size, 3});
+  const double* heading_data = checked(heading, "heading", {sim.size});
+  const bool* mask_data = sim.read_mask(mask);
+  sim.run([&] { sim.core->set_goal(position_data, heading_data, mask_data); });
+}
+
+py::array draw_uniform(PySimulator& sim, const Input<std::size_t>& drones, std::uint32_t first,
+                       std::size_t count) {
+  const std::span<const std::size_t> which(drones.data(), drones.size());
+  py::array_t<double> result({which.size(), count});
+  double* data = result.mutable_data();
+  sim.run([&] {
+    for (std::size_t i = 0; i < which.size(); ++i)
+      sim.core->draw_uniform(which[i], first, {data + i * count, count});
+  });
+  return result;
+}
+
+py::array get_clearance(PySimulator& sim, double far) {
+  py::array_t<double> result(sim.size);
+  double* data = result.mutable_data();
+  sim.run([&] { sim.core->get_clearance(far, data); });
+  return result;
+}
+
+py::array get_ranges(PySimulator& sim, const std::vector<Triple>& rays, double far) {
+  py::array_t<double> result(Shape{sim.size, std::ssize(rays)});
+  double* data = result.mutable_data();
+  sim.turns.run([&] { sim.core->get_ranges(rays, far, data); });
+  return result;
+}
+
+/// Each as drone x entry x number.
+py::dict snapshot(PySimulator& sim, const std::optional<std::vector<std::string>>& only) {
+  py::dict arrays;
+  std::map<std::string, double*> places;
+  for (const auto& [name, width, entries] : sim.core->stored()) {
+    if (only && std::ranges::count(*only, name) == 0) continue;
+    places[name] = add_array(
+        arrays, name.c_str(),
+        {sim.size, static_cast<py::ssize_t>(entries), static_cast<py::ssize_t>(width / entries)});
+  }
+  sim.run([&] {
+    for (const auto& [name, rows] : places) sim.core->read(name, rows);
+  });
+  return arrays;
+}
+
+void restore(PySimulator& sim, const NamedArrays& arrays) {
+  Snapshot stored;
+  for (const auto& [name, array] : arrays) stored[name] = std::span(array.data(), array.size());
+  sim.turns.run([&] { sim.core->restore(stored); });
+}
+
+}  // namespace
+
+void bind_state(py::class_<PySimulator>& simulator) {
+  simulator.def("get_state", &get_state, py::arg("estimated") = false)
+      .def("set_state", &set_state)
+      .def("get_conditions", &get_conditions)
+      .def("get_goal", &get_goal)
+      .def("set_goal", &set_goal)
+      .def("draw_uniform", &draw_uniform)
+      .def("random_track",
+           [](PySimulator& sim, std::size_t drone) {
+             return write_track(sim.run([&] { return sim.core->random_track(drone); }));
+           })
+      .def("surroundings",
+           [](PySimulator& sim, std::size_t drone) {
+             return write_surroundings(sim.run([&] { return sim.core->surroundings(drone); }));
+           })
+      .def("get_clearance", &get_clearance)
+      .def("get_ranges", &get_ranges)
+      .def("snapshot", &snapshot, py::arg("only") = py::none())
+      .def("restore", &restore);
+}
+
+}  // namespace flybots::bindings

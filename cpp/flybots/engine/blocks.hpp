@@ -1,0 +1,101 @@
+// Spreads a fleet's blocks over threads, and moves numbers between lanes and callers' rows.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <stdexcept>
+
+#include "flybots/engine/fleet.hpp"
+#include "flybots/lanes/rows.hpp"
+#include "flybots/support/parallel.hpp"
+#include "flybots/support/text.hpp"
+
+namespace flybots {
+
+/// Fewer drones than this step faster than another thread can join in.
+inline constexpr std::size_t kDronesPerPiece = 128;
+
+template <class Work>
+void for_each_block(const Fleet& fleet, int threads, const Work& work) {
+  parallel_for(fleet.blocks(), kDronesPerPiece / kWidth, threads,
+               [&work](std::size_t begin, std::size_t end) {
+                 for (std::size_t block = begin; block < end; ++block) work(block);
+               });
+}
+
+/// The block's part of `mask`, which is null for all.
+inline Mask chosen(const Fleet& fleet, std::size_t block, const bool* mask) {
+  if (mask == nullptr) return fleet.occupied(block);
+  std::uint32_t lanes = 0;
+  for (int lane = 0; lane < fleet.drones_in(block); ++lane) {
+    if (mask[block * kWidth + lane]) lanes |= 1U << lane;
+  }
+  return mask_from<Real>(lanes);
+}
+
+inline void write_mask(const Fleet& fleet, std::size_t block, Mask who, bool* flags) {
+  store_column(select(who, Real(1.0), Real(0.0)), fleet.drones_in(block), flags + block * kWidth);
+}
+
+template <class Columns, class T>
+void write_rows(const Fleet& fleet, std::size_t block, const Columns& columns, T* rows) {
+  const int count = static_cast<int>(columns.size());
+  for (int lane = 0; lane < fleet.drones_in(block); ++lane) {
+    store_row(columns.data(), count, lane, rows + (block * kWidth + lane) * count);
+  }
+}
+
+/// Calls `visit(rows, columns)` for each part of the state that has an array.
+template <class T, class DroneState, class Visit>
+void for_each_part(const StateArrays<T>& arrays, DroneState& state, Visit visit) {
+  if (arrays.position) visit(arrays.position, state.position);
+  if (arrays.velocity) visit(arrays.velocity, state.velocity);
+  if (arrays.quaternion) visit(arrays.quaternion, state.attitude.coeffs());
+  if (arrays.body_rates) visit(arrays.body_rates, state.body_rates);
+  if (arrays.rotor_speeds) visit(arrays.rotor_speeds, state.rotor_speeds);
+}
+
+/// Calls `visit(the caller's number, lane, axis)` for each coordinate of `who`.
+template <class T, class Visit>
+void for_each_coordinate(std::size_t block, Mask who, T* positions, Visit visit) {
+  if (positions == nullptr) return;
+  for_each_lane(who, [&](int lane) {
+    for (int axis = 0; axis < 3; ++axis)
+      visit(positions[(block * kWidth + lane) * 3 + axis], lane, axis);
+  });
+}
+
+inline void write_state(const Fleet& fleet, std::size_t block, const State<Real>& state,
+                        const StateArrays<double>& arrays) {
+  for_each_part(arrays, state, [&](double* rows, const auto& columns) {
+    write_rows(fleet, block, columns, rows);
+  });
+  for_each_coordinate(
+      block, fleet.occupied(block), arrays.position,
+      [&](double& x, int lane, int axis) { x += get_lane(state.remainder[axis], lane); });
+}
+
+inline void read_state(std::size_t block, Mask who, const StateArrays<const double>& arrays,
+                       State<Real>& state) {
+  for_each_part(arrays, state, [&](const double* rows, auto& columns) {
+    read_rows(block, who, rows, columns.data(), columns.size());
+  });
+  for_each_coordinate(block, who, arrays.position, [&](double x, int lane, int axis) {
+    set_lane(state.remainder[axis], lane, x - get_lane(state.position[axis], lane));
+  });
+}
+
+inline void check_finite(const float* actions, std::size_t drones) {
+  const auto is_bad = [](float x) {
+    return (std::bit_cast<std::uint32_t>(x) & 0x7F800000U) == 0x7F800000U;
+  };
+  const std::span<const float> all(actions, drones * kActionSize);
+  std::uint32_t found = 0;
+  for (const float x : all) found |= is_bad(x) ? 1U : 0U;  // no early exit, so that it vectorises
+  if (found == 0) return;
+  const auto at = std::find_if(all.begin(), all.end(), is_bad) - all.begin();
+  throw std::invalid_argument(text("actions must be finite; drone ", at / kActionSize, " has ",
+                                   all[at], " at index ", at % kActionSize));
+}
+
+}  // namespace flybots

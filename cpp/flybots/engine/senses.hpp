@@ -1,0 +1,99 @@
+// History and observation delay: one ring of past frames, pushed once a step.
+#pragma once
+
+#include <cmath>
+#include <span>
+
+#include "flybots/api/layout.hpp"
+#include "flybots/engine/settings.hpp"
+#include "flybots/support/storage.hpp"
+
+namespace flybots {
+
+class Senses {
+ public:
+  /// With `is_given`, frames come from outside, and so the present one is kept in any case.
+  Senses(const Settings& settings, const Layout& layout, bool is_given, Storage& storage)
+      : layout_(layout),
+        size_(size_of(layout.frame)),
+        history_(settings.history),
+        delay_(settings.observation_delay_steps()),
+        depth_(history_ + delay_) {
+    if (depth_ > 1 || is_given) {
+      frames_ = storage.allocate<Real>(static_cast<std::size_t>(depth_) * size_);
+      storage.name_row("past_frames", frames_, depth_);
+    }
+    if (history_ > 1) {
+      actions_ = storage.allocate<Vec4<Real>>(history_ - 1);
+      storage.name_row("past_actions", actions_, history_ - 1);
+    }
+  }
+
+  /// False if the observation is just the present frame, which is then not kept.
+  explicit operator bool() const { return static_cast<bool>(frames_); }
+
+  [[nodiscard]] Real* present(std::size_t block) const { return frame(block, 0); }
+  [[nodiscard]] std::span<Real> frames(std::size_t block) const {
+    return {frames_.row(block), frames_.count()};
+  }
+  [[nodiscard]] std::span<Vec4<Real>> actions(std::size_t block) const {
+    return {actions_.row(block), actions_.count()};
+  }
+
+  /// Makes room for the frame that follows `action`.
+  template <class Run>
+  void push(std::size_t block, Mask who, const Vec4<Real>& action, Run& run) {
+    for (int age = depth_ - 1; age > 0; --age)
+      run.copy(who, frame(block, age - 1), frame(block, age), size_);
+    if (!actions_) return;
+    Vec4<Real>* actions = actions_.row(block);
+    for (int age = history_ - 2; age > 0; --age)
+      run.copy(who, actions[age - 1].data(), actions[age].data(), kActionSize);
+    run.copy(who, action.data(), actions[0].data(), kActionSize);
+  }
+
+  /// As if the present frame had always held.
+  template <class Run>
+  void forget(std::size_t block, Mask who, Run& run) {
+    if (!any(who)) return;
+    for (int age = 1; age < depth_; ++age) run.copy(who, present(block), frame(block, age), size_);
+  }
+
+  void restart(std::size_t block, Mask who) {
+    for (Vec4<Real>& action : actions(block))
+      action = select<Real, 4>(who, Vec4<Real>::Zero(), action);
+  }
+
+  template <class Run>
+  void read(std::size_t block, Real* observation, Run& run) const {
+    const Mask all = !Mask{};
+    for (int age = 0; age < history_; ++age) {
+      if (age > 0) {
+        run.copy(all, actions_.row(block)[age - 1].data(), observation, kActionSize);
+        observation += kActionSize;
+      }
+      int start = 0;
+      for (const Slice& slice : layout_.frame) {
+        run.copy(all, frame(block, slice.is_delayed ? age + delay_ : age) + start,
+                 observation + start, slice.size);
+        start += slice.size;
+      }
+      observation += size_;
+    }
+  }
+
+ private:
+  [[nodiscard]] Real* frame(std::size_t block, int age) const {
+    return frames_.row(block) + static_cast<std::ptrdiff_t>(age) * size_;
+  }
+
+  const Layout& layout_;
+  int size_;  // of a frame
+  int history_;
+  int delay_;  // steps
+  int depth_;
+  PerBlock<Real> frames_;         // the present one first
+  PerBlock<Vec4<Real>> actions_;  // the last one first
+};
+
+}  // namespace flybots

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include "flybots/api/simulator.hpp"
+#include "flybots/engine/fleet.hpp"
+
+namespace flybots {
+
+/// One step of a whole batch, whole or in two halves, from the caller's actions to its arrays.
+class Stepper {
+ public:
+  Stepper(Fleet& fleet, int threads, bool is_extended);
+
+  void observe(Sight sight, float* rows);
+  void step(const float* actions, Autoreset autoreset, const StepOutput& output);
+  void move(const float* actions, const std::vector<void*>& task_columns, bool* moved);
+  void settle(const Judgement& judgement, Autoreset autoreset, const StepOutput& output,
+              bool* restarted);
+  void present(const float* frames, const bool* mask);
+
+ private:
+  /// Calls `work(block, scratch)`.
+  template <class Work>
+  void for_each_block(const Work& work);
+
+  [[nodiscard]] Vec4<Real> load_actions(std::size_t block, const float* actions) const;
+  void judge(std::size_t block, const Judgement& judgement, Score& score) const;
+  /// Settles a block that has moved. Returns who has restarted.
+  Mask finish(std::size_t block, Autoreset autoreset, const StepOutput& output, Scratch& scratch);
+  void write_score(std::size_t block, Real reward, const Score& score,
+                   const StepOutput& output) const;
+  void write_columns(std::size_t block, const std::vector<Column>& columns, const Score& score,
+                     const std::vector<void*>& arrays) const;
+  void write_observation(std::size_t block, Scratch& scratch, float* rows,
+                         float* copy = nullptr) const;
+  void prefetch_arrays(std::size_t block, const float* actions, const StepOutput& output) const;
+
+  Fleet& fleet_;
+  int threads_;
+  bool is_large_;
+  std::vector<Scratch> scratches_;  // one for each thread
+  std::vector<Score> unsettled_;    // with an extension, each block's between the two halves
+};
+
+}  // namespace flybots

@@ -1,0 +1,82 @@
+// What the tasks that fly to a point observe and earn, as pure functions.
+#pragma once
+
+#include "flybots/physics/rotation.hpp"
+#include "flybots/physics/state.hpp"
+
+namespace flybots {
+
+template <class S>
+struct Aim {
+  static constexpr Role kRole = Role::kHeld;
+
+  Vec3<S> position;
+  S cos_heading = 1.0;
+  S sin_heading = 0.0;
+};
+
+template <class S>
+auto see_point(const Aim<S>& aim, const State<S>& state) {
+  return in_a_row(state.attitude.toRotationMatrix().transpose() * (aim.position - state.position));
+}
+
+template <class S>
+auto see_goal(const Aim<S>& aim, const State<S>& state) {
+  const Mat3<S> rotation = state.attitude.toRotationMatrix();
+  return in_a_row(rotation.transpose() * (aim.position - state.position),
+                  rotation.transpose() * state.velocity, rotation, state.body_rates);
+}
+
+template <class S>
+std::array<S, 1> see_heading(const Aim<S>& aim, const State<S>& state) {
+  return {heading_error(state.attitude, aim.cos_heading, aim.sin_heading)};
+}
+
+template <class S>
+struct GoalWeights {
+  static constexpr Role kRole = Role::kLasting;
+
+  S sharpness;  // 1 / the distance scale squared
+  S distance;
+  S speed;
+  S tilt;
+  S rates;
+  S yaw_rate;
+  S action;
+  S smoothness;
+};
+
+template <class S>
+struct GoalTerms {
+  S distance;  // m
+  S lean;      // rad
+  S nearness;  // this and the rest are terms of the reward
+  S speed;
+  S tilt;
+  S rates;
+  S effort;
+  S smoothness;
+};
+
+template <class S>
+GoalTerms<S> goal_terms(const GoalWeights<S>& weight, const Aim<S>& aim, const State<S>& state,
+                        const Vec4<S>& action, const Vec4<S>& previous_action) {
+  const S distance2 = (aim.position - state.position).squaredNorm();
+  const S distance = sqrt(distance2);
+  const S lean = tilt(state.attitude);
+  return {distance,
+          lean,
+          exp(-weight.sharpness * distance2) - weight.distance * distance,
+          -weight.speed * state.velocity.norm(),
+          -weight.tilt * lean,
+          -weight.rates * state.body_rates.norm() - weight.yaw_rate * abs(state.body_rates.z()),
+          -weight.action * action.squaredNorm(),
+          -weight.smoothness * (action - previous_action).squaredNorm()};
+}
+
+template <class S>
+S heading_term(S weight, const Aim<S>& aim, const State<S>& state) {
+  return -weight * abs(see_heading(aim, state)[0]);
+}
+
+}  // namespace flybots

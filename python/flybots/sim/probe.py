@@ -1,0 +1,94 @@
+"""Tries a `Task` on a few drones, to learn its layout and to find the mistakes that would
+otherwise go unnoticed."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from flybots.sim.codes import NEVER
+from flybots.sim.script import Script
+from flybots.sim.state import STATE_WIDTHS
+from flybots.sim.task import Arrays, Drones, Task, overrides
+
+_DRONES = 5  # no vector's length, so that broadcasting along the wrong axis fails
+_HALVES = np.split(np.arange(_DRONES), [2])
+_NO_EXTENSION: dict[str, Any] = {
+    "frame": None,
+    "reward_terms": None,
+    "endings": [],
+    "judges_success": False,
+}
+
+
+def probe(task: Task, make_core: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """The extension that the core needs for this task."""
+    core = make_core(_DRONES, _NO_EXTENSION)
+    core.reset(np.arange(_DRONES, dtype=np.uint64), None)
+    script = Script(task, core, _DRONES, options)
+    state = script.spawn(np.ones(_DRONES, bool))
+    for actions in np.random.default_rng(0).uniform(-0.5, 0.5, (3, _DRONES, 4)):
+        scored = core.move(actions)
+        script.note(actions, scored["moved"])
+        core.settle(None, None, None, NEVER)
+
+    results, given = {}, {}
+    for method in ("observe", "reward", "ending", "success"):
+        if not overrides(task, method):
+            continue
+        columns = None if method == "observe" else scored
+        everyone = np.arange(_DRONES)
+        given[method] = script.drones(columns, everyone)
+        results[method] = script.call(method, given[method])
+        again, *halves = (
+            script.call(method, script.drones(columns, which)) for which in (everyone, *_HALVES)
+        )
+        _check_apart(f"{task.name}.{method}", results[method], again, halves)
+    read = {name for drones in given.values() for name in vars(drones)}
+    _check_spelling(task, {k: v for k, v in script.own.items() if k not in read}, state)
+
+    extension = _NO_EXTENSION | {
+        "endings": list(results.get("ending", [])),
+        "judges_success": "success" in results,
+    }
+    if "reward" in results:
+        extension["reward_terms"] = [f"reward_{name}" for name in results["reward"]]
+    if "observe" in results:
+        extension["frame"] = _frame(results["observe"], given["observe"], core.layout())
+    return extension
+
+
+def _check_apart(method: str, whole: Arrays, again: Arrays, halves: list[dict[str, Any]]) -> None:
+    """A drone's values must not depend on the others. Those that are random cannot be checked."""
+    for key, values in whole.items():
+        if not np.array_equal(values, again.get(key, ())) or any(key not in h for h in halves):
+            continue
+        if not np.allclose(values, np.concatenate([half[key] for half in halves]), 1e-5, 1e-9):
+            raise ValueError(
+                f"{method} gives each drone a value of {key!r} that depends on the other drones. "
+                "Is an axis=1 missing from a norm, sum, mean or max?"
+            )
+
+
+def _check_spelling(task: Task, unread: Arrays, state: Arrays) -> None:
+    for name, rows in unread.items():
+        fitting = [k for k, n in STATE_WIDTHS.items() if rows.shape[1:] == (n,) and k not in state]
+        for meant in difflib.get_close_matches(name.lower(), fitting, 1, 0.5):
+            if f"_{meant}" not in name and f"{meant}_" not in name:  # as in start_position
+                raise ValueError(
+                    f"{task.name}.spawn returned {name!r}, which is no part of the state and "
+                    f"which no method reads. Did you mean {meant!r}?"
+                )
+
+
+def _frame(parts: Arrays, drones: Drones, layout: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A part of the base's that is handed on as it is keeps its scale and meaning."""
+    plain = {"meaning": "as the task's observe() gives", "spread": [1], "centre": [0]}
+    of_base = {part["name"]: part for part in layout["task_frame"]}
+    return [
+        of_base[name]
+        if rows is drones.observation.get(name)
+        else plain | {"name": str(name), "size": rows.shape[1], "is_delayed": True}
+        for name, rows in parts.items()
+    ]
