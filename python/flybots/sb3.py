@@ -1,7 +1,7 @@
 """A stable-baselines3 `VecEnv` directly on `VecSim`. Importing this loads torch."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from flybots.envs.camcorder import camcorder_for  # noqa: E402
 from flybots.envs.single import spaces_of  # noqa: E402
 from flybots.sim.options import TaskLike  # noqa: E402
-from flybots.sim.vecsim import VecSim  # noqa: E402
+from flybots.sim.vecsim import COURSE, VecSim  # noqa: E402
 
 
 class VecEnv(vec_env.VecEnv):
@@ -46,13 +46,15 @@ class VecEnv(vec_env.VecEnv):
         self._started = time.time()
 
     def reset(self) -> np.ndarray:
+        """Task options from `set_options` take effect here, and stay."""
+        wanted = self._options
+        self._reset_options()
+        if any(wanted):
+            self._check_for_all(i for i, one in enumerate(wanted) if repr(one) == repr(wanted[0]))
+            self.sim.set_options(**wanted[0])
         observation = self.sim.reset(self._seeds[0])  # SB3 and VecSim both give env i seed + i
         self._reset_seeds()
-        self._reset_options()
-        self._returns[:] = 0
-        self._lengths[:] = 0
-        if self._camcorder is not None:
-            self._camcorder.restart()
+        self._note_restart()
         return observation
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -78,11 +80,19 @@ class VecEnv(vec_env.VecEnv):
         pass
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        """An option of the task, or an attribute of this env or of its simulator."""
         owner = self if hasattr(self, attr_name) else self.sim
-        return [getattr(owner, attr_name) for _ in self._get_indices(indices)]
+        options = self.sim.options
+        value = options[attr_name] if attr_name in options else getattr(owner, attr_name)
+        return [value for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise NotImplementedError("the drones share one simulator: give it options when making it")
+        """Changes an option of the task at once, as `VecSim.set_options` does."""
+        self._check_for_all(self._get_indices(indices))
+        before = self.sim.options
+        self.sim.set_options(**{attr_name: value})
+        if any(before.get(name) != self.sim.options.get(name) for name in COURSE):
+            self._note_restart()
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
@@ -95,6 +105,16 @@ class VecEnv(vec_env.VecEnv):
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         return [None] * self.num_envs if self._camcorder is None else self._camcorder.frames()
+
+    def _check_for_all(self, drones: Iterable[int]) -> None:
+        if set(drones) != set(range(self.num_envs)):
+            raise ValueError("the drones share one simulator, so an option must be set for all")
+
+    def _note_restart(self) -> None:
+        self._returns[:] = 0
+        self._lengths[:] = 0
+        if self._camcorder is not None:
+            self._camcorder.restart()
 
     def _ending_info(self, drone: int) -> dict[str, Any]:
         batch = self.last_info

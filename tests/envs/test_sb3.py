@@ -78,3 +78,34 @@ def test_sb3_logs_the_success_rate():
     assert any(success for success, _ in seen)
     model = sb3.PPO("MlpPolicy", env, n_steps=128, n_epochs=1, device="cpu").learn(2048)
     assert len(model.ep_success_buffer) == len(model.ep_info_buffer) > 0
+
+
+def test_set_attr_changes_an_option_in_mid_flight_through_wrappers():
+    env = vec_env.VecCheckNan(flybots.sb3.VecEnv("hover", num_envs=3))
+    twin = flybots.VecSim("hover", 3, wind=(4, 0, 0))
+    assert np.array_equal(env.reset(), twin.reset())
+    env.set_attr("wind", (4, 0, 0))
+    assert env.get_attr("wind") == [(4, 0, 0)] * 3
+    for actions in np.zeros((5, 3, 4), np.float32):
+        assert np.array_equal(env.step(actions)[0], twin.step(actions)[0])
+
+    for arguments, cause in [
+        (("history", 2), "shape"),
+        (("wnd", 1), "Did you mean 'wind'"),
+        (("gravity", 3, [0]), "set for all"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            env.set_attr(*arguments)
+    assert env.unwrapped.sim.options == twin.options
+
+
+def test_set_options_holds_from_the_next_reset_or_is_refused():
+    env = flybots.sb3.VecEnv("hover", num_envs=2)
+    env.set_options({"gravity": 3.71})
+    assert env.get_attr("gravity", 0) == [9.81]
+    env.reset()
+    assert env.get_attr("gravity", 0) == [3.71]
+    for options, cause in [({"position": [0, 0, 1]}, "'position'"), ([{}, {"gravity": 1}], "all")]:
+        env.set_options(options)
+        with pytest.raises(ValueError, match=cause):
+            env.reset()

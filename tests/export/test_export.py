@@ -14,6 +14,7 @@ import flybots
 from flybots import MLPPolicy, VecSim, Vehicle
 from flybots.cli.main import main
 from flybots.export import export_policy
+from flybots.export.description import describe
 
 STRICT = ["cc", "-std=c99", "-Wall", "-Werror", "-Wextra", "-pedantic", "-Wdouble-promotion"]
 ACT = """
@@ -23,6 +24,9 @@ int act(const float *observation, float *action) { return pilot_act(observation,
 CONTROL = """
 static pilot_state state;
 void reset(void) { pilot_reset(&state); }
+int step(const float *frame, float *action) { return pilot_step(&state, frame, action); }
+"""
+COMMAND = """
 void command(const float *action, float *out) { pilot_command(&state, action, out); }
 """
 NETWORKS = {
@@ -46,7 +50,10 @@ class Compiled:
 
     def __init__(self, policy, **arguments):
         self.interface = export_policy(policy, "pilot.h", **arguments).interface
-        Path("pilot.c").write_text(ACT + CONTROL * bool(self.interface))
+        source = ACT + CONTROL if self.interface else ACT
+        Path("pilot.c").write_text(
+            source + COMMAND if self.interface and self.interface.action else source
+        )
         link = ["-nostdlib", "-Wl,--no-undefined", "-fno-stack-protector"] * (
             sys.platform == "linux"
         )
@@ -156,7 +163,16 @@ def test_the_commands_are_what_the_simulator_does(mode):
 
 @pytest.mark.parametrize("task", ["free", "hover", "trajectory", "waypoint", "landing", "race"])
 def test_every_part_of_every_observation_is_explained(task):
-    options = {"gates_ahead": 3, "relative_heading": True} if task == "race" else {}
+    options = (
+        {
+            "gates_ahead": 3,
+            "relative_heading": True,
+            "observe_obstacles": True,
+            "observe_body_rates": True,
+        }
+        if task == "race"
+        else {}
+    )
     size = VecSim(task, **options).observation_size
     parts = export_policy(random_policy(size, task, options), "p.h").interface.observation
     assert sum(part.size for part in parts) == size
@@ -203,6 +219,97 @@ def test_a_policy_that_names_no_task_gets_only_the_vehicle_that_the_user_gives(c
     assert facts["action"][0]["at_zero"] == pytest.approx(3 * Vehicle.load("crazyflie").mass)
     assert (facts["control_rate"], facts["action"][1]["unit"]) == (100, "rad/s")
     assert "trained on the vehicle" not in Path("p.h").read_text()
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        ("hover", {}),
+        ("hover", {"history": 4, "observe_heading": True, "action_mode": "rotors"}),
+        ("race", {"history": 3, "observation_delay": 0.04, "observe_body_rates": True}),
+    ],
+)
+def test_the_header_keeps_the_history_as_the_simulator_does(task, options):
+    """It is shown the newest frame alone, and flies; `act` is shown the simulator's whole stack."""
+    sim = VecSim(task, max_episode_steps=15, **options)
+    policy = random_policy(sim.observation_size, task, options, output_low=-3, output_high=3)
+    pilot = Compiled(policy)
+    assert pilot.interface.frame_size == sim.frame_size
+    observation, ended, episodes = sim.reset()[0], True, 0
+    while episodes < 4:
+        if ended:
+            pilot.library.reset()
+            episodes += 1
+        pilot.call("step", np.full(sim.frame_size, np.nan))  # a bad reading is not remembered
+        assert pilot.status == -1
+        action = pilot.call("step", observation[: sim.frame_size])
+        np.testing.assert_allclose(action, policy.act(observation), rtol=0, atol=2e-5)
+        (observation,), _, terminated, truncated, _ = sim.step([action])
+        ended = terminated[0] or truncated[0]
+    text = " ".join(describe(pilot.interface))
+    assert ("the history of" in text) == ("history" in options)
+    assert ("0.04 s in sensing" in text) == ("observation_delay" in options)
+
+
+OWN_TASK = """
+import pathlib
+import flybots
+
+pathlib.Path("imported").touch()
+
+
+class Lofty(flybots.Task):
+    base = "race"
+    options = {"track": "uzh", "history": 2, "gate_offset": (1, 0, 0.5)}
+
+    def observe(self, drones):
+        return drones.observation | {"height": drones.position[:, 2:]}
+"""
+
+
+def test_a_task_in_python_exports_alike_with_and_without_its_class(capsys):
+    Path("lofty.py").write_text(OWN_TASK)
+    flybots.train("lofty.py:Lofty", timesteps=64, n_envs=2, hidden_sizes=[4], save_path="p.npz")
+    assert main(["export", "p.npz", "with.h", "--name", "p", "--task", "lofty.py:Lofty"]) == 0
+    interface = export_policy("p.npz", "without.h", name="p").interface
+    assert Path("with.h").read_text() == Path("without.h").read_text()
+    assert "Lofty, which extends race" in capsys.readouterr().out
+    assert [part[:3] for part in interface.frame[-2:]] == [
+        ("previous_action", 27, 4),
+        ("height", 31, 1),
+    ]
+    assert "last output" in interface.frame[-2].meaning
+
+    Path("gates.c").write_text('#include "with.h"\nconst float *gates(void) { return **p_gates; }')
+    subprocess.run([*STRICT, "-shared", "-fPIC", "gates.c", "-o", "gates.so"], check=True)
+    read = ctypes.CDLL(str(Path("gates.so").resolve())).gates
+    read.restype = ctypes.POINTER(ctypes.c_float)
+    corners = [gate.corners for gate in flybots.Track.load("uzh").placed_gates()]
+    expected = np.add(corners, (1, 0, 0.5))
+    np.testing.assert_allclose(np.ctypeslib.as_array(read(), expected.shape), expected, atol=1e-5)
+
+    Path("lofty.py").write_text(OWN_TASK.replace("height", "altitude"))
+    with pytest.raises(ValueError, match=r"trained to observe .*height \(1\).*altitude \(1\)"):
+        export_policy("p.npz", "changed.h", task="lofty.py:Lofty")
+
+
+def test_no_name_in_a_policy_file_causes_an_import():
+    Path("lofty.py").write_text(OWN_TASK)
+    policy = random_policy(task="lofty.py:Lofty")
+    assert export_policy(policy, "p.h").interface.base == "free"
+    policy.base = "lofty.py:Lofty"
+    with pytest.raises(ValueError, match="unknown base"):
+        export_policy(policy, "p.h")
+    assert not Path("imported").exists()
+
+
+def test_a_tracker_states_its_path_and_heading():
+    Path("line.csv").write_text("t,x,y,z,yaw\n0,0,0,1,0\n2,1,0,1,0.5\n4,2,0,2,1\n")
+    options = {"path": "line.csv", "observe_heading": True}
+    policy = flybots.train("trajectory", timesteps=64, n_envs=2, hidden_sizes=[4], **options).policy
+    text = " ".join(describe(export_policy(policy, "p.h").interface))
+    assert "the path line" in text
+    assert "heading_error: the wanted heading" in text
 
 
 @pytest.mark.parametrize(

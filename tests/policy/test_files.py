@@ -69,7 +69,13 @@ def test_a_file_written_by_hand_to_format_1_loads(tmp_path):
     np.savez(tmp_path / "old.npz", meta=json.dumps(meta), **arrays)
     policy = MLPPolicy.load(tmp_path / "old.npz")
     assert policy.act([2]) == pytest.approx([-0.15])
-    assert policy.options == {"control_rate": 100}
+    as_before = {
+        "history": 1,
+        "observation_delay": 0,
+        "observe_heading": False,
+        "yaw_rate_weight": 0,
+    }
+    assert policy.options == {"control_rate": 100, **as_before}
 
 
 @pytest.mark.skipif(not NUMPY_FLYBOTS.exists(), reason="the outside data is not here")

@@ -4,7 +4,7 @@ import argparse
 
 from flybots.cli import flags, report
 from flybots.export import export_policy
-from flybots.export.interface import describe
+from flybots.export.description import describe
 from flybots.sim.options import as_task, declared
 
 EXAMPLE = "flybots export policies/race.npz race.h"
@@ -18,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("out", metavar="OUT", help="ends in .onnx or .h")
     add(
         "--task",
-        help="for a policy whose file does not name it. It adds the task's flags, to say how the "
-        "policy was trained",
+        help="a task or FILE.py:Class, for a policy whose file does not name it. It adds the "
+        "task's flags, to say how the policy was trained",
     )
     add("--name", help="what the names in a C header begin with [the name of OUT]")
     flags.add_vec_normalize(parser)

@@ -35,8 +35,7 @@ def export_policy(
     Args:
         policy: An `MLPPolicy`, its file, a shipped policy's name, or an SB3 model or its zip.
         path: Ends in `.onnx` or `.h`.
-        task: For a policy that does not say what it was trained on; or the `flybots.Task` that it
-            was, to name the parts of its observation.
+        task: For a policy that does not say what it was trained on.
         name: What the header's names begin with. By default, the file's.
         vec_normalize: As `MLPPolicy.load` takes it.
         **options: Task options, over those that the policy hands down. If it hands down none,

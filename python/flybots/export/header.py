@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.export.interface import Interface, describe
+from flybots.export.description import describe
+from flybots.export.interface import Interface
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy
 
@@ -58,23 +59,45 @@ $control
 #endif
 """)
 
-_CONTROL = string.Template("""
+_STATE = string.Template("""
+typedef struct {
+  float applied[${NAME}_ACTION_SIZE]; /* the smoothed action */
+  float observation[${NAME}_OBSERVATION_SIZE]; /* the next, but for its newest frame */
+  int has_started;
+} ${name}_state;
+
+/* Call it at the start of each flight. */
+static inline void ${name}_reset(${name}_state *state) {
+  static const float hover[${NAME}_ACTION_SIZE] = {$initial};
+  for (int i = 0; i < ${NAME}_ACTION_SIZE; ++i) state->applied[i] = hover[i];
+  state->has_started = 0;
+}
+
+/* As ${name}_act, but it takes the newest frame alone, and keeps any history itself. */
+static inline int ${name}_step(${name}_state *state, const float frame[${NAME}_FRAME_SIZE],
+    float action[${NAME}_ACTION_SIZE]) {
+  const int stride = ${NAME}_FRAME_SIZE + ${NAME}_ACTION_SIZE;
+  const int fresh = state->has_started ? ${NAME}_FRAME_SIZE : ${NAME}_OBSERVATION_SIZE;
+  float *seen = state->observation;
+  for (int i = 0; i < fresh; ++i) {
+    seen[i] = i % stride < ${NAME}_FRAME_SIZE ? frame[i % stride] : 0.0f;
+  }
+  if (${name}_act(seen, action) != 0) return -1;
+  state->has_started = 1;
+  for (int i = ${NAME}_OBSERVATION_SIZE - 1; i >= ${NAME}_FRAME_SIZE; --i) {
+    seen[i] = i >= stride ? seen[i - stride] : ${name}_clip(action[i - ${NAME}_FRAME_SIZE], 1.0f);
+  }
+  return 0;
+}
+""")
+
+_COMMAND = string.Template("""
 /* What an applied action of -1, 0 and 1 commands. */
 static const float ${name}_commands[${NAME}_ACTION_SIZE][3] = {
 $commands
 };
 
-typedef struct {
-  float applied[${NAME}_ACTION_SIZE]; /* the smoothed action */
-} ${name}_state;
-
-/* Call it at the start of each flight. */
-static inline void ${name}_reset(${name}_state *state) {
-  const ${name}_state hover = {{$initial}};
-  *state = hover;
-}
-
-/* Call it once after each ${name}_act: it smooths the action, and gives it in physical units. */
+/* Call it once for each action: it smooths the action, and gives it in physical units. */
 static inline void ${name}_command(${name}_state *state, const float action[${NAME}_ACTION_SIZE],
     float command[${NAME}_ACTION_SIZE]) {
   for (int i = 0; i < ${NAME}_ACTION_SIZE; ++i) {
@@ -85,6 +108,15 @@ static inline void ${name}_command(${name}_state *state, const float action[${NA
     command[i] = at[1] + applied * (applied > 0.0f ? at[2] - at[1] : at[1] - at[0]);
   }
 }
+""")
+
+_GATES = string.Template("""
+/* The gates in the order raced, world frame, m: the top-right, top-left, bottom-left and
+ * bottom-right corner of each opening, as seen flying through. */
+#define ${NAME}_GATE_COUNT $count
+static const float ${name}_gates[${NAME}_GATE_COUNT][4][3] = {
+$gates
+};
 """)
 
 _TANH = string.Template("""
@@ -148,7 +180,7 @@ def c_header(policy: MLPPolicy, interface: Interface | None, name: str) -> str:
         scaled=scaled,
         layers="\n".join(_layers(policy, name)),
         output=_output(policy, name, last),
-        control=_control(interface, name) if interface and interface.action else "",
+        control=_control(interface, name) if interface else "",
     )
 
 
@@ -162,12 +194,16 @@ def _output(policy: MLPPolicy, name: str, last: str) -> str:
 
 
 def _control(interface: Interface, name: str) -> str:
-    return _CONTROL.substitute(
-        name=name,
-        NAME=name.upper(),
-        commands="\n".join(f"  {{{_literals(channel[2:])}}}," for channel in interface.action),
-        initial=_literals(interface.initial_action),
-    )
+    names = {"name": name, "NAME": name.upper()}
+    text = _STATE.substitute(names, initial=_literals(interface.initial_action or 0))
+    if interface.action:
+        commands = (f"  {{{_literals(channel[2:])}}}," for channel in interface.action)
+        text += _COMMAND.substitute(names, commands="\n".join(commands))
+    if interface.gates:
+        corners = ([f"{{{_literals(corner)}}}" for corner in gate] for gate in interface.gates)
+        gates = ("  {" + ",\n   ".join(gate) + "}," for gate in corners)
+        text += _GATES.substitute(names, count=len(interface.gates), gates="\n".join(gates))
+    return text
 
 
 def _comment(paragraphs: list[str]) -> str:
@@ -188,11 +224,12 @@ def _macros(policy: MLPPolicy, interface: Interface | None, prefix: str) -> Iter
     yield f"#define {prefix}_ACTION_SIZE {policy.action_size}"
     if interface is None:
         return
+    yield f"#define {prefix}_FRAME_SIZE {interface.frame_size}"
     yield f"#define {prefix}_CONTROL_RATE_HZ {_literals(interface.control_rate)}"
     yield f"#define {prefix}_ACTION_SMOOTHING {_literals(interface.action_smoothing)}"
     yield "\n/* Where each part of the observation starts. */"
     taken = set()
-    for part in interface.observation:
+    for part in interface.frame:
         name = identifier(part.name).upper()
         while name in taken:
             name += f"_{part.start}"

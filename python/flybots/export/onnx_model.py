@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots.checks import import_extra
-from flybots.export.interface import Interface, describe
+from flybots.export.description import describe
+from flybots.export.interface import Interface
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy
 

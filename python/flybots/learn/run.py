@@ -15,7 +15,7 @@ from flybots.learn.outputs import Outputs, Places
 from flybots.learn.plan import Plan, make_plan
 from flybots.learn.ranking import HELD_OUT_EPISODES, is_better, is_solved
 from flybots.learn.stopping import signals_as_exceptions
-from flybots.policy.mlp import MLPPolicy
+from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.rollouts import fly
 from flybots.sim.options import TaskLike, task_name
 from flybots.sim.vecsim import VecSim
@@ -162,6 +162,8 @@ class Run:
     def _policy(self) -> MLPPolicy:
         policy = self.learner.policy()
         policy.task, policy.options = task_name(self.task), self.plan.task_options
+        sim = self.learner.sim
+        policy.base, policy.observation_parts = sim.base, observation_parts(sim)
         return policy
 
     def _measure(self, policy: MLPPolicy) -> Row:

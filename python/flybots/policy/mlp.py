@@ -13,6 +13,7 @@ from flybots.checks import number, unknown, whole_number
 from flybots.files import StrPath
 from flybots.policy import npz
 from flybots.policy.layers import layers_of
+from flybots.sim.vecsim import VecSim
 
 ACTIVATIONS = ("tanh", "relu", "leaky_relu", "elu")
 OUTPUTS = ("tanh", "clip")
@@ -48,6 +49,8 @@ class MLPPolicy:
             clipped to +-limit.
         seed: For the hidden layers' first weights.
         task, options: What it was trained on, if known.
+        base, observation_parts: The built-in task beneath, and the name, size and meaning of each
+            part of the observation, so that a task in Python can be described without its class.
         training: What PPO needs to train on from here: the critic and the exploration noise.
     """
 
@@ -70,6 +73,8 @@ class MLPPolicy:
         seed: int = 0,
         task: str | None = None,
         options: Mapping[str, Any] | None = None,
+        base: str | None = None,
+        observation_parts: Sequence[Sequence[Any]] = (),
         training: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self.observation_size = whole_number("observation_size", observation_size, 1, MAX_WIDTH)
@@ -95,6 +100,11 @@ class MLPPolicy:
         self.parameters = parameters
         self.task = task
         self.options = dict(options or {})
+        self.base = base
+        self.observation_parts = [
+            (str(name), whole_number("a part's size", size, 0, MAX_WIDTH), str(meaning))
+            for name, size, meaning in observation_parts
+        ]
         self.training = dict(training or {})
 
     @property
@@ -227,6 +237,13 @@ class MLPPolicy:
 
 def _one_or_each(name: str, values: ArrayLike, count: int) -> np.ndarray:
     return finite_floats(name, np.full(count, values) if np.ndim(values) == 0 else values, count)
+
+
+def observation_parts(sim: VecSim) -> list[tuple[str, int, str]]:
+    return [
+        (name, at.stop - at.start, sim.observation_meanings[name])
+        for name, at in sim.observation_slices.items()
+    ]
 
 
 def clean_hidden_sizes(sizes: Any) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ import numpy as np
 from flybots.checks import whole_number
 from flybots.files import StrPath, write_atomically
 from flybots.policy.sb3_zip import read_zip
+from flybots.policy.upgrades import from_version_1
 from flybots.policy.vec_normalize import refuse_statistics
 from flybots.sim import options
 
@@ -32,6 +33,8 @@ _PLAIN = (
     "output_high",
     "input_limit",
     "task",
+    "base",
+    "observation_parts",
 )
 _ARRAYS = ("parameters", "input_centre", "input_gain")
 _TRAINING = "training_"
@@ -92,7 +95,7 @@ def _read_ours(meta: dict[str, Any], archive: Mapping[str, Any]) -> dict[str, An
             f"{FORMAT_VERSION}; upgrade flybots"
         )
     if meta["version"] == 1:
-        meta = _upgrade_version_1(meta)
+        meta = from_version_1(meta)
     return {
         **{name: meta[name] for name in _PLAIN},
         **{name: archive[name] for name in _ARRAYS},
@@ -103,11 +106,6 @@ def _read_ours(meta: dict[str, Any], archive: Mapping[str, Any]) -> dict[str, An
             if name.startswith(_TRAINING)
         },
     }
-
-
-def _upgrade_version_1(meta: dict[str, Any]) -> dict[str, Any]:
-    """Whatever has been added since gets the value that behaves as the file's writer did."""
-    return {"elu_alpha": 1.0, "output_low": -1.0, "output_high": 1.0} | meta
 
 
 def _read_numpy_flybots(meta: dict[str, Any], archive: Mapping[str, np.ndarray]) -> dict[str, Any]:

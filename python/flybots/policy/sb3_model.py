@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flybots.policy import sb3_zip
-from flybots.policy.mlp import MLPPolicy
+from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.policy.vec_normalize import input_scaling
 from flybots.sim.options import task_name
 from flybots.sim.vecsim import VecSim
@@ -59,6 +59,8 @@ class ModelPilot:
         with zipfile.ZipFile(saved) as archive:
             policy = MLPPolicy(**sb3_zip.read_zip(archive, self._statistics))
         policy.task, policy.options = self.task, self.options
+        if self._sim is not None:
+            policy.base, policy.observation_parts = self._sim.base, observation_parts(self._sim)
         return policy
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from flybots.checks import import_extra
 from flybots.policy.layers import absorb_scaling, layers_of
 from flybots.policy.pickles import floats, read_pickle
+from flybots.policy.upgrades import from_version_1
 from flybots.policy.vec_normalize import input_scaling
 from flybots.sim import options
 
@@ -38,6 +39,7 @@ _ACTIVATION = re.compile(
     r"(?:, (?:inplace=)?(?:True|False))?\)?"
 )
 """A class as SB3 prints it, bare or in a partial with its one number."""
+_TASK = ("task", "base", "observation_parts")
 _SAFE_TORCH = "2.10"
 
 
@@ -76,10 +78,10 @@ def describe(policy: Any) -> dict[str, Any]:
     """What our zips carry as plain JSON. Their weights have the scaling absorbed, so that SB3
     can fly them on raw observations."""
     return {
-        "version": 1,
+        "version": 2,
         "input_centre": policy.input_centre.tolist(),
         "input_gain": policy.input_gain.tolist(),
-        "task": policy.task,
+        **{name: getattr(policy, name) for name in _TASK},
         "options": options.to_json(policy.options),
     }
 
@@ -122,7 +124,10 @@ def claims(model: Mapping[str, Any]) -> dict[str, Any]:
     ours = model.get("flybots")
     if not ours or model["_n_updates"]:
         return {}
-    return {"task": ours["task"], "options": options.from_json(ours["options"])}
+    if ours["version"] == 1:
+        ours = from_version_1(ours)
+    task = {name: ours[name] for name in _TASK}
+    return task | {"options": options.from_json(ours["options"])}
 
 
 def _read_tensors(content: bytes) -> dict[str, Any]:

@@ -39,6 +39,8 @@ from flybots.vehicle import Vehicle
 
 Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
 
+COURSE = ("track", "num_gates")
+"""The options whose change restarts the episodes."""
 _AUTORESET = {False: NEVER, True: SAME_STEP, "next_step": NEXT_STEP}
 
 
@@ -194,7 +196,7 @@ class VecSim:
                 "make a new simulator for that"
             )
         engine.restore(carried_over(self.snapshot(), self.options, engine.snapshot(), in_force))
-        is_new_course = any(in_force.get(k) != self.options.get(k) for k in ("track", "num_gates"))
+        is_new_course = any(in_force.get(k) != self.options.get(k) for k in COURSE)
         if is_new_course:
             engine.reset(self._first_seeds, None)
         self._adopt(engine, in_force)

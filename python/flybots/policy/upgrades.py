@@ -1,0 +1,26 @@
+"""Brings what an earlier release stored up to date. Whatever has been added since gets the value
+that behaves as the file's writer did."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from flybots.sim.options import built_in_tasks, declared
+
+_NETWORK = {"elu_alpha": 1.0, "output_low": -1.0, "output_high": 1.0}
+_OPTIONS = {
+    "history": 1,
+    "observation_delay": 0.0,
+    "observe_body_rates": False,
+    "observe_heading": False,
+    "path_variation": 0.0,
+    "yaw_rate_weight": 0.0,
+}
+"""Frozen here, whatever a task's defaults become."""
+
+
+def from_version_1(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """The JSON of a policy file, or our part of a zip's."""
+    base = meta["task"] if meta["task"] in (None, *built_in_tasks()) else "free"
+    added = {name: value for name, value in _OPTIONS.items() if base and name in declared(base)}
+    task = {"base": base, "observation_parts": [], "options": added | meta["options"]}
+    return {**meta, **_NETWORK, **task}
