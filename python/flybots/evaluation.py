@@ -121,8 +121,9 @@ def progress(report: Mapping[str, Any]) -> float:
     """How far through its task a policy gets: gates passed, or steps where lasting is the aim."""
     if "mean_gates" in report:
         return float(report["mean_gates"])
-    holds_a_goal = "final_distance" in report or "tracking_error" in report
-    if holds_a_goal and "reward_finish" not in report:
+    has_goal = "final_distance" in report or "tracking_error" in report
+    ends_at_goal = "pct_goal_reached" in report or "pct_landed" in report
+    if has_goal and not ends_at_goal:
         return float(report["mean_length"])
     return 0.0
 

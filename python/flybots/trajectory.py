@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots.rotations import rotation_matrix
-from flybots.sim.vecsim import VecSim
+from flybots.sim.descriptions import Scenery
 from flybots.track import Track
 
 
@@ -29,8 +28,14 @@ class Trajectory:
     info: dict[str, np.ndarray]
     reason: str
     track: Track | None
-    goal: np.ndarray | None = None
-    """Where the goal was, for the built-in tasks that have one."""
+    scenery: Scenery
+    task_state: dict[str, np.ndarray]
+    """The keys of `VecSim.get_task_state`, with a row for each state."""
+
+    @property
+    def goal(self) -> np.ndarray | None:
+        """Where the goal was, if the task has one."""
+        return self.task_state.get("goal")
 
     @property
     def total_reward(self) -> float:
@@ -41,20 +46,3 @@ class Trajectory:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.position, dtype)
-
-
-def current_goals(sim: VecSim) -> np.ndarray:
-    """Each drone's goal in the world, or no rows if the task is not known to have one."""
-    if isinstance(sim.task, str) and "goal" in sim.observation_slices:
-        return observed_points(sim, "goal")[:, 0]
-    return np.empty((0, 3))
-
-
-def observed_points(sim: VecSim, part: str) -> np.ndarray:
-    """A part of the observation that holds points in the body frame, as drone x point x world.
-
-    They were observed from the estimated pose, so going back through it takes the noise out.
-    """
-    pose = sim.get_state(estimated=True)
-    seen = sim.observe()[:, sim.observation_slices[part]].reshape(sim.num_envs, -1, 3)
-    return np.asarray(pose["position"][:, None] + seen @ rotation_matrix(pose["quaternion"]).mT)

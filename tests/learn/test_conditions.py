@@ -38,6 +38,8 @@ def changed(option, files):
         return [flags.flag(f"no_{option.name}") if default else flag]
     if option.kind == "choice":
         return [flag, next(choice for choice in option.choices if choice != default)]
+    if option.name == "heading":
+        return [flag, "1", "--observe-heading"]
     if option.kind == "integer":
         return [flag, str(default + 1)]
     if option.kind in ("number", "numbers"):

@@ -163,6 +163,21 @@ def test_rendering_follows_the_flight_and_leaves_it_alone(task):
     assert (env.render() == first).all()
 
 
+def test_a_rendered_race_shows_the_gate_and_lap_that_it_has_come_to():
+    env = flybots.make(
+        "race",
+        render_mode="rgb_array",
+        spawn_mid_course_prob=0,
+        obs_noise=False,
+        max_episode_steps=300,
+    )
+    flown = flybots.rollout(env, "race", 0)
+    assert flown.info["laps"][-1] > 0
+    scene = make_show(env, flown).scenes[0]
+    filmed = Frames(scene, "", "panels", (640, 360)).draw(scene.moments(scene.lead.duration))
+    assert np.array_equal(env.render()[335:, :400], np.asarray(filmed)[335:, :400])
+
+
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
 def test_a_vector_env_renders_as_single_envs_do_across_restarts(mode):
     how = {"render_mode": "rgb_array", "max_episode_steps": 3}

@@ -10,11 +10,11 @@ from flybots.render import cameras, shapes, style
 from flybots.render.frames import Frames
 from flybots.render.painter import paint
 from flybots.render.playback import Playback
-from flybots.render.scene import Scene, make_show
+from flybots.render.scene import Scene, make_show, track_show
 from flybots.render.views import View
+from flybots.seeds import Seeds
 
 SIZE = (320, 240)
-OPTIONS = flybots.VecSim("race").options
 
 
 def posed(position, yaw=0.0, pitch=0.0, roll=0.0, next_gate=0) -> Playback:
@@ -24,8 +24,13 @@ def posed(position, yaw=0.0, pitch=0.0, roll=0.0, next_gate=0) -> Playback:
     return Playback(0, np.array([0, 0.1]), *rows, None, np.full(2, next_gate), np.zeros(2))
 
 
+def scene_of(flight: Playback, track: str = "train") -> Scene:
+    sim = flybots.VecSim("race", track=track)
+    return Scene(sim.get_track(), sim.get_scenery(), sim.options, [flight])
+
+
 def picture(view: str, flight: Playback, track: str = "train") -> np.ndarray:
-    scene = Scene(flybots.Track.load(track), OPTIONS, [flight])
+    scene = scene_of(flight, track)
     return np.asarray(View(scene, view, SIZE, 1).draw(scene.moments(0))).astype(int)
 
 
@@ -72,7 +77,7 @@ def test_the_onboard_camera_is_tilted_up_by_30_degrees():
 def test_a_film_loses_the_gate_beyond_45_degrees_to_the_side(view, size, aside, is_seen):
     way = np.radians(aside)
     flight = posed((10 * np.sin(way), 4 - 10 * np.cos(way), 1.5), 90, 30)  # a level camera
-    scene = Scene(flybots.Track.load("train"), OPTIONS, [flight])
+    scene = scene_of(flight)
     frame = np.asarray(Frames(scene, "", view, size).draw(scene.moments(0))).astype(int)
     if view == "panels":  # the lowest panel on the right, where the sky begins for the last time
         sky = (frame == ImageColor.getrgb(style.SKY)).all(axis=2)
@@ -94,7 +99,7 @@ def test_first_person_turns_smoothly_from_one_gate_to_the_next():
     rows = np.array([(0, 2, 1.5)]) + time[:, None] * (0, 4, 0), np.tile((0, 4, 0), (51, 1))
     north = np.tile(Rotation.from_euler("z", 90, degrees=True).as_quat(), (51, 1))
     flight = Playback(0, time, *rows, north, None, (time > 0.5) * 1, np.zeros(51))
-    scene = Scene(flybots.Track.load("train"), OPTIONS, [flight])
+    scene = scene_of(flight)
     turns = Rotation.from_matrix([cameras.first_person(scene, flight.at(t)).rotation for t in time])
     assert np.degrees((turns[0].inv() * turns[-1]).magnitude()) > 50
     assert np.degrees((turns[:-1].inv() * turns[1:]).magnitude()).max() < 9
@@ -120,7 +125,7 @@ def test_the_chase_view_shows_the_bank(roll):
 @pytest.mark.parametrize("yaw", [0, 100, 225])
 def test_the_red_rotors_lead_in_the_overview(yaw):
     flight = posed((4, 2, 3), yaw)
-    scene = Scene(flybots.Track.load("train"), OPTIONS, [flight])
+    scene = scene_of(flight)
     camera = cameras.overview(scene, SIZE[0] / SIZE[1])
     way = np.array([np.cos(np.radians(yaw)), np.sin(np.radians(yaw)), 0])
     front = flight.position[0] + 0.075 * scene.enlargement * way
@@ -131,7 +136,7 @@ def test_the_red_rotors_lead_in_the_overview(yaw):
 @pytest.mark.parametrize("track", ["train", "eval", "uzh", "split-s"])
 @pytest.mark.parametrize("size", [(400, 200), (200, 400)])
 def test_the_overview_holds_the_whole_track(track, size):
-    scene = Scene(flybots.Track.load(track), {})
+    scene = track_show(track).scenes[0]
     camera = cameras.overview(scene, size[0] / size[1])
     pixels = camera.pixels(camera.see(scene.points), size)
     assert (pixels > 0).all() and (pixels < size).all()
@@ -168,3 +173,57 @@ def test_a_spawn_in_mid_course_lights_the_gate_that_is_observed():
         assert scene.gates[start.next_gate].position == pytest.approx(seen, abs=1e-3)
         lit_gates.add(start.next_gate)
     assert len(lit_gates) > 1
+
+
+def test_the_goal_is_true_under_a_delay_and_follows_set_goal():
+    env = flybots.make("hover", observation_delay=0.1, history=2, max_episode_steps=10)
+    seen = []
+
+    def pilot(observation):
+        seen.append(observation)
+        if len(seen) == 6:
+            env.sim.set_goal((1, 2, 4))
+        return np.zeros(4)
+
+    assert flybots.rollout(env, pilot, 0).goal.tolist() == [[0, 0, 3]] * 6 + [[1, 2, 4]] * 5
+
+
+def test_a_users_whole_path_is_drawn_though_the_flight_is_short():
+    time = np.linspace(0, 8, 17)
+    angle = 2 * np.pi * time / 8
+    rows = np.column_stack([time, 2 * np.cos(angle), 2 * np.sin(angle), np.full(17, 3)])
+    env = flybots.make("trajectory", path=rows, max_episode_steps=2)
+    scene = make_show(env, flybots.rollout(env, "cascaded", 0)).scenes[0]
+    assert np.hypot(*scene.path.T[:2]) == pytest.approx(2, abs=2e-3)
+    image = np.asarray(View(scene, "overview", SIZE, 1).draw(scene.moments(0))).astype(int)
+    camera = cameras.overview(scene, SIZE[0] / SIZE[1])
+    for x, y in camera.pixels(camera.see(rows[2:-2, 1:]), SIZE).astype(int):
+        around = image[y - 1 : y + 2, x - 1 : x + 2]
+        assert (around[..., 1] - around[..., 0]).max() > 20  # green
+
+
+@pytest.mark.parametrize(("height", "floor"), [(0.05, 0), (1.0, 1), (-3.0, -3)])
+def test_the_floor_is_where_the_drone_would_hit_it(height, floor):
+    env = flybots.make("hover", ground_height=height, max_episode_steps=2)
+    assert make_show(env, flybots.rollout(env, "cascaded", 0)).scenes[0].floor == floor
+
+
+def test_a_finished_race_keeps_its_last_gate_lit():
+    env = flybots.make("race", num_gates=2, spawn_mid_course_prob=0, obs_noise=False)
+    flight = make_show(env, flybots.rollout(env, "race", 0)).scenes[0].lead
+    assert (flight.ending, flight.at(flight.duration).next_gate) == ("finished", 1)
+
+
+def test_the_gate_counts_as_in_view_when_the_onboard_picture_has_it():
+    options = {"max_episode_steps": 300, "obs_noise": False, "spawn_mid_course_prob": 0}
+    env = flybots.make("race", **options)
+    flown = [flybots.rollout(env, "race", Seeds.derive(0).final + n) for n in range(2)]
+    scene = make_show(env, flown).scenes[0]
+    in_picture = []
+    for flight in scene.flights:
+        for moment in map(flight.at, flight.time[1:]):
+            camera = cameras.onboard(scene, moment)
+            seen = camera.see(np.array(scene.gates[moment.next_gate].position))
+            in_picture.append(seen[0] > 0 and np.abs(camera.pixels(seen, (2, 2)) - 1).max() < 1)
+    reported = flybots.evaluate("race", "race", 2, **options)["pct_gate_in_view"]
+    assert 10 < reported == pytest.approx(100 * np.mean(in_picture), abs=0.5)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -122,3 +123,35 @@ assert callable(flybots.render.render_episode)
 """
     )
     assert done.returncode == 0, done.stderr
+
+
+OWN_RACE = """
+import flybots
+
+class Blind(flybots.Task):
+    base = "race"
+    options = {"track": "uzh", "max_episode_steps": 12}
+
+    def observe(self, drones):
+        return drones.velocity
+"""
+
+
+def test_a_task_over_race_is_evaluated_and_played_with_its_gates(capsys):
+    Path("own.py").write_text(OWN_RACE)
+    result_of("train own.py:Blind --optimizer ars --iterations 1 --eval-episodes 2", capsys)
+    report = result_of("evaluate own.py:Blind --episodes 1 --plot", capsys)
+    assert {"pct_lap", "pct_gate_in_view", "pct_success", "with_residuals"} <= set(report)
+    assert [Path(plot).name for plot in report["plots"]] == ["Blind_uzh_1.png", "Blind_eval_1.png"]
+    played = result_of("play own.py:Blind --episodes 1 --gif a.gif --view overview", capsys)
+    assert played["episodes"][0]["gates_passed"] == 0
+    with Image.open("a.gif") as gif:
+        red, green, _ = np.asarray(gif.convert("RGB"), int).T
+    assert (green - red > 100).sum() > 50  # the next gate, which this task does not observe
+
+
+def test_the_bases_policy_flies_on_the_track_of_the_class(capsys):
+    Path("own.py").write_text(OWN_RACE[: OWN_RACE.index("    def observe")])
+    own = result_of("evaluate own.py:Blind --policy race --episodes 2", capsys)
+    plain = result_of("evaluate race --episodes 2 --track uzh --max-episode-steps 12", capsys)
+    assert own["tracks"]["uzh"]["mean_return"] == plain["mean_return"]

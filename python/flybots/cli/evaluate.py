@@ -122,6 +122,6 @@ def _plot(
         stem = re.sub(r"[^A-Za-z0-9_-]+", "-", stem)[:80]  # a name must not lead to another folder
         for n in range(1, (arguments.episodes or USUAL_PLOTS) + 1):
             flown = rollout(env, choice.pilot, first_seed + n - 1, transfer=choice.transfer)
-            title = f"{default_title(choice.task, flown.track)}, episode {n}"
+            title = f"{default_title(env.sim, flown.track)}, episode {n}"
             paths.append(plot_episode(env, flown, folder / f"{stem}_{n}.png", title))
     return paths

@@ -57,7 +57,7 @@ def add_task_options(parser: argparse.ArgumentParser, task: str | Task) -> None:
             add(type=float, nargs=len(names), metavar=names)
         elif option.kind == "choice":
             add(choices=option.choices)
-        elif option.kind == "residuals":
+        elif option.kind in ("residuals", "path"):
             add(metavar="FILE")
         else:
             kind = {"integer": whole, "number": float}.get(option.kind, str)

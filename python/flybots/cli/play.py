@@ -114,7 +114,7 @@ def serve(arguments: argparse.Namespace, show: Any, result: dict[str, Any], **ho
 
 
 def _summarise(flown: Trajectory) -> dict[str, Any]:
-    race = {"gates_passed": int(flown.info["gates_passed"][-1])} if flown.track else {}
+    race = {"gates_passed": int(flown.task_state["gates_passed"][-1])} if flown.track else {}
     return {
         "return": flown.total_reward,
         "length": len(flown.rewards),

@@ -10,8 +10,8 @@ from flybots.evaluation import check_task
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import PolicyLike, Trained, as_pilot
 from flybots.rollouts import check_ends, check_fit
-from flybots.sim.options import inherited, task_name
-from flybots.trajectory import Trajectory, current_goals
+from flybots.sim.options import chosen_options, inherited, task_name
+from flybots.trajectory import Trajectory
 
 
 def rollout(
@@ -43,7 +43,7 @@ def rollout(
 
     observations = [env.reset(seed=seed)[0]]
     states = [sim.get_state()]
-    goals = [current_goals(sim)]
+    task_states = [sim.get_task_state()]
     actions, rewards, infos = [], [], []
     ended = False
     while not ended:
@@ -51,7 +51,7 @@ def rollout(
         observation, reward, terminated, truncated, info = env.step(action)
         observations.append(observation)
         states.append(sim.get_state())
-        goals.append(current_goals(sim))
+        task_states.append(sim.get_task_state())
         actions.append(np.clip(action, -1, 1))
         rewards.append(reward)
         infos.append(info)
@@ -59,22 +59,28 @@ def rollout(
 
     flight.trajectory = Trajectory(
         time=np.arange(len(states)) * sim.dt,
-        **{name: np.concatenate([state[name] for state in states]) for name in states[0]},
+        **_joined(states),
         observations=np.array(observations),
         actions=np.array(actions),
         rewards=np.array(rewards),
         info={name: np.array([info[name] for info in infos]) for name in sim.info_kinds},
         reason="time_limit" if truncated and info["reason"] == "flying" else info["reason"],
         track=sim.get_track() if "track" in sim.options else None,
-        goal=np.concatenate(goals) if len(goals[0]) else None,
+        scenery=sim.get_scenery(),
+        task_state=_joined(task_states),
     )
     return flight.trajectory
+
+
+def _joined(rows: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 
 def _check_options(env: FlightEnv, policy: Trained) -> None:
     """An env left at its defaults may have another vehicle than the policy's, or other actions."""
     task, options = env.sim.task, env.sim.options
-    chosen = {*env.given_options, *getattr(task, "options", ()), "track", "num_gates"}
+    chosen = {*env.given_options, *chosen_options(task, options), *getattr(task, "options", ())}
+    chosen |= {"track", "num_gates"}  # another course is plain to see
     differing = [
         f"{name}={getattr(value, 'name', value)!r}"
         for name, value in inherited(task, policy.options, {}).items()

@@ -9,11 +9,12 @@ from flybots.render.playback import Moment
 from flybots.render.scene import Scene
 from flybots.render.shapes import Z
 from flybots.rotations import rotation_matrix
+from flybots.sim.codes import CAMERA_FIELD_DEG, CAMERA_TILT_DEG
 
 OVERVIEW_FOV = math.radians(22)
 OVERVIEW_PITCH = math.radians(-32)
 CHASE_FOV = math.radians(66)
-ONBOARD_FOV, ONBOARD_TILT = math.radians(90), math.radians(30)
+ONBOARD_FOV, ONBOARD_TILT = math.radians(CAMERA_FIELD_DEG), math.radians(CAMERA_TILT_DEG)
 """The camera by which `pct_gate_in_view` is judged. Its picture is square."""
 UNSWIVELLED = math.radians(25)
 """A gate within this angle of the onboard camera's axis leaves the first-person view at rest."""

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from flybots.render.frames import Frames
-from flybots.render.playback import FARTHEST, TRAIL_SECONDS, Playback
-from flybots.render.scene import Scene, default_title, raced_gates
+from flybots.render.playback import FARTHEST, TASK_KEYS, TRAIL_SECONDS, Playback
+from flybots.render.scene import Scene, default_title
 from flybots.sim.vecsim import VecSim
-from flybots.trajectory import current_goals, observed_points
 
 SIZE = (640, 360)
 RACING_SPEED, OTHER_SPEED = 15.0, 5.0
 """In m/s. The colours of a trail cannot wait for the episode's top speed."""
+_KEPT = ("position", "velocity", "quaternion", *TASK_KEYS)
 
 
 class LiveFrames:
@@ -33,7 +33,7 @@ class LiveFrames:
     def note(self, drones: np.ndarray, steps: np.ndarray, reasons: np.ndarray) -> None:
         """`steps` into its episode and the name of its last reason have a row for every drone."""
         sim = self._sim
-        state, goals = sim.get_state(), current_goals(sim)
+        state = sim.get_state() | sim.get_task_state()
         for drone in drones.tolist():
             past = self._pasts[drone]
             if not steps[drone]:
@@ -43,26 +43,17 @@ class LiveFrames:
                 continue
             is_over = steps[drone] and reasons[drone] != "flying"
             self._endings[drone] = str(reasons[drone]) if is_over else ""
-            row = {name: state[name][drone] for name in ("position", "velocity", "quaternion")}
-            if len(goals):
-                row["goal"] = goals[drone]
-            if "track" in sim.options:
-                row |= {"next_gate": self._first_gate(drone), "laps": 0}
+            row = {name: values[drone] for name, values in state.items() if name in _KEPT}
             if not past or all((np.abs(values) < FARTHEST).all() for values in row.values()):
                 past.append(row | {"time": steps[drone] * sim.dt})
-
-    def _first_gate(self, drone: int) -> int:
-        """A reset gives no `info`, but the drone observes the gate that it is heading for."""
-        centre = observed_points(self._sim, "gate_corners")[drone].mean(axis=0)
-        gates = raced_gates(self._sim.get_track(drone), self._sim.options)
-        return int(np.linalg.norm([gate.position - centre for gate in gates], axis=1).argmin())
 
     def draw(self, drone: int) -> np.ndarray:
         past = self._pasts[drone]
         columns = {name: np.array([row[name] for row in past], float) for name in past[0]}
         flight = Playback(0, **columns, ending=self._endings[drone])
         now = flight.at(flight.duration)
-        if drone not in self._sets or not self._sets[drone][0].holds(now.position):
+        scene = self._sets[drone][0] if drone in self._sets else None
+        if not (scene and scene.holds(now) and scene.scenery == self._sim.get_scenery(drone)):
             self._sets[drone] = self._build_set(drone, flight)
         return np.array(self._sets[drone][1].draw([now]))
 
@@ -78,6 +69,6 @@ class LiveFrames:
         around = flight.position[-1] + spare * np.array([[-1, -1, -1], [1, 1, 1]])
         if flight.position[-1, 2] > -0.5:
             around[:, 2] = np.maximum(around[:, 2], 0)
-        scene = Scene(track, sim.options, room=[*room, around])
+        scene = Scene(track, sim.get_scenery(drone), sim.options, room=[*room, around])
         scene.top_speed = RACING_SPEED if track else OTHER_SPEED
-        return scene, Frames(scene, default_title(sim.task, track), "panels", SIZE)
+        return scene, Frames(scene, default_title(sim, track), "panels", SIZE)

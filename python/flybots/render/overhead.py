@@ -18,8 +18,10 @@ def draw_from_above(axes: Axes, scene: Scene) -> None:
     axes.set_aspect("equal", adjustable="datalim")
     axes.margins(0.08)
     _draw_gates(axes, scene)
-    if "pad_radius" in scene.options:
-        axes.add_patch(Circle((0, 0), scene.options["pad_radius"], color=style.GOAL, alpha=0.2))
+    if scene.scenery.pad_radius:
+        axes.add_patch(Circle((0, 0), scene.scenery.pad_radius, color=style.GOAL, alpha=0.2))
+    if len(scene.path):
+        axes.plot(*scene.path.T[:2], "--", color=style.GOAL, lw=1, label="path")
     starts = [flight.position[0] for flight in scene.flights]
     if scene.track and not starts:
         starts = [np.array(scene.track.start)]
@@ -28,7 +30,7 @@ def draw_from_above(axes: Axes, scene: Scene) -> None:
         trail = scene.trail(flight.position, flight.speed, 0)
         lines = list(trail.points[..., :2])
         axes.add_collection(LineCollection(lines, colors=trail.colours, lw=1.5, capstyle="round"))
-        if flight.goal is not None:
+        if flight.goal is not None and not len(scene.path):
             moves = np.ptp(flight.goal, axis=0).max() > 0.01
             goal, form = (flight.goal, "--") if moves else (flight.goal[:1], "+")
             axes.plot(

@@ -12,6 +12,8 @@ TRAIL_SECONDS = 2.5
 TRAIL_PIECES = 60
 HEADING_SECONDS = 0.4
 FARTHEST = 1e6  # m; a diverged flight is shown up to here
+TASK_KEYS = ("goal", "next_gate", "laps")
+"""What pictures show of the task's state."""
 
 
 class Pass(NamedTuple):
@@ -63,8 +65,7 @@ class Playback:
     ending: str = ""
 
     @classmethod
-    def of(cls, flown: Trajectory, episode: int = 0, gates: int = 0) -> Self:
-        """`gates` is how many are raced."""
+    def of(cls, flown: Trajectory, episode: int = 0) -> Self:
         rows = {
             "time": flown.time,
             "position": flown.position,
@@ -72,15 +73,7 @@ class Playback:
             "quaternion": flown.quaternion,
         }
         sound = (np.abs(np.column_stack(list(rows.values()))) < FARTHEST).all(axis=1)
-        if flown.goal is not None:
-            rows["goal"] = flown.goal
-        if flown.track is not None:
-            # `info` begins after the first step, and a spawn in mid-course is not at gate 1.
-            first = (flown.info["next_gate"][0] - flown.info["gates_passed"][0]) % gates
-            rows["next_gate"] = np.append(first, flown.info["next_gate"])
-            rows["laps"] = np.append(0, flown.info["laps"])
-            if flown.reason == "finished":  # there is no next gate to come round to
-                rows["next_gate"][-1] = gates - 1
+        rows |= {name: flown.task_state[name] for name in TASK_KEYS if name in flown.task_state}
         count = len(sound) if sound.all() else max(int(sound.argmin()), 1)
         kept = {name: values[:count].astype(float) for name, values in rows.items()}
         return cls(episode, **kept, ending=flown.reason)
@@ -108,6 +101,8 @@ class Playback:
         rotation = rotation_matrix(turn / np.linalg.norm(turn))
         past = self._trail_steps(time, step)
         position = blend(self.position)
+        # A finished race has no next gate to come round to, so its last stays lit.
+        racing = min(step, max(len(self.time) - 2, 0)) if self.ending == "finished" else step
         return Moment(
             self.episode,
             time,
@@ -117,8 +112,8 @@ class Playback:
             np.vstack([self.position[past], position]),
             np.linalg.norm(np.vstack([self.velocity[past], blend(self.velocity)]), axis=1),
             None if self.goal is None else blend(self.goal),
-            None if self.next_gate is None else int(self.next_gate[step]),
-            self._last_pass(step),
+            None if self.next_gate is None else int(self.next_gate[racing]),
+            self._last_pass(racing),
             0 if self.laps is None else int(self.laps[step]),
             self.ending.replace("_", " ") if time == self.duration else "",
         )

@@ -1,5 +1,6 @@
 """The figure of an episode."""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,9 @@ from flybots.render.figures import figure_file, legend_above
 from flybots.render.output import check_output
 from flybots.render.overhead import draw_from_above
 from flybots.render.playback import Playback
-from flybots.render.scene import make_show
+from flybots.render.scene import make_show, sim_of
+from flybots.sim.descriptions import Channel
 from flybots.trajectory import Trajectory
-
-ACTION_NAMES = {
-    "rates": ("thrust", "roll rate", "pitch rate", "yaw rate"),
-    "wrench": ("thrust", "roll torque", "pitch torque", "yaw torque"),
-    "rotors": ("rotor 1", "rotor 2", "rotor 3", "rotor 4"),
-    "velocity": ("x velocity", "y velocity", "z velocity", "yaw rate"),
-}
 
 
 def plot_episode(
@@ -45,7 +40,7 @@ def plot_episode(
         )
         draw_from_above(panels["above"], scene)
         _draw_motion(panels["motion"], flight)
-        _draw_actions(panels["actions"], trajectory, ACTION_NAMES[scene.options["action_mode"]])
+        _draw_actions(panels["actions"], trajectory, sim_of(env).action_channels)
         _draw_rewards(panels["rewards"], trajectory)
         for name in ("motion", "actions", "rewards"):
             panels[name].set_xlim(0, trajectory.time[-1])
@@ -66,14 +61,14 @@ def _draw_motion(axes: Axes, flight: Playback) -> None:
     legend_above(axes)
 
 
-def _draw_actions(axes: Axes, trajectory: Trajectory, names: tuple[str, ...]) -> None:
+def _draw_actions(axes: Axes, trajectory: Trajectory, channels: list[Channel]) -> None:
     """Each in a lane of its own: on one scale, a racer's four actions are a tangle."""
-    middles = -2.5 * np.arange(len(names))
+    middles = -2.5 * np.arange(len(channels))
     for middle, values in zip(middles, trajectory.actions.T, strict=True):
         axes.axhspan(middle - 1, middle + 1, color=style.FLOOR, zorder=0)
         held = np.append(values, values[-1])
         axes.plot(trajectory.time, middle + held, lw=0.9, drawstyle="steps-post")
-    axes.set_yticks(middles, names)
+    axes.set_yticks(middles, [textwrap.fill(channel.name, 22) for channel in channels], size=8)
     axes.set(title="Actions, each from -1 to 1", ylim=(middles[-1] - 1.25, 1.25))
 
 

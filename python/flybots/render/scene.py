@@ -10,50 +10,52 @@ import numpy as np
 
 from flybots.checks import counted
 from flybots.files import StrPath
+from flybots.path import FlightPath
 from flybots.render import shapes, style
 from flybots.render.playback import Moment, Playback
 from flybots.render.shapes import Shape, Z
+from flybots.sim.descriptions import Scenery
 from flybots.sim.options import task_name
 from flybots.sim.vecsim import VecSim
 from flybots.track import FRAME_DEPTH, FRAME_WIDTH, PlacedGate, Track
 from flybots.trajectory import Trajectory
 
 GOAL_RADIUS = 0.25
+"""Of the mark of a goal that has no size."""
+LANDING_GEAR = 0.1  # m, at most
 DRONE_SHARE = 0.065
 """From afar, a drone is enlarged to this share of the scene's size. Near views are to scale."""
 
 
 class Scene:
-    """The ground, a track if there is one, and room for some flights.
+    """The scenery, and room for some flights.
 
     Args:
-        options: Those of the simulator; none for a track alone.
+        track: That which the scenery's gates are from, for its start.
+        options: The simulator's, for its vehicle and path; none for a track alone.
         room: More points that must fit in.
     """
 
     def __init__(
         self,
         track: Track | None,
+        scenery: Scenery,
         options: Mapping[str, Any],
         flights: Sequence[Playback] = (),
         room: Iterable[np.ndarray] = (),
     ) -> None:
-        self.track, self.options, self.flights = track, options, list(flights)
-        self.gates = raced_gates(track, options)
-        self.frame = (
-            options.get("frame_width", FRAME_WIDTH),
-            options.get("frame_depth", FRAME_DEPTH),
-        )
+        self.track, self.scenery, self.flights = track, scenery, list(flights)
+        self.options = options
+        self.gates, self.frame = scenery.gates, (scenery.frame_width, scenery.frame_depth)
+        self.path = _points_along(options["path"]) if options.get("path") else np.empty((0, 3))
         self.labels = np.array([self._label_place(gate) for gate in self.gates]).reshape(-1, 3)
         """Where each gate's number goes."""
 
-        parts = [self.labels, *room, *(flight.position for flight in flights)]
+        parts = [self.labels, self.path, *room, *(flight.position for flight in flights)]
         parts += [flight.goal for flight in flights if flight.goal is not None]
         parts += [np.array([track.start]), *(gate.corners for gate in self.gates)] if track else []
         points = np.concatenate(parts)
-        lowest = points[:, 2].min()
-        # Some tasks have no ground, and then the floor is only a backdrop under the flight.
-        self.floor = 0.0 if lowest > -0.5 or track else math.floor(lowest)
+        self.floor = _floor(scenery.ground, points[:, 2].min())
         self.points = np.concatenate([points, self.on_floor(points)])
         """All that a view of the whole must hold."""
         self.size = max(float(np.ptp(self.points, axis=0).max()), 3.0)
@@ -70,9 +72,12 @@ class Scene:
         """The flight that cameras follow: the first of the longest."""
         return max(self.flights, key=lambda flight: flight.duration)
 
-    def holds(self, point: np.ndarray) -> bool:
+    def holds(self, moment: Moment) -> bool:
+        points = np.array(
+            [moment.position, moment.position if moment.goal is None else moment.goal]
+        )
         low, high = self.points.min(axis=0), self.points.max(axis=0)
-        return bool(((low - 0.5 <= point) & (point <= high + 0.5)).all())
+        return bool(((low - 0.5 <= points) & (points <= high + 0.5)).all())
 
     def on_floor(self, points: np.ndarray) -> np.ndarray:
         return np.asarray(points * (1 - Z) + self.floor * Z)
@@ -94,8 +99,8 @@ class Scene:
         ]
         if self.track is not None:
             layers += self._pad(self.on_floor(np.array(self.track.start)), 0.35, style.MUTED)
-        if "pad_radius" in self.options:
-            layers += self._pad(np.zeros(3), self.options["pad_radius"], style.GOAL)
+        if self.scenery.pad_radius:
+            layers += self._pad(self.on_floor(np.zeros(3)), self.scenery.pad_radius, style.GOAL)
         feet = [shapes.gate_feet(gate, self.frame[0]) for gate in self.gates if not gate.radius]
         if feet:
             layers.append(Shape.of(self.on_floor(np.array(feet)), style.INK, 0.18, 0.07))
@@ -107,6 +112,11 @@ class Scene:
             return []
         feet = np.concatenate([shapes.gate_feet(gate, self.frame[0]) for gate in self.gates])
         return [Shape.of(np.stack([feet, self.on_floor(feet)], axis=1), style.MUTED, 0.55, 0.02)]
+
+    def guide(self) -> list[Shape]:
+        """The user's path, if there is one."""
+        lines = shapes.segments(self.path)
+        return [Shape.of(lines, style.GOAL, 0.7, 0.012)] if len(lines) else []
 
     def gate(self, index: int, lit: bool) -> Shape:
         colour = style.NEXT_GATE if lit else style.GATE
@@ -130,9 +140,9 @@ class Scene:
 
     def goal(self) -> list[Shape]:
         """Around the origin. A landing's goal is its pad."""
-        if "pad_radius" in self.options:
+        if self.scenery.pad_radius:
             return []
-        radius = self.options.get("goal_radius", self.options.get("near_radius", GOAL_RADIUS))
+        radius = self.scenery.goal_radius or GOAL_RADIUS
         return [shapes.ball((0, 0, 0), max(radius, 0.05), style.GOAL, 0.015)]
 
     def shadow(self) -> Shape:
@@ -177,12 +187,31 @@ def episode_colour(episode: int) -> str:
     return style.SERIES[episode % len(style.SERIES)]
 
 
-def raced_gates(track: Track | None, options: Mapping[str, Any]) -> list[PlacedGate]:
-    return track.placed_gates()[: options.get("num_gates") or None] if track else []
+def _floor(ground: float | None, lowest: float) -> float:
+    """With no ground, the floor is only a backdrop under the flight."""
+    if ground is None:
+        return 0.0 if lowest > -0.5 else math.floor(lowest)
+    return 0.0 if 0 <= ground <= LANDING_GEAR else ground
 
 
-def default_title(task: Any, track: Track | None) -> str:
-    return style.one_line(task_name(task) + (f" on {track.name}" if track else ""))
+def _points_along(path: FlightPath, count: int = 400) -> np.ndarray:
+    knots, coefficients = path.pieces()
+    times = np.linspace(0, path.duration, count)
+    piece = np.searchsorted(knots[1:-1], times)
+    powers = np.vander(times - knots[piece], 4, increasing=True)
+    return np.asarray(np.einsum("nap,np->na", coefficients[piece, :3], powers))
+
+
+def default_title(sim: VecSim, track: Track | None) -> str:
+    course = track or sim.options.get("path")
+    return style.one_line(task_name(sim.task) + (f" on {course.name}" if course else ""))
+
+
+def sim_of(env: gymnasium.Env[Any, Any]) -> VecSim:
+    sim = getattr(getattr(env, "unwrapped", None), "sim", None)
+    if not isinstance(sim, VecSim):
+        raise ValueError(f"env must come from flybots.make or gymnasium.make; got {env!r}")
+    return sim
 
 
 def make_show(
@@ -191,19 +220,16 @@ def make_show(
     title: str | None = None,
 ) -> Show:
     """Episodes fly together in one scene, as long as they share a track."""
-    sim = getattr(getattr(env, "unwrapped", None), "sim", None)
-    if not isinstance(sim, VecSim):
-        raise ValueError(f"env must come from flybots.make or gymnasium.make; got {env!r}")
+    sim = sim_of(env)
     flown: list[Any] = list(trajectories) if isinstance(trajectories, Iterable) else [trajectories]
     if not flown or not all(isinstance(one, Trajectory) for one in flown):
         got = ", ".join(sorted({type(one).__name__ for one in flown})) or "none"
         raise ValueError(f"give one or more trajectories from flybots.rollout; got {got}")
 
     scenes = []
-    for track, group in itertools.groupby(enumerate(flown), key=lambda pair: pair[1].track):
-        gates = len(raced_gates(track, sim.options))
-        scenes.append(Scene(track, sim.options, [Playback.of(one, n, gates) for n, one in group]))
-    name = default_title(sim.task, flown[0].track) if title is None else style.one_line(title)
+    for place, group in itertools.groupby(enumerate(flown), lambda n: (n[1].track, n[1].scenery)):
+        scenes.append(Scene(*place, sim.options, [Playback.of(one, n) for n, one in group]))
+    name = default_title(sim, flown[0].track) if title is None else style.one_line(title)
     top_speed = max(scene.top_speed for scene in scenes)
     for scene in scenes:  # a colour means one speed throughout
         scene.top_speed = top_speed
@@ -214,5 +240,6 @@ def track_show(track: Track | StrPath, title: str | None = None) -> Show:
     """A track with nothing flying on it."""
     course = track if isinstance(track, Track) else Track.load(track)
     kind = "waypoint" if all(gate.radius for gate in course.gates) else "gate"
+    scenery = Scenery(0.0, tuple(course.placed_gates()), FRAME_WIDTH, FRAME_DEPTH, 0.0, 0.0)
     usual = f"{course.name}: {counted(len(course.gates), kind)}"
-    return Show(style.one_line(usual if title is None else title), [Scene(course, {})])
+    return Show(style.one_line(usual if title is None else title), [Scene(course, scenery, {})])

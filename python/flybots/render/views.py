@@ -63,7 +63,7 @@ class View:
 
     def _build_course(self, next_gate: int | None) -> list[Shape]:
         gates = [self._scene.gate(i, i == next_gate) for i in range(len(self._scene.gates))]
-        return shapes.merge([*gates, *self._scene.legs()])
+        return shapes.merge([*gates, *self._scene.legs(), *self._scene.guide()])
 
     def _flying(self, moment: Moment, scale: float) -> list[Shape]:
         scene = self._scene

@@ -58,6 +58,7 @@ class Stage:
         for index, layer in enumerate(ground := scene.ground(near=True)):
             self._add(f"ground{index}", [layer], Z * (index - len(ground)) * LAYER * scene.cell)
         self._add("legs", scene.legs())
+        self._add("guide", scene.guide())
         if not scene.flights:
             self._add("route", scene.route())
         self._gates = [
