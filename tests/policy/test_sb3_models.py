@@ -18,7 +18,7 @@ sb3 = pytest.importorskip("stable_baselines3")
 contrib = pytest.importorskip("sb3_contrib")
 torch = pytest.importorskip("torch")
 from stable_baselines3.common.evaluation import evaluate_policy  # noqa: E402
-from stable_baselines3.common.vec_env import VecNormalize  # noqa: E402
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize  # noqa: E402
 
 SEEN = 3 * np.random.default_rng(0).normal(size=(50, 18)).astype(np.float32)
 SETTINGS = {sb3.PPO: {"n_steps": 16, "n_epochs": 1}, sb3.SAC: {"buffer_size": 100}}
@@ -183,3 +183,11 @@ def test_training_goes_on_from_a_zip_with_its_statistics():
     np.testing.assert_allclose(MLPPolicy.load("policies/hover.npz")(SEEN), expected, atol=1e-5)
     with pytest.raises(ValueError, match="the optimizer ppo can"):
         flybots.train("hover", resume="model.zip", vec_normalize=env, optimizer="sb3-ppo")
+
+
+def test_a_model_flies_after_its_subprocesses_have_gone():
+    env = SubprocVecEnv([lambda: flybots.make("hover", gravity=5)], "fork")
+    model = sb3.PPO("MlpPolicy", env)
+    assert as_pilot(model).options["gravity"] == 5
+    env.close()
+    assert flybots.evaluate("hover", model, 2, max_episode_steps=3)["mean_length"] == 3

@@ -49,7 +49,10 @@ def choose(arguments: argparse.Namespace) -> Choice:
     is_shipped = source in shipped("policies") and not Path(source).is_file()
     name = f"The shipped policy {source}" if is_shipped else source
     given = flags.given(arguments, [*declared(task), "threads"])
-    return Choice(task, as_pilot(source, arguments.vec_normalize), name, given, arguments.transfer)
+    pilot = as_pilot(source, arguments.vec_normalize)
+    if getattr(pilot, "task", "") is None:
+        name += ", which names no vehicle or options of its own,"
+    return Choice(task, pilot, name, given, arguments.transfer)
 
 
 def _usual_policy(name: str, as_typed: str) -> str:

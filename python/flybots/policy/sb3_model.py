@@ -67,7 +67,7 @@ class ModelPilot:
 def _simulator_of(model: Any) -> VecSim | None:
     """That of the model's env, unless a wrapper has changed the actions or the observation."""
     env = model.get_env()
-    if env is None or not env.has_attr("sim"):
+    if env is None or getattr(env.unwrapped, "closed", False) or not env.has_attr("sim"):
         return None
     (sim,) = env.get_attr("sim", 0)
     if not isinstance(sim, VecSim) or model.observation_space.shape != (sim.observation_size,):
