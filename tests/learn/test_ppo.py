@@ -140,3 +140,50 @@ def test_drones_that_start_together_are_spread_over_the_episode():
         ppo.improve()
     seen = collect(ppo.sim, ppo.policy(), np.zeros(4), 20, np.random.default_rng(0))
     assert (seen.reasons != 0).sum(axis=1).tolist() == [0, 0, 0, 0, 10] * 4
+
+
+class PaidByMass(flybots.Task):
+    """Its one step pays the acceleration at hover thrust, which follows from the unseen mass."""
+
+    options = {"mass_range": (0.5, 1.5), "control_rate": 10}
+
+    def spawn(self, random):
+        return {"position": [0, 0, 5], "velocity": [0, 0, 0]}
+
+    def observe(self, drones):
+        return drones.time
+
+    def reward(self, drones):
+        return drones.velocity[:, 2]
+
+    def ending(self, drones):
+        return {"over": drones.time > 0}
+
+
+def test_only_a_privileged_critic_can_predict_what_follows_from_hidden_conditions():
+    def unexplained(**keywords):
+        small = {"n_envs": 256, "n_steps": 4, "batch_size": 128, "hidden_sizes": (16,)}
+        result = flybots.train(PaidByMass, timesteps=30_000, log_std_init=-5, **small, **keywords)
+        assert result.policy.observation_size == 1
+        return 2 * result.history[-1]["train/value_loss"]  # as a share of the returns' variance
+
+    assert unexplained() > 0.8
+    assert unexplained(privileged_critic=True) < 0.1
+
+
+def test_a_critic_keeps_its_predictions_as_it_gains_its_privilege_and_hands_it_on():
+    def learner_from(policy, **keywords):
+        return Run(make_plan("race", None, None, policy, {"n_envs": 8} | keywords)).learner
+
+    plain, privileged = learner_from("race"), learner_from("race", privileged_critic=True)
+    seen = collect(plain.sim, plain.policy(), np.zeros(4), 3, plain.random(), with_hidden=True)
+    known = np.concatenate([seen.observations[3], seen.hidden[3]], axis=1)
+    assert np.allclose(privileged._values(known), plain._values(seen.observations[3]), atol=1e-4)
+
+    privileged.improve()
+    trained = privileged.policy()
+    trained.task = "race"
+    assert trained.training["critic_privileged"].any()
+    again = learner_from(trained, privileged_critic=True)
+    assert np.allclose(again._values(known), privileged._values(known), rtol=0.02)
+    assert set(learner_from(trained).policy().training) == {"critic", "log_std"}

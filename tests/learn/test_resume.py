@@ -5,9 +5,14 @@ import pytest
 
 import flybots
 from flybots.learn.plan import make_plan
+from support.training import spoil
 
 RUNS = {
     "ppo": ("race", {"timesteps": 20 * 640, "n_envs": 40, "n_steps": 16, "randomize": 0.1}),
+    "privileged": (
+        "hover",
+        {"timesteps": 6400, "n_envs": 20, "n_steps": 16, "privileged_critic": True, "history": 2},
+    ),
     "ars": ("hover", {"iterations": 20, "directions": 4, "gust_speed": 1.0}),
     "cem": ("landing", {"optimizer": "cem", "iterations": 20, "population": 8}),
 }
@@ -65,7 +70,7 @@ def test_other_options_start_a_new_run_from_the_checkpoints_policy(tmp_path):
 
 
 def test_a_new_run_from_a_checkpoint_takes_its_best_policy_and_says_why(tmp_path):
-    result = flybots.train("hover", iterations=40, step_size=1.5, checkpoint_dir=tmp_path)
+    result = flybots.train("hover", iterations=40, checkpoint_dir=tmp_path, on_progress=spoil)
     assert result.best_return > result.history[-1]["mean_return"]
     for changes, why in [({}, "spent the budget"), ({"step_size": 0.01}, "step_size changed")]:
         plan = make_plan("hover", None, None, tmp_path, changes)

@@ -7,6 +7,7 @@ import flybots
 from flybots import MLPPolicy, TrainConfig
 from flybots.learn.plan import make_plan
 from flybots.seeds import Seeds
+from support.training import spoil
 
 TINY_PPO = {"timesteps": 4096, "n_envs": 32, "n_steps": 16}
 
@@ -16,8 +17,7 @@ def config_of(task, recipe=None, resume=None, **keywords):
 
 
 def test_the_best_held_out_policy_is_the_one_returned_and_saved(tmp_path):
-    # A step this long makes the return jump about.
-    result = flybots.train("hover", iterations=40, step_size=1.5, save_path=tmp_path / "p.npz")
+    result = flybots.train("hover", iterations=40, on_progress=spoil, save_path=tmp_path / "p.npz")
     returns = [row["mean_return"] for row in result.history]
     assert result.best_return == max(returns) > returns[-1]
     sim = flybots.VecSim("hover", 256, seed=Seeds.derive(0).held_out)

@@ -59,16 +59,17 @@ class ActorCritic(GradientLearner):
             )
         self.critic_sizes = (*self.template.sizes[:-1], 1)
         kept = self.template.training
-        critic = kept.get("critic")
-        if critic is None:
-            gain = self.template.hidden_gain
-            critic = initial_parameters(self.critic_sizes, gain, self.seeds.learner + 1)
+        critic = kept["critic"] if "critic" in kept else self.new_critic()
         self.first_critic = finite_floats("the critic", critic, count_parameters(self.critic_sizes))
         fresh = np.full(self.sim.action_size, config.log_std_init)
         log_std = finite_floats("log_std", kept.get("log_std", fresh), self.sim.action_size)
         if assignment.resuming == "other task":  # it has to be explored anew
             log_std = np.maximum(log_std, fresh, dtype=np.float32)
         self.first_log_std = log_std
+
+    def new_critic(self) -> np.ndarray:
+        gain = self.template.hidden_gain
+        return initial_parameters(self.critic_sizes, gain, self.seeds.learner + 1)
 
     def stagger(self, sim: VecSim) -> np.ndarray:
         """Between the first rollouts, restarts a share of the drones, and says which.

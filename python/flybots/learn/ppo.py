@@ -3,11 +3,12 @@
 The core flies the rollouts and runs the networks forwards and backwards. The rest is here.
 """
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from flybots.learn.learner import Assignment, one_blas_thread
 from flybots.learn.recipes import DEFAULT, PPO_RECIPES, RACE_SHAPING, Recipe
 from flybots.learn.settings import setting
 from flybots.policy.layers import layers_of
-from flybots.policy.mlp import MLPPolicy
+from flybots.policy.mlp import MLPPolicy, finite_floats
 from flybots.rollouts import Experience, collect
 from flybots.sim.codes import FLYING
 
@@ -40,6 +41,7 @@ _RACE = {
 class PPOSettings(ActorCriticSettings):
     soap: bool = setting(True, "descend by SOAP, which needs fewer steps than Adam")
     bfloat16: bool = setting(True, "multiply in bfloat16 where the CPU can")
+    privileged_critic: bool = setting(False, "show the critic the true state and conditions too")
 
 
 class Samples(NamedTuple):
@@ -92,6 +94,14 @@ def value_loss(values: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarr
     return float(np.square(error).mean() / 2), error / np.float32(len(error))
 
 
+def _joined(observations: np.ndarray, hidden: np.ndarray | None, which: Any = ...) -> np.ndarray:
+    """The critic's inputs, as rows."""
+    rows = observations[which]
+    if hidden is not None:
+        rows = np.concatenate([rows, hidden[which]], axis=-1)
+    return np.reshape(rows, (-1, rows.shape[-1]))
+
+
 class PPO(ActorCritic):
     name = "ppo"
     settings = PPOSettings
@@ -106,15 +116,16 @@ class PPO(ActorCritic):
         self.method = "PPO, in bfloat16" if bfloat16 else "PPO"
         self.actor_and_noise = np.concatenate([self.template.parameters, self.first_log_std])
         self.actor, self.log_std = np.split(self.actor_and_noise, [self.template.parameter_count])
-        self.critic = self.first_critic
+        self.critic, self.judge = self.first_critic, self.template
+        """The critic's parameters, and a policy with its input scaling."""
+        if self.config.privileged_critic:
+            self._widen_critic()
         # Actor and critic learn side by side, each on half of the threads.
-        self.actor_net, self.critic_net = (
-            core.Network(self.template.core_shape(core, sizes), -(-self.sim.threads // 2), bfloat16)
-            for sizes in (self.template.sizes, self.critic_sizes)
-        )
-        self.predictor = core.Network(
-            self.template.core_shape(core, self.critic_sizes), self.sim.threads, bfloat16
-        )
+        half = -(-self.sim.threads // 2)
+        critic_shape = self.judge.core_shape(core, self.critic_sizes)
+        self.actor_net = core.Network(self.template.core_shape(core), half, bfloat16)
+        self.critic_net = core.Network(critic_shape, half, bfloat16)
+        self.predictor = core.Network(critic_shape, self.sim.threads, bfloat16)
         self.actor_descent, self.critic_descent = (
             Soap(len(parameters), sizes) if self.config.soap else Adam(len(parameters))
             for parameters, sizes in (
@@ -126,22 +137,29 @@ class PPO(ActorCritic):
         """The critic predicts (return - first) / second, so rewards may have any size."""
 
     def policy(self) -> MLPPolicy:
-        return self.assemble(self.actor, self._rescaled_critic(0.0, 1.0), self.log_std)
+        critic, rows = self._rescaled_critic(0.0, 1.0), self._privileged_rows
+        policy = self.assemble(self.actor, np.delete(critic, rows), self.log_std)
+        if self.config.privileged_critic:  # kept apart, so that any PPO can go on from the rest
+            policy.training["critic_privileged"] = critic[rows]
+        return policy
 
     def improve(self) -> dict[str, float]:
         config, random = self.config, self.random()
         self.stagger(self.sim)
         flying = self.template.with_parameters(self.actor)
-        experience = collect(self.sim, flying, np.exp(self.log_std), config.n_steps, random)
+        experience = collect(
+            self.sim, flying, np.exp(self.log_std), config.n_steps, random, config.privileged_critic
+        )
         self.steps += self.rollout_size
         observations = experience.observations.reshape(-1, self.sim.observation_size)
-        samples, targets = self._prepare(experience, observations)
+        known = _joined(experience.observations, experience.hidden)
+        samples, targets = self._prepare(experience, known)
 
         count = max(self.rollout_size // config.batch_size, 1)
         orders = (random.permutation(self.rollout_size) for _ in range(config.epochs))
         batches = [rows for order in orders for rows in np.array_split(order, count)]
         in_actor = functools.partial(self.actor_gradient, observations, samples)
-        in_critic = functools.partial(self.critic_gradient, observations, targets)
+        in_critic = functools.partial(self.critic_gradient, known, targets)
         pool = ThreadPoolExecutor(min(self.sim.threads, 2), initializer=one_blas_thread)
         with one_blas_thread(), pool:
             losses = [
@@ -157,16 +175,36 @@ class PPO(ActorCritic):
             **{name: float(terms[name]) / self.rollout_size for name in self.sim.reward_terms},
         }
 
-    def _prepare(
-        self, experience: Experience, observations: np.ndarray
-    ) -> tuple[Samples, np.ndarray]:
-        """What the actor learns from, and the critic's targets."""
+    @property
+    def _privileged_rows(self) -> slice:
+        """Of the critic's parameters: the first layer's weights on what the actor cannot see."""
+        inputs, width = self.critic_sizes[:2]
+        return slice(self.sim.observation_size * width, inputs * width)
+
+    def _widen_critic(self) -> None:
+        sim, self.judge = self.sim, copy.copy(self.template)
+        self.judge.input_centre = np.concatenate([self.template.input_centre, sim.hidden_centre])
+        self.judge.input_gain = np.concatenate([self.template.input_gain, 1 / sim.hidden_spread])
+        self.critic_sizes = (len(self.judge.input_gain), *self.critic_sizes[1:])
+        if "critic" not in self.template.training:
+            self.critic = self.new_critic()
+            return
+        # New inputs start with no weight, so that a trained critic predicts what it did.
+        rows = self._privileged_rows
+        count = rows.stop - rows.start
+        kept = self.template.training.get("critic_privileged", np.zeros(count))
+        weights = finite_floats("the critic's privileged weights", kept, count)
+        self.critic = np.insert(self.critic, rows.start, weights)
+
+    def _prepare(self, experience: Experience, known: np.ndarray) -> tuple[Samples, np.ndarray]:
+        """What the actor learns from, and the critic's targets. `known` is what the critic sees."""
         config = self.config
         # An episode that was cut short is owed the value of where it stood.
         cut = self.sim.reason_truncates[experience.reasons]
         rewards = experience.rewards
-        rewards[cut] += config.gamma * self._values(experience.final_observations[cut])
-        values = self._values(observations).reshape(config.n_steps + 1, -1)
+        final = _joined(experience.final_observations, experience.final_hidden, cut)
+        rewards[cut] += config.gamma * self._values(final)
+        values = self._values(known).reshape(config.n_steps + 1, -1)
         ended = experience.reasons != FLYING
         advantages = estimate_advantages(rewards, values, ended, config.gamma, config.gae_lambda)
 

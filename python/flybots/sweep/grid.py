@@ -94,6 +94,6 @@ def _with_files(values: Mapping[str, Any], load: Callable[[str, str], Any]) -> d
 
 def _load(sweep: Sweep, kind: str, source: str) -> Any:
     path = sweep.locate(source)
-    presets = () if kind == "residuals" else shipped(f"{kind}s")
+    presets = shipped(f"{kind}s") if kind in ("vehicle", "track") else ()
     is_name = source in presets or not (path.suffix or path.is_file())
     return resolve(as_task(sweep.task), {kind: source if is_name else path})[kind]
