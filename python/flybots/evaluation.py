@@ -91,24 +91,29 @@ def check_task(task: str | Task, policy: Trained) -> None:
     """Several tasks observe alike, so a policy for the wrong one would fly, and fly badly."""
     base = base_of(task)
     has_own_rules = not declared(base)["max_episode_steps"].default  # bare physics beneath
-    if policy.task in built_in_tasks() and policy.task != base and not has_own_rules:
+    if _base_of(policy) not in (base, None) and not has_own_rules:
         raise ValueError(
             f"the policy was trained on {policy.task}, not {task_name(task)}. "
             "To fly it there anyway, give --transfer (in Python, transfer=True)"
         )
 
 
+def _base_of(policy: Trained) -> str | None:
+    return policy.task if policy.task in built_in_tasks() else getattr(policy, "base", None)
+
+
 def _handed_down(task: str | Task, policy: Trained, transfer: bool) -> dict[str, Any]:
-    """What the policy needs to fly at all; and on its own task, all else that its run chose."""
+    """What the policy needs to fly at all; and on a task of the same base, all its run chose."""
     if not transfer:
         check_task(task, policy)
     needed = inherited(task, policy.options, {})
-    if policy.task == task_name(task):
+    is_related = _base_of(policy) == base_of(task)
+    if policy.task == task_name(task) and (is_related or _base_of(policy) is None):
         return needed | chosen_options(task, policy.options)
-    if isinstance(task, str) or policy.task != base_of(task):
+    if not is_related:
         return needed
     handed = needed | chosen_options(base_of(task), policy.options)
-    return {name: value for name, value in handed.items() if name not in task.options}
+    return {k: v for k, v in handed.items() if isinstance(task, str) or k not in task.options}
 
 
 def closing_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:

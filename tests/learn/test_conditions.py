@@ -124,3 +124,14 @@ def test_a_rollout_refuses_a_default_vehicle_that_is_not_the_policys():
     assert flown.info["is_success"][-1]
     on_purpose = flybots.make("race", vehicle="racer", action_smoothing=0.7, max_episode_steps=2)
     assert len(flybots.rollout(on_purpose, policy).rewards) == 2
+
+
+def test_a_policy_of_an_extended_task_belongs_to_its_base():
+    class Heavy(flybots.Task):
+        base = "hover"
+        options = {"gravity": 12}
+
+    policy = flybots.train(Heavy, optimizer="ars", iterations=1, wind=(1, 0, 0)).policy
+    assert flybots.evaluate("hover", policy, 2) == flybots.evaluate(Heavy, policy, 2)
+    with pytest.raises(ValueError, match="trained on Heavy, not landing"):
+        flybots.evaluate("landing", policy, 2)

@@ -214,7 +214,7 @@ def _comment(paragraphs: list[str]) -> str:
         is_item = plain.startswith("  ")
         if lines and not is_item:
             lines.append(" *")
-        indent = " * " + "    " * is_item
+        indent = " *     " if is_item else " * "
         lines += textwrap.wrap(plain, _WIDTH, initial_indent=" * ", subsequent_indent=indent)
     return "\n".join(lines)
 
