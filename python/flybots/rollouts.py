@@ -119,7 +119,9 @@ def collect(
             hidden.append(engine.observe_hidden())
         observations.append(observation)
         records.append((info["final_obs"], action, reward, info["reason"]))
-        sums += [info[name] for name in sim.info_kinds]
+        for total, (name, kind) in zip(sums, sim.info_kinds.items(), strict=True):
+            if kind == "reward":
+                total += info[name]
     finals, actions, rewards, reasons = map(np.array, zip(*records, strict=True))
     truth = (np.array(hidden), np.array(final_hidden)) if with_hidden else ()
     return Experience(
@@ -131,7 +133,7 @@ def _fly_by_steps(sim: VecSim, act: Callable[[np.ndarray], np.ndarray]) -> Episo
     observation = sim.observe()
     flying = np.ones(sim.num_envs, bool)
     lengths = np.zeros(sim.num_envs, np.int32)
-    columns = np.zeros((sim.num_envs, len(sim.info_kinds)))
+    columns = np.zeros((len(sim.info_kinds), sim.num_envs))
     events = []
     while flying.any():
         actions = act(observation)
@@ -139,15 +141,16 @@ def _fly_by_steps(sim: VecSim, act: Callable[[np.ndarray], np.ndarray]) -> Episo
             raise ValueError("the policy must return actions alone; it returned a tuple")
         observation, _, _, _, info = sim.engine.step(np.asarray(actions, np.float32), NEVER)
         lengths += flying
+        ended = np.flatnonzero(flying & (info["reason"] != FLYING))
         for column, (name, kind) in enumerate(sim.info_kinds.items()):
             if kind == "reward":
-                columns[:, column] += info[name]
+                columns[column] += info[name]
             elif kind == "event":
                 events += [(i, column, info[name][i]) for i in np.flatnonzero(flying * info[name])]
-            else:
-                columns[flying, column] = info[name][flying]
-        flying = info["reason"] == FLYING
-    return _episodes(sim, lengths, info["reason"], columns, np.array(events).reshape(-1, 3))
+            elif len(ended):
+                columns[column, ended] = info[name][ended]
+        flying[ended] = False
+    return _episodes(sim, lengths, info["reason"], columns.T, np.array(events).reshape(-1, 3))
 
 
 def _episodes(
