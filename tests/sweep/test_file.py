@@ -119,6 +119,15 @@ def test_files_are_found_beside_the_sweep_and_count_by_their_content(sweep):
     assert not {c.name for c in cells("study/sweep.toml")} & {c.name for c in before}
 
 
+def test_a_path_is_found_beside_the_sweep_and_none_is_no_file(sweep):
+    Path("study").mkdir()
+    Path("study/line.csv").write_text("t,x,y,z\n0,0,0,3\n1,1,0,3\n2,2,0,3\n3,3,0,3\n")
+    head, settings = 'task = "trajectory"\noutput = "out"\n', '[settings]\nresiduals = "none"'
+    sweep.write('path = ["line.csv", "none"]', settings, head, "study/sweep.toml")
+    paths = [cell.job.plan().task_options["path"] for cell in cells("study/sweep.toml")]
+    assert [path is None for path in paths] == [False, True]
+
+
 def test_two_spellings_of_one_run_are_refused(sweep):
     shutil.copy(shipped("vehicles")["quad"], "quad.toml")
     sweep.write('vehicle = ["quad", "quad.toml"]')

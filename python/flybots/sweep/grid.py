@@ -10,7 +10,7 @@ from typing import Any
 from flybots.files import shipped
 from flybots.learn.config import LEARNERS
 from flybots.learn.identity import fingerprint
-from flybots.sim.options import OBJECTS, as_task, resolve
+from flybots.sim.options import NONE, OBJECTS, as_task, resolve
 from flybots.sweep.file import Sweep
 from flybots.sweep.job import Job
 
@@ -96,4 +96,4 @@ def _load(sweep: Sweep, kind: str, source: str) -> Any:
     path = sweep.locate(source)
     presets = shipped(f"{kind}s") if kind in ("vehicle", "track") else ()
     is_name = source in presets or not (path.suffix or path.is_file())
-    return resolve(as_task(sweep.task), {kind: source if is_name else path})[kind]
+    return resolve(as_task(sweep.task), {kind: source if is_name else path}).get(kind, NONE)
