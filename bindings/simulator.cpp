@@ -120,6 +120,7 @@ void bind_simulator(py::module_& module) {
       .def("cascaded_actions", &cascaded_actions);
   bind_state(simulator);
   bind_rollouts(simulator);
+  bind_gradients(module, simulator);
 }
 
 }  // namespace flybots::bindings

@@ -45,6 +45,7 @@ auto state_arrays(const Part& part) {
 }
 
 void bind_state(py::class_<PySimulator>& simulator);
+void bind_gradients(py::module_& module, py::class_<PySimulator>& simulator);
 void bind_rollouts(py::class_<PySimulator>& simulator);
 
 }  // namespace flybots::bindings

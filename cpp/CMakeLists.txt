@@ -51,12 +51,33 @@ target_include_directories(flybots_api PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features(flybots_api PUBLIC cxx_std_20)
 target_link_libraries(flybots_api PUBLIC Threads::Threads)
 if(FLYBOTS_WERROR)
-  target_compile_options(flybots_api PUBLIC -Wall -Wextra -Wshadow -Werror)
+  set(warnings -Wall -Wextra -Wshadow -Werror)
 endif()
+target_compile_options(flybots_api PUBLIC ${warnings})
 set(targets flybots_api)
+
+# The stages' derivatives are generated from their templates. A cross build runs this program
+# through CMAKE_CROSSCOMPILING_EMULATOR.
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+add_executable(flybots_derive derive/main.cpp)
+target_link_libraries(flybots_derive PRIVATE Eigen3::Eigen)
+target_include_directories(flybots_derive PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_features(flybots_derive PRIVATE cxx_std_20)
+target_compile_options(flybots_derive PRIVATE
+  ${warnings} -O0 -fno-sanitize=all -DEIGEN_MAX_STATIC_ALIGN_BYTES=0)
+target_link_options(flybots_derive PRIVATE -fno-sanitize=all)
+add_custom_command(
+  OUTPUT ${generated}/derivatives.hpp ${generated}/derivatives.cpp
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
+  COMMAND flybots_derive ${generated}/derivatives.hpp ${generated}/derivatives.cpp
+  DEPENDS flybots_derive)
+add_custom_target(flybots_derivatives DEPENDS ${generated}/derivatives.hpp)
+set_source_files_properties(${generated}/derivatives.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 foreach(backend IN LISTS FLYBOTS_BACKENDS)
   add_library(flybots_${backend} STATIC
+    ${generated}/derivatives.cpp
     flybots/course/course.cpp
     flybots/course/random_track.cpp
     flybots/engine/engine.cpp
@@ -64,15 +85,20 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
     flybots/engine/rollouts.cpp
     flybots/engine/settings.cpp
     flybots/engine/stepper.cpp
+    flybots/gradients/practice.cpp
+    flybots/gradients/unroll.cpp
     flybots/networks/network.cpp
     flybots/networks/pilot.cpp
     flybots/support/storage.cpp
     flybots/tasks/goal_task.cpp
     flybots/tasks/race.cpp
+    flybots/tasks/race_practice.cpp
     flybots/tasks/race_start.cpp
     flybots/tasks/race_view.cpp
     flybots/tasks/trajectory.cpp)
   add_library(flybots::${backend} ALIAS flybots_${backend})
+  add_dependencies(flybots_${backend} flybots_derivatives)
+  target_include_directories(flybots_${backend} SYSTEM PRIVATE ${generated})
   target_link_libraries(flybots_${backend} PUBLIC flybots_api Eigen3::Eigen)
   target_compile_options(flybots_${backend} PUBLIC
     ${flags_${backend}} -ffp-contract=fast -fno-math-errno -fno-trapping-math)

@@ -22,8 +22,9 @@ State<S> tumbling() {
 template <class S>
 [[gnu::flatten]] void physics_step(benchmark::State& run) {
   const Vehicle vehicle = fixtures::lopsided_vehicle();
-  const World<S> world(vehicle, 1.0 / 240, 9.81);
-  const Airframe<S> airframe(vehicle, {}, world.step);
+  const Constants<S> constants(vehicle, 1.0 / 240, 9.81);
+  Airframe<S> airframe;
+  build_airframe<S>(constants, {}, airframe);
   const Vec4<S> commands = Vec4<S>::Constant(1200.0);
   Disturbance<S> outside;
   benchmark::DoNotOptimize(&outside);
@@ -33,7 +34,7 @@ template <class S>
   for ([[maybe_unused]] auto iteration : run) {
     for (std::size_t block = 0; block < before.size(); ++block) {
       State<S> state = before[block];
-      integrate(world, airframe, commands, outside, state);
+      integrate(constants, airframe, commands, outside, state);
       after[block] = state;
     }
     benchmark::ClobberMemory();

@@ -51,6 +51,10 @@ class Pilot:
     def __init__(self, shape: Mlp, parameters: ArrayLike, drones: int, threads: int, /) -> None: ...
     def act(self, observations: ArrayLike, /) -> np.ndarray: ...
 
+class Unrolled:
+    states: _Arrays
+    def backward(self, slopes: Mapping[str, ArrayLike], /) -> _Arrays: ...
+
 class Simulator:
     """`with` it, several calls are one turn among threads."""
 
@@ -109,3 +113,14 @@ class Simulator:
         with_hidden: bool,
         /,
     ) -> _Arrays: ...
+    def check_unroll(self, steps: int, /) -> None: ...
+    def unroll(self, actions: ArrayLike, /) -> Unrolled: ...
+    def practise(
+        self,
+        shape: Mlp,
+        parameters: ArrayLike,
+        gradient: np.ndarray,
+        steps: int,
+        slope_limit: float,
+        tuning: dict[str, float],
+    ) -> float: ...

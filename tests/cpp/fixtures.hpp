@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <numeric>
 #include <random>
@@ -72,12 +73,12 @@ struct Batch {
   Batch(const std::string& task, OptionValues options, std::size_t size, int threads) {
     options.emplace("vehicle", lopsided_vehicle());
     if (task == "race") options.emplace("track", loop_track());
-    sim = make_simulator(task, std::move(options), size, threads);
+    sim = make_simulator(task, std::move(options), {size, threads});
     std::vector<std::uint64_t> seeds(size);
     std::iota(seeds.begin(), seeds.end(), 0);
     sim->reset(seeds.data(), nullptr);
 
-    observation.resize(size * sim->layout().observation_size());
+    observation.resize(size * size_of(sim->layout().observation));
     final_observation = observation;
     reward.resize(size);
     reason.resize(size);
@@ -87,11 +88,11 @@ struct Batch {
               terminated.get(),   truncated.get(),          reason.data()};
     for (std::size_t i = 0; i < sim->layout().columns.size(); ++i) {
       if (sim->layout().columns[i].kind == Column::Kind::kCount) {
-        output.columns[i] = counts.emplace_back(size).data();
+        output.columns.push_back(counts.emplace_back(size).data());
       } else if (sim->layout().columns[i].kind == Column::Kind::kFlag) {
-        output.columns[i] = flags.emplace_back(std::make_unique<bool[]>(size)).get();
+        output.columns.push_back(flags.emplace_back(std::make_unique<bool[]>(size)).get());
       } else {
-        output.columns[i] = reals.emplace_back(size).data();
+        output.columns.push_back(reals.emplace_back(size).data());
       }
     }
   }
@@ -99,6 +100,19 @@ struct Batch {
   void step(const std::vector<float>& actions, Autoreset autoreset = Autoreset::kSameStep) const {
     sim->step(actions.data(), autoreset, output);
   }
+
+  using Stored = std::map<std::string, std::vector<double>>;
+
+  [[nodiscard]] Stored stored() const {
+    Stored arrays;
+    for (const StoredArray& array : sim->stored()) {
+      arrays[array.name].resize(array.width * sim->size());
+      sim->read(array.name, arrays[array.name].data());
+    }
+    return arrays;
+  }
+
+  void restore(const Stored& arrays) const { sim->restore({arrays.begin(), arrays.end()}); }
 
   std::unique_ptr<Simulator> sim;
   std::vector<float> observation;

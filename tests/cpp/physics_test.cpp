@@ -9,11 +9,12 @@ namespace {
 template <class S>
 State<S> flown(const Vehicle& vehicle, State<S> state, const Vec4<S>& commands,
                const Disturbance<S>& outside, double seconds, int steps) {
-  const World<S> world(vehicle, seconds / steps, 9.81);
-  const Airframe<S> airframe(vehicle, {}, world.step);
+  const Constants<S> constants(vehicle, seconds / steps, 9.81);
+  Airframe<S> airframe;
+  build_airframe<S>(constants, {}, airframe);
   for (int i = 0; i < steps; ++i) {
-    integrate(world, airframe, commands, outside, state);
-    state.attitude = unit(state.attitude);
+    integrate(constants, airframe, commands, outside, state);
+    tidy(state);
   }
   return state;
 }

@@ -21,6 +21,7 @@ std::vector<std::pair<std::string, OptionValues>> every_task() {
   for (const TaskSummary& task : list_tasks()) tasks.emplace_back(task.name, every_effect());
   tasks.emplace_back("race", every_effect()).second.emplace("track", Track{});
   tasks.emplace_back("hover", every_effect()).second["action_mode"] = std::string("velocity");
+  tasks.emplace_back("race", every_effect()).second.insert({{"history", 7.0}, {"observation_delay", 0.05}, {"observe_obstacles", true}});
   return tasks;
 }
 
@@ -53,13 +54,13 @@ TEST(SimulatorApi, ASnapshotResumesTheFlight) {
     const Batch original(task, options, kDrones, 3);
     const Batch copy(task, options, kDrones, 2);
     for (int step = 0; step < 13; ++step) original.step(actions, Autoreset::kNextStep);
-    copy.sim->restore(original.sim->snapshot());
+    copy.restore(original.stored());
     for (int step = 0; step < 13; ++step) {
       original.step(actions, Autoreset::kNextStep);
       copy.step(actions, Autoreset::kNextStep);
     }
     EXPECT_TRUE(original.observation == copy.observation) << task;
-    EXPECT_THROW(Batch(task, options, 3, 1).sim->restore(copy.sim->snapshot()),
+    EXPECT_THROW(Batch(task, options, 3, 1).restore(copy.stored()),
                  std::invalid_argument);
   }
 }
@@ -153,6 +154,40 @@ TEST(SimulatorApi, CollectRecordsWhatSteppingWouldGive) {
             1e-5);  // `reference` steps on the action before it is rounded to float; measured 0
 }
 
+TEST(SimulatorApi, PracticeGivesTheSameGradientOnAnyThreads) {
+  for (const auto& [task, options] : every_task()) {
+    if (task == "free") continue;
+    const Batch threaded(task, options, 37, 3);
+    const Batch serial(task, options, 37, 1);
+    const Mlp shape = unscaled_mlp({size_of(serial.sim->layout().observation), 7, 4}, Activation::kRectifier);
+    const std::vector<float> parameters = uniform_floats(shape.parameter_count(), 0.05F, 0);
+    std::vector<float> first(parameters.size());
+    std::vector<float> second(parameters.size());
+    for (int window = 0; window < 2; ++window) {
+      EXPECT_EQ(threaded.sim->practise(shape, parameters.data(), {.steps = 15}, first.data()),
+                serial.sim->practise(shape, parameters.data(), {.steps = 15}, second.data())) << task;
+      EXPECT_TRUE(first == second) << task;
+      EXPECT_TRUE(std::ranges::any_of(first, [](float x) { return std::abs(x) > 1e-4; })) << task;
+    }
+  }
+}
+
+TEST(SimulatorApi, AnUnrolledFlightLeavesTheSimulatorAsItWas) {
+  constexpr std::size_t kRows = 9 * kDrones;
+  const std::vector<float> floats = uniform_floats(kRows * kActionSize, 1, 0);
+  const std::vector<double> actions(floats.begin(), floats.end());
+  const Batch batch("race", every_effect(), kDrones, 3);
+  const Batch::Stored before = batch.stored();
+  std::vector<double> positions(kRows * 3);
+  const Unrolled flight = batch.sim->unroll(actions, {.position = positions.data()});
+  std::vector<double> in_actions(actions.size());
+  std::vector<double> in_factors(kDrones * 5);
+  batch.sim->backward(flight, {.position = positions.data()}, {in_actions.data(), {}, in_factors.data()});
+  EXPECT_TRUE(batch.stored() == before);
+  EXPECT_TRUE(std::ranges::all_of(in_actions, [](double x) { return std::isfinite(x); }));
+  EXPECT_NE(in_actions[0], 0);
+}
+
 TEST(SimulatorApi, ADivergedDroneStaysFinite) {
   const std::vector<float> actions(kDrones * kActionSize);
   for (const auto& [task, options] : every_task()) {
@@ -173,15 +208,15 @@ TEST(SimulatorApi, BadInputThrowsAndChangesNothing) {
   EXPECT_THROW(Batch("hover", {{"gravty", 1.0}}, 1, 1), std::invalid_argument);
   EXPECT_THROW(Batch("hover", {{"gravity", true}}, 1, 1), std::invalid_argument);
   EXPECT_THROW(Batch("hover", {}, 0, 1), std::invalid_argument);
-  EXPECT_THROW(make_simulator("hover", {}, 1, 1), std::invalid_argument);
+  EXPECT_THROW(make_simulator("hover", {}, {}), std::invalid_argument);
 
   const Batch batch("race", {}, kDrones, 3);
-  const std::vector<std::byte> before = batch.sim->snapshot();
+  const Batch::Stored before = batch.stored();
   std::vector<float> actions(kDrones * kActionSize);
   actions.back() = NAN;
   EXPECT_THROW(batch.step(actions), std::invalid_argument);
   EXPECT_THROW(batch.sim->fly({}, no_poll), std::invalid_argument);
-  EXPECT_TRUE(batch.sim->snapshot() == before);
+  EXPECT_TRUE(batch.stored() == before);
 }
 
 }  // namespace

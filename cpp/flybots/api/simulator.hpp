@@ -22,7 +22,7 @@ namespace flybots {
 
 inline constexpr std::size_t kMaxDrones = 10'000'000;
 
-struct Batch {
+struct BatchSpec {
   std::size_t size = 1;
   int threads = 1;
   std::size_t memory = std::numeric_limits<std::size_t>::max();  // bytes; more is refused
@@ -111,6 +111,26 @@ struct Experience {
   float* final_hidden = nullptr;
 };
 
+/// An open-loop flight, as `backward` needs it. Only the simulator that made it can read it.
+struct Unrolled {
+  std::vector<double> actions;
+  std::vector<std::vector<std::byte>> starts;
+};
+
+/// A loss's slopes in all that an open-loop flight began with.
+struct FlightSlopes {
+  double* actions;  // step x drone x 4
+  StateArrays<double> state;
+  double* factors;  // as in ConditionArrays
+};
+
+/// One window of learning by gradients.
+struct Lesson {
+  int steps = 1;
+  double slope_limit = 100;  // on the length of each drone's slope in its state
+  std::map<std::string, double> tuning = {};
+};
+
 /// Called now and then during long work, on the caller's thread. It throws to interrupt.
 using Poll = std::function<void()>;
 
@@ -168,6 +188,19 @@ class Simulator {
   virtual void collect(const Policies& policies, const std::array<float, kActionSize>& deviation,
                        int steps, const Experience& experience, const Poll& poll) = 0;
 
+  /// Throws if a flight of so many steps, and its slopes, would not fit in memory.
+  virtual void check_unroll(std::size_t steps) const = 0;
+  /// Flies `actions`, step x drone x 4, from the present state, and writes the state after each
+  /// step. No drone ends or restarts, and the simulator is left as it was.
+  virtual Unrolled unroll(std::span<const double> actions, const StateArrays<double>& states) = 0;
+  /// From a loss's slopes in those states. Gusts and residuals are held constant.
+  virtual void backward(const Unrolled& flight, const StateArrays<const double>& state_slopes,
+                        const FlightSlopes& slopes) = 0;
+  /// Flies on for a window by the task's rules of practice, restarting drones as they end. Returns
+  /// the mean loss of a step, and writes its gradient in the policy's parameters.
+  virtual double practise(const Mlp& shape, const float* parameters, const Lesson& lesson,
+                          float* gradient) = 0;
+
   /// All that changes in flight and does not follow from the seed. It is the same on any backend.
   [[nodiscard]] virtual std::vector<StoredArray> stored() const = 0;
   virtual void read(const std::string& name, double* rows) const = 0;
@@ -187,7 +220,7 @@ std::vector<TaskSummary> list_tasks();
 std::vector<Option> resolve_options(const std::string& task, OptionValues values);
 
 std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues values,
-                                          const Batch& batch,
+                                          const BatchSpec& batch,
                                           const std::optional<Extension>& extension = {});
 
 }  // namespace flybots

@@ -6,6 +6,8 @@
 #include "flybots/engine/blocks.hpp"
 #include "flybots/engine/rollouts.hpp"
 #include "flybots/engine/stepper.hpp"
+#include "flybots/gradients/practice.hpp"
+#include "flybots/gradients/unroll.hpp"
 #include "flybots/tasks/registry.hpp"
 
 namespace flybots {
@@ -39,10 +41,11 @@ const TaskKind& find_task(const std::string& task) {
 
 class Engine final : public Simulator {
  public:
-  Engine(Setup setup, const Batch& batch, const std::optional<Extension>& extension)
+  Engine(Setup setup, const BatchSpec& batch, const std::optional<Extension>& extension)
       : fleet_(setup.settings, std::move(setup.task), batch, extension.value_or(Extension{})),
         threads_(batch.threads),
-        stepper_(fleet_, threads_, extension.has_value()) {}
+        stepper_(fleet_, threads_, extension.has_value()),
+        practice_(fleet_, threads_) {}
 
   [[nodiscard]] std::size_t size() const override { return fleet_.size(); }
   [[nodiscard]] const Layout& layout() const override { return fleet_.layout(); }
@@ -171,6 +174,24 @@ class Engine final : public Simulator {
     collect_experience(fleet_, threads_, policies, deviation, steps, experience, poll);
   }
 
+  void check_unroll(std::size_t steps) const override {
+    flybots::check_unroll(fleet_, threads_, steps);
+  }
+
+  Unrolled unroll(std::span<const double> actions, const StateArrays<double>& states) override {
+    return flybots::unroll(fleet_, threads_, actions, states);
+  }
+
+  void backward(const Unrolled& flight, const StateArrays<const double>& state_slopes,
+                const FlightSlopes& slopes) override {
+    flybots::backward(fleet_, threads_, flight, state_slopes, slopes);
+  }
+
+  double practise(const Mlp& shape, const float* parameters, const Lesson& lesson,
+                  float* gradient) override {
+    return practice_.fly_window(shape, parameters, lesson, gradient);
+  }
+
   [[nodiscard]] std::vector<StoredArray> stored() const override {
     return fleet_.storage().stored();
   }
@@ -217,6 +238,7 @@ class Engine final : public Simulator {
   Fleet fleet_;
   int threads_;
   Stepper stepper_;
+  Practice practice_;
 };
 
 }  // namespace
@@ -237,7 +259,7 @@ std::vector<Option> resolve_options(const std::string& task, OptionValues values
 }
 
 std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues values,
-                                          const Batch& batch,
+                                          const BatchSpec& batch,
                                           const std::optional<Extension>& extension) {
   if (batch.size < 1 || batch.size > kMaxDrones) {
     throw std::invalid_argument(

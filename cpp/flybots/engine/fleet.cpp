@@ -22,7 +22,7 @@ std::vector<Slice> hidden_slices(const Settings& settings) {
 
 }  // namespace
 
-Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const Batch& batch,
+Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSpec& batch,
              const Extension& extension)
     : settings_(settings),
       task_(std::move(task)),
@@ -77,16 +77,31 @@ void Fleet::name_arrays() {
   storage_.name("unexplained_acceleration", cascades_, cascades_[0].unexplained);
 }
 
+/// Never inlined, so that every caller gets the same bits.
+[[gnu::flatten, gnu::noinline]] State<Real> Fleet::propelled(std::size_t block,
+                                                             const Vec4<Real>& action) {
+  const Direct run;
+  AppliedAction<Real> applied;
+  Signals<Real> signals;
+  State<Real> state = blocks_[block].state;
+  propel(block, action, applied, airframes_[block], state, signals, run);
+  return state;
+}
+
+void Fleet::move_freely(std::size_t block, const Vec4<Real>& raw_action) {
+  Block& drones = blocks_[block];
+  clip_action(raw_action, drones.previous_action);
+  drones.state = propelled(block, drones.previous_action);
+  drones.steps += 1U;
+  disturb(block, occupied(block));
+}
+
 [[gnu::flatten, gnu::noinline]] void Fleet::move(std::size_t block, const Vec4<Real>& raw_action,
                                                  Score& score) {
   Block& drones = blocks_[block];
-  const Direct run;
   Vec4<Real> action;
-  AppliedAction<Real> applied;
-  Signals<Real> signals;
-  State<Real> next = drones.state;
   clip_action(raw_action, action);
-  propel(block, action, applied, airframes_[block], next, signals, run);
+  State<Real> next = propelled(block, action);
 
   // A drone that has ended, or diverges now, stays as it was.
   const Mask flying = drones.flying();
@@ -103,6 +118,7 @@ void Fleet::name_arrays() {
 
   disturb(block, live);
   if (senses_) {
+    const Direct run;
     senses_.push(block, live, action, run);
     sense(block);
   }
@@ -194,6 +210,7 @@ void Fleet::restore(std::size_t block, const Snapshot& snapshot) {
   take_all();
   begin_episode(block, occupied(block), occupied(block));
   take_all();
+  task_->recall(block);
   residuals_.update(block, blocks_[block].state);
   sense(block);
   const Direct run;
@@ -216,7 +233,7 @@ void Fleet::set_state(std::size_t block, Mask who, const State<Real>& state) {
   sense(block);
 }
 
-void Fleet::sense(std::size_t block) {
+[[gnu::noinline]] void Fleet::sense(std::size_t block) {
   if (!senses_ || !senses_itself_) return;
   const Direct run;
   observe_task(block, senses_.present(block));
@@ -232,7 +249,7 @@ void Fleet::present(std::size_t block, Mask who, const Real* frame) {
 [[gnu::flatten, gnu::noinline]] void Fleet::observe_task(std::size_t block, Real* frame) const {
   const Block& drones = blocks_[block];
   const auto observe_as = [&](const State<Real>& believed) {
-    task_->observe(block, {believed, drones.previous_action, time(block)}, FrameWriter(frame));
+    task_->observe(block, {believed, drones.previous_action, time(block)}, {frame});
   };
   const Drift<Real>* drift = residuals_.drift(block);
   if (drift == nullptr) return observe_as(drones.state);
@@ -256,7 +273,7 @@ void Fleet::observe(std::size_t block, Real* observation) const {
 
 void Fleet::observe_hidden(std::size_t block, Real* hidden) const {
   const Block& drones = blocks_[block];
-  task_->observe(block, {drones.state, drones.previous_action, time(block)}, FrameWriter(hidden));
+  task_->observe(block, {drones.state, drones.previous_action, time(block)}, {hidden});
   const Wrench<Real> residual = residuals_.wrench(block);
   std::ranges::copy(
       in_a_row(drones.state.body_rates, drones.state.rotor_speeds,

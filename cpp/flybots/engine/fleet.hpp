@@ -40,7 +40,7 @@ class Fleet {
     Wrench<Real> wrench;
   };
 
-  Fleet(const Settings& settings, std::unique_ptr<Task> task, const Batch& batch,
+  Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSpec& batch,
         const Extension& extension);
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
@@ -80,6 +80,8 @@ class Fleet {
   }
   /// Its stages but the last: filter, move, disturb, score and sense.
   void move(std::size_t block, const Vec4<Real>& raw_action, Score& score);
+  /// Only filter, move and disturb, and for ended drones too.
+  void move_freely(std::size_t block, const Vec4<Real>& raw_action);
   /// Adds the engine's own endings to the task's, judges success, and sums the reward.
   Real settle(std::size_t block, Score& score);
 
@@ -124,6 +126,8 @@ class Fleet {
             {wind_[block], residuals_.wrench(block)}, run,
             [&](int part) { residuals_.prefetch_part(block, part, model_.physics_steps); });
   }
+
+  [[nodiscard]] State<Real> propelled(std::size_t block, const Vec4<Real>& action);
 
   /// Works out what will act on the drones through the next step.
   void disturb(std::size_t block, Mask live) {

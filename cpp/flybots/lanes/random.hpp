@@ -39,6 +39,7 @@ enum class Stream : std::uint8_t {
   kExploration,
   kUser,
   kPath,
+  kPractice,
 };
 
 /// Names one episode of one drone.

@@ -11,6 +11,9 @@
 
 namespace flybots {
 
+using Quarter = float __attribute__((vector_size(16)));
+using WordQuarter = std::uint32_t __attribute__((vector_size(16)));
+
 /// Lane i of the result is lane `Source::of(i)` of a and b laid end to end.
 template <class Source>
 FloatVector shuffle(FloatVector a, FloatVector b) {
@@ -97,9 +100,17 @@ void store_whole(WordLane words, T* column) {
   if constexpr (sizeof(T) == sizeof(words[0])) {
     std::memcpy(column, &words, sizeof(words));
   } else {
+#if defined(__SSE2__) && !defined(__AVX512F__)
+    // GCC would narrow them one by one.
+    const auto quarters = std::bit_cast<std::array<WordQuarter, kLaneWidth / 4>>(words);
+    const __m128i halves = _mm_packs_epi32(std::bit_cast<__m128i>(quarters.front()),
+                                           std::bit_cast<__m128i>(quarters.back()));
+    const __m128i bytes = _mm_packus_epi16(halves, halves);
+#else
     using Bytes = std::uint8_t __attribute__((vector_size(kLaneWidth)));
     const Bytes bytes = __builtin_convertvector(words, Bytes);
-    std::memcpy(column, &bytes, sizeof(bytes));
+#endif
+    std::memcpy(column, &bytes, kLaneWidth);
   }
 }
 
@@ -128,29 +139,43 @@ void read_rows(std::size_t block, MaskOf<S> who, const T* rows, S* columns, std:
   });
 }
 
-template <int Offset>
-struct EverySecond {
-  static constexpr int of(int i) { return 2 * i + Offset; }
-};
-
 /// Reads a row of four numbers for each of the first `drones` lanes. The other lanes get zeros.
 template <class S>
 Vec4<S> load_rows4(const float* rows, int drones) {
   if constexpr (kIsLane<S>) {
-    std::array<FloatVector, 4> raw{};
     if (drones == kLaneWidth) {
-      std::memcpy(raw.data(), rows, sizeof(raw));
-    } else {
-      std::memcpy(raw.data(), rows, sizeof(float) * 4 * drones);
+      // Each run of four lanes takes its own four rows, which are then transposed where they are.
+      std::array<FloatVector, 4> tile;
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i) {
+        tile[i] = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+          return FloatVector{rows[(Lane / 4 * 4 + i) * 4 + Lane % 4]...};
+        }(std::make_integer_sequence<int, kLaneWidth>{});
+      }
+      transpose<2>(tile);
+      return {S(tile[0]), S(tile[1]), S(tile[2]), S(tile[3])};
     }
-    const auto even = shuffle<EverySecond<0>>;
-    const auto odd = shuffle<EverySecond<1>>;
-    const std::array<FloatVector, 4> half{even(raw[0], raw[1]), even(raw[2], raw[3]),
-                                          odd(raw[0], raw[1]), odd(raw[2], raw[3])};
-    return {Lane(even(half[0], half[1])), Lane(even(half[2], half[3])), Lane(odd(half[0], half[1])),
-            Lane(odd(half[2], half[3]))};
+  }
+  Vec4<S> columns = Vec4<S>::Zero();
+  read_rows(0, mask_from<S>((1U << drones) - 1), rows, columns.data(), 4);
+  return columns;
+}
+
+/// Each of the four, summed over its lanes.
+template <class S>
+std::array<float, 4> sum_lanes(const std::array<S, 4>& values) {
+  if constexpr (kIsLane<S>) {
+    std::array<FloatVector, 4> tile{values[0].values, values[1].values, values[2].values,
+                                    values[3].values};
+    transpose<2>(tile);
+    Quarter total{};
+    for (const Quarter part : std::bit_cast<std::array<Quarter, kLaneWidth / 4>>(
+             (tile[0] + tile[1]) + (tile[2] + tile[3])))
+      total += part;
+    return std::bit_cast<std::array<float, 4>>(total);
   } else {
-    return {rows[0], rows[1], rows[2], rows[3]};
+    return {static_cast<float>(values[0]), static_cast<float>(values[1]),
+            static_cast<float>(values[2]), static_cast<float>(values[3])};
   }
 }
 

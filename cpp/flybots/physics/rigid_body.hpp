@@ -62,7 +62,7 @@ Midpoint<S> advance_rates(const Constants<S>& constants, const Airframe<S>& airf
   Vec3<S> mid_rates = refined(refined(state.body_rates));
   // Two rounds are the explicit rule, which feeds a fast tumble. More approach the implicit one,
   // which keeps its energy.
-  constexpr double kFastTurn = 0.1;  // rad in a step
+  constexpr double kFastTurn = 0.15;  // rad in a step
   const MaskOf<S> is_fast =
       state.body_rates.squaredNorm() * square(constants.step) > square(kFastTurn);
   if (any(is_fast)) [[unlikely]] {

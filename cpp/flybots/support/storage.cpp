@@ -48,6 +48,24 @@ void* Storage::allocate_bytes(std::size_t block_bytes) {
   return data;
 }
 
+std::vector<std::byte> Storage::save_block(std::size_t block) const {
+  std::vector<std::byte> bytes;
+  bytes.reserve(bytes_per_drone() * kWidth);
+  for (const Array& array : arrays_) {
+    const std::byte* first = array.data + block * array.block_bytes;
+    bytes.insert(bytes.end(), first, first + array.block_bytes);
+  }
+  return bytes;
+}
+
+void Storage::load_block(std::size_t block, const std::vector<std::byte>& bytes) {
+  const std::byte* next = bytes.data();
+  for (const Array& array : arrays_) {
+    std::copy_n(next, array.block_bytes, array.data + block * array.block_bytes);
+    next += array.block_bytes;
+  }
+}
+
 std::vector<StoredArray> Storage::stored() const {
   std::vector<StoredArray> shapes;
   shapes.reserve(fields_.size());

@@ -79,6 +79,10 @@ class Storage {
   /// message.
   void check_room(double bytes, const std::string& what, const char* remedy) const;
 
+  /// All of a block's memory, named or not, for this same storage to load again.
+  [[nodiscard]] std::vector<std::byte> save_block(std::size_t block) const;
+  void load_block(std::size_t block, const std::vector<std::byte>& bytes);
+
   [[nodiscard]] std::vector<StoredArray> stored() const;
   void read(const std::string& name, double* rows) const;
   /// Throws unless `write` can take these.

@@ -79,4 +79,31 @@ S heading_term(S weight, const Aim<S>& aim, const State<S>& state) {
   return -weight * abs(see_heading(aim, state)[0]);
 }
 
+/// For learning by gradients: minus the reward, and a barrier in place of tumbling, which has no
+/// gradient.
+template <class S>
+void add_goal_loss(const GoalWeights<S>& weight, const Aim<S>& aim, S safe_tilt,
+                   const State<S>& state, const Vec4<S>& action, const Vec4<S>& previous_action,
+                   S& loss) {
+  constexpr double kBarrier = 50;  // per rad^2
+  const GoalTerms<S> terms = goal_terms(weight, aim, state, action, previous_action);
+  loss +=
+      kBarrier * square(max(terms.lean - safe_tilt, 0.0)) -
+      (terms.nearness + terms.speed + terms.tilt + terms.rates + terms.effort + terms.smoothness);
+}
+
+template <class S>
+void add_heading_loss(S weight, const Aim<S>& aim, const State<S>& state, S& loss) {
+  loss -= heading_term(weight, aim, state);
+}
+
+/// Near the ground, a drone should be over the pad and sinking gently. How near is held constant:
+/// it would otherwise pay to stay up.
+template <class S>
+void add_touchdown_loss(S nearness, S sinking_speed, const State<S>& state, S& loss) {
+  loss += nearness * (state.position.template head<2>().squaredNorm() +
+                      state.velocity.template head<2>().squaredNorm() +
+                      square(state.velocity.z() + sinking_speed));
+}
+
 }  // namespace flybots

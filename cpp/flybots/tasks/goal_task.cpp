@@ -139,6 +139,18 @@ void GoalTask::score_goal(const Transition& step, const Aim<Real>& aim, Score& s
   score.end(step.after.position.z() <= ground_, kGround);
 }
 
+Mask GoalTask::practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) {
+  constexpr double kSafeShare = 0.8;  // of the tilt that ends an episode
+  const Aim<Real> now = aim(block, step.time);
+  const State<Real>& state = step.after;
+  tape(stage<add_goal_loss<Real>>, weights_, now, Real(kSafeShare * max_tilt_), state, step.action,
+       step.previous_action, loss);
+  if (observes_heading_)
+    tape(stage<add_heading_loss<Real>>, Real(heading_weight_), now, state, loss);
+  return is_outside(state.position) || state.position.z() <= ground_ ||
+         tilt(state.attitude) > max(max_tilt_, kPi / 2);
+}
+
 Mask GoalTask::is_within(double radius, const Transition& step, const Aim<Real>& aim,
                          const Score& score) const {
   constexpr double kHeadingTolerance = 0.3;  // rad

@@ -12,6 +12,7 @@ class GoalTask : public Task {
   [[nodiscard]] std::optional<Goal<Real>> goal(std::size_t block, Real time) const override;
   [[nodiscard]] Scenery scenery(std::size_t /*block*/) const override { return {ground_}; }
   void set_goal(std::size_t block, Mask who, const Goal<Real>& goal) override;
+  Mask practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) override;
 
  protected:
   static constexpr TaskDefaults kDefaults{"quad", "wrench", 1, 50, 2, 500, false};

@@ -41,6 +41,12 @@ class Landing final : public ErrandTask {
                  score);
   }
 
+  Mask practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) override {
+    const Real nearness = exp(-2.0 * max(step.after.position.z(), 0.0));
+    tape(stage<add_touchdown_loss<Real>>, nearness, Real(soft_speed_ / 2), step.after, loss);
+    return GoalTask::practise(block, step, tape, loss);
+  }
+
   [[nodiscard]] Scenery scenery(std::size_t block) const override {
     return {.ground = GoalTask::scenery(block).ground, .pad_radius = pad_radius_};
   }

@@ -17,21 +17,10 @@ enum RaceColumn : std::uint8_t {
 };
 enum RaceReason : std::uint8_t { kGateHit = kFirstTaskReason, kGroundHit, kStrayed, kLastGate };
 
-/// How far off the way in a drone is, seen from just behind the gate: 0 on the axis in front, and
-/// pi straight behind. Distance alone would hold a drone that has missed at the back of the gate.
-Real approach_angle(const Gate<Real>& gate, const Vec3<Real>& position) {
-  const Vec3<Real> local = gate.from_world(position - gate.centre);
-  const Real angle = atan2(sqrt(square(local.x()) + square(local.z())), gate.half_size - local.y());
-  return select(gate.radius > 0.0, Real(0.0), angle);
-}
-
 /// Whether a point in the body frame is within the square image of the default camera.
 Mask is_in_view(const Vec3<Real>& point) {
-  const double cos_tilt = std::cos(kCameraTiltDeg * kDegree);
-  const double sin_tilt = std::sin(kCameraTiltDeg * kDegree);
-  const Real depth = cos_tilt * point.x() + sin_tilt * point.z();
-  const Real up = cos_tilt * point.z() - sin_tilt * point.x();
-  return max(abs(point.y()), abs(up)) < depth * std::tan(kCameraFieldDeg / 2 * kDegree);
+  const Vec3<Real> seen = in_camera(point);
+  return max(abs(seen.y()), abs(seen.z())) < seen.x() * std::tan(kCameraFieldDeg / 2 * kDegree);
 }
 
 }  // namespace
@@ -111,19 +100,21 @@ State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
               select(spawn.who, Real(0.0), standing.gates_passed),
               select(spawn.who, Real(0.0), standing.laps),
               select(spawn.who, Real(-1.0), standing.lap_start),
-              select(spawn.who, Real(0.0), standing.steps_in_view)};
+              select(spawn.who, Real(0.0), standing.steps_in_view),
+              standing.gate};
+  recall(block);
   return place.state;
 }
 
 void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
-  view_.observe(*course_, block, standings_[block].next_gate, view, out);
+  view_.observe(*course_, block, standings_[block].next_gate, standings_[block].gate, view, out);
 }
 
 [[gnu::flatten]] void Race::score(std::size_t block, const Transition& step, Score& score) {
   const Vec3<Real>& position = step.after.position;
   Standing& standing = standings_[block];
   Real* columns = score.columns.data();
-  Gate<Real> gate = course_->gate(block, standing.next_gate);
+  const Gate<Real>& gate = standing.gate;  // which a pass changes
   const auto [collided, grounded] =
       scenery(block).hits(step.before.position, position, radius_, step.live);
   Pass<Real> pass = find_pass(gate, step.before.position, position);
@@ -132,7 +123,7 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   columns[kProgress] = select(pass.passed, Real(0.0), progress_reward(gate, step));
   columns[kLapTime] = 0.0;
   columns[kGateBonus] = 0.0;
-  if (any(pass.passed)) count_passes(block, step, pass, gate, score);
+  if (any(pass.passed)) count_passes(block, step, pass, score);
   const Vec3<Real> seen = step.after.attitude.conjugate() * (gate.centre - position);
   const Real off_axis = atan2(seen.tail<2>().norm(), seen.x());
   standing.steps_in_view += select(step.live && is_in_view(seen), Real(1.0), Real(0.0));
@@ -154,8 +145,7 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   columns[kStepsInView] = standing.steps_in_view;
 }
 
-void Race::count_passes(std::size_t block, const Transition& step, Pass<Real> pass,
-                        Gate<Real>& gate, Score& score) {
+void Race::count_passes(std::size_t block, const Transition& step, Pass<Real> pass, Score& score) {
   const Standing& standing = standings_[block];
   const Course::Outline& outline = course_->outline(block);
   const Vec3<Real>& to = step.after.position;
@@ -169,8 +159,7 @@ void Race::count_passes(std::size_t block, const Transition& step, Pass<Real> pa
     score.end(finished, kLastGate);
 
     const Mask may_go_on = pass.passed && !finished && count < outline.gates;
-    gate = course_->gate(block, standing.next_gate);
-    pass = find_pass<Real>(gate, to - (to - step.before.position) * left, to);
+    pass = find_pass<Real>(standing.gate, to - (to - step.before.position) * left, to);
     pass.passed = pass.passed && may_go_on;
   }
 }
@@ -186,6 +175,7 @@ Real Race::count_pass(std::size_t block, Mask passed, Real time) {
   standing.gates_passed += select(passed, Real(1.0), Real(0.0));
   standing.laps += select(passed && next == 0.0, course_->outline(block).closed, Real(0.0));
   standing.next_gate = select(passed, next, standing.next_gate);
+  recall(block);
   return lap_time;
 }
 

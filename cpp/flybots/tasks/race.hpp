@@ -2,6 +2,7 @@
 #pragma once
 
 #include "flybots/course/course.hpp"
+#include "flybots/tasks/race_loss.hpp"
 #include "flybots/tasks/race_start.hpp"
 #include "flybots/tasks/race_view.hpp"
 #include "flybots/tasks/task.hpp"
@@ -21,6 +22,11 @@ class Race final : public Task {
   State<Real> spawn(std::size_t block, Spawn& spawn) override;
   void observe(std::size_t block, const View& view, FrameWriter out) const override;
   void score(std::size_t block, const Transition& step, Score& score) override;
+  void recall(std::size_t block) override {
+    standings_[block].gate = course_->gate(block, standings_[block].next_gate);
+  }
+  void set_lesson(const Lesson& lesson) override;
+  Mask practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) override;
   [[nodiscard]] Scenery scenery(std::size_t block) const override {
     return {0, course_->gates(block), frame_};
   }
@@ -32,11 +38,11 @@ class Race final : public Task {
     Real laps;
     Real lap_start;  // when the first gate was last passed, s; negative until then
     Real steps_in_view;
+    Gate<Real> gate;  // the next
   };
 
-  /// Counts that pass and any further ones in the same step. `gate` becomes the next to come.
-  void count_passes(std::size_t block, const Transition& step, Pass<Real> pass, Gate<Real>& gate,
-                    Score& score);
+  /// Counts that pass and any further ones in the same step.
+  void count_passes(std::size_t block, const Transition& step, Pass<Real> pass, Score& score);
   /// Counts one, at this time, and returns the time of any flying lap that it completes, else 0.
   Real count_pass(std::size_t block, Mask passed, Real time);
   [[nodiscard]] Real crowding(std::size_t block, const Vec3<Real>& position) const;
@@ -68,6 +74,8 @@ class Race final : public Task {
   double radius_ = 0;
   std::unique_ptr<Course> course_;
   PerBlock<Standing> standings_;
+  RaceLoss<Real> loss_{};
+  double span_ = 0, catch_ = 0, previous_ = 0, own_frame_ = 0;
 };
 
 }  // namespace flybots

@@ -16,16 +16,19 @@ constexpr const char* kObstaclesMeaning =
     "within 6 m of (the offset to its centre in the body frame, 1) x exp(-offset^2 / 2 m^2); last, "
     "exp(-height / 1 m)";
 
-void observe_obstacles(std::span<const Gate<Real>> gates, Real next_gate, const State<Real>& state,
-                       FrameWriter& out) {
+[[gnu::flatten, gnu::noinline]] void observe_obstacles(std::span<const Gate<Real>> gates,
+                                                       Real next_gate, const State<Real>& state,
+                                                       FrameWriter& out) {
+  Vec4<Real> own = Vec4<Real>::Zero();
+  Vec4<Real>& field = out.sum != nullptr ? *out.sum : own;
   for (const double horizon : kHorizons) {
     Real index = 0.0;
     for (const Gate<Real>& gate : gates) {
       const Real counts = select(gate.radius > 0.0 || next_gate == index, Real(0.0), Real(1.0));
-      out.run(stage<add_obstacle<Real>>, gate, counts, Real(horizon), state, out.sum());
+      out.run(stage<add_obstacle<Real>>, gate, counts, Real(horizon), state, field);
       index += 1.0;
     }
-    out.add(stage<see_obstacles<Real>>, state, out.sum());
+    out.add(stage<see_obstacles<Real>>, state, field);
   }
   out.add(stage<see_ground<Real>>, state);
 }
@@ -84,9 +87,9 @@ std::vector<Slice> RaceView::slices(const Track& track, const Triple& gate_offse
 }
 
 [[gnu::flatten]] void RaceView::observe(const Course& course, std::size_t block, Real next_gate,
-                                        const View& view, FrameWriter out) const {
+                                        const Gate<Real>& gate, const View& view,
+                                        FrameWriter out) const {
   const State<Real>& state = view.estimate;
-  const Gate<Real> gate = course.gate(block, next_gate);
   if (relative_position_ || relative_heading_) {
     Gate<Real> axes = gate;
     if (!relative_position_) axes.centre.setZero();

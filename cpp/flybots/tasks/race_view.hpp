@@ -13,8 +13,8 @@ class RaceView {
   explicit RaceView(Options& options);
 
   [[nodiscard]] std::vector<Slice> slices(const Track& track, const Triple& gate_offset) const;
-  void observe(const Course& course, std::size_t block, Real next_gate, const View& view,
-               FrameWriter out) const;
+  void observe(const Course& course, std::size_t block, Real next_gate, const Gate<Real>& gate,
+               const View& view, FrameWriter out) const;
 
  private:
   int gates_ahead_;

@@ -12,6 +12,7 @@
 #include "flybots/api/options.hpp"
 #include "flybots/control/autopilot.hpp"
 #include "flybots/course/scenery.hpp"
+#include "flybots/gradients/tape.hpp"
 #include "flybots/lanes/random.hpp"
 #include "flybots/support/storage.hpp"
 #include "flybots/support/text.hpp"
@@ -63,30 +64,35 @@ struct View {
   Real time;
 };
 
-/// Appends the results of stages to a frame of the observation.
-class FrameWriter {
- public:
-  explicit FrameWriter(Real* first) : next_(first) {}
-
+/// Appends the results of stages to a frame of the observation, on a tape if there is one.
+struct FrameWriter {
   template <auto Function, class... Arguments>
-  void add(Stage<Function> /*stage*/, Arguments&&... arguments) {
-    const auto row = Function(arguments...);
+  void add(Stage<Function> stage, Arguments&&... arguments) {
+    using Row = decltype(Function(arguments...));
+    if (tape != nullptr) [[unlikely]]
+      record(stage, arguments..., *reinterpret_cast<const Row*>(next));
+    const Row row = Function(arguments...);
 #pragma GCC unroll 32
-    for (const Real& value : row) *next_++ = value;
+    for (std::size_t i = 0; i < row.size(); ++i) next[i] = row[i];
+    next += row.size();
   }
 
-  /// For a stage that only works on `sum`.
+  /// For a stage that only adds to a sum.
   template <auto Function, class... Arguments>
-  void run(Stage<Function> /*stage*/, Arguments&&... arguments) {
+  void run(Stage<Function> stage, Arguments&&... arguments) {
+    if (tape != nullptr) [[unlikely]]
+      record(stage, arguments...);
     Function(arguments...);
   }
 
-  /// Zero at first, and to be left so.
-  Vec4<Real>& sum() { return sum_; }
+  template <auto Function, class... Arguments>
+  [[gnu::noinline]] void record(Stage<Function> stage, const Arguments&... arguments) const {
+    tape->record(stage, arguments...);
+  }
 
- private:
-  Real* next_;
-  Vec4<Real> sum_ = Vec4<Real>::Zero();
+  Real* next;
+  Tape* tape = nullptr;
+  Vec4<Real>* sum = nullptr;  // with a tape, a variable of zeros that it watches; leave it so
 };
 
 /// The constructor reads and checks the options, and does no more. Calls for different blocks run
@@ -106,6 +112,18 @@ class Task {
   virtual State<Real> spawn(std::size_t block, Spawn& spawn) = 0;
   virtual void observe(std::size_t block, const View& view, FrameWriter out) const = 0;
   virtual void score(std::size_t block, const Transition& step, Score& score) = 0;
+
+  /// Rebuilds what follows from the stored arrays, once they have been restored.
+  virtual void recall(std::size_t /*block*/) {}
+
+  /// Called before each window of learning by gradients.
+  virtual void set_lesson(const Lesson& /*lesson*/) {}
+  /// In place of `score`, for that: adds to `loss` by stages on the tape. Returns who is to
+  /// restart.
+  virtual Mask practise(std::size_t /*block*/, const Transition& /*step*/, Tape& /*tape*/,
+                        Real& /*loss*/) {
+    throw std::invalid_argument("this task has no loss to learn from by gradients");
+  }
 
   [[nodiscard]] virtual Scenery scenery(std::size_t /*block*/) const { return {}; }
 

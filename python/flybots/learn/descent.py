@@ -45,12 +45,19 @@ class Soap(Adam):
     Adam crawls along the narrow valleys that this makes.
     """
 
-    MEASURE_EVERY = 4
-    TURN_EVERY = 48
-    MEMORY = 0.94
-
-    def __init__(self, size: int, layer_sizes: Sequence[int]) -> None:
-        super().__init__(size, decay=0.99, epsilon=1e-7)
+    def __init__(
+        self,
+        size: int,
+        layer_sizes: Sequence[int],
+        decay: float = 0.99,
+        measure_every: int = 4,
+        turn_every: int = 48,
+        memory: float = 0.94,
+    ) -> None:
+        """Every so many steps it measures the gradients' covariance, of which `memory` is kept,
+        and turns to its axes."""
+        super().__init__(size, decay, epsilon=1e-7)
+        self._measure_every, self._turn_every, self._memory = measure_every, turn_every, memory
         # A layer's bias follows its weights, and so is one more row of them.
         self._shapes = [(rows + 1, columns) for rows, columns in itertools.pairwise(layer_sizes)]
         self._sides: list[list[np.ndarray]] = []
@@ -62,13 +69,13 @@ class Soap(Adam):
 
     def step(self, gradient: np.ndarray, rate: float) -> np.ndarray:
         count = int(self.state["count"])
-        is_early = count < self.TURN_EVERY
+        is_early = count < self._turn_every
         for layer, matrix in enumerate(self._matrices(gradient)):
             rows, columns = self._sides[layer]
-            if is_early or count % self.MEASURE_EVERY == 0:
-                rows[0] = self.MEMORY * rows[0] + matrix @ matrix.T
-                columns[0] = self.MEMORY * columns[0] + matrix.T @ matrix
-            if count.bit_count() <= 1 if is_early else count % self.TURN_EVERY == 0:
+            if is_early or count % self._measure_every == 0:
+                rows[0] = self._memory * rows[0] + matrix @ matrix.T
+                columns[0] = self._memory * columns[0] + matrix.T @ matrix
+            if count.bit_count() <= 1 if is_early else count % self._turn_every == 0:
                 self._turn(layer)
             np.matmul(rows[1].T @ matrix, columns[1], out=matrix)
         step = super().step(gradient, rate)

@@ -17,12 +17,12 @@ Fields = dict[str, tuple[str, int]]
 
 
 def upgrade(
-    stored: Mapping[str, np.ndarray], base: str, options: Mapping[str, Any], drones: int
+    stored: Mapping[str, np.ndarray], options: Mapping[str, Any], drones: int
 ) -> dict[str, np.ndarray]:
     """The same state as named arrays. What follows from each drone's seed is left out."""
     blob = np.asarray(stored["core"], np.uint8)
     for real in ("<f4", "<f8"):
-        types = [_struct(fields, real) for fields in _arrays(base, options, real)]
+        types = [_struct(fields, real) for fields in _arrays(options, real)]
         if drones * sum(one.itemsize for one in types) == blob.size:
             break
     else:
@@ -49,7 +49,7 @@ def _reals(**counts: int) -> Fields:
     return {name: ("real", count) for name, count in counts.items()}
 
 
-def _arrays(base: str, options: Mapping[str, Any], real: str) -> list[Fields]:
+def _arrays(options: Mapping[str, Any], real: str) -> list[Fields]:
     padding = 2 if real == "<f8" else 0  # Eigen aligned four doubles to 16 bytes
     block = {
         **_reals(position=3, velocity=3, quaternion=4, body_rates=3),
@@ -62,12 +62,7 @@ def _arrays(base: str, options: Mapping[str, Any], real: str) -> list[Fields]:
         "_end": ("word", padding),
     }
     cascade = _reals(expected_velocity=3, unexplained_acceleration=3)
-    of_task = {
-        "trajectory": [_reals(_phase=3, squared_error_sum=1, steps_tracked=1)],
-        "waypoint": [_reals(goal=3, steps_at_rest=1)],
-    }
-    own = _race(options) if "track" in options else of_task.get(base, [])
-    return [*_effects(options), block, cascade, *own]
+    return [*_effects(options), block, cascade, *_of_task(options)]
 
 
 def _effects(options: Mapping[str, Any]) -> list[Fields]:
@@ -95,7 +90,13 @@ def _effects(options: Mapping[str, Any]) -> list[Fields]:
     return [fields for is_there, fields in arrays if is_there]
 
 
-def _race(options: Mapping[str, Any]) -> list[Fields]:
+def _of_task(options: Mapping[str, Any]) -> list[Fields]:
+    if "path_frequency" in options:
+        return [_reals(_phase=3, squared_error_sum=1, steps_tracked=1)]
+    if "hold_time" in options:
+        return [_reals(goal=3, steps_at_rest=1)]
+    if "track" not in options:
+        return []
     standing = _reals(next_gate=1, gates_passed=1, laps=1, lap_start=1)
     if isinstance(options["track"], str):  # it is random
         return [_reals(_gates=10 * (options["num_gates"] or 8)), _reals(_outline=11), standing]

@@ -14,6 +14,7 @@ from flybots.checks import check_keys, number, whole_number
 from flybots.sim import format_1
 from flybots.sim.codes import ACTION_SIZE, NEVER, NEXT_STEP, SAME_STEP
 from flybots.sim.descriptions import Channel, Scenery
+from flybots.sim.flight import Flight
 from flybots.sim.options import (
     TaskLike,
     as_task,
@@ -228,6 +229,13 @@ class VecSim:
         offset = self.options["gate_offset"]
         return track.shifted(offset) if any(offset) else track
 
+    def unroll(self, actions: ArrayLike) -> Flight:
+        """Flies (steps, drones, 4) actions from the present state, for `Flight.backward`.
+
+        No drone ends or restarts, and the simulator does not move.
+        """
+        return Flight(self.engine, self.num_envs, actions)
+
     def cascaded_actions(self) -> np.ndarray:
         """The cascaded controller's actions. It has an integrator: call it once for each step."""
         actions: np.ndarray = self.engine.cascaded_actions()
@@ -241,7 +249,7 @@ class VecSim:
         """Takes the snapshot of a simulator with the same task, options and size. An array that
         it lacks takes the value with which its episode began."""
         if "core" in snapshot:
-            snapshot = format_1.upgrade(snapshot, self.base, self.options, self.num_envs)
+            snapshot = format_1.upgrade(snapshot, self.options, self.num_envs)
         self.engine.restore(dict(snapshot))
         self._first_seeds = None
 

@@ -1,0 +1,148 @@
+// Runs a stage on symbols, and writes its derivative as straight-line C++.
+#pragma once
+
+#include <ostream>
+#include <set>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "flybots/lanes/stage.hpp"
+#include "flybots/support/text.hpp"
+#include "reverse.hpp"
+
+namespace flybots {
+
+/// A stage's argument or, last, what it returns.
+struct Argument {
+  Role role;
+  std::vector<Symbol> before;
+  std::vector<Symbol> after;
+};
+
+template <class T>
+constexpr std::size_t count_symbols() {
+  static_assert(sizeof(T) % sizeof(Symbol) == 0,
+                "a stage's arguments must be made of its scalar alone");
+  return sizeof(T) / sizeof(Symbol);
+}
+
+template <class Parameter>
+Argument make_argument(std::size_t index) {
+  using T = std::remove_cvref_t<Parameter>;
+  Argument argument{std::is_reference_v<Parameter> ? Role::kVariable : Role::kHeld, {}, {}};
+  if constexpr (requires { T::kRole; }) argument.role = T::kRole;
+  for (std::size_t i = 0; i < count_symbols<T>(); ++i) {
+    const char* source = argument.role == Role::kLasting ? "places" : "arguments";
+    argument.before.push_back(Symbol::of(text(source, "[", index, "][", i, "]")));
+  }
+  argument.after = argument.before;
+  return argument;
+}
+
+template <class Result, class... Parameters>
+std::vector<Argument> trace(Result (*function)(Parameters...)) {
+  graph() = {};
+  return [&]<std::size_t... I>(std::index_sequence<I...>) {
+    std::vector<Argument> all{make_argument<Parameters>(I)...};
+    const auto call = [&] {
+      return function(*reinterpret_cast<std::remove_cvref_t<Parameters>*>(all[I].after.data())...);
+    };
+    if constexpr (std::is_void_v<Result>) {
+      call();
+    } else {
+      const Result row = call();
+      all.push_back({Role::kVariable, std::vector<Symbol>(row.size()), {row.begin(), row.end()}});
+    }
+    return all;
+  }(std::index_sequence_for<Parameters...>{});
+}
+
+/// Each place that gets a new slope, and that slope. A variable's place holds the slope in its
+/// value after the stage, and is left with the slope in its value before.
+inline std::map<std::string, int> new_slopes(const std::vector<Argument>& arguments) {
+  const auto for_each_variable = [&](const auto& visit) {
+    for (std::size_t a = 0; a < arguments.size(); ++a) {
+      if (arguments[a].role != Role::kVariable) continue;
+      for (std::size_t i = 0; i < arguments[a].before.size(); ++i) {
+        visit(text("places[", a, "][", i, "]"), arguments[a].before[i], arguments[a].after[i]);
+      }
+    }
+  };
+  std::map<int, Symbol> slopes;
+  for_each_variable([&](const std::string& place, Symbol /*before*/, Symbol after) {
+    slopes[after.id()] += Symbol::of(place);
+  });
+  sweep_back(slopes);
+  std::map<std::string, int> result;
+  for_each_variable([&](const std::string& place, Symbol before, Symbol /*after*/) {
+    const int slope = (before.node < 0 ? Symbol(0.0) : slopes[before.id()]).id();
+    if (slope != Symbol::of(place).id()) result[place] = slope;
+  });
+  return result;
+}
+
+inline std::set<int> nodes_needed(const std::map<std::string, int>& results) {
+  std::set<int> needed;
+  for (const auto& [place, node] : results) needed.insert(node);
+  for (int id = static_cast<int>(graph().nodes.size()); id-- > 0;) {
+    if (needed.contains(id))
+      needed.insert(graph().nodes[id].operands.begin(), graph().nodes[id].operands.end());
+  }
+  return needed;
+}
+
+/// A value is named where it is used, so that the compiler loads it no sooner.
+inline std::string spell(int id, const std::map<int, std::string>& values) {
+  return values.contains(id) ? values.at(id) : text("v", id);
+}
+
+inline void write_derivative(const std::string& name, const std::vector<Argument>& arguments,
+                             std::ostream& header, std::ostream& source) {
+  const std::map<std::string, int> results = new_slopes(arguments);
+  std::map<int, std::string> values;
+  std::string keep;
+  std::string body;
+  int kept = 0;
+  for (const int id : nodes_needed(results)) {
+    auto [code, operands] = graph().nodes[id];
+    if (code.starts_with("arguments")) {
+      keep += text("  kept[", kept, "] = ", code, ";\n");
+      code = text("kept[", kept++, "]");
+    }
+    if (operands.empty()) {
+      values[id] = code;
+      continue;
+    }
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      code.replace(code.find(text("$", i)), 2, spell(operands[i], values));
+    body += text("  const auto v", id, " = ", code, ";\n");
+  }
+  std::string stores;
+  for (const auto& [place, node] :
+       results) {  // after every load, as a slope may come from another's place
+    body += text("  const Real slope", stores.size(), " = ", spell(node, values), ";\n");
+    stores += text("  ", place, " = slope", stores.size(), ";\n");
+  }
+
+  std::vector<std::string> roles;
+  std::vector<std::size_t> sizes;
+  for (const Argument& argument : arguments) {
+    roles.push_back(text("Role{", static_cast<int>(argument.role), "}"));
+    sizes.push_back(argument.before.size());
+  }
+  const std::string type = text("Derivative<", name, "<Real>>");
+  header << "template <>\nstruct " << type << " {\n"
+         << "  static constexpr std::array kRoles{" << joined(roles) << "};\n"
+         << "  static constexpr std::array kSizes{" << joined(sizes) << "};\n"
+         << "  static constexpr int kKept = " << kept << ";\n"
+         << "  static void keep([[maybe_unused]] const Real* const* arguments, [[maybe_unused]] "
+            "Real* kept) {\n"
+         << keep << "  }\n"
+         << "  static void pull_back(Real* const* places, const Real* kept);\n};\n\n";
+  source << "void " << type
+         << "::pull_back(Real* const* places, [[maybe_unused]] const Real* kept) {\n"
+         << body << stores << "}\n\n";
+}
+
+}  // namespace flybots

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <vector>
+
+#include "flybots/engine/fleet.hpp"
+#include "flybots/gradients/tape.hpp"
+
+namespace flybots {
+
+/// An upper bound, for one block.
+inline double tape_bytes_per_step(const Fleet& fleet) {
+  const Settings& settings = fleet.settings();
+  const double stages = 2.0 * settings.physics_steps +
+                        settings.action_delay * settings.control_rate + 10 * settings.history + 40;
+  return stages * (40 * sizeof(Real) + 100);
+}
+
+/// The stages of a step for one block of a fleet, on a tape. Nothing here ends an episode.
+/// Wind and residuals go on as in a plain step, and are held constant in the slopes.
+class TapedBlock {
+ public:
+  TapedBlock(Fleet& fleet, std::size_t block, Tape& tape)
+      : fleet_(fleet),
+        block_(block),
+        drones_(fleet.blocks_[block]),
+        tape_(tape),
+        observation_(fleet.observation_size(), Real(0.0)) {
+    tape.clear();
+    tape.watch_each(drones_.state, own_, cascade());
+    tape.watch(std::span(observation_));
+    tape.watch(fleet.filter_.history(block));
+    tape.watch(fleet.senses_.frames(block));
+    tape.watch(fleet.senses_.actions(block));
+    take_from_fleet();
+  }
+
+  [[nodiscard]] State<Real>& state() { return drones_.state; }
+  [[nodiscard]] CascadeMemory<Real>& cascade() { return fleet_.cascades_[block_]; }
+  [[nodiscard]] Vec4<Real>& raw_action() { return own_.raw_action; }
+  [[nodiscard]] Real& loss() { return own_.loss; }
+
+  /// Builds the airframe anew on the tape, so that its factors get slopes.
+  const Variation<Real>& trace_factors() {
+    own_.factors = fleet_.airframes_.variation(drones_.key);
+    tape_(stage<build_airframe<Real>>, fleet_.model_.constants, own_.factors, own_.airframe);
+    return own_.factors;
+  }
+
+  /// Flies `raw_action`.
+  void move() {
+    tape_.copy(own_.action, own_.earlier_action);
+    tape_.copy(drones_.state, own_.before);
+    tape_(stage<clip_action<Real>>, own_.raw_action, own_.action);
+    drones_.previous_action = own_.action;
+    fleet_.propel(block_, own_.action, own_.applied, own_.airframe, drones_.state, own_.signals,
+                  tape_);
+    drones_.steps += 1U;
+    fleet_.disturb(block_, all());
+  }
+
+  /// Adds to `loss` for the step just flown. Returns whose practice is over.
+  Mask practise() {
+    const Mask sound = is_sound(fleet_.model_.constants, drones_.state);
+    const Transition step{own_.before,         drones_.state,       own_.action,
+                          own_.earlier_action, fleet_.time(block_), all() && sound};
+    return all() && (fleet_.task().practise(block_, step, tape_, own_.loss) || !sound);
+  }
+
+  /// The stage that follows `move`.
+  void sense() {
+    Senses& senses = fleet_.senses_;
+    if (!senses) return;
+    senses.push(block_, all(), own_.action, tape_);
+    observe_task(senses.present(block_));
+  }
+
+  std::span<Real> observe() {
+    if (fleet_.senses_) {
+      fleet_.senses_.read(block_, observation_.data(), tape_);
+    } else {
+      observe_task(observation_.data());
+    }
+    return observation_;
+  }
+
+  /// The caller must stop these drones' slopes here.
+  void restart(Mask who) {
+    fleet_.restart(block_, who);
+    take_from_fleet();
+  }
+
+ private:
+  struct Variables {
+    Vec4<Real> raw_action;
+    Vec4<Real> action;
+    Vec4<Real> earlier_action;
+    AppliedAction<Real> applied;
+    Signals<Real> signals;
+    State<Real> before;
+    Variation<Real> factors;
+    Airframe<Real> airframe;
+    Vec4<Real> sum = Vec4<Real>::Zero();
+    Real loss = 0.0;
+  };
+
+  [[nodiscard]] Mask all() const { return fleet_.occupied(block_); }
+
+  void take_from_fleet() {
+    own_.airframe = fleet_.airframes_[block_];
+    own_.action = drones_.previous_action;
+  }
+
+  void observe_task(Real* frame) {
+    const Drift<Real>* drift = fleet_.residuals_.drift(block_);
+    State<Real>& estimate = drift != nullptr ? own_.signals.estimate : drones_.state;
+    if (drift != nullptr) tape_(stage<estimate_state<Real>>, *drift, drones_.state, estimate);
+    fleet_.task().observe(block_, {estimate, own_.action, fleet_.time(block_)},
+                          {frame, &tape_, &own_.sum});
+  }
+
+  Fleet& fleet_;
+  std::size_t block_;
+  Fleet::Block& drones_;
+  Tape& tape_;
+  Variables own_{};
+  std::vector<Real> observation_;
+};
+
+}  // namespace flybots

@@ -1,0 +1,45 @@
+"""An open-loop flight that can be differentiated."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flybots.checks import check_keys
+from flybots.sim.codes import ACTION_SIZE
+from flybots.sim.state import FACTORS, STATE_WIDTHS, finite_array
+
+
+class Flight:
+    """What `VecSim.unroll` flew. Each array is step x drone first, and holds the state after
+    that step."""
+
+    position: np.ndarray
+    velocity: np.ndarray
+    quaternion: np.ndarray
+    body_rates: np.ndarray
+    rotor_speeds: np.ndarray
+
+    def __init__(self, engine: Any, drones: int, actions: ArrayLike) -> None:
+        shape = np.shape(actions)
+        if shape[1:] != (drones, ACTION_SIZE):
+            raise ValueError(
+                f"actions must have shape (steps, {drones}, {ACTION_SIZE}); got {shape}"
+            )
+        engine.check_unroll(shape[0])
+        self._unrolled = engine.unroll(finite_array("actions", actions))
+        vars(self).update(self._unrolled.states)
+
+    def backward(self, **slopes: ArrayLike) -> dict[str, np.ndarray]:
+        """From a loss's slopes in any of this flight's arrays, its slopes in `actions`, in each
+        part of the first state, and in each factor that `get_conditions` gives.
+
+        Gusts and residuals are held constant. It may be called again, and after the simulator
+        has moved on.
+        """
+        check_keys("part of the state", slopes, STATE_WIDTHS)
+        if not slopes:
+            raise ValueError(f"give the loss's slope in one or more of {', '.join(STATE_WIDTHS)}")
+        result = self._unrolled.backward({k: finite_array(k, v) for k, v in slopes.items()})
+        factors = result.pop("factors").T
+        return dict(result) | dict(zip(FACTORS, factors, strict=True))
