@@ -63,7 +63,8 @@ TEST(Parallel, ServesTwoCallersAtOnce) {
 
 TEST(Parallel, AnErrorOnAnyThreadReachesTheCaller) {
   const auto fail = [](std::size_t /*begin*/, std::size_t /*end*/) { throw std::bad_alloc(); };
-  for (int round = 0; round < 50; ++round) EXPECT_THROW(parallel_for(64, 1, 3, fail), std::bad_alloc);
+  for (int round = 0; round < 50; ++round)
+    EXPECT_THROW(parallel_for(64, 1, 3, fail), std::bad_alloc);
   EXPECT_NO_THROW(parallel_for(64, 1, 3, [](std::size_t /*begin*/, std::size_t /*end*/) {}));
 }
 

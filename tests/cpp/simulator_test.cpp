@@ -21,7 +21,8 @@ std::vector<std::pair<std::string, OptionValues>> every_task() {
   for (const TaskSummary& task : list_tasks()) tasks.emplace_back(task.name, every_effect());
   tasks.emplace_back("race", every_effect()).second.emplace("track", Track{});
   tasks.emplace_back("hover", every_effect()).second["action_mode"] = std::string("velocity");
-  tasks.emplace_back("race", every_effect()).second.insert({{"history", 7.0}, {"observation_delay", 0.05}, {"observe_obstacles", true}});
+  tasks.emplace_back("race", every_effect())
+      .second.insert({{"history", 7.0}, {"observation_delay", 0.05}, {"observe_obstacles", true}});
   return tasks;
 }
 
@@ -60,8 +61,7 @@ TEST(SimulatorApi, ASnapshotResumesTheFlight) {
       copy.step(actions, Autoreset::kNextStep);
     }
     EXPECT_TRUE(original.observation == copy.observation) << task;
-    EXPECT_THROW(Batch(task, options, 3, 1).restore(copy.stored()),
-                 std::invalid_argument);
+    EXPECT_THROW(Batch(task, options, 3, 1).restore(copy.stored()), std::invalid_argument);
   }
 }
 
@@ -159,13 +159,15 @@ TEST(SimulatorApi, PracticeGivesTheSameGradientOnAnyThreads) {
     if (task == "free") continue;
     const Batch threaded(task, options, 37, 3);
     const Batch serial(task, options, 37, 1);
-    const Mlp shape = unscaled_mlp({size_of(serial.sim->layout().observation), 7, 4}, Activation::kRectifier);
+    const Mlp shape =
+        unscaled_mlp({size_of(serial.sim->layout().observation), 7, 4}, Activation::kRectifier);
     const std::vector<float> parameters = uniform_floats(shape.parameter_count(), 0.05F, 0);
     std::vector<float> first(parameters.size());
     std::vector<float> second(parameters.size());
     for (int window = 0; window < 2; ++window) {
       EXPECT_EQ(threaded.sim->practise(shape, parameters.data(), {.steps = 15}, first.data()),
-                serial.sim->practise(shape, parameters.data(), {.steps = 15}, second.data())) << task;
+                serial.sim->practise(shape, parameters.data(), {.steps = 15}, second.data()))
+          << task;
       EXPECT_TRUE(first == second) << task;
       EXPECT_TRUE(std::ranges::any_of(first, [](float x) { return std::abs(x) > 1e-4; })) << task;
     }
@@ -182,7 +184,8 @@ TEST(SimulatorApi, AnUnrolledFlightLeavesTheSimulatorAsItWas) {
   const Unrolled flight = batch.sim->unroll(actions, {.position = positions.data()});
   std::vector<double> in_actions(actions.size());
   std::vector<double> in_factors(kDrones * 5);
-  batch.sim->backward(flight, {.position = positions.data()}, {in_actions.data(), {}, in_factors.data()});
+  batch.sim->backward(flight, {.position = positions.data()},
+                      {in_actions.data(), {}, in_factors.data()});
   EXPECT_TRUE(batch.stored() == before);
   EXPECT_TRUE(std::ranges::all_of(in_actions, [](double x) { return std::isfinite(x); }));
   EXPECT_NE(in_actions[0], 0);

@@ -106,10 +106,12 @@ void add_crossing_loss(const RaceLoss<S>& weight, const Gate<S>& gate, const Gat
 /// For a drone near a gate's plane; `counts` says how near. The charge pushes it along that plane,
 /// away from the nearest bar. One that also pushed it off the plane would be a wall across the way.
 template <class S>
-void add_frame_loss(const RaceLoss<S>& weight, const Gate<S>& gate, S counts, const State<S>& state, S& loss) {
+void add_frame_loss(const RaceLoss<S>& weight, const Gate<S>& gate, S counts, const State<S>& state,
+                    S& loss) {
   const Vec3<S> local = gate.from_world(state.position - gate.centre);
   const S bar = gate.half_size + 0.5 * weight.frame_width;
-  const S clearance = abs(max(abs(local.x()), abs(local.z())) - bar) - 0.5 * weight.frame_width - weight.drone_radius;
+  const S clearance = abs(max(abs(local.x()), abs(local.z())) - bar) - 0.5 * weight.frame_width -
+                      weight.drone_radius;
   loss += counts * weight.frame * square(max(weight.frame_reach - clearance, 0.0));
 }
 

@@ -57,8 +57,12 @@ Mask Race::practise(std::size_t block, const Transition& step, Tape& tape, Real&
     const Vec3<Real> local = other.from_world(to - other.centre);
     const Real off_centre = max(abs(local.x()), abs(local.z()));
     const Real own = select(off_centre < other.half_size, Real(own_frame_), Real(0.0));
-    const Real counts = select(index == standing.next_gate, own, select(was_last, Real(previous_), Real(1.0))) * (1.0 - square(local.y() * (1 / span_)));
-    const Mask near = counts > 0.0 && other.radius == 0.0 && off_centre < other.half_size + loss_.frame_width + loss_.frame_reach + radius_;
+    const Real counts =
+        select(index == standing.next_gate, own, select(was_last, Real(previous_), Real(1.0))) *
+        (1.0 - square(local.y() * (1 / span_)));
+    const Mask near =
+        counts > 0.0 && other.radius == 0.0 &&
+        off_centre < other.half_size + loss_.frame_width + loss_.frame_reach + radius_;
     if (any(near))
       tape(stage<add_frame_loss<Real>>, loss_, other, select(near, counts, Real(0.0)), step.after,
            loss);

@@ -23,7 +23,29 @@ RAMP = 0.7
 """The share of a run over which the charge for nearing a frame rises. At full strength from the
 start, it would keep a drone from ever trying a gate."""
 
-TUNING = {"beyond": 0.4, "approach": 1, "miss": 25, "miss_knee": 0.5, "slant": 0.4, "free": 0.22, "frame": 25, "frame_reach": 0.35, "span": 0.5, "ground": 2, "ground_reach": 0.5, "rates": 2e-3, "change": 5e-3, "look": 0, "look_free": 1, "flown_rates": 0, "coast": 0, "corner": 0, "catch": 2.5, "previous": 1, "own_frame": 0}
+TUNING = {
+    "beyond": 0.4,
+    "approach": 1,
+    "miss": 25,
+    "miss_knee": 0.5,
+    "slant": 0.4,
+    "free": 0.22,
+    "frame": 25,
+    "frame_reach": 0.35,
+    "span": 0.5,
+    "ground": 2,
+    "ground_reach": 0.5,
+    "rates": 2e-3,
+    "change": 5e-3,
+    "look": 0,
+    "look_free": 1,
+    "flown_rates": 0,
+    "coast": 0,
+    "corner": 0,
+    "catch": 2.5,
+    "previous": 1,
+    "own_frame": 0,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +101,9 @@ class BPTT(GradientLearner):
         config, gradient, parameters = self.config, self.gradient, self.current.parameters
         caution = min(self.iteration / (RAMP * self.iterations), 1) ** 3
         tuning = TUNING | {"frame": TUNING["frame"] * caution, "look": config.look_weight}
-        loss = self.sim.engine.practise(self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, tuning)
+        loss = self.sim.engine.practise(
+            self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, tuning
+        )
         self.steps += self.rollout_size
 
         length = float(np.linalg.norm(gradient))

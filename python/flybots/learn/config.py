@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from flybots.checks import unknown
-from flybots.learn import ars, cem, ppo, sb3_ppo
+from flybots.learn import ars, bptt, cem, ppo, sb3_ppo
 from flybots.learn.learner import Learner
 from flybots.learn.recipes import DEFAULT, DEFAULT_LEARNERS
 
-_IN_ORDER: list[type[Learner]] = [ars.ARS, cem.CEM, ppo.PPO, sb3_ppo.SB3PPO]
+_IN_ORDER: list[type[Learner]] = [ars.ARS, cem.CEM, ppo.PPO, sb3_ppo.SB3PPO, bptt.BPTT]
 """Where several could serve a run, and none is the task's default, the first does."""
 
 LEARNERS = {learner.name: learner for learner in _IN_ORDER}
