@@ -5,12 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from flybots.learn.recipes import DEFAULT, SEARCH_RECIPES, Recipe, Values
+from flybots.learn.recipes import DEFAULT, HOVER_SHAPING, SEARCH_RECIPES, Recipe, Values
 from flybots.learn.search import SEARCH_DEFAULTS, Search, SearchSettings
 from flybots.learn.settings import setting
-
-# Harder starts than the task's, so that its rare hard ones are no surprise.
-_HOVER_SHAPING = {"spawn_distance": 1.5, "spawn_speed": 0.7, "spawn_tilt": 0.2}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +54,7 @@ class ARS(Search):
         "step_size": 0.03,
         "noise": 0.04,
     }
-    recipes = (*SEARCH_RECIPES, Recipe(DEFAULT, "hover", {"shaping": _HOVER_SHAPING}))
+    recipes = (*SEARCH_RECIPES, Recipe(DEFAULT, "hover", {"shaping": HOVER_SHAPING}))
     config: ARSSettings
 
     @classmethod

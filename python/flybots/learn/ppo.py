@@ -16,7 +16,7 @@ from flybots import backends
 from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
 from flybots.learn.descent import Adam, Soap
 from flybots.learn.learner import Assignment, one_blas_thread
-from flybots.learn.recipes import DEFAULT, PPO_RECIPES, RACE_SHAPING, Recipe
+from flybots.learn.recipes import DEFAULT, HOVER_SHAPING, PPO_RECIPES, RACE_SHAPING, Recipe
 from flybots.learn.settings import setting
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy, finite_floats
@@ -26,6 +26,8 @@ from flybots.sim.codes import FLYING
 Slope = tuple[float, np.ndarray]
 """A loss and its gradient."""
 
+# Most crashes come just after the start, or from a rare large draw of the residuals.
+_HOVER = {"shaping": HOVER_SHAPING | {"max_episode_steps": 200, "residual_scale": 1.3}}
 # It learns a faster lap than SB3 does, and needs more caution to keep it reliable.
 _RACE = {
     "timesteps": 12_000_000,
@@ -106,7 +108,7 @@ class PPO(ActorCritic):
     name = "ppo"
     settings = PPOSettings
     defaults = {**PPO_DEFAULTS, "epochs": 2, "lr": 3e-3}
-    recipes = (*PPO_RECIPES, Recipe(DEFAULT, "race", _RACE))
+    recipes = (*PPO_RECIPES, Recipe(DEFAULT, "hover", _HOVER), Recipe(DEFAULT, "race", _RACE))
     config: PPOSettings
 
     def __init__(self, assignment: Assignment) -> None:

@@ -35,6 +35,8 @@ LANDING = Recipe(
     "landing",
     {"shaping": {"distance_scale": 5.0, "landing_speed": 0.7, "pad_radius": 0.4}},
 )
+# Harder starts than the task's, so that its rare hard ones are no surprise.
+HOVER_SHAPING = {"spawn_distance": 1.5, "spawn_speed": 0.7, "spawn_tilt": 0.2}
 # Nearness is flat both far from the path and on it. A cost on distance has a slope everywhere.
 TRAJECTORY_SHAPING = {
     "distance_weight": 1.0,
