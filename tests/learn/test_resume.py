@@ -7,8 +7,11 @@ import flybots
 from flybots.learn.plan import make_plan
 from support.training import spoil
 
+SHORT = {"timesteps": 20 * 640, "n_envs": 40, "n_steps": 16, "randomize": 0.1}
 RUNS = {
-    "ppo": ("race", {"timesteps": 20 * 640, "n_envs": 40, "n_steps": 16, "randomize": 0.1}),
+    "bptt": ("race", SHORT | {"history": 2, "action_delay": 0.03}),
+    "bptt on a path": ("trajectory", SHORT),
+    "ppo": ("race", SHORT | {"optimizer": "ppo"}),
     "privileged": (
         "hover",
         {"timesteps": 6400, "n_envs": 20, "n_steps": 16, "privileged_critic": True, "history": 2},
@@ -43,6 +46,7 @@ def test_a_resumed_run_is_the_uninterrupted_one(tmp_path, learner, repeat_settin
     resumed = flybots.train(
         task,
         resume=tmp_path,
+        threads=1,
         on_progress=lambda run: iterations.append(run.learner.iteration),
         **(settings if repeat_settings else {}),
     )

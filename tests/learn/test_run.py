@@ -37,7 +37,7 @@ def test_a_config_is_taken_as_it_is_and_keywords_change_a_recipe():
     tuned = config_of("hover", directions=10)
     assert (tuned.top_directions, tuned.fixed_task_seeds) == (5, False)
     assert config_of("hover", directions=np.int64(64)).top_directions == 32
-    assert config_of("race").optimizer == "ppo"
+    assert config_of("race").optimizer == "bptt"
 
 
 def test_the_swift_recipe_is_as_the_manual_gives_it():
@@ -72,7 +72,7 @@ def test_shaping_reaches_training_alone_and_yields_to_the_callers_weights():
         ("hover", {"directions": 4, "top_directions": 5}, "cannot exceed"),
         ("hover", {"recipe": "swift", "optimizer": "cem"}, "for ppo or sb3-ppo"),
         ("hover", {"save_path": "out"}, "must end in .npz"),
-        ("race", {"hidden_sizes": ()}, "at least one hidden layer"),
+        ("race", {"hidden_sizes": (), "optimizer": "ppo"}, "at least one hidden layer"),
         ("hover", {"recipe": "generalist"}, "is for race"),
         ("race", {"shaping": {"vehicle": "quad"}}, "unknown option for shaping"),
         ("hover", {"hidden_sizes": 64}, "hidden_sizes must list"),
@@ -80,7 +80,7 @@ def test_shaping_reaches_training_alone_and_yields_to_the_callers_weights():
         ("race", {"n_envs": 10**6, "n_steps": 10**5}, "n_envs x n_steps"),
         ("race", {"resume": "hover"}, "trained on hover"),
         ("race", {"resume": "race", "hidden_sizes": (8,)}, "keeps them"),
-        ("hover", {"resume": "hover", "optimizer": "ppo"}, "ars or cem"),
+        ("hover", {"resume": "hover", "optimizer": "sb3-ppo"}, "squashed.*optimizer ppo can"),
     ],
 )
 def test_bad_input_is_refused_before_training(task, keywords, message):
@@ -134,7 +134,7 @@ def test_a_policys_zip_and_curve_move_aside_with_it(tmp_path):
 
 def test_the_logs_hold_each_evaluation_with_every_reward_term(tmp_path):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
-    result = flybots.train("race", log_dir=tmp_path, **TINY_PPO)
+    result = flybots.train("race", optimizer="ppo", log_dir=tmp_path, **TINY_PPO)
     (folder,) = tmp_path.iterdir()
     rows = list(csv.DictReader((folder / "progress.csv").read_text().splitlines()))
     board = events.EventAccumulator(str(folder)).Reload()

@@ -63,6 +63,8 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
     yield f"A longer run: {flags.flag(name)} {budget:_}"
     if not training.best.hidden_sizes:
         yield "A network in place of a linear policy: --optimizer ppo"
+    elif learner.name == "bptt":
+        yield "A learner that explores, and sees further ahead: --optimizer ppo"
     if evaluation.get("mean_gates", 1) < 1 and options["num_gates"] != 1:
         yield "One gate first, with --num-gates 1, and then --resume that policy with more"
     if options.get("history") == 1 and (options["action_delay"] or options["randomize"]):

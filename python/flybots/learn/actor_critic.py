@@ -6,12 +6,13 @@ import numpy as np
 
 from flybots.learn.gradient import GradientLearner, GradientSettings
 from flybots.learn.learner import Assignment
-from flybots.learn.recipes import Values
+from flybots.learn.recipes import Resuming, Values
 from flybots.learn.settings import setting
 from flybots.policy.mlp import MLPPolicy, count_parameters, finite_floats, initial_parameters
 from flybots.sim.vecsim import VecSim
 
 HIDDEN_SIZES = (128, 128)
+GENTLE_LOG_STD = -2.0
 PPO_DEFAULTS: Values = {"hidden_sizes": HIDDEN_SIZES, "timesteps": 4_000_000, "n_steps": 32}
 
 
@@ -28,12 +29,19 @@ class ActorCriticSettings(GradientSettings):
 
 
 class ActorCritic(GradientLearner):
-    keeps_records = True
     config: ActorCriticSettings
 
     @classmethod
     def makes(cls, policy: MLPPolicy) -> bool:
-        return policy.output == "clip" and not policy.has_own_bounds
+        is_ours = policy.output == "clip" or "critic" in policy.training
+        return is_ours and not policy.has_own_bounds
+
+    @classmethod
+    def settings_from(cls, policy: MLPPolicy, resuming: Resuming) -> Values:
+        if "log_std" in policy.training or resuming == "other task":
+            return {}
+        # It has never flown with noise, and would be retrained to put up with much of it.
+        return {"log_std_init": GENTLE_LOG_STD}
 
     @classmethod
     def complete(cls, given: Values) -> Values:
@@ -52,12 +60,8 @@ class ActorCritic(GradientLearner):
             activation="leaky_relu",
             output="clip",
         )
-        if not ActorCritic.makes(self.template):
-            raise ValueError(
-                "PPO cannot go on from a policy whose output is squashed, as from ARS, CEM or SAC, "
-                "or has other bounds than -1 and 1; resume it with the optimizer ars or cem"
-            )
-        self.critic_sizes = (*self.template.sizes[:-1], 1)
+        widths = self.template.hidden_sizes or HIDDEN_SIZES  # no line can tell a return
+        self.critic_sizes = (self.template.observation_size, *widths, 1)
         kept = self.template.training
         critic = kept["critic"] if "critic" in kept else self.new_critic()
         self.first_critic = finite_floats("the critic", critic, count_parameters(self.critic_sizes))

@@ -5,23 +5,23 @@ window to the next, and gradients stop at its start. docs/gradients.md has each 
 """
 
 import dataclasses
-from collections.abc import Mapping
 
 import numpy as np
 
 from flybots import backends
 from flybots.learn.descent import Soap
-from flybots.learn.gradient import GradientLearner, GradientSettings
+from flybots.learn.gradient import FlyingOn, GradientSettings
 from flybots.learn.learner import Assignment
-from flybots.learn.recipes import DEFAULT, Recipe
+from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
 from flybots.learn.settings import setting
 from flybots.policy.mlp import MLPPolicy
+from flybots.sim.options import base_of, declared, task_name
+from flybots.sim.task import Task, has_methods
 
 SLOPE_LIMIT = 100.0
 """On the length of each drone's slope in its state, at every step of the way back."""
-RAMP = 0.7
-"""The share of a run over which the charge for nearing a frame rises. At full strength from the
-start, it would keep a drone from ever trying a gate."""
+_WITHOUT_SLOPE = ("alive_bonus", "near_bonus", "near_radius", "finish_bonus", "deadline")
+"""Options of rewards that come in jumps."""
 
 TUNING = {
     "beyond": 0.4,
@@ -51,12 +51,27 @@ TUNING = {
 @dataclasses.dataclass(frozen=True)
 class BPTTSettings(GradientSettings):
     look_weight: float = setting(0.0, "on a race, the charge for looking off the gate", (0, 100))
+    # At full strength from the start, the charge would keep a drone from ever trying a gate.
+    caution_ramp: float = setting(
+        0.7, "on a race, the share of a run over which the charge for nearing a frame rises", (0, 1)
+    )
 
+
+_TO_A_POINT = {
+    "hidden_sizes": (),
+    "timesteps": 192_000,
+    "n_envs": 16,
+    "n_steps": 32,
+    "lr": 0.03,
+    "warm_up": 5,
+    "shaping": {"distance_weight": 0.3, "max_episode_steps": 150},
+}
+_GOAL_RECIPES = (Recipe(DEFAULT, "hover", _TO_A_POINT),)
 
 _RACE_SHAPING = {"residual_scale": 1.5, "spawn_mid_course_prob": 0.5, "max_episode_steps": 300}
 
 
-class BPTT(GradientLearner):
+class BPTT(FlyingOn):
     name = "bptt"
     method = "Backpropagation through the physics"
     settings = BPTTSettings
@@ -69,6 +84,7 @@ class BPTT(GradientLearner):
         "warm_up": 20,
     }
     recipes = (
+        *_GOAL_RECIPES,
         Recipe(DEFAULT, "race", {"look_weight": 0.1, "shaping": _RACE_SHAPING}),
         Recipe("fast", "race", {"shaping": _RACE_SHAPING}),
     )
@@ -78,14 +94,47 @@ class BPTT(GradientLearner):
 
     @classmethod
     def makes(cls, policy: MLPPolicy) -> bool:
-        return policy.output == "tanh" and policy.activation == "leaky_relu"
+        return "look_weight" in policy.training
+
+    @classmethod
+    def settings_from(cls, policy: MLPPolicy, resuming: Resuming) -> Values:
+        if not cls.makes(policy):
+            return {}
+        return {"look_weight": policy.training["look_weight"].tolist()}
+
+    @classmethod
+    def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+        name, options = task_name(task), declared(base_of(task))
+        has_gates = "track" in options
+        idle = [
+            key
+            for key, option in options.items()
+            if key in asked and option.is_reward and (has_gates or key in _WITHOUT_SLOPE)
+        ]
+        if has_methods(task):
+            why = f"cannot send gradients through the methods that {name} has in Python"
+        elif not any(option.is_reward for option in options.values()):
+            why = f"needs a loss, and {name} has none"
+        elif idle:
+            why = f"descends a loss in which {' and '.join(idle)} would have no part"
+        elif asked.get("look_weight") and not has_gates:
+            return f"look_weight is for looking at gates, and {name} has none; leave it out"
+        else:
+            return super().obstacle(task, asked, start)
+        return f"bptt {why}; use the optimizer ppo, without any setting or recipe of bptt's own"
+
+    @classmethod
+    def fine_tuning(cls, tuned: BPTTSettings, resuming: Resuming) -> Values:  # type: ignore[override]
+        if resuming == "other task":  # a cautious drone would never try the new gates
+            return {"lr": tuned.lr, "caution_ramp": tuned.caution_ramp}
+        return {"lr": tuned.lr / 5, "caution_ramp": 0.0}
 
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
         self.current = self.first_policy(
             assignment.start, hidden_sizes=self.config.hidden_sizes, activation="leaky_relu"
         )
-        self.current.training = {}
+        self.current.training = {"look_weight": np.array(self.config.look_weight)}
         self.shape = self.current.core_shape(backends.load(self.sim.backend))
         self.gradient = np.zeros_like(self.current.parameters)
         self.descent = Soap(
@@ -97,32 +146,29 @@ class BPTT(GradientLearner):
     def policy(self) -> MLPPolicy:
         return self.current.with_parameters(self.current.parameters)
 
-    def improve(self) -> dict[str, float]:
+    def practise(self) -> float:
+        """Flies a window, leaves its gradient in `gradient`, and returns its mean loss."""
         config, gradient, parameters = self.config, self.gradient, self.current.parameters
-        caution = min(self.iteration / (RAMP * self.iterations), 1) ** 3
+        ramp = config.caution_ramp * self.iterations
+        caution = (self.iteration / ramp) ** 3 if self.iteration < ramp else 1.0
         tuning = TUNING | {"frame": TUNING["frame"] * caution, "look": config.look_weight}
         loss = self.sim.engine.practise(
             self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, tuning
         )
-        self.steps += self.rollout_size
+        return float(loss)
 
+    def improve(self) -> dict[str, float]:
+        loss, gradient = self.practise(), self.gradient
+        self.steps += self.rollout_size
         length = float(np.linalg.norm(gradient))
         self.check_finite("the gradient is", length)
         usual = float(self.usual_length) or length
         if length > usual:  # one near miss must not undo the rest
             gradient *= usual / length
         self.usual_length[...] = usual + 0.05 * (min(length, 3 * usual) - usual)
-        parameters -= self.descent.step(gradient, self.learning_rate)
+        self.current.parameters[:] -= self.descent.step(gradient, self.learning_rate)
         return {"loss": loss, "gradient_length": length}
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
         descent = {f"descent_{name}": array for name, array in self.descent.state.items()}
         return descent | {"usual_length": self.usual_length}
-
-    def state(self) -> dict[str, np.ndarray]:
-        return {name: array.copy() for name, array in self._arrays().items()} | self.sim.snapshot()
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self.sim.restore({name: state[name] for name in state.keys() - self._arrays().keys()})
-        for name, array in self._arrays().items():
-            array[...] = state[name]

@@ -7,7 +7,7 @@ from typing import Any
 from flybots.checks import unknown
 from flybots.learn import ars, bptt, cem, ppo, sb3_ppo
 from flybots.learn.learner import Learner
-from flybots.learn.recipes import DEFAULT, DEFAULT_LEARNERS
+from flybots.learn.recipes import ALL_ROUNDER, DEFAULT, DEFAULT_LEARNERS
 
 _IN_ORDER: list[type[Learner]] = [ars.ARS, cem.CEM, ppo.PPO, sb3_ppo.SB3PPO, bptt.BPTT]
 """Where several could serve a run, and none is the task's default, the first does."""
@@ -54,10 +54,10 @@ def stored_config(stored: Mapping[str, Any]) -> TrainConfig:
     return TrainConfig(**{name: value for name, value in stored.items() if name in SETTINGS})
 
 
-def choose_learner(
+def able_learners(
     base: str, recipe: str, given: Mapping[str, Any], preferred: str | None = None
-) -> type[Learner]:
-    """The one that `given` names, or else the first that has the recipe and all its settings."""
+) -> list[type[Learner]]:
+    """The one that `given` names, or else all that have the recipe and its settings, best first."""
     if recipe not in RECIPES:
         raise unknown("recipe", recipe, RECIPES)
     needs = {f"{name} is a setting of": users_of(name) for name in given}
@@ -66,10 +66,9 @@ def choose_learner(
     if "optimizer" in given:
         candidates = [learner_named(given["optimizer"]).name]
     else:
-        candidates = [preferred or "", DEFAULT_LEARNERS[base], *LEARNERS]
-    for name in candidates:
-        if name and all(name in users for users in needs.values()):
-            return LEARNERS[name]
+        candidates = [preferred or "", DEFAULT_LEARNERS[base], ALL_ROUNDER, *LEARNERS]
+    if able := [one for one in candidates if one and all(one in users for users in needs.values())]:
+        return [LEARNERS[name] for name in able]
     raise _mismatch(needs, given.get("optimizer"))
 
 

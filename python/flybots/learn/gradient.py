@@ -1,10 +1,16 @@
 """What learners share that descend a gradient after each rollout: the budget and the schedule."""
 
+import abc
 import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
 
 from flybots.learn.learner import Assignment, Learner
 from flybots.learn.recipes import Resuming, Values
 from flybots.learn.settings import Settings, setting
+from flybots.policy.mlp import MLPPolicy
+from flybots.sim.task import Task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +25,7 @@ class GradientSettings(Settings):
 
 class GradientLearner(Learner):
     budget_setting = "timesteps"
+    keeps_records = True
     config: GradientSettings
 
     @classmethod
@@ -33,6 +40,15 @@ class GradientLearner(Learner):
     def check(cls, config: GradientSettings) -> None:
         if not 2 <= (size := config.n_envs * config.n_steps) <= 20_000_000:
             raise ValueError(f"n_envs x n_steps must be from 2 to 20,000,000; got {size:,}")
+
+    @classmethod
+    def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+        if start and start.has_own_bounds:
+            return (
+                f"{cls.name} cannot go on from a policy whose actions have other bounds than -1 "
+                "and 1; resume it with the optimizer ars or cem"
+            )
+        return ""
 
     @classmethod
     def fine_tuning(cls, tuned: GradientSettings, resuming: Resuming) -> Values:
@@ -55,3 +71,19 @@ class GradientLearner(Learner):
         warmth = min((self.iteration + 1) / (self.config.warm_up + 1), 1)
         spent = self.iteration / self.iterations if self.config.lr_decay else 0
         return warmth * self.config.lr * (1 - spent)
+
+
+class FlyingOn(GradientLearner):
+    """Its drones fly on from one rollout to the next, so a checkpoint holds them too."""
+
+    @abc.abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All else that it remembers beside the policy: the arrays themselves, not copies."""
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {name: array.copy() for name, array in self.arrays().items()} | self.sim.snapshot()
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self.sim.restore({name: state[name] for name in state.keys() - self.arrays().keys()})
+        for name, array in self.arrays().items():
+            array[...] = state[name]

@@ -95,6 +95,14 @@ class Learner(abc.ABC):
     def makes(cls, policy: MLPPolicy) -> bool:
         """Whether a policy is of its kind, and so goes on with it unless told otherwise."""
 
+    @classmethod
+    def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+        """Why it cannot serve this run, with the way forward; empty if it can.
+
+        `asked` has the settings, options and shaping that the caller or the task's class chose.
+        """
+        return ""
+
     @classmethod  # noqa: B027 - optional
     def check(cls, config: Any) -> None:
         """Refuses settings that are each in range, and do not go together."""
@@ -107,6 +115,11 @@ class Learner(abc.ABC):
     @classmethod
     def fine_tuning(cls, tuned: Any, resuming: Resuming) -> Values:
         """What changes in a tuned config when the run starts from a policy."""
+        return {}
+
+    @classmethod
+    def settings_from(cls, policy: MLPPolicy, resuming: Resuming) -> Values:
+        """Those that a policy hands on to a run with no recipe of the caller's choosing."""
         return {}
 
     def __init__(self, assignment: Assignment) -> None:

@@ -6,7 +6,7 @@ The core flies the rollouts and runs the networks forwards and backwards. The re
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 from flybots import backends
 from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
 from flybots.learn.descent import Adam, Soap
+from flybots.learn.gradient import FlyingOn
 from flybots.learn.learner import Assignment, one_blas_thread
 from flybots.learn.recipes import DEFAULT, HOVER_SHAPING, PPO_RECIPES, RACE_SHAPING, Recipe
 from flybots.learn.settings import setting
@@ -104,7 +105,7 @@ def _joined(observations: np.ndarray, hidden: np.ndarray | None, which: Any = ..
     return np.reshape(rows, (-1, rows.shape[-1]))
 
 
-class PPO(ActorCritic):
+class PPO(ActorCritic, FlyingOn):
     name = "ppo"
     settings = PPOSettings
     defaults = {**PPO_DEFAULTS, "epochs": 2, "lr": 3e-3}
@@ -228,10 +229,15 @@ class PPO(ActorCritic):
 
     def actor_gradient(self, observations: np.ndarray, samples: Samples, rows: np.ndarray) -> Slope:
         means = self.actor_net.forward(self.actor, observations, rows, True).T.copy()
+        is_squashed = self.template.output == "tanh"  # which the core's network leaves to us
+        if is_squashed:
+            np.tanh(means, out=means)
         batch = Samples(*(array.take(rows, axis=-1) for array in samples))
         loss, in_means, in_log_std = policy_loss(
             means, self.log_std, batch, self.config.clip_range, self.config.ent_coef
         )
+        if is_squashed:
+            in_means *= 1 - np.square(means)
         return loss, np.concatenate([self.actor_net.backward(in_means.T), in_log_std])
 
     def critic_gradient(
@@ -272,19 +278,10 @@ class PPO(ActorCritic):
         bias[:] = (bias * self.value_scale[1] + self.value_scale[0] - centre) / spread
         return critic
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
         return {
             "critic": self.critic,
             "value_scale": self.value_scale,
             **{f"actor_{name}": array for name, array in self.actor_descent.state.items()},
             **{f"critic_{name}": array for name, array in self.critic_descent.state.items()},
         }
-
-    def state(self) -> dict[str, np.ndarray]:
-        own = {name: array.copy() for name, array in self._arrays().items()}
-        return own | self.sim.snapshot()
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self.sim.restore({name: state[name] for name in state.keys() - self._arrays().keys()})
-        for name, array in self._arrays().items():
-            array[...] = state[name]

@@ -11,8 +11,10 @@ Resuming = Literal["same task", "other conditions", "other task"]
 track or the vehicle, make another task; the rest, such as residuals, make other conditions."""
 
 DEFAULT = "default"
+ALL_ROUNDER = "ppo"
+"""The learner for a run that its task's own cannot serve."""
 DEFAULT_LEARNERS = collections.defaultdict(
-    lambda: "ppo", hover="ars", waypoint="ars", landing="ars"
+    lambda: ALL_ROUNDER, hover="ars", waypoint="ars", landing="ars", race="bptt", trajectory="bptt"
 )
 
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from flybots import backends
 from flybots.checks import check_keys
-from flybots.learn.config import SETTINGS, TrainConfig, choose_learner
+from flybots.learn.config import SETTINGS, TrainConfig, able_learners
 from flybots.learn.learner import Learner
 from flybots.learn.origin import Origin
 from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
+from flybots.policy.mlp import MLPPolicy
 from flybots.rollouts import check_ends
 from flybots.sim.options import OBJECTS, TaskLike, as_task, base_of, declared, resolve_options
 from flybots.sim.task import Task
@@ -26,6 +27,8 @@ class Choice(NamedTuple):
     """Every option of the task in force, with no shaping."""
     earlier: TrainConfig | None
     """Of the checkpoint that is resumed, if its learner and recipe stay."""
+    guide: MLPPolicy | None
+    """The resumed policy, which hands settings on unless the caller names a recipe."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,9 +60,8 @@ class Request:
 
     def choose(self, origin: Origin | None = None) -> Choice:
         base, name = base_of(self.task), self.recipe or DEFAULT
-        named = {"optimizer": self.config.optimizer} if self.config else {}
         preferred = origin.optimizer(self.task) if origin else None
-        learner = choose_learner(base, name, named | self.settings, preferred)
+        learner = self._learner(preferred, origin.policy if origin else None)
         recipe = learner.recipe(name, base)
         assert recipe is not None
         given = {**recipe.options, **self.options}
@@ -71,7 +73,21 @@ class Request:
                 earlier, recipe = origin.checkpoint.config, learner.recipe(own, base) or recipe
         options = resolve_options(self.task, origin.options(self.task, given) if origin else given)
         check_ends(self.task, options)
-        return Choice(learner, recipe, options, earlier)
+        guide = origin.policy if origin and not self.recipe else None
+        return Choice(learner, recipe, options, earlier, guide)
+
+    def _learner(self, preferred: str | None, start: MLPPolicy | None) -> type[Learner]:
+        named = {"optimizer": self.config.optimizer} if self.config else {}
+        recipe = self.recipe or DEFAULT
+        able = able_learners(base_of(self.task), recipe, named | self.settings, preferred)
+        settings = {**(vars(self.config) if self.config else {}), **self.settings}
+        shaping = TrainConfig(shaping=settings.get("shaping", {})).shaping
+        asked = {**getattr(self.task, "options", {}), **self.options, **shaping, **settings}
+        obstacles = {learner: learner.obstacle(self.task, asked, start) for learner in able}
+        for learner, obstacle in obstacles.items():
+            if not obstacle:
+                return learner
+        raise ValueError(obstacles[able[0]])
 
     def same_config(self, choice: Choice) -> TrainConfig:
         """For the resumed run itself to go on."""
@@ -106,7 +122,8 @@ def _tuned(choice: Choice, resuming: Resuming | None) -> TrainConfig:
         return tuned
     own = recipe.fine_tuning
     gentler = own[resuming] if own else learner.fine_tuning(tuned, resuming)
-    return dataclasses.replace(choice.earlier or tuned, **gentler)
+    handed_on = learner.settings_from(choice.guide, resuming) if choice.guide else {}
+    return dataclasses.replace(choice.earlier or tuned, **gentler, **handed_on)
 
 
 def _plain_shaping(task: str | Task, shaping: Mapping[str, Any]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from flybots.learn.settings import setting
 from flybots.policy import sb3_zip
 from flybots.policy.layers import absorb_scaling
 from flybots.policy.mlp import MLPPolicy
+from flybots.sim.task import Task
 
 if TYPE_CHECKING:
     import stable_baselines3
@@ -41,6 +42,21 @@ class SB3PPO(ActorCritic):
     recipes = (*PPO_RECIPES, Recipe(DEFAULT, "race", _RACE))
     config: SB3Settings
 
+    @classmethod
+    def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+        if start is None or start.has_own_bounds:
+            return super().obstacle(task, asked, start)
+        if start.output == "tanh":
+            what = "whose output is squashed, as from bptt, ars, cem or SAC"
+        elif start.input_limit is not None:
+            what = "that clips its observations, as under VecNormalize"
+        else:
+            return ""
+        return (
+            f"sb3-ppo cannot go on from a policy {what}, since its zip could not hold that; "
+            "the optimizer ppo can"
+        )
+
     def __init__(self, assignment: Assignment) -> None:
         from flybots.learn.sb3_env import ScaledEnv  # first: it says what to install
 
@@ -48,11 +64,6 @@ class SB3PPO(ActorCritic):
         import torch
 
         super().__init__(assignment)
-        if self.template.input_limit is not None:
-            raise ValueError(
-                "sb3-ppo cannot go on from a policy that clips its observations, as under "
-                "VecNormalize, since its zip could not hold that; the optimizer ppo can"
-            )
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         if not present.get(self.config.device, True):
             raise ValueError(f"torch finds no {self.config.device} device; choose auto or cpu")

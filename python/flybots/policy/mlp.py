@@ -51,7 +51,7 @@ class MLPPolicy:
         task, options: What it was trained on, if known.
         base, observation_parts: The built-in task beneath, and the name, size and meaning of each
             part of the observation, so that a task in Python can be described without its class.
-        training: What PPO needs to train on from here: the critic and the exploration noise.
+        training: What its learner needs to train on from here, such as PPO's critic and noise.
     """
 
     def __init__(

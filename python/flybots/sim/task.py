@@ -151,5 +151,10 @@ class Task:
 METHODS = ("spawn", "observe", "reward", "ending", "success")
 
 
+def has_methods(task: str | Task) -> bool:
+    """Whether any part of its step runs in Python."""
+    return isinstance(task, Task) and any(overrides(task, method) for method in METHODS)
+
+
 def overrides(task: Task, method: str) -> bool:
     return getattr(getattr(task, method), "__func__", None) is not getattr(Task, method)

@@ -34,7 +34,7 @@ from flybots.sim.state import (
     drone_seeds,
     unit_vectors,
 )
-from flybots.sim.task import METHODS, overrides
+from flybots.sim.task import has_methods
 from flybots.track import RANDOM, Gate, PlacedGate, Track
 from flybots.vehicle import Vehicle
 
@@ -267,7 +267,7 @@ class VecSim:
             return core.Simulator(self.base, for_core(options), *batch, extension)
 
         task = self.task
-        if isinstance(task, str) or not any(overrides(task, method) for method in METHODS):
+        if isinstance(task, str) or not has_methods(task):
             engine = make_core(self.num_envs)
         else:
             engine = PythonEngine(task, make_core, self.num_envs, options)
