@@ -40,6 +40,7 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(add_heading_loss);
   DERIVE(add_touchdown_loss);
   DERIVE(add_flying_loss);
+  DERIVE(add_look_loss);
   DERIVE(add_crossing_loss);
   DERIVE(add_frame_loss);
 }

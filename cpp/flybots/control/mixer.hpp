@@ -34,6 +34,7 @@ class Mixer {
     most_yaw_ = (max_load * yaw_per_load).max(0.0).cast<S>();
     least_yaw_ = (max_load * yaw_per_load).min(0.0).cast<S>();
     speed2_per_load_ = (share / vehicle.thrust_coefficient).cast<S>();
+    least_speed2_ = (kIsLane<S> ? 1e-6 : 1e-12) * square(vehicle.max_rotor_speed);
   }
 
   /// The most collective thrust that comes with no torque, N.
@@ -56,8 +57,8 @@ class Mixer {
     const Vec4<S> used = load.cwiseProduct(yaw_per_load_);
     const S yaw = clamp(torque.z(), greatest(least_yaw_ - used), least(most_yaw_ - used));
     load += load_per_torque_.col(2) * yaw;
-    return load.cwiseProduct(speed2_per_load_).unaryExpr([](const S& speed2) {
-      return sqrt(max(speed2, 0.0));
+    return load.cwiseProduct(speed2_per_load_).unaryExpr([&](const S& speed2) {
+      return select(speed2 > least_speed2_, sqrt(speed2), S(0.0));
     });
   }
 
@@ -74,6 +75,7 @@ class Mixer {
   Vec4<S> most_yaw_;  // the yaw torques that take an unloaded rotor to its two limits
   Vec4<S> least_yaw_;
   Vec4<S> speed2_per_load_;
+  S least_speed2_;  // less is the rounding of a stopped rotor's, which a root would magnify
 };
 
 }  // namespace flybots

@@ -33,18 +33,36 @@ struct SwapSquares {
   }
 };
 
-/// Transposes each square of side Height, by swapping off-diagonal squares of side Size, ..., 1.
+/// Within each run of four lanes, takes turns between the lower or upper halves of a and b.
+template <bool Upper>
+struct Interleave {
+  static constexpr int of(int i) {
+    return i / 4 * 4 + (Upper ? 2 : 0) + i % 4 / 2 + i % 2 * kLaneWidth;
+  }
+};
+
+/// Transposes each square of side Height, by swapping off-diagonal squares of side Size, ..., 2.
+/// Interleaving does the rest, as most CPUs take two instructions to swap single numbers.
 template <int Size, std::size_t Height>
 void transpose(std::array<FloatVector, Height>& tile) {
 #pragma GCC unroll 16
-  for (std::size_t row = 0; row < Height; ++row) {
-    if ((row & Size) != 0) continue;
-    const FloatVector a = tile[row];
-    const FloatVector b = tile[row + Size];
-    tile[row] = shuffle<SwapSquares<Size, false>>(a, b);
-    tile[row + Size] = shuffle<SwapSquares<Size, true>>(a, b);
+  for (std::size_t row = 0; Size == 2 && row < Height; row += 4) {
+    const std::array<FloatVector, 4> four{tile[row], tile[row + 1], tile[row + 2], tile[row + 3]};
+    tile[row] = shuffle<Interleave<false>>(four[0], four[1]);
+    tile[row + 1] = shuffle<Interleave<false>>(four[2], four[3]);
+    tile[row + 2] = shuffle<Interleave<true>>(four[0], four[1]);
+    tile[row + 3] = shuffle<Interleave<true>>(four[2], four[3]);
   }
-  if constexpr (Size > 1) transpose<Size / 2>(tile);
+  constexpr std::size_t kApart = Size == 2 ? 1 : Size;
+#pragma GCC unroll 16
+  for (std::size_t row = 0; row < Height; ++row) {
+    if ((row & kApart) != 0) continue;
+    const FloatVector a = tile[row];
+    const FloatVector b = tile[row + kApart];
+    tile[row] = shuffle<SwapSquares<Size, false>>(a, b);
+    tile[row + kApart] = shuffle<SwapSquares<Size, true>>(a, b);
+  }
+  if constexpr (Size > 2) transpose<Size / 2>(tile);
 }
 
 /// Writes columns `first` to `first + Count` of a whole block's rows.

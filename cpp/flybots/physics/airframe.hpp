@@ -51,6 +51,8 @@ struct Constants {
   Constants(const Vehicle& vehicle, double physics_step, double gravity_strength)
       : step(physics_step),
         gravity(gravity_strength),
+        fast_spin2(square(0.15 / physics_step)),
+        wild_spin2(square(kPi / physics_step)),
         levers(allocation_matrix(vehicle).bottomRows<3>().cast<S>()),
         coupling(gyroscopic_moments(vehicle)
                      .cwiseQuotient(broadcast<double>(vehicle.inertia))
@@ -63,6 +65,8 @@ struct Constants {
 
   S step;                         // of the physics, s
   S gravity;                      // m/s^2
+  S fast_spin2;                   // (rad/s)^2 beyond which a step takes more care
+  S wild_spin2;                   // and beyond which it cannot follow
   Eigen::Matrix<S, 3, 4> levers;  // rotor thrusts to body torque, m
   Vec3<S> coupling;               // `gyroscopic_moments` over the inertia
   S mass;

@@ -62,9 +62,7 @@ Midpoint<S> advance_rates(const Constants<S>& constants, const Airframe<S>& airf
   Vec3<S> mid_rates = refined(refined(state.body_rates));
   // Two rounds are the explicit rule, which feeds a fast tumble. More approach the implicit one,
   // which keeps its energy.
-  constexpr double kFastTurn = 0.15;  // rad in a step
-  const MaskOf<S> is_fast =
-      state.body_rates.squaredNorm() * square(constants.step) > square(kFastTurn);
+  const MaskOf<S> is_fast = state.body_rates.squaredNorm() > constants.fast_spin2;
   if (any(is_fast)) [[unlikely]] {
     mid_rates = select(is_fast, refined(refined(refined(mid_rates))), mid_rates);
   }
@@ -79,7 +77,8 @@ void advance_pose(const Constants<S>& constants, const Airframe<S>& airframe,
   const S half_step = 0.5 * constants.step;
   const Quat<S> half_turn = small_rotation<S>(mid.body_rates * half_step);
   const Quat<S> mid_attitude = state.attitude * half_turn;
-  state.attitude = mid_attitude * half_turn;
+  // A unit quaternion's square is 2 w times itself, less 1. That spares the second product.
+  state.attitude.coeffs() = mid_attitude.coeffs() * (2.0 * half_turn.w()) - state.attitude.coeffs();
 
   const Mat3<S> rotation = mid_attitude.toRotationMatrix();
   const S half_fall = constants.gravity * half_step;
@@ -121,7 +120,7 @@ void tidy(State<S>& state) {
 /// False for a state that is not finite, or that spins too fast for a physics step to follow.
 template <class S>
 MaskOf<S> is_sound(const Constants<S>& constants, const State<S>& state) {
-  return state.body_rates.squaredNorm() * square(constants.step) < square(kPi) &&
+  return state.body_rates.squaredNorm() < constants.wild_spin2 &&
          is_finite(state.position.squaredNorm() + state.velocity.squaredNorm() +
                    state.attitude.squaredNorm() + state.rotor_speeds.squaredNorm());
 }

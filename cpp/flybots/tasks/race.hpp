@@ -75,7 +75,7 @@ class Race final : public Task {
   std::unique_ptr<Course> course_;
   PerBlock<Standing> standings_;
   RaceLoss<Real> loss_{};
-  double span_ = 0, catch_ = 0, previous_ = 0, own_frame_ = 0;
+  double look_ = 0, look_near_ = 0, span_ = 0, catch_ = 0, previous_ = 0, own_frame_ = 0;
 };
 
 }  // namespace flybots

@@ -65,16 +65,30 @@ template <class S>
 void add_flying_loss(const RaceLoss<S>& weight, const Gate<S>& gate, const Gate<S>& next,
                      const State<S>& before, const State<S>& after, const Vec4<S>& action,
                      const Vec4<S>& previous_action, S& loss) {
-  const Vec3<S> seen = after.attitude.conjugate() * (next.centre - after.position);
-  const S facing = in_camera(seen).x() / max(seen.norm(), 0.5);
   loss += potential(weight, next, after.position) - potential(weight, gate, before.position) +
           weight.ground * square(max(weight.ground_reach - after.position.z() -
                                          weight.coast * min(after.velocity.z(), 0.0),
                                      0.0)) +
           weight.rates * action.template tail<3>().squaredNorm() +
           weight.flown_rates * after.body_rates.squaredNorm() +
-          weight.change * (action - previous_action).squaredNorm() +
-          weight.look * max(weight.look_free - facing, 0.0);
+          weight.change * (action - previous_action).squaredNorm();
+}
+
+/// The way to a gate. It is held, so that only turning can lessen the charge for looking elsewhere:
+/// keeping away from the gate would lessen it too.
+template <class S>
+struct Bearing {
+  static constexpr Role kRole = Role::kHeld;
+
+  Vec3<S> direction;  // world frame
+  S weight;
+};
+
+template <class S>
+void add_look_loss(const RaceLoss<S>& weight, const Bearing<S>& bearing, const State<S>& state,
+                   S& loss) {
+  const S facing = in_camera<S>(state.attitude.conjugate() * bearing.direction).x();
+  loss += bearing.weight * max(weight.look_free - facing, 0.0);
 }
 
 /// For the drones with `crosses` of 1, which went by `gate` in this step.

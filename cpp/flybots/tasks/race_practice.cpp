@@ -4,7 +4,9 @@
 namespace flybots {
 
 void Race::set_lesson(const Lesson& lesson) {
-  const auto get = [&](const char* name) { return lesson.tuning.at(name); };
+  const auto get = [&](const char* name) {
+    return lesson.tuning.contains(name) ? lesson.tuning.at(name) : 1.0;
+  };
   loss_ = {radius_,
            frame_.width,
            frame_.depth,
@@ -25,6 +27,8 @@ void Race::set_lesson(const Lesson& lesson) {
            get("flown_rates"),
            get("coast"),
            get("corner")};
+  look_ = get("look");
+  look_near_ = get("look_near");
   span_ = get("span");
   catch_ = get("catch");
   previous_ = get("previous");
@@ -49,6 +53,13 @@ Mask Race::practise(std::size_t block, const Transition& step, Tape& tape, Real&
   }
   tape(stage<add_flying_loss<Real>>, loss_, gate, standing.gate, step.before, step.after,
        step.action, step.previous_action, loss);
+  if (look_ > 0) {
+    const Vec3<Real> way = standing.gate.centre - to;
+    const Real distance = max(way.norm(), 1e-3);
+    tape(stage<add_look_loss<Real>>, loss_,
+         Bearing<Real>{way / distance, look_ * min(distance * (1 / look_near_), 1.0)}, step.after,
+         loss);
+  }
 
   Real index = 0.0;
   for (const Gate<Real>& other : course_->gates(block)) {
