@@ -18,5 +18,8 @@ def unit_quaternions(rows: np.ndarray) -> np.ndarray:
     length = np.linalg.norm(rows, axis=-1, keepdims=True)
     if (length < 1e-6).any():
         raise ValueError("quaternion must not be zero; level flight is (0, 0, 0, 1)")
-    # Leaves what `get_state` returned bit for bit as it was.
-    return np.asarray(rows / np.where(np.abs(length - 1) < 1e-6, 1.0, length))
+    # Leaves what `get_state` returned bit for bit as it was, in either precision. The small step
+    # of a finite difference is not mistaken for rounding.
+    is_single = (rows == rows.astype(np.float32)).all(axis=-1, keepdims=True)
+    is_unit = np.abs(length - 1) < np.where(is_single, 1e-6, 1e-14)
+    return np.asarray(rows / np.where(is_unit, 1.0, length))

@@ -27,6 +27,7 @@ class Flight:
                 f"actions must have shape (steps, {drones}, {ACTION_SIZE}); got {shape}"
             )
         engine.check_unroll(shape[0])
+        self._size = shape[:2]
         self._unrolled = engine.unroll(finite_array("actions", actions))
         vars(self).update(self._unrolled.states)
 
@@ -40,6 +41,11 @@ class Flight:
         check_keys("part of the state", slopes, STATE_WIDTHS)
         if not slopes:
             raise ValueError(f"give the loss's slope in one or more of {', '.join(STATE_WIDTHS)}")
+        for name, slope in slopes.items():
+            if np.shape(slope) != (shape := (*self._size, STATE_WIDTHS[name])):
+                raise ValueError(
+                    f"the slope in {name} must have shape {shape}; got {np.shape(slope)}"
+                )
         result = self._unrolled.backward({k: finite_array(k, v) for k, v in slopes.items()})
         factors = result.pop("factors").T
         return dict(result) | dict(zip(FACTORS, factors, strict=True))
