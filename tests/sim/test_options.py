@@ -8,6 +8,7 @@ from flybots.sim.options import declared
 from support.flight import TASKS, random_actions, record
 from support.flight_logs import made_up_residuals
 
+DRONES = 24
 CHANGED = {
     "vehicle": "x500",
     "action_mode": "velocity",
@@ -19,9 +20,9 @@ CHANGED = {
     "randomize": 0.1,
     "wind": (1, 0, 0),
     "max_tilt_deg": 10,
-    "arena_half_width": 1,
-    "arena_height": 3,
-    "ground_height": 3,
+    "arena_half_width": 2.6,
+    "arena_height": 6,
+    "ground_height": 2.1,
     "deadline": 1,
     "track": "eval",
     "num_gates": 2,
@@ -33,6 +34,12 @@ CHANGED = {
     "goal_radius": 0.01,
     "pad_radius": 0.01,
     "landing_speed": 0.01,
+    "observation_delay": 0.04,
+    "path": [(0, 0, 0, 3), (2, 1, 0, 3), (4, 1, 1, 4)],
+    "success_radius": 0.01,
+    "path_centre": (0, 1, 3),
+    "path_amplitude": (1, 1, 1),
+    "spawn_height": (2, 3),
 }
 
 # What has to be in force for the option to have a say.
@@ -43,38 +50,54 @@ PRECONDITIONS = {
     "residual_scale": {"obs_noise": True},
     "residuals": {"vehicle": "racer", "obs_noise": True},
     "gust_time": {"gust_speed": 1},
+    "heading": {"observe_heading": True},
+    "heading_weight": {"observe_heading": True},
 }
+RESHAPING = {"history", "observe_heading", "gates_ahead", "observe_obstacles", "observe_body_rates"}
 
 
-def flight(task: str, options: dict) -> np.ndarray:
-    if task != "race":
-        sim = VecSim(task, 16, **options)
-        noise = random_actions(250, 16, limit=0.05)
-        return record(sim, (sim.cascaded_actions() + one for one in noise))
-    sim = VecSim(task, 64, **options)
-    at_gate = np.arange(64) % 2 == 0
-    spread = np.linspace((-1, 3.5, 1.5), (1, 3.5, 1.5), 64)
-    sim.set_state(mask=at_gate, position=spread, velocity=(0, 8, 0))
-    return record(sim, random_actions(60, 64))
+def other_value(option):
+    if option.name in CHANGED:
+        return CHANGED[option.name]
+    if option.kind == "flag":
+        return not option.default
+    if option.default == 0:
+        return 1
+    return np.multiply(option.default, 1.25 if option.name.endswith("_range") else 2)
+
+
+def flight(sim: VecSim) -> np.ndarray:
+    if "track" in sim.options:
+        spread = np.linspace((-1, 3.5, 1.5), (1, 3.5, 1.5), DRONES)
+        sim.set_state(mask=np.arange(DRONES) % 2 == 0, position=spread, velocity=(0, 8, 0))
+        return record(sim, random_actions(60, DRONES))
+    sim.set_state(mask=np.arange(DRONES) == 0, position=(3, 0, 3))
+    sim.set_state(mask=np.arange(DRONES) == 1, position=(0, 0, 7))
+    sim.set_state(mask=np.arange(DRONES) == 2, position=(0, 0, 2))
+    noise = random_actions(250, DRONES, limit=0.05)
+    return record(sim, (sim.cascaded_actions() + one for one in noise))
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_every_option_changes_an_output(task):
-    usual = flight(task, {})
-    np.testing.assert_array_equal(flight(task, {}), usual)
-    ignored = []
+def test_every_option_changes_an_output_and_is_the_same_when_set_later(task):
+    usual = flight(VecSim(task, DRONES))
+    np.testing.assert_array_equal(flight(VecSim(task, DRONES)), usual)
     for name, option in declared(task).items():
-        if name in CHANGED:
-            value = CHANGED[name]
-        elif option.kind == "flag":
-            value = not option.default
-        elif option.default == 0:
-            value = 1
-        else:
-            value = np.multiply(option.default, 1.25 if name.endswith("_range") else 2)
-        base = PRECONDITIONS.get(name, {})
-        if np.array_equal(
-            flight(task, base | {name: value}), flight(task, base) if base else usual
-        ):
-            ignored.append(name)
-    assert ignored == []
+        base, change = PRECONDITIONS.get(name, {}), {name: other_value(option)}
+        made = VecSim(task, DRONES, **base | change)
+        changed = flight(made)
+        unchanged = flight(VecSim(task, DRONES, **base)) if base else usual
+        assert not np.array_equal(changed, unchanged), name
+
+        sim = VecSim(task, DRONES, **base)
+        if name in RESHAPING:
+            with pytest.raises(ValueError, match=f"{name} would change the shape"):
+                sim.set_options(**change)
+            assert np.array_equal(flight(sim), unchanged), name
+            continue
+        record(sim, random_actions(3, DRONES))
+        sim.set_options(**change)
+        assert sim.options == made.options, name
+        record(sim, random_actions(3, DRONES))
+        sim.reset(seed=0)
+        assert np.array_equal(flight(sim), changed), name

@@ -13,7 +13,6 @@ from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.task import Arrays, Drones, Task, overrides
 
 _DRONES = 5  # no vector's length, so that broadcasting along the wrong axis fails
-_HALVES = np.split(np.arange(_DRONES), [2])
 _NO_EXTENSION: dict[str, Any] = {
     "frame": None,
     "reward_terms": None,
@@ -38,13 +37,9 @@ def probe(task: Task, make_core: Callable[..., Any], options: Mapping[str, Any])
         if not overrides(task, method):
             continue
         columns = None if method == "observe" else scored
-        everyone = np.arange(_DRONES)
-        given[method] = script.drones(columns, everyone)
+        given[method] = script.drones(columns, np.arange(_DRONES))
         results[method] = script.call(method, given[method])
-        again, *halves = (
-            script.call(method, script.drones(columns, which)) for which in (everyone, *_HALVES)
-        )
-        _check_apart(f"{task.name}.{method}", results[method], again, halves)
+        script.check_apart(method, columns)
     read = {name for drones in given.values() for name in vars(drones)}
     _check_spelling(task, {k: v for k, v in script.own.items() if k not in read}, state)
 
@@ -57,18 +52,6 @@ def probe(task: Task, make_core: Callable[..., Any], options: Mapping[str, Any])
     if "observe" in results:
         extension["frame"] = _frame(results["observe"], given["observe"], core.layout())
     return extension
-
-
-def _check_apart(method: str, whole: Arrays, again: Arrays, halves: list[dict[str, Any]]) -> None:
-    """A drone's values must not depend on the others. Those that are random cannot be checked."""
-    for key, values in whole.items():
-        if not np.array_equal(values, again.get(key, ())) or any(key not in h for h in halves):
-            continue
-        if not np.allclose(values, np.concatenate([half[key] for half in halves]), 1e-5, 1e-9):
-            raise ValueError(
-                f"{method} gives each drone a value of {key!r} that depends on the other drones. "
-                "Is an axis=1 missing from a norm, sum, mean or max?"
-            )
 
 
 def _check_spelling(task: Task, unread: Arrays, state: Arrays) -> None:
@@ -86,9 +69,11 @@ def _frame(parts: Arrays, drones: Drones, layout: Mapping[str, Any]) -> list[dic
     """A part of the base's that is handed on as it is keeps its scale and meaning."""
     plain = {"meaning": "as the task's observe() gives", "spread": [1], "centre": [0]}
     of_base = {part["name"]: part for part in layout["task_frame"]}
+    # `spawn` may have taken the name for an array of the task's own.
+    offered = drones.observation if isinstance(drones.observation, dict) else {}
     return [
         of_base[name]
-        if rows is drones.observation.get(name)
+        if rows is offered.get(name)
         else plain | {"name": str(name), "size": rows.shape[1], "is_delayed": True}
         for name, rows in parts.items()
     ]

@@ -52,7 +52,10 @@ class PythonEngine:
             scored = self._core.move(actions)
             moved = scored["moved"]
             self._script.note(actions, moved)
+            constants = self._script.constants.copy()
             judgement = self._judge(self._script.drones(scored), moved)
+            if constants != self._script.constants and self._size > 1 and "reward" in self._names:
+                self._script.check_apart("reward", scored)  # it may be a sum over the batch
             self._present(moved)
             observation, *results, info = self._core.settle(*judgement, autoreset)
             if self._start(info.pop("restarted")):
@@ -95,10 +98,26 @@ class PythonEngine:
 
     def restore(self, snapshot: Arrays) -> None:
         with self._core:
-            self._core.restore({k: v for k, v in snapshot.items() if not k.startswith(_OWN)})
-            for name, array in (self._script.actions | self._script.own).items():
-                array[...] = snapshot.get(_OWN + name, array)
+            own = {_OWN + k: v for k, v in (self._script.actions | self._script.own).items()}
+            stored = {k: np.asarray(v, own[k].dtype) for k, v in snapshot.items() if k in own}
+            for name, array in stored.items():
+                if array.shape != own[name].shape:
+                    raise ValueError(
+                        f"the stored array {name} has shape {array.shape}, not {own[name].shape}"
+                    )
+            for_core = {name: array for name, array in snapshot.items() if name not in own}
+            self._core.restore(for_core)
+            if self.snapshot().keys() - snapshot.keys():
+                self._core.restore(self._begin_again() | for_core)
+            for name, array in stored.items():
+                own[name][...] = array
             self._present(None)
+
+    def _begin_again(self) -> dict[str, np.ndarray]:
+        """Takes every drone back to its episode's start, and returns the core's arrays there."""
+        self._core.restore(self._core.snapshot(["seed", "episode"]))
+        self._script.spawn(np.ones(self._size, bool))
+        return {k: v for k, v in self._core.snapshot().items() if k != "past_frames"}
 
     def _start(self, who: np.ndarray) -> bool:
         """For drones that the core has restarted. Says whether their observations have changed."""

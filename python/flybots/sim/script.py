@@ -22,6 +22,8 @@ class Script:
         self.actions = {name: np.zeros((size, 4), np.float32) for name in _RESERVED[:2]}
         self.own: dict[str, np.ndarray] = {}
         """The arrays that `spawn` returned beside the state."""
+        self.constants: dict[str, float] = {}
+        """The results that were last given as one number for the whole batch."""
 
     def note(self, actions: np.ndarray, moved: np.ndarray) -> None:
         where = True if moved.all() else moved[:, None]
@@ -92,7 +94,7 @@ class Script:
         for key, array in arrays.items():
             # A number from Python is a constant. A flag from NumPy has come from the whole batch.
             if array.ndim == 0 and not observes and not isinstance(named[key], np.bool_):
-                arrays[key] = np.full(count, array)
+                arrays[key], self.constants[key] = np.full(count, array), float(array)
             elif (array.shape[:1] if observes else array.shape) != (count,):
                 hint = ". Is an axis=1 missing?" if array.ndim == 0 else ""
                 raise ValueError(
@@ -102,6 +104,22 @@ class Script:
             elif observes and array.ndim != 2:
                 arrays[key] = array.reshape(count, -1)
         return arrays
+
+    def check_apart(self, method: str, scored: Arrays | None) -> None:
+        """A drone's values must not depend on the others. Random ones cannot be checked."""
+        everyone = np.arange(self._size)
+        whole, again, *halves = (
+            self.call(method, self.drones(scored, which))
+            for which in (everyone, everyone, *np.array_split(everyone, 2))
+        )
+        for key, values in whole.items():
+            if not np.array_equal(values, again.get(key, ())) or any(key not in h for h in halves):
+                continue
+            if not np.allclose(values, np.concatenate([half[key] for half in halves]), 1e-5, 1e-9):
+                raise ValueError(
+                    f"{self._task.name}.{method} gives each drone a value of {key!r} that depends "
+                    "on the other drones. Is an axis=1 missing from a norm, sum, mean or max?"
+                )
 
     def _base_observation(self, rows: Any) -> dict[str, np.ndarray]:
         parts = self._layout["task_frame"]

@@ -14,6 +14,7 @@ _OUTDATED_BY = {
     "smoothed_actions": ("action_mode",),
 }
 """Arrays that take their restart value when one of these options changes."""
+_COUNTED_IN_STEPS = {"steps", "steps_at_rest", "steps_in_view"}
 
 
 def carried_over(
@@ -28,8 +29,11 @@ def carried_over(
         if array.shape != wanted[name].shape:  # a longer delay repeats its oldest entry
             array = array.take(range(wanted[name].shape[1]), axis=1, mode="clip")
         arrays[name] = array
-    # Time is counted in steps.
-    arrays["steps"] = np.ceil(
-        arrays["steps"] * (new_options["control_rate"] / options["control_rate"])
-    )
+    for name in arrays.keys() & _COUNTED_IN_STEPS:
+        arrays[name] = np.ceil(arrays[name] * new_options["control_rate"] / options["control_rate"])
+    if "smoothed_actions" in wanted.keys() - snapshot.keys() and "action_mode" not in changed:
+        # The last action holds until the next one arrives.
+        arrays["smoothed_actions"] = np.where(
+            snapshot["steps"] > 0, snapshot["previous_action"], wanted["smoothed_actions"]
+        )
     return arrays

@@ -37,7 +37,10 @@ def load_task(source: str) -> Task:
     if is_file:  # another process cannot import it by name
         whole = f"{module.__file__}:{name}"
         copyreg.pickle(classes[name], lambda task: (load_task, (whole,), vars(task)))
-    return classes[name]()
+    try:
+        return classes[name]()
+    except Exception as error:
+        raise ValueError(f"cannot make {name}(){_line_of(error, place)}: {error!r}") from error
 
 
 def _run_file(path: Path) -> ModuleType:
