@@ -47,10 +47,18 @@ def test_a_forgotten_axis_is_named_also_where_it_is_nothing_at_first():
     def reward(_, drones):
         return -np.maximum(np.linalg.norm(drones.position, axis=1) - 50, 0).sum()
 
+    sim = VecSim(with_members(reward=reward), 3)
+    sim.step(STILL)
+    sim.set_state(mask=[True, False, False], position=(60, 0, 0))
     with pytest.raises(ValueError, match="Is an axis=1 missing"):
-        sim = VecSim(with_members(reward=reward), 3)
-        sim.set_state(mask=[True, False, False], position=(60, 0, 0))
         sim.step(STILL)
+
+
+def test_a_constant_may_follow_a_schedule_and_is_then_asked_for_once_a_step():
+    calls = []
+    sim = VecSim(with_members(reward=lambda *_: calls.append(0) or len(calls)), 3)
+    rewards = [sim.step(STILL)[1][0] for _ in range(8)]
+    assert np.diff(rewards[2:]).tolist() == [1] * 5
 
 
 @pytest.mark.parametrize("constant", [2, 2.0, np.float32(2), np.sqrt(4), np.array(2.0)])

@@ -52,10 +52,8 @@ class PythonEngine:
             scored = self._core.move(actions)
             moved = scored["moved"]
             self._script.note(actions, moved)
-            constants = self._script.constants.copy()
             judgement = self._judge(self._script.drones(scored), moved)
-            if constants != self._script.constants and self._size > 1 and "reward" in self._names:
-                self._script.check_apart("reward", scored)  # it may be a sum over the batch
+            self._script.check_constants(scored)
             self._present(moved)
             observation, *results, info = self._core.settle(*judgement, autoreset)
             if self._start(info.pop("restarted")):

@@ -22,8 +22,10 @@ class Script:
         self.actions = {name: np.zeros((size, 4), np.float32) for name in _RESERVED[:2]}
         self.own: dict[str, np.ndarray] = {}
         """The arrays that `spawn` returned beside the state."""
-        self.constants: dict[str, float] = {}
-        """The results that were last given as one number for the whole batch."""
+        self._constants: dict[str, float] = {}
+        """The first value of each reward term that was one number for the whole batch."""
+        self._varying: set[str] = set()
+        self._trusted: set[str] = set()
 
     def note(self, actions: np.ndarray, moved: np.ndarray) -> None:
         where = True if moved.all() else moved[:, None]
@@ -94,7 +96,9 @@ class Script:
         for key, array in arrays.items():
             # A number from Python is a constant. A flag from NumPy has come from the whole batch.
             if array.ndim == 0 and not observes and not isinstance(named[key], np.bool_):
-                arrays[key], self.constants[key] = np.full(count, array), float(array)
+                arrays[key] = np.full(count, array)
+                if method == "reward" and self._constants.setdefault(key, float(array)) != array:
+                    self._varying.add(key)
             elif (array.shape[:1] if observes else array.shape) != (count,):
                 hint = ". Is an axis=1 missing?" if array.ndim == 0 else ""
                 raise ValueError(
@@ -104,6 +108,12 @@ class Script:
             elif observes and array.ndim != 2:
                 arrays[key] = array.reshape(count, -1)
         return arrays
+
+    def check_constants(self, scored: Arrays) -> None:
+        """One that changes may follow a schedule, or be a sum over the batch that was 0 so far."""
+        if self._varying != self._trusted and self._size > 1:
+            self.check_apart("reward", scored)
+            self._trusted |= self._varying
 
     def check_apart(self, method: str, scored: Arrays | None) -> None:
         """A drone's values must not depend on the others. Random ones cannot be checked."""
