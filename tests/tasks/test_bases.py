@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 import flybots
 from flybots import Task, VecSim
-from support.flight import EVERY_EFFECT, TASKS, random_actions, reasons, record
+from support.flight import EVERY_EFFECT, TASKS, attitude, random_actions, reasons, record
 from support.racing import cross, race_sim
 
 LOW_RACE = f"{Path(__file__).parents[2] / 'examples' / 'low_race.py'}:LowRace"
@@ -119,6 +119,23 @@ def test_spawn_overrides_parts_of_the_bases_start_in_every_episode(base):
         plain.set_state(velocity=(1, 2, 3))
         assert_equal(mine.get_state(), plain.get_state())
         assert_equal(observation, plain.observe())
+
+
+@pytest.mark.parametrize("base", ["hover", "waypoint"])
+def test_spawn_can_give_each_episode_its_goal(base):
+    def spawn(_, random):
+        goal = random.uniform(1, 2, size=3)
+        return {"goal": goal, "wanted": goal}
+
+    sim = VecSim(extending(base, spawn=spawn), 4, max_episode_steps=2, history=2)
+    for _ in range(3):
+        observation = [sim.step(STILL)[0] for _ in range(2)][-1]
+        offset = sim.snapshot()["task_wanted"] - sim.get_state()["position"]
+        for part in ("goal", "goal_1"):
+            seen = observation[:, sim.observation_slices[part]]
+            assert_allclose(seen, attitude(sim.get_state()).inv().apply(offset), atol=1e-5)
+    with pytest.raises(ValueError, match="goal"):
+        VecSim(extending("landing", spawn=spawn))
 
 
 def test_its_options_are_defaults_over_the_bases():

@@ -61,6 +61,17 @@ def test_a_constant_may_follow_a_schedule_and_is_then_asked_for_once_a_step():
     assert np.diff(rewards[2:]).tolist() == [1] * 5
 
 
+@pytest.mark.parametrize("method", ["spawn", "observe", "reward", "ending", "success"])
+def test_a_forgotten_return_is_named(method):
+    with pytest.raises(ValueError, match=f"Mine.{method} returned None"):
+        fly(with_members(**{method: lambda *_: None}))
+
+
+def test_flags_with_no_name_end_an_episode_as_ended():
+    sim = VecSim(with_members(ending=lambda _, drones: drones.time > 0), 3)
+    assert [sim.reasons[code] for code in sim.step(STILL)[4]["reason"]] == ["ended"] * 3
+
+
 @pytest.mark.parametrize("constant", [2, 2.0, np.float32(2), np.sqrt(4), np.array(2.0)])
 def test_a_constant_is_every_drones(constant):
     assert fly(with_members(reward=lambda *_: {"alive": constant}))[1].tolist() == [2] * 3

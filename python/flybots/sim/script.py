@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from flybots.sim.state import STATE_WIDTHS, clean_state
+from flybots.sim.state import STATE_WIDTHS, clean_rows, clean_state
 from flybots.sim.task import Arrays, Draws, Drones, Task
 
 _RESERVED = ("action", "previous_action", "time", "rotation", "to_body")
-_UNNAMED = {"observe": "observation", "reward": "task", "ending": "", "success": "success"}
+_UNNAMED = {"observe": "observation", "reward": "task", "ending": "ended", "success": "success"}
 
 
 class Script:
@@ -33,17 +33,22 @@ class Script:
         np.copyto(self.actions["action"], np.clip(actions, -1, 1), where=where)
 
     def spawn(self, who: np.ndarray) -> dict[str, np.ndarray]:
-        """Returns the state that the task asks for, over what its base has drawn."""
+        """Returns the state and goal that the task asks for, over what its base has drawn."""
         drones = np.flatnonzero(who)
         for array in self.actions.values():
             array[drones] = 0
         draws = Draws(len(drones), functools.partial(self._core.draw_uniform, drones))
         state = {}
-        for name, value in self._task.spawn(draws).items():
+        for name, value in self._ask("spawn", draws).items():
             rows = np.asarray(value)
             if name in STATE_WIDTHS:
                 state[name] = np.ones((self._size, STATE_WIDTHS[name]))
                 state[name][drones] = clean_state({name: rows}, len(drones))[name]
+                continue
+            if name == "goal" and self._layout["has_goal"]:
+                state[name] = np.ones((self._size, 3))
+                state[name][drones] = clean_rows(name, rows, len(drones), 3)
+                self._core.set_goal(state[name], None, who)
                 continue
             if name in _RESERVED or rows.shape[:1] != drones.shape:
                 raise ValueError(
@@ -54,8 +59,8 @@ class Script:
             if name not in self.own:
                 self.own[name] = np.zeros((self._size, *rows.shape[1:]), rows.dtype)
             self.own[name][drones] = rows
-        if state:
-            self._core.set_state(state, who)
+        if parts := {name: rows for name, rows in state.items() if name in STATE_WIDTHS}:
+            self._core.set_state(parts, who)
         return state
 
     def drones(self, scored: Arrays | None = None, which: np.ndarray | None = None) -> Drones:
@@ -89,7 +94,7 @@ class Script:
     def call(self, method: str, drones: Drones) -> dict[str, np.ndarray]:
         """Its results by name, as float32 with a value for each drone or, to observe, a row."""
         with np.errstate(over="ignore", invalid="ignore"):  # diverged drones count for nothing
-            result = getattr(self._task, method)(drones)
+            result = self._ask(method, drones)
             named = result if isinstance(result, Mapping) else {_UNNAMED[method]: result}
             arrays = {key: np.asarray(value, np.float32) for key, value in named.items()}
         count, observes = len(drones), method == "observe"
@@ -130,6 +135,12 @@ class Script:
                     f"{self._task.name}.{method} gives each drone a value of {key!r} that depends "
                     "on the other drones. Is an axis=1 missing from a norm, sum, mean or max?"
                 )
+
+    def _ask(self, method: str, argument: Draws | Drones) -> Any:
+        result = getattr(self._task, method)(argument)
+        if result is None:
+            raise ValueError(f"{self._task.name}.{method} returned None. Is a return missing?")
+        return result
 
     def _base_observation(self, rows: Any) -> dict[str, np.ndarray]:
         parts = self._layout["task_frame"]
