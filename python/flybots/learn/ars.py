@@ -9,6 +9,10 @@ from flybots.learn.recipes import DEFAULT, HOVER_SHAPING, SEARCH_RECIPES, Recipe
 from flybots.learn.search import SEARCH_DEFAULTS, Search, SearchSettings
 from flybots.learn.settings import setting
 
+# A linear policy leans in proportion to the distance. With the limit, a far goal is no further
+# than one that it has practised.
+_HOVER = {"input_limit": 2.0, "shaping": HOVER_SHAPING | {"max_tilt_deg": 65}}
+
 
 @dataclasses.dataclass(frozen=True)
 class ARSSettings(SearchSettings):
@@ -54,7 +58,7 @@ class ARS(Search):
         "step_size": 0.03,
         "noise": 0.04,
     }
-    recipes = (*SEARCH_RECIPES, Recipe(DEFAULT, "hover", {"shaping": HOVER_SHAPING}))
+    recipes = (*SEARCH_RECIPES, Recipe(DEFAULT, "hover", _HOVER))
     config: ARSSettings
 
     @classmethod

@@ -58,6 +58,58 @@ RACE_SHAPING = {
 
 SEARCH_RECIPES = (LANDING, Recipe(DEFAULT, "trajectory", {"shaping": TRAJECTORY_SHAPING}))
 
+# By gradients, shaping tunes the loss. A lower tilt limit moves its barrier, and leaves a margin.
+# Windows of under a second do not see a slow swing grow.
+_TO_A_POINT = {"hidden_sizes": (), "n_envs": 16, "n_steps": 80, "timesteps": 640_000, "lr": 0.05}
+_PULL = {"distance_weight": 0.15, "speed_weight": 0.08, "max_episode_steps": 270}
+BPTT_GOAL_RECIPES = (
+    Recipe(
+        DEFAULT,
+        "hover",
+        _TO_A_POINT
+        | {
+            "timesteps": 448_000,
+            "lr": 0.1,
+            "shaping": _PULL
+            | {
+                "distance_weight": 0.5,
+                "distance_scale": 1.4,
+                "speed_weight": 0.1,
+                "tilt_weight": 0.08,
+                "spawn_distance": 1.75,
+                "max_tilt_deg": 62,
+            },
+        },
+    ),
+    Recipe(DEFAULT, "waypoint", _TO_A_POINT | {"shaping": _PULL | {"max_tilt_deg": 50}}),
+    Recipe(
+        DEFAULT,
+        "landing",
+        _TO_A_POINT | {"shaping": _PULL | {"max_tilt_deg": 55, "spawn_offset": 2.5}},
+    ),
+    Recipe(
+        DEFAULT,
+        "trajectory",
+        {
+            "hidden_sizes": (32, 32),
+            "n_envs": 32,
+            "n_steps": 72,
+            "timesteps": 2_764_800,
+            "lr": 0.01,
+            "shaping": {
+                "distance_weight": 1.0,
+                "speed_weight": 0.0,
+                "tilt_weight": 0.0,
+                "yaw_rate_weight": 0.05,
+                "path_variation": 0.5,
+                "spawn_distance": 0.6,
+                "max_tilt_deg": 65,
+                "max_episode_steps": 300,
+            },
+        },
+    ),
+)
+
 _LONG_RUN = {"n_envs": 1024, "lr": 2e-3, "ent_coef": 0.003}
 PPO_RECIPES = (
     LANDING,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flybots.learn.learner import Assignment, Learner
-from flybots.learn.recipes import Values
+from flybots.learn.recipes import Resuming, Values
 from flybots.learn.settings import Settings, setting
 from flybots.policy.mlp import MLPPolicy
 from flybots.rollouts import fly
@@ -25,6 +25,7 @@ class SearchSettings(Settings):
     noise: float = setting(0.03, "size of the perturbations", (1e-9, 100))
     episodes_per_candidate: int = setting(8, "episodes that score one", (1, 10**4))
     fixed_task_seeds: bool = setting(True, "fly the same episodes in every iteration")
+    input_limit: float = setting(0.0, "clip the scaled observations to this; 0 does not", (0, 1e6))
 
 
 class Search(Learner):
@@ -57,12 +58,17 @@ class Search(Learner):
                 "1,000,000 episodes in an iteration"
             )
 
+    @classmethod
+    def fine_tuning(cls, tuned: SearchSettings, resuming: Resuming) -> Values:
+        return {"input_limit": 0.0}  # the policy keeps its own
+
     def __init__(self, assignment: Assignment) -> None:
         config = assignment.config
         self.candidates = self.count_candidates(config)
         super().__init__(assignment)
         self.current = self.first_policy(assignment.start, hidden_sizes=config.hidden_sizes)
         self.current.training = {}
+        self.current.input_limit = config.input_limit or self.current.input_limit
 
     @property
     def budget(self) -> str:
