@@ -12,7 +12,7 @@ from flybots import backends
 from flybots.learn.descent import Soap
 from flybots.learn.gradient import FlyingOn, GradientSettings
 from flybots.learn.learner import Assignment
-from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
+from flybots.learn.recipes import BPTT_GOAL_RECIPES, DEFAULT, Recipe, Resuming, Values
 from flybots.learn.settings import setting
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import base_of, declared, task_name
@@ -57,17 +57,6 @@ class BPTTSettings(GradientSettings):
     )
 
 
-_TO_A_POINT = {
-    "hidden_sizes": (),
-    "timesteps": 192_000,
-    "n_envs": 16,
-    "n_steps": 32,
-    "lr": 0.03,
-    "warm_up": 5,
-    "shaping": {"distance_weight": 0.3, "max_episode_steps": 150},
-}
-_GOAL_RECIPES = (Recipe(DEFAULT, "hover", _TO_A_POINT),)
-
 _RACE_SHAPING = {"residual_scale": 1.5, "spawn_mid_course_prob": 0.5, "max_episode_steps": 300}
 
 
@@ -84,12 +73,12 @@ class BPTT(FlyingOn):
         "warm_up": 20,
     }
     recipes = (
-        *_GOAL_RECIPES,
+        *BPTT_GOAL_RECIPES,
         Recipe(DEFAULT, "race", {"look_weight": 0.1, "shaping": _RACE_SHAPING}),
         Recipe("fast", "race", {"shaping": _RACE_SHAPING}),
     )
-    evaluations = 5
-    longest_gap = 2000
+    evaluations = 3  # on a race, each costs as much as a hundred updates
+    longest_gap = 1000
     config: BPTTSettings
 
     @classmethod
@@ -142,6 +131,10 @@ class BPTT(FlyingOn):
         )
         self.usual_length = np.zeros(())
         """A running mean of the gradient's length."""
+
+    @property
+    def usual_gap(self) -> int:
+        return -(-self.iterations // self.evaluations)  # so that none comes just before the last
 
     def policy(self) -> MLPPolicy:
         return self.current.with_parameters(self.current.parameters)

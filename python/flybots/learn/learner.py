@@ -137,6 +137,10 @@ class Learner(abc.ABC):
     def budget(self) -> str:
         """In words."""
 
+    @property
+    def usual_gap(self) -> int:
+        return max(self.iterations // self.evaluations, 1)
+
     @abc.abstractmethod
     def policy(self) -> MLPPolicy:
         """A copy of the policy as it stands."""

@@ -1,7 +1,7 @@
 """A run's log: a CSV file, and TensorBoard events where that is installed."""
 
 import csv
-import io
+import struct
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -35,14 +35,25 @@ class RunLog:
 def _events(rows: Rows) -> bytes:
     try:
         from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.summary.writer.record_writer import RecordWriter
     except ImportError:
         return b""
-    content = io.BytesIO()
+    content = b""
     for row in rows:
         event = Event(wall_time=time.time(), step=row["steps"])
         for name, value in row.items():
             if value is not None and name != "steps":
                 event.summary.value.add(tag=name, simple_value=value)
-        RecordWriter(content).write(event.SerializeToString())
-    return content.getvalue()
+        record = event.SerializeToString()
+        content += _checked(struct.pack("<Q", len(record))) + _checked(record)
+    return content
+
+
+def _checked(data: bytes) -> bytes:
+    """With TFRecord's masked CRC-32C. TensorBoard's own writer takes 0.2 s to import."""
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    crc ^= 0xFFFFFFFF
+    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

@@ -135,7 +135,7 @@ class Run:
         learner, outputs = self.learner, self.outputs
         if not self.history:
             self._judge({})
-        every = min(max(learner.iterations // learner.evaluations, 1), learner.longest_gap)
+        every = min(learner.usual_gap, learner.longest_gap)
         self._take_copy()
         try:
             while learner.iteration < learner.iterations:
