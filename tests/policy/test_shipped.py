@@ -1,0 +1,89 @@
+"""The shipped policies of the goal tasks are fit to build on."""
+
+import numpy as np
+import pytest
+
+import flybots
+from flybots.rotations import rotation_matrix
+
+SETTLING = 100
+"""Steps."""
+
+
+def circle(turn):
+    return np.cos(turn), np.sin(turn)
+
+
+def figure_of_eight(turn):
+    return np.sin(turn), np.sin(2 * turn) / 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "radius", "period"),
+    [
+        (circle, 0.3, 3),
+        (circle, 1.5, 12),
+        (circle, 1.5, 3.5),
+        (circle, 4, 6.5),
+        (figure_of_eight, 0.8, 10),
+        (figure_of_eight, 1.5, 4.5),
+        (figure_of_eight, 4, 8),
+    ],
+)
+def test_the_tracker_follows_a_users_path_without_spinning(shape, radius, period, tmp_path):
+    def place(time):
+        x, y = shape(2 * np.pi * np.asarray(time) / period)
+        return np.stack([0.5 + radius * x, radius * y, 1.5 + 0.2 * x], axis=-1)
+
+    times, file = np.linspace(0, period, 61), tmp_path / "path.csv"
+    np.savetxt(file, np.c_[times, place(times)], delimiter=",", header="t,x,y,z", comments="")
+    policy = flybots.pretrained("trajectory")
+    sim = flybots.VecSim("trajectory", 16, autoreset=False, path=file)
+    observation, errors, yaw_rates = sim.reset(), [], []
+    for step in range(1, 500):
+        observation, _, terminated, _, _ = sim.step(policy(observation))
+        assert not terminated.any()
+        state = sim.get_state()
+        errors.append(np.linalg.norm(state["position"] - place(step * sim.dt), axis=1))
+        yaw_rates.append(state["body_rates"][:, 2])
+    assert np.sqrt(np.square(errors[SETTLING:]).mean(axis=0)).max() < 0.08
+    assert np.abs(yaw_rates[SETTLING:]).max() < 0.2
+
+
+def test_the_tracker_holds_its_own_curve():
+    report = flybots.evaluate("trajectory", "trajectory", 500)
+    assert report["pct_success"] == 100
+    assert report["tracking_error"] < 0.06
+
+
+def test_hover_takes_steps_of_five_metres_anywhere_in_its_arena():
+    count, random = 500, np.random.default_rng(0)
+    low, high = np.array([-5.5, -5.5, 0.5]), np.array([5.5, 5.5, 11.5])
+    policy = flybots.pretrained("hover")
+    sim = flybots.VecSim("hover", count, autoreset=False, max_episode_steps=10_000)
+    sim.reset()
+    goals = sim.get_task_state()["goal"]
+    for _ in range(5):
+        for _ in range(250):
+            assert not sim.step(policy(sim.observe()))[2].any()
+            upright = rotation_matrix(sim.get_state()["quaternion"])[:, 2, 2]
+            assert upright.min() > np.cos(np.radians(70))
+        assert np.linalg.norm(sim.get_state()["position"] - goals, axis=1).max() < 0.25
+        steps = random.normal(size=(200, count, 3))
+        options = goals + 5 * steps / np.linalg.norm(steps, axis=2, keepdims=True)
+        first_inside = ((options > low) & (options < high)).all(axis=2).argmax(axis=0)
+        goals = options[first_inside, np.arange(count)]
+        sim.set_goal(goals)
+
+
+def test_hover_still_earns_its_return():
+    report = flybots.evaluate("hover", "hover", 1000)
+    assert report["pct_success"] == 100
+    assert report["mean_return"] > 688
+
+
+@pytest.mark.parametrize(("task", "size"), [("hover", 18), ("trajectory", 21)])
+def test_they_fly_their_task_as_it_is(task, size):
+    policy = flybots.pretrained(task)
+    assert policy.observation_size == size
+    assert policy.options == flybots.VecSim(task).options
