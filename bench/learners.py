@@ -11,9 +11,16 @@ from typing import Any
 from timing import use_cores
 
 import flybots
+from flybots.learn.config import LEARNERS
 from flybots.learn.run import Run
 
-EQUAL_SETTINGS = {"n_envs": 512, "n_steps": 64, "batch_size": 2048, "epochs": 3}
+EQUAL_SETTINGS: dict[str, Any] = {
+    "optimizer": "ppo",
+    "n_envs": 512,
+    "n_steps": 64,
+    "batch_size": 2048,
+    "epochs": 3,
+}
 RELIABLE = 95
 """The percentage of held-out episodes, with residuals on, that must fly a full lap."""
 
@@ -32,7 +39,7 @@ def samples_per_second(seconds: float = 4, **settings: Any) -> float:
             raise _Reached
 
     with contextlib.suppress(_Reached):
-        flybots.train("race", on_progress=stop_in_time, **EQUAL_SETTINGS, **settings)
+        flybots.train("race", on_progress=stop_in_time, **EQUAL_SETTINGS | settings)
     (start, first), (end, last) = marks[0], marks[-1]
     return (last - first) / (end - start)
 
@@ -75,9 +82,13 @@ def print_first_lap(timesteps: int) -> None:
             raise _Reached(run.history[-1])
 
     use_cores(1)
+    for learner in LEARNERS.values():  # all are looked at as often
+        learner.evaluations = 20
     swift = {"recipe": "swift", "timesteps": timesteps}
     contenders: dict[str, dict[str, Any]] = {
         "default": {},
+        "--recipe fast": {"recipe": "fast"},
+        "--optimizer ppo": {"optimizer": "ppo"},
         "--recipe swift": swift,
         "--optimizer sb3-ppo --recipe swift": swift | {"optimizer": "sb3-ppo"},
     }

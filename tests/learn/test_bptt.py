@@ -68,7 +68,7 @@ def test_only_a_race_has_gates_to_look_at():
         ("hover", {"observe_heading": True, "action_mode": "wrench"}),
         ("waypoint", {"history": 2, "action_delay": 0.03, "observation_delay": 0.02}),
         ("trajectory", {"action_mode": "velocity", "wind": (1, 2, 0), "randomize": 0.1}),
-        ("race", {"obs_noise": False, "caution_ramp": 0, "observe_body_rates": True}),
+        ("race", {"obs_noise": False, "caution_ramp": 0, "look_weight": 0}),
     ],
 )
 def test_the_gradient_is_that_of_central_differences(task, options, monkeypatch):

@@ -41,7 +41,7 @@ def rewrite(path, **changes):
 def test_a_policy_comes_back_whole_and_needs_no_other_file(tmp_path):
     vehicle = dataclasses.replace(flybots.Vehicle.load("racer"), mass=0.8, name="mine")
     options = {"vehicle": vehicle, "track": "split-s", "action_smoothing": 0.5}
-    policy = flybots.train("race", timesteps=512, n_envs=16, n_steps=16, **options).policy
+    policy = flybots.train("race", optimizer="ppo", timesteps=512, n_envs=16, **options).policy
     policy.save(tmp_path / "deep" / "policy")
     loaded = MLPPolicy.load(tmp_path / "deep" / "policy")
     assert np.array_equal(loaded.parameters, policy.parameters)
