@@ -62,52 +62,40 @@ SEARCH_RECIPES = (LANDING, Recipe(DEFAULT, "trajectory", {"shaping": TRAJECTORY_
 # Windows of under a second do not see a slow swing grow.
 _TO_A_POINT = {"hidden_sizes": (), "n_envs": 16, "n_steps": 80, "timesteps": 640_000, "lr": 0.05}
 _PULL = {"distance_weight": 0.15, "speed_weight": 0.08, "max_episode_steps": 270}
+_HOLD = _PULL | {
+    "distance_weight": 0.5,
+    "distance_scale": 1.4,
+    "speed_weight": 0.1,
+    "tilt_weight": 0.08,
+    "spawn_distance": 2.1,
+    "spawn_speed": 0.9,
+    "spawn_tilt": 0.25,
+    "max_tilt_deg": 62,
+}
+_REACH = _PULL | {"max_tilt_deg": 50}
+_LAND = _PULL | {"max_tilt_deg": 55, "spawn_offset": 2.5}
+_FOLLOW = {
+    "hidden_sizes": (32, 32),
+    "n_envs": 32,
+    "n_steps": 72,
+    "timesteps": 2_764_800,
+    "lr": 0.01,
+    "shaping": {
+        "distance_weight": 1.0,
+        "speed_weight": 0.0,
+        "tilt_weight": 0.0,
+        "yaw_rate_weight": 0.05,
+        "path_variation": 0.5,
+        "spawn_distance": 0.6,
+        "max_tilt_deg": 65,
+        "max_episode_steps": 300,
+    },
+}
 BPTT_GOAL_RECIPES = (
-    Recipe(
-        DEFAULT,
-        "hover",
-        _TO_A_POINT
-        | {
-            "timesteps": 448_000,
-            "lr": 0.1,
-            "shaping": _PULL
-            | {
-                "distance_weight": 0.5,
-                "distance_scale": 1.4,
-                "speed_weight": 0.1,
-                "tilt_weight": 0.08,
-                "spawn_distance": 1.75,
-                "max_tilt_deg": 62,
-            },
-        },
-    ),
-    Recipe(DEFAULT, "waypoint", _TO_A_POINT | {"shaping": _PULL | {"max_tilt_deg": 50}}),
-    Recipe(
-        DEFAULT,
-        "landing",
-        _TO_A_POINT | {"shaping": _PULL | {"max_tilt_deg": 55, "spawn_offset": 2.5}},
-    ),
-    Recipe(
-        DEFAULT,
-        "trajectory",
-        {
-            "hidden_sizes": (32, 32),
-            "n_envs": 32,
-            "n_steps": 72,
-            "timesteps": 2_764_800,
-            "lr": 0.01,
-            "shaping": {
-                "distance_weight": 1.0,
-                "speed_weight": 0.0,
-                "tilt_weight": 0.0,
-                "yaw_rate_weight": 0.05,
-                "path_variation": 0.5,
-                "spawn_distance": 0.6,
-                "max_tilt_deg": 65,
-                "max_episode_steps": 300,
-            },
-        },
-    ),
+    Recipe(DEFAULT, "hover", _TO_A_POINT | {"timesteps": 576_000, "lr": 0.1, "shaping": _HOLD}),
+    Recipe(DEFAULT, "waypoint", _TO_A_POINT | {"shaping": _REACH}),
+    Recipe(DEFAULT, "landing", _TO_A_POINT | {"shaping": _LAND}),
+    Recipe(DEFAULT, "trajectory", _FOLLOW),
 )
 
 _LONG_RUN = {"n_envs": 1024, "lr": 2e-3, "ent_coef": 0.003}
