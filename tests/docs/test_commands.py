@@ -29,8 +29,9 @@ def commands(page):
 def shortened(words):
     command, flags = words[0], set(words)
     if command == "train":
-        by_ppo = words[1] in ("race", "trajectory") and not flags & {"ars", "cem"}
-        budget = "--timesteps 64 --n-envs 2 --n-steps 32" if by_ppo else "--iterations 1"
+        searches = words[1] in ("hover", "waypoint", "landing") or flags & {"ars", "cem"}
+        by_steps = not searches or flags & {"ppo", "bptt", "--lr"}
+        budget = "--timesteps 64 --n-envs 2 --n-steps 32" if by_steps else "--iterations 1"
         return [*words, *budget.split(), "--eval-episodes", "2"]
     if command == "play":
         live = not flags & {"--gif", "--record", "--html"}  # tests/viewer runs that

@@ -60,7 +60,9 @@ class ActorCritic(GradientLearner):
             activation="leaky_relu",
             output="clip",
         )
-        widths = self.template.hidden_sizes or HIDDEN_SIZES  # no line can tell a return
+        widths = self.template.hidden_sizes
+        if not widths and self.template.output == "tanh":  # no line could tell its returns
+            widths = HIDDEN_SIZES
         self.critic_sizes = (self.template.observation_size, *widths, 1)
         kept = self.template.training
         critic = kept["critic"] if "critic" in kept else self.new_critic()
