@@ -148,3 +148,14 @@ def test_ppo_takes_the_slope_of_a_squashed_output():
     step = 1e-5 * random.normal(size=len(gradient))
     difference = (loss_at(start.parameters + step) - loss_at(start.parameters - step)) / 2
     assert difference == pytest.approx(gradient @ step, rel=1e-3)
+
+
+@pytest.mark.parametrize("settings", [{}, {"optimizer": "ppo", "n_envs": 128}])
+def test_the_shipped_racer_still_flies_after_fine_tuning(settings, monkeypatch):
+    for learner in LEARNERS.values():
+        monkeypatch.setattr(learner, "evaluations", 1)
+    start = flybots.pretrained("race")
+    first, last = flybots.train("race", resume=start, timesteps=65_536, **settings).history
+    assert last["mean_return"] != first["mean_return"]
+    assert last["pct_success"] > 90
+    assert last["lap_time"] < 1.05 * first["lap_time"]

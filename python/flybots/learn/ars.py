@@ -11,10 +11,7 @@ from flybots.learn.settings import setting
 
 # A linear policy leans in proportion to the distance. With the limit, a far goal is no further
 # than one that it has practised.
-_HOVER = {
-    "input_limit": 2.5,
-    "shaping": HOVER_SHAPING | {"spawn_distance": 2.0, "max_tilt_deg": 65},
-}
+_HOVER = {"input_limit": 2.0, "shaping": HOVER_SHAPING}
 
 
 @dataclasses.dataclass(frozen=True)
