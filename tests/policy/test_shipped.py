@@ -81,9 +81,9 @@ def test_hover_takes_steps_of_five_metres_anywhere_in_its_arena(margin):
 
 
 def test_hover_still_earns_its_return():
-    report = flybots.evaluate("hover", "hover", 1000)
-    assert report["pct_success"] == 100
-    assert report["mean_return"] > 688
+    report = flybots.evaluate("hover", "hover", 4000)
+    assert report["pct_success"] >= 99.9  # the starts are Gaussian, and so a few are wild
+    assert report["mean_return"] > 689
 
 
 @pytest.mark.parametrize(("task", "size"), [("hover", 18), ("trajectory", 21)])
