@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <new>
+#include <string>
 #include <vector>
 
 #include "bindings.hpp"
@@ -13,6 +15,8 @@ namespace flybots::bindings {
 class ArrayPool {
  public:
   ArrayPool(py::dtype type, Shape shape) : type_(std::move(type)), shape_(std::move(shape)) {}
+
+  [[nodiscard]] const Shape& shape() const { return shape_; }
 
   /// Needs the GIL.
   py::array take() {
@@ -49,6 +53,22 @@ class ArrayPool {
   py::dtype type_;
   Shape shape_;
   std::vector<py::array> arrays_;
+};
+
+/// A pool of doubles for each name, of the shape that was last asked for.
+class NamedPools {
+ public:
+  double* add(py::dict& arrays, const char* name, const Shape& shape) {
+    const auto found = pools_.find(name);
+    if (found == pools_.end() || found->second.shape() != shape)
+      pools_.insert_or_assign(name, ArrayPool(py::dtype::of<double>(), shape));
+    py::array array = pools_.at(name).take();
+    arrays[name] = array;
+    return static_cast<double*>(array.mutable_data());
+  }
+
+ private:
+  std::map<std::string, ArrayPool> pools_;
 };
 
 }  // namespace flybots::bindings

@@ -18,7 +18,7 @@ PyUnrolled unroll(const py::object& simulator, const Input<double>& actions) {
   const std::span data(checked(actions, "actions", {steps, sim.size, kActionSize}), actions.size());
   py::dict states;
   const auto arrays = state_arrays([&](const char* name, py::ssize_t width) {
-    return add_array(states, name, {steps, sim.size, width});
+    return sim.flight_arrays.add(states, name, {steps, sim.size, width});
   });
   return {simulator, sim.turns.run([&] { return sim.core->unroll(data, arrays); }), steps, states};
 }
@@ -30,11 +30,12 @@ py::dict backward(const PyUnrolled& unrolled, const NamedArrays& given) {
                                 : nullptr;
   });
   py::dict result;
-  const FlightSlopes slopes{add_array(result, "actions", {unrolled.steps, sim.size, kActionSize}),
-                            state_arrays([&](const char* name, py::ssize_t width) {
-                              return add_array(result, name, {sim.size, width});
-                            }),
-                            add_array(result, "factors", {sim.size, 5})};
+  const FlightSlopes slopes{
+      sim.flight_arrays.add(result, "actions", {unrolled.steps, sim.size, kActionSize}),
+      state_arrays([&](const char* name, py::ssize_t width) {
+        return add_array(result, name, {sim.size, width});
+      }),
+      add_array(result, "factors", {sim.size, 5})};
   sim.turns.run([&] { sim.core->backward(unrolled.flight, state_slopes, slopes); });
   return result;
 }

@@ -32,6 +32,7 @@ struct PySimulator {
   py::ssize_t size;
   StepArrays arrays;
   ColumnArrays task_columns;
+  NamedPools flight_arrays;
 };
 
 using NamedArrays = std::map<std::string, Input<double>>;

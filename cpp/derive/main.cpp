@@ -6,7 +6,7 @@
 #include "flybots/gradients/stages.hpp"
 #include "writer.hpp"
 
-#define DERIVE(name) write_derivative(#name, trace(&name<Symbol>), header, source)
+#define DERIVE(name) write_derivative(#name, &name<Symbol>, header, source)
 
 namespace flybots {
 namespace {
@@ -43,6 +43,7 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(add_look_loss);
   DERIVE(add_crossing_loss);
   DERIVE(add_frame_loss);
+  DERIVE(add_bar_loss);
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ inline std::vector<Symbol> operand_slopes(const Node& node, Symbol result, Symbo
   if (code == "min($0, $1)") return split(x[0] <= x[1]);
   if (code == "max($0, $1)") return split(x[0] >= x[1]);
   if (code == "abs($0)") return {select(x[0] < 0.0, -slope, select(x[0] > 0.0, slope, 0.0))};
-  if (code == "sqrt($0)") return {0.5 * slope * inverse(result)};
+  if (code == "sqrt($0)") return {select(result > 0.0, 0.5 * slope / result, 0.0)};
   if (code == "exp($0)") return {slope * result};
   if (code == "log($0)") return {slope * inverse(x[0])};
   if (code == "tanh($0)") return {slope * (1.0 - result * result)};

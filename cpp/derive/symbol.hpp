@@ -30,6 +30,8 @@ struct Graph {
   std::vector<Node> nodes;
   std::map<Node, int> known;
   std::map<int, double> constants;
+  bool takes_branches = true;
+  std::vector<int> skipped;  // the masks of the branches that it did not take
 };
 
 inline Graph& graph() {
@@ -86,8 +88,10 @@ struct SymbolMask {
   friend SymbolMask operator!(SymbolMask a) { return {Symbol::of("!$0", a.truth)}; }
 };
 
-/// Work that a branch may skip is always recorded.
-inline bool any(SymbolMask /*mask*/) { return true; }
+inline bool any(SymbolMask mask) {
+  if (!graph().takes_branches) graph().skipped.push_back(mask.truth.id());
+  return graph().takes_branches;
+}
 
 inline Symbol operator-(Symbol a) { return a.node < 0 ? -a.constant : Symbol::of("-$0", a); }
 

@@ -1,6 +1,7 @@
 // Runs a stage on symbols, and writes its derivative as straight-line C++.
 #pragma once
 
+#include <algorithm>
 #include <ostream>
 #include <set>
 #include <string>
@@ -41,8 +42,9 @@ Argument make_argument(std::size_t index) {
 }
 
 template <class Result, class... Parameters>
-std::vector<Argument> trace(Result (*function)(Parameters...)) {
+std::vector<Argument> trace(Result (*function)(Parameters...), bool takes_branches) {
   graph() = {};
+  graph().takes_branches = takes_branches;
   return [&]<std::size_t... I>(std::index_sequence<I...>) {
     std::vector<Argument> all{make_argument<Parameters>(I)...};
     const auto call = [&] {
@@ -83,7 +85,7 @@ inline std::map<std::string, int> new_slopes(const std::vector<Argument>& argume
 }
 
 inline std::set<int> nodes_needed(const std::map<std::string, int>& results) {
-  std::set<int> needed;
+  std::set<int> needed(graph().skipped.begin(), graph().skipped.end());
   for (const auto& [place, node] : results) needed.insert(node);
   for (int id = static_cast<int>(graph().nodes.size()); id-- > 0;) {
     if (needed.contains(id))
@@ -97,18 +99,18 @@ inline std::string spell(int id, const std::map<int, std::string>& values) {
   return values.contains(id) ? values.at(id) : text("v", id);
 }
 
-inline void write_derivative(const std::string& name, const std::vector<Argument>& arguments,
-                             std::ostream& header, std::ostream& source) {
+/// The statements that take slopes back through what was last traced. What they read of the
+/// arguments is added to `kept`. Where a skipped branch is needed after all, they run `fallback`.
+inline std::string write_body(const std::vector<Argument>& arguments,
+                              std::vector<std::string>& kept, const std::string& fallback) {
   const std::map<std::string, int> results = new_slopes(arguments);
   std::map<int, std::string> values;
-  std::string keep;
   std::string body;
-  int kept = 0;
   for (const int id : nodes_needed(results)) {
     auto [code, operands] = graph().nodes[id];
     if (code.starts_with("arguments")) {
-      keep += text("  kept[", kept, "] = ", code, ";\n");
-      code = text("kept[", kept++, "]");
+      if (std::ranges::count(kept, code) == 0) kept.push_back(code);
+      code = text("kept[", std::ranges::find(kept, code) - kept.begin(), "]");
     }
     if (operands.empty()) {
       values[id] = code;
@@ -117,13 +119,33 @@ inline void write_derivative(const std::string& name, const std::vector<Argument
     for (std::size_t i = 0; i < operands.size(); ++i)
       code.replace(code.find(text("$", i)), 2, spell(operands[i], values));
     body += text("  const auto v", id, " = ", code, ";\n");
+    if (std::ranges::count(graph().skipped, id) > 0)
+      body += text("  if (any(v", id, ")) return ", fallback, ";\n");
   }
-  std::string stores;
-  for (const auto& [place, node] :
-       results) {  // after every load, as a slope may come from another's place
+  std::string stores;  // after every load, as a slope may come from another's place
+  for (const auto& [place, node] : results) {
     body += text("  const Real slope", stores.size(), " = ", spell(node, values), ";\n");
     stores += text("  ", place, " = slope", stores.size(), ";\n");
   }
+  return body + stores;
+}
+
+/// A stage with branches gets two versions, so that its rare work costs nothing as a rule.
+template <class Function>
+void write_derivative(const std::string& name, Function* function, std::ostream& header,
+                      std::ostream& source) {
+  const std::string type = text("Derivative<", name, "<Real>>");
+  const char* parameters = "(Real* const* places, [[maybe_unused]] const Real* kept)";
+  std::vector<std::string> kept;
+  const std::vector<Argument> arguments = trace(function, false);
+  const std::string usual = write_body(arguments, kept, name + "_in_full(places, kept)");
+  if (!graph().skipped.empty()) {
+    source << "[[gnu::flatten, gnu::noinline]] static void " << name << "_in_full" << parameters
+           << " {\n"
+           << write_body(trace(function, true), kept, "") << "}\n\n";
+  }
+  source << "[[gnu::flatten]] void " << type << "::pull_back" << parameters << " {\n"
+         << usual << "}\n\n";
 
   std::vector<std::string> roles;
   std::vector<std::size_t> sizes;
@@ -131,18 +153,16 @@ inline void write_derivative(const std::string& name, const std::vector<Argument
     roles.push_back(text("Role{", static_cast<int>(argument.role), "}"));
     sizes.push_back(argument.before.size());
   }
-  const std::string type = text("Derivative<", name, "<Real>>");
   header << "template <>\nstruct " << type << " {\n"
          << "  static constexpr std::array kRoles{" << joined(roles) << "};\n"
          << "  static constexpr std::array kSizes{" << joined(sizes) << "};\n"
-         << "  static constexpr int kKept = " << kept << ";\n"
+         << "  static constexpr int kKept = " << kept.size() << ";\n"
+         << "  static void pull_back" << parameters << ";\n"
          << "  static void keep([[maybe_unused]] const Real* const* arguments, [[maybe_unused]] "
-            "Real* kept) {\n"
-         << keep << "  }\n"
-         << "  static void pull_back(Real* const* places, const Real* kept);\n};\n\n";
-  source << "void " << type
-         << "::pull_back(Real* const* places, [[maybe_unused]] const Real* kept) {\n"
-         << body << stores << "}\n\n";
+            "Real* kept) {\n";
+  for (std::size_t i = 0; i < kept.size(); ++i)
+    header << "    kept[" << i << "] = " << kept[i] << ";\n";
+  header << "  }\n};\n\n";
 }
 
 }  // namespace flybots

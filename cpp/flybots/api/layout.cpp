@@ -1,6 +1,7 @@
 #include "flybots/api/layout.hpp"
 
 #include <algorithm>
+#include <set>
 #include <stdexcept>
 
 #include "flybots/support/text.hpp"
@@ -24,11 +25,11 @@ std::vector<Slice> stacked(const std::vector<Slice>& frame, int history) {
       slices.push_back(slice);
     }
   }
+  std::set<std::string> names;
   for (const Slice& slice : slices) {
-    if (std::ranges::count(slices, slice.name, &Slice::name) > 1) {
-      throw std::invalid_argument(
-          text("with this history, two parts of the observation are called ", slice.name));
-    }
+    if (names.insert(slice.name).second) continue;
+    throw std::invalid_argument(
+        text("with this history, two parts of the observation are called ", slice.name));
   }
   if (size_of(slices) > kMaxObservationSize) {
     throw std::invalid_argument(text("an observation has at most ", kMaxObservationSize,

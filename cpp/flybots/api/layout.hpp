@@ -10,7 +10,7 @@
 namespace flybots {
 
 inline constexpr int kActionSize = 4;
-inline constexpr int kMaxObservationSize = 4096;
+inline constexpr int kMaxObservationSize = 1 << 20;
 
 /// A named run of the observation. Learners feed their networks (value - centre) / spread.
 struct Slice {

@@ -58,7 +58,7 @@ class Mixer {
     const S yaw = clamp(torque.z(), greatest(least_yaw_ - used), least(most_yaw_ - used));
     load += load_per_torque_.col(2) * yaw;
     return load.cwiseProduct(speed2_per_load_).unaryExpr([&](const S& speed2) {
-      return select(speed2 > least_speed2_, sqrt(speed2), S(0.0));
+      return sqrt(select(speed2 > least_speed2_, speed2, S(0.0)));
     });
   }
 

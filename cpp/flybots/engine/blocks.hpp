@@ -40,9 +40,10 @@ inline void write_mask(const Fleet& fleet, std::size_t block, Mask who, bool* fl
 template <class Columns, class T>
 void write_rows(const Fleet& fleet, std::size_t block, const Columns& columns, T* rows) {
   const int count = static_cast<int>(columns.size());
-  for (int lane = 0; lane < fleet.drones_in(block); ++lane) {
-    store_row(columns.data(), count, lane, rows + (block * kWidth + lane) * count);
-  }
+  const int drones = fleet.drones_in(block);
+  T* row = rows + block * kWidth * count;
+  for (int lane = 0; lane < drones; ++lane, row += count)
+    store_row(columns.data(), count, lane, row);
 }
 
 /// Calls `visit(rows, columns)` for each part of the state that has an array.
@@ -65,8 +66,9 @@ void for_each_coordinate(std::size_t block, Mask who, T* positions, Visit visit)
   });
 }
 
-inline void write_state(const Fleet& fleet, std::size_t block, const State<Real>& state,
-                        const StateArrays<double>& arrays) {
+[[gnu::flatten]] inline void write_state(const Fleet& fleet, std::size_t block,
+                                         const State<Real>& state,
+                                         const StateArrays<double>& arrays) {
   for_each_part(arrays, state, [&](double* rows, const auto& columns) {
     write_rows(fleet, block, columns, rows);
   });

@@ -184,7 +184,8 @@ class Engine final : public Simulator {
 
   void backward(const Unrolled& flight, const StateArrays<const double>& state_slopes,
                 const FlightSlopes& slopes) override {
-    flybots::backward(fleet_, threads_, flight, state_slopes, slopes);
+    tapes_.resize(threads_);
+    flybots::backward(fleet_, tapes_, flight, state_slopes, slopes);
   }
 
   double practise(const Mlp& shape, const float* parameters, const Lesson& lesson,
@@ -239,6 +240,7 @@ class Engine final : public Simulator {
   int threads_;
   Stepper stepper_;
   Practice practice_;
+  std::vector<Tape> tapes_;  // kept for their memory
 };
 
 }  // namespace

@@ -252,8 +252,7 @@ void Fleet::present(std::size_t block, Mask who, const Real* frame) {
     task_->observe(block, {believed, drones.previous_action, time(block)}, {frame});
   };
   const Drift<Real>* drift = residuals_.drift(block);
-  if (drift == nullptr) return observe_as(drones.state);
-  observe_as(drift->applied_to(drones.state));
+  drift != nullptr ? observe_as(drift->applied_to(drones.state)) : observe_as(drones.state);
 }
 
 void Fleet::observe(std::size_t block, Real* observation) const {

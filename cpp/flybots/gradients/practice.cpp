@@ -37,7 +37,6 @@ class Window {
       }
       drones_.raw_action() = policy_.act(t, observation_.data());
       step.moving = tape_.mark();
-      drones_.move();
       drones_.loss() = 0.0;
       step.ended = drones_.practise() || (all && to_real(fleet_[block_].steps) >= length);
       total += select(all && is_finite(drones_.loss()), drones_.loss(), Real(0.0));

@@ -59,7 +59,8 @@ class Tape {
     static_assert(Own::kSizes == std::array{static_cast<int>(sizeof(Arguments) / sizeof(Real))...},
                   "a stage's arguments must be made of its scalar alone");
     const std::array<const Real*, sizeof...(Arguments)> values{as_reals(&arguments)...};
-    Entry& entry = entries_.emplace_back(Entry{Own::pull_back, used_});
+    Entry& entry = add_entry(Own::pull_back);
+#pragma GCC unroll 8
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (Own::kRoles[i] == Role::kVariable) entry.places[i] = find(values[i]);
       if (Own::kRoles[i] == Role::kLasting) entry.places[i] = const_cast<Real*>(values[i]);
@@ -73,7 +74,7 @@ class Tape {
   }
 
   void copy(Mask who, const Real* from, Real* to, int count) {
-    entries_.push_back({pull_back_copy, used_, {find(from), find(to), find(to) + count}});
+    add_entry(pull_back_copy).places = {find(from), find(to), find(to) + count};
     *extend(1) = select(who, Real(1.0), Real(0.0));
     Direct().copy(who, from, to, count);
   }
@@ -117,7 +118,11 @@ class Tape {
     }
   }
 
-  Real* find(const Real* variable) {
+  [[gnu::noinline]] Entry& add_entry(void (*pull_back)(Real* const*, const Real*)) {
+    return entries_.emplace_back(Entry{pull_back, used_});
+  }
+
+  [[gnu::noinline]] Real* find(const Real* variable) {
     for (const auto& [numbers, first_slope] : watched_) {
       const std::less<> before;
       if (!before(variable, numbers.data()) && before(variable, numbers.data() + numbers.size())) {
@@ -127,8 +132,10 @@ class Tape {
     throw std::logic_error("a stage's variable is not watched by the tape");
   }
 
+  [[gnu::noinline]] void grow(std::size_t count) { kept_.resize(used_ + count + kept_.size() / 2); }
+
   Real* extend(std::size_t count) {
-    if (used_ + count > kept_.size()) kept_.resize(used_ + count + kept_.size() / 2);
+    if (used_ + count > kept_.size()) grow(count);
     used_ += count;
     return kept_.data() + used_ - count;
   }

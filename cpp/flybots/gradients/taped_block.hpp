@@ -26,7 +26,7 @@ class TapedBlock {
         tape_(tape),
         observation_(fleet.observation_size(), Real(0.0)) {
     tape.clear();
-    tape.watch_each(drones_.state, own_, cascade());
+    tape.watch_each(own_, drones_.state, cascade());
     tape.watch(std::span(observation_));
     tape.watch(fleet.filter_.history(block));
     tape.watch(fleet.senses_.frames(block));
@@ -47,9 +47,7 @@ class TapedBlock {
   }
 
   /// Flies `raw_action`.
-  void move() {
-    tape_.copy(own_.action, own_.earlier_action);
-    tape_.copy(drones_.state, own_.before);
+  [[gnu::flatten, gnu::noinline]] void move() {
     tape_(stage<clip_action<Real>>, own_.raw_action, own_.action);
     drones_.previous_action = own_.action;
     fleet_.propel(block_, own_.action, own_.applied, own_.airframe, drones_.state, own_.signals,
@@ -58,8 +56,11 @@ class TapedBlock {
     fleet_.disturb(block_, all());
   }
 
-  /// Adds to `loss` for the step just flown. Returns whose practice is over.
+  /// Moves, and adds to `loss` for that step. Returns whose practice is over.
   Mask practise() {
+    tape_.copy(own_.action, own_.earlier_action);
+    tape_.copy(drones_.state, own_.before);
+    move();
     const Mask sound = is_sound(fleet_.model_.constants, drones_.state);
     const Transition step{own_.before,         drones_.state,       own_.action,
                           own_.earlier_action, fleet_.time(block_), all() && sound};

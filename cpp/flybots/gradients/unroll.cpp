@@ -86,10 +86,10 @@ Unrolled unroll(Fleet& fleet, int threads, std::span<const double> actions,
 }
 
 /// Each block flies again, now on a tape. That stays in the cache, as a whole batch's would not.
-void backward(Fleet& fleet, int threads, const Unrolled& flight,
+void backward(Fleet& fleet, std::span<Tape> tapes, const Unrolled& flight,
               const StateArrays<const double>& state_slopes, const FlightSlopes& slopes) {
   const std::size_t steps = count_steps(fleet, flight);
-  std::vector<Tape> tapes(std::min<std::size_t>(threads, fleet.blocks()));
+  const auto threads = static_cast<int>(tapes.size());
   for_each_flown_block(fleet, threads, steps, [&](std::size_t block) {
     const Borrowed borrowed(fleet.storage(), block, flight.starts[block]);
     Tape& tape = tapes[thread_index()];

@@ -34,7 +34,7 @@ class Hover final : public GoalTask {
     restart_goal(block, spawn.who, broadcast<Real>(goal_));
     State<Real> state = unsettled(spawn.random, spawn_speed_, spawn_tilt_);
     state.position = broadcast<Real>(goal_) + spawn.random.normal3() * Real(spawn_distance_);
-    state.position.z() = clamp(state.position.z(), 0.5, ceiling() - 1);
+    state.position = kept_inside(state.position, goal_);
     return state;
   }
 

@@ -32,6 +32,7 @@ struct RaceLoss {
   S flown_rates;
   S coast;
   S corner;
+  S bar_reach;
 };
 
 /// How far off the way in a drone is, seen from just behind the gate: 0 on the axis in front, and
@@ -127,6 +128,27 @@ void add_frame_loss(const RaceLoss<S>& weight, const Gate<S>& gate, S counts, co
   const S clearance = abs(max(abs(local.x()), abs(local.z())) - bar) - 0.5 * weight.frame_width -
                       weight.drone_radius;
   loss += counts * weight.frame * square(max(weight.frame_reach - clearance, 0.0));
+}
+
+/// Where a drone is, and the unit vector of its way.
+template <class S>
+struct Passage {
+  static constexpr Role kRole = Role::kHeld;
+
+  Vec3<S> position;
+  Vec3<S> way;
+};
+
+/// Only a move across the way changes this charge (as in CHOMP: Ratliff et al., 2009). One that
+/// also pushed back along the way would stand as a wall before each gate, and stall the drone.
+template <class S>
+void add_bar_loss(const RaceLoss<S>& weight, const Gate<S>& gate, const Passage<S>& passage,
+                  S counts, const State<S>& state, S& loss) {
+  const Vec3<S> across =
+      state.position - passage.way * passage.way.dot(state.position - passage.position);
+  const S clearance =
+      distance_to_frame(gate, weight.frame_width, weight.frame_depth, across) - weight.drone_radius;
+  loss += counts * square(max(weight.bar_reach - clearance, 0.0));
 }
 
 }  // namespace flybots

@@ -26,7 +26,11 @@ void Race::set_lesson(const Lesson& lesson) {
            get("look_free"),
            get("flown_rates"),
            get("coast"),
-           get("corner")};
+           get("corner"),
+           get("bar_reach")};
+  bar_ = get("bar");
+  across_ = get("across");
+  own_bar_ = get("own_bar");
   look_ = get("look");
   look_near_ = get("look_near");
   span_ = get("span");
@@ -77,6 +81,17 @@ Mask Race::practise(std::size_t block, const Transition& step, Tape& tape, Real&
     if (any(near))
       tape(stage<add_frame_loss<Real>>, loss_, other, select(near, counts, Real(0.0)), step.after,
            loss);
+    const Mask close =
+        other.radius == 0.0 && distance_to_frame(other, loss_.frame_width, loss_.frame_depth, to) <
+                                   loss_.bar_reach + radius_;
+    if (any(close)) {
+      const Passage<Real> passage{
+          to, step.after.velocity * (across_ / max(step.after.velocity.norm(), 1.0))};
+      tape(stage<add_bar_loss<Real>>, loss_, other, passage,
+           select(close, select(index == standing.next_gate, Real(own_bar_ * bar_), Real(bar_)),
+                  Real(0.0)),
+           step.after, loss);
+    }
     index += 1.0;
   }
   const Mask finished = passed && standing.next_gate == 0.0 && outline.closed == 0.0;

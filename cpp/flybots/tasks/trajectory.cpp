@@ -57,6 +57,8 @@ Trajectory::Trajectory(Options& options)
   if (path_) {
     for (const Path::Piece& piece : path_->pieces)
       check_inside("the path", {piece[0][0], piece[1][0], piece[2][0]});
+    const Vec3<Real> end = on_path<false>(*path_, duration()).position;
+    check_inside("the path", {get_lane(end.x(), 0), get_lane(end.y(), 0), get_lane(end.z(), 0)});
     return;
   }
   for (const double side : {-1.0, 1.0}) {

@@ -17,6 +17,8 @@ class Waypoint final : public ErrandTask {
         rest_speed_(options.number("goal_speed", 0.3, kPositive, "how slow counts as rest, m/s")),
         hold_time_(options.number("hold_time", 1, kPositive, "how long to rest there, s")) {
     check_inside("the start", kStart);
+    const double least = distance_.low / 2;  // in x or in y, on any bearing
+    check_inside("the goal", {least, least, kStart[2]});
   }
 
   TaskLayout prepare(const Context& context, Storage& storage) override {
