@@ -42,13 +42,13 @@ py::dict backward(const PyUnrolled& unrolled, const NamedArrays& given) {
 
 double practise(PySimulator& sim, const Mlp& shape, const Input<float>& parameters,
                 py::array_t<float, py::array::c_style> gradient, int steps, double slope_limit,
-                const std::map<std::string, double>& tuning) {
+                double caution, double look_weight) {
   const auto count = static_cast<py::ssize_t>(shape.parameter_count());
   const float* parameter_data = checked(parameters, "parameters", {count});
   if (gradient.size() != count)
     throw py::value_error("gradient must have a place for each parameter");
   float* gradient_data = gradient.mutable_data();
-  const Lesson lesson{steps, slope_limit, tuning};
+  const Lesson lesson{steps, slope_limit, caution, look_weight};
   return sim.turns.run(
       [&] { return sim.core->practise(shape, parameter_data, lesson, gradient_data); });
 }
@@ -65,7 +65,7 @@ void bind_gradients(py::module_& module, py::class_<PySimulator>& simulator) {
            [](const PySimulator& sim, std::size_t steps) { sim.core->check_unroll(steps); })
       .def("unroll", &unroll)
       .def("practise", &practise, "shape"_a, "parameters"_a, "gradient"_a.noconvert(), "steps"_a,
-           "slope_limit"_a, "tuning"_a);
+           "slope_limit"_a, "caution"_a, "look_weight"_a);
 }
 
 }  // namespace flybots::bindings

@@ -42,7 +42,6 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(add_flying_loss);
   DERIVE(add_look_loss);
   DERIVE(add_crossing_loss);
-  DERIVE(add_frame_loss);
   DERIVE(add_bar_loss);
 }
 

@@ -122,5 +122,6 @@ class Simulator:
         gradient: np.ndarray,
         steps: int,
         slope_limit: float,
-        tuning: dict[str, float],
+        caution: float,
+        look_weight: float,
     ) -> float: ...

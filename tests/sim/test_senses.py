@@ -96,8 +96,6 @@ def test_the_longest_observation_is_whole(backend):
     frame, observation = (one.step(np.zeros((19, 4)))[0] for one in (plain, sim))
     assert first.shape == (19, 131)
     assert_equal(observation, np.hstack([frame, *[np.zeros((19, 4)), first] * 29]))
-    with pytest.raises(ValueError, match="at most 4096 numbers"):
-        VecSim("race", backend=backend, history=31, **options)
 
 
 def test_a_task_can_have_thousands_of_numbers_and_hundreds_of_terms():

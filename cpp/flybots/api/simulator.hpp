@@ -128,7 +128,8 @@ struct FlightSlopes {
 struct Lesson {
   int steps = 1;
   double slope_limit = 100;  // on the length of each drone's slope in its state
-  std::map<std::string, double> tuning = {};
+  double caution = 1;      // on a race, from 0 to 1: how much missing a gate or nearing a bar costs
+  double look_weight = 0;  // and looking away from the next gate
 };
 
 /// Called now and then during long work, on the caller's thread. It throws to interrupt.

@@ -101,7 +101,7 @@ class Tape {
   struct Entry {
     void (*pull_back)(Real* const* places, const Real* kept);
     std::size_t kept;
-    std::array<Real*, kMostArguments> places{};  // a variable's slopes, or a lasting constant
+    std::array<Real*, kMostArguments> places;  // a variable's slopes, or a lasting constant
   };
 
   template <class T>
@@ -119,7 +119,10 @@ class Tape {
   }
 
   [[gnu::noinline]] Entry& add_entry(void (*pull_back)(Real* const*, const Real*)) {
-    return entries_.emplace_back(Entry{pull_back, used_});
+    Entry& entry = entries_.emplace_back();
+    entry.pull_back = pull_back;
+    entry.kept = used_;
+    return entry;
   }
 
   [[gnu::noinline]] Real* find(const Real* variable) {

@@ -75,8 +75,7 @@ class Race final : public Task {
   std::unique_ptr<Course> course_;
   PerBlock<Standing> standings_;
   RaceLoss<Real> loss_{};
-  double bar_ = 0, across_ = 0, own_bar_ = 0, look_ = 0, look_near_ = 0, span_ = 0, catch_ = 0,
-         previous_ = 0, own_frame_ = 0;
+  double look_weight_ = 0;
 };
 
 }  // namespace flybots

@@ -22,42 +22,29 @@ SLOPE_LIMIT = 100.0
 """On the length of each drone's slope in its state, at every step of the way back."""
 _WITHOUT_SLOPE = ("alive_bonus", "near_bonus", "near_radius", "finish_bonus", "deadline")
 """Options of rewards that come in jumps."""
-
-TUNING = {
-    "beyond": 0.4,
-    "approach": 1,
-    "miss": 25,
-    "miss_knee": 0.5,
-    "slant": 0.4,
-    "free": 0.22,
-    "frame": 25,
-    "frame_reach": 0.35,
-    "span": 0.5,
-    "ground": 2,
-    "ground_reach": 0.5,
-    "rates": 2e-3,
-    "change": 5e-3,
-    "look": 0,
-    "look_free": 1,
-    "flown_rates": 0,
-    "coast": 0,
-    "corner": 0,
-    "catch": 2.5,
-    "previous": 1,
-    "own_frame": 0,
-}
+FIRST_LOOK_WEIGHT = 0.1
+"""Any racer begins by looking at its gates. One that first learns to fly sideways or backwards
+settles on a slower line."""
 
 
 @dataclasses.dataclass(frozen=True)
 class BPTTSettings(GradientSettings):
     look_weight: float = setting(0.0, "on a race, the charge for looking off the gate", (0, 100))
     # At full strength from the start, the charge would keep a drone from ever trying a gate.
-    caution_ramp: float = setting(
-        0.7, "on a race, the share of a run over which the charge for nearing a frame rises", (0, 1)
+    caution_ramp: int = setting(
+        735, "on a race, the updates over which the charges at gates rise to the full", (0, 10**9)
     )
 
 
-_RACE_SHAPING = {"residual_scale": 1.5, "spawn_mid_course_prob": 0.5, "max_episode_steps": 300}
+_RACE = {
+    "n_steps": 64,
+    "shaping": {
+        "residual_scale": 1.7,  # most crashes come from their rare large draws
+        "spawn_mid_course_prob": 0.5,
+        "spawn_jitter": 2.0,
+        "max_episode_steps": 500,  # so that drones from the line begin a second lap
+    },
+}
 
 
 class BPTT(FlyingOn):
@@ -74,8 +61,8 @@ class BPTT(FlyingOn):
     }
     recipes = (
         *BPTT_GOAL_RECIPES,
-        Recipe(DEFAULT, "race", {"look_weight": 0.1, "shaping": _RACE_SHAPING}),
-        Recipe("fast", "race", {"shaping": _RACE_SHAPING}),
+        Recipe(DEFAULT, "race", _RACE | {"look_weight": 0.15}),
+        Recipe("fast", "race", _RACE),
     )
     evaluations = 3  # on a race, each costs as much as a hundred updates
     longest_gap = 1000
@@ -116,7 +103,7 @@ class BPTT(FlyingOn):
     def fine_tuning(cls, tuned: BPTTSettings, resuming: Resuming) -> Values:  # type: ignore[override]
         if resuming == "other task":  # a cautious drone would never try the new gates
             return {"lr": tuned.lr, "caution_ramp": tuned.caution_ramp}
-        return {"lr": tuned.lr / 5, "caution_ramp": 0.0}
+        return {"lr": tuned.lr / 5, "caution_ramp": 0}
 
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
@@ -127,7 +114,7 @@ class BPTT(FlyingOn):
         self.shape = self.current.core_shape(backends.load(self.sim.backend))
         self.gradient = np.zeros_like(self.current.parameters)
         self.descent = Soap(
-            len(self.gradient), self.current.sizes, decay=0.98, measure_every=1, turn_every=10
+            len(self.gradient), self.current.sizes, decay=0.98, measure_every=3, turn_every=60
         )
         self.usual_length = np.zeros(())
         """A running mean of the gradient's length."""
@@ -142,11 +129,11 @@ class BPTT(FlyingOn):
     def practise(self) -> float:
         """Flies a window, leaves its gradient in `gradient`, and returns its mean loss."""
         config, gradient, parameters = self.config, self.gradient, self.current.parameters
-        ramp = config.caution_ramp * self.iterations
-        caution = (self.iteration / ramp) ** 3 if self.iteration < ramp else 1.0
-        tuning = TUNING | {"frame": TUNING["frame"] * caution, "look": config.look_weight}
+        ramp = min(config.caution_ramp, 0.7 * self.iterations)
+        caution = min(self.iteration / ramp, 1.0) if ramp else 1.0
+        look = max(config.look_weight, FIRST_LOOK_WEIGHT * (1 - caution / 0.7))
         loss = self.sim.engine.practise(
-            self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, tuning
+            self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, caution, look
         )
         return float(loss)
 
