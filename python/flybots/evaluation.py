@@ -19,6 +19,7 @@ from flybots.sim.options import (
     chosen_options,
     declared,
     inherited,
+    own_options,
     task_name,
     wants_residuals,
 )
@@ -80,7 +81,7 @@ def evaluation_options(
     declarations = declared(task)
     conditions = {k: v for k, v in trained.items() if not declarations[k].inherited}
     options = closing_options(task, conditions) | inherited(task, trained, given)
-    own = options if isinstance(task, str) else {**task.options, **options}
+    own = {**own_options(task), **options}
     has_chosen = wants_residuals(own) or any(name in own for name in RESIDUAL_SWITCHES)
     if "track" in declarations and not has_chosen:
         options["obs_noise"] = False
@@ -113,7 +114,7 @@ def _handed_down(task: str | Task, policy: Trained, transfer: bool) -> dict[str,
     if not is_related:
         return needed
     handed = needed | chosen_options(base_of(task), policy.options)
-    return {k: v for k, v in handed.items() if isinstance(task, str) or k not in task.options}
+    return {k: v for k, v in handed.items() if k not in own_options(task)}
 
 
 def closing_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -145,3 +146,23 @@ def test_every_help_has_an_example(cli, command):
 def test_bad_input_gets_a_message_and_leaves_no_file(cli, line, message):
     assert message in cli(line, code=2)
     assert not any(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [("drones.positon", "have no 'positon'"), ("drones.position + drones.action", "broadcast")],
+)
+def test_an_error_in_a_tasks_method_names_its_line(cli, term, cause):
+    Path("mine.py").write_text(
+        f"import flybots\nclass Mine(flybots.Task):\n  def reward(_, drones):\n    return {term}\n"
+    )
+    message = cli("train mine.py:Mine", 2)
+    assert "Mine.reward (" in message
+    assert "mine.py, line 4)" in message
+    assert cause in message
+
+
+def test_a_tasks_module_may_be_in_the_working_folder(cli, monkeypatch):
+    monkeypatch.setattr("sys.path", [entry for entry in sys.path if entry not in ("", ".")])
+    Path("nearby.py").write_text("import flybots\nclass Near(flybots.Task):\n  base = 'hover'\n")
+    assert "success" in cli("evaluate nearby:Near --policy hover --episodes 1")

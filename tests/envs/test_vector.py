@@ -107,3 +107,20 @@ def test_misuse_is_refused():
     envs.step(np.zeros((2, 4)))
     with pytest.raises(RuntimeError, match="reset_mask"):
         envs.step(np.zeros((2, 4)))
+
+
+@pytest.mark.parametrize(("change", "left"), [({"track": "uzh"}, 10), ({"control_rate": 24}, 7)])
+def test_the_time_limit_follows_a_change_of_options(change, left):
+    envs = gymnasium.make_vec("flybots/Race-v0", 2, max_episode_steps=10)
+    envs.reset(seed=0)
+    for _ in range(6):
+        envs.step(np.zeros((2, 4)))
+    envs.unwrapped.sim.set_options(**change)
+    truncated = [envs.step(np.zeros((2, 4)))[3][0] for _ in range(left + 1)]
+    assert np.flatnonzero(truncated).tolist() == [left - 1]
+
+
+def test_a_vector_of_single_envs_can_change_their_options():
+    envs = gymnasium.make_vec("flybots/Hover-v0", 2, "sync")
+    envs.call("set_options", gravity=3.71)
+    assert [sim.options["gravity"] for sim in envs.get_attr("sim")] == [3.71, 3.71]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import flybots
 from flybots.cli import flags
 from flybots.sim.options import as_task, built_in_tasks
+from flybots.sim.task_source import blame_task
 
 COMMANDS = {
     "train": "Teach a drone a task",
@@ -31,8 +32,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (ValueError, OSError, ImportError, MemoryError) as error:
-        print(f"flybots: error: {str(error) or 'out of memory'}", file=sys.stderr)
+    except Exception as error:  # a task's own code can raise anything
+        if place := blame_task(error):
+            message = f"in {place}: {type(error).__name__}: {error}"
+        elif isinstance(error, ValueError | OSError | ImportError | MemoryError):
+            message = str(error) or "out of memory"
+        else:
+            raise
+        print(f"flybots: error: {message}", file=sys.stderr)
         return 2
 
 

@@ -138,7 +138,7 @@ def _introduce(training: Run, console: Console) -> None:
     sim = learner.sim
     task = f"{task_name(training.task)}, flying {sim.vehicle.name} by {options['action_mode']}"
     if "track" in options:
-        gates = f" (first {options['num_gates']} gates)" if options["num_gates"] else ""
+        gates = f" (first {counted(options['num_gates'], 'gate')})" if options["num_gates"] else ""
         task += f" on the track {report.track_name(options)}{gates}"
     layers = " -> ".join(map(str, policy.sizes))
     lines = {

@@ -6,7 +6,7 @@ import gymnasium
 
 from flybots.envs.habits import register_in_workers
 from flybots.envs.single import FlightEnv
-from flybots.sim.options import TaskLike, as_task, built_in_tasks, declared
+from flybots.sim.options import TaskLike, as_task, built_in_tasks, declared, resolve_options
 
 
 def make(task: TaskLike, seed: int | None = None, **options: Any) -> FlightEnv:
@@ -17,11 +17,14 @@ def make(task: TaskLike, seed: int | None = None, **options: Any) -> FlightEnv:
 def register(env_id: str, task: TaskLike) -> None:
     """Makes a task known to `gymnasium.make` and `gymnasium.make_vec`."""
     task = as_task(task)
+    limit = declared(task)["max_episode_steps"].default
+    if not isinstance(task, str):  # its own path may need longer
+        limit = resolve_options(task, {})["max_episode_steps"]
     gymnasium.register(
         env_id,
         entry_point="flybots.envs.single:RegisteredEnv",
         vector_entry_point="flybots.envs.vector:FlightVectorEnv",
-        max_episode_steps=declared(task)["max_episode_steps"].default or None,
+        max_episode_steps=limit or None,
         kwargs={"task": task},
     )
 

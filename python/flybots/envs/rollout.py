@@ -10,7 +10,7 @@ from flybots.evaluation import check_task
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import PolicyLike, Trained, as_pilot
 from flybots.rollouts import check_ends, check_fit
-from flybots.sim.options import chosen_options, inherited, task_name
+from flybots.sim.options import chosen_options, inherited, own_options, task_name
 from flybots.trajectory import Trajectory
 
 
@@ -79,7 +79,7 @@ def _joined(rows: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
 def _check_options(env: FlightEnv, policy: Trained) -> None:
     """An env left at its defaults may have another vehicle than the policy's, or other actions."""
     task, options = env.sim.task, env.sim.options
-    chosen = {*env.given_options, *chosen_options(task, options), *getattr(task, "options", ())}
+    chosen = {*env.given_options, *chosen_options(task, options), *own_options(task)}
     chosen |= {"track", "num_gates"}  # another course is plain to see
     differing = [
         f"{name}={getattr(value, 'name', value)!r}"

@@ -64,6 +64,11 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
             self._camcorder.record(result[4])
         return result
 
+    def set_options(self, **options: Any) -> None:
+        """As `VecSim.set_options`, for a vector env's `call` or SB3's `env_method` to reach."""
+        self.sim.set_options(**options)
+        self.given_options |= {name for name, value in options.items() if value is not None}
+
     def render(self) -> Any:
         """With `render_mode="rgb_array"`, the picture now: height x width x 3 bytes."""
         if self._camcorder is None:

@@ -12,6 +12,7 @@ from flybots.envs.camcorder import RENDER_MODES, camcorder_for, warn_of_no_rende
 from flybots.envs.habits import keep_names_through_array_conversion
 from flybots.envs.single import spaces_of
 from flybots.evaluation import INFO_TYPES
+from flybots.sim.codes import FLYING
 from flybots.sim.options import TaskLike
 from flybots.sim.state import clean_mask
 from flybots.sim.vecsim import VecSim
@@ -58,6 +59,7 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self._reason_names[self._reason_names == "time_limit"] = "flying"
         self._waiting = np.zeros(self.num_envs, bool)  # ended, and not yet restarted
         self._steps = np.zeros(self.num_envs, np.int32)
+        self._options = self.sim.options
 
     def reset(
         self,
@@ -86,6 +88,8 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
     def step(
         self, actions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        if self.sim.options is not self._options:
+            self._follow_new_options()
         if self.autoreset_mode == AutoresetMode.DISABLED and self._waiting.any():
             raise RuntimeError(
                 f"env {self._waiting.argmax()} has ended, and autoreset is disabled: "
@@ -116,6 +120,12 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             warn_of_no_render_mode()
             return None
         return tuple(self._camcorder.frames())
+
+    def _follow_new_options(self) -> None:
+        """Another course restarts the episodes, and another rate recounts their steps."""
+        self._options, stored = self.sim.options, self.sim.snapshot()
+        self._waiting = stored["reason"][:, 0, 0] != FLYING
+        self._steps[:] = np.where(self._waiting, 0, stored["steps"][:, 0, 0])
 
     def _info(self, raw: dict[str, np.ndarray], who: np.ndarray) -> dict[str, Any]:
         if not who.any():

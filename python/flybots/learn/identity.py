@@ -1,8 +1,10 @@
 """Tells whether two runs are the same run."""
 
+import contextlib
 import hashlib
 import inspect
 import json
+import pickle
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -32,14 +34,21 @@ def fingerprint(values: Mapping[str, Any]) -> str:
 
 def _of_python_task(task: Task) -> dict[str, Any]:
     sources = [_source(kind) for kind in type(task).__mro__ if Task in kind.__mro__[1:]]
-    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
-        attributes = repr(vars(task))
     return {
         "name": task.name,
         "base": base_of(task),
         "source": fingerprint({"files": sources}),
-        "attributes": attributes,
+        "attributes": {name: _content(value) for name, value in vars(task).items()},
     }
+
+
+def _content(value: Any) -> str:
+    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+        text = repr(value)
+    if " at 0x" in text:  # an address, which no other process would repeat
+        with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
+            return hashlib.sha256(pickle.dumps(value)).hexdigest()
+    return text
 
 
 def _source(kind: type) -> list[str]:

@@ -16,6 +16,7 @@ from flybots.sim.options import (
     chosen_options,
     declared,
     inherited,
+    own_options,
     resolve_options,
     task_name,
     wants_residuals,
@@ -53,7 +54,8 @@ class Origin:
         """The given options over all that it was trained with; on another task, over those that
         go with a policy."""
         if self.policy.task != task_name(task):
-            return inherited(task, self.policy.options, given)
+            left_open = {k: v for k, v in self.policy.options.items() if k not in own_options(task)}
+            return inherited(task, left_open, given)
         trained, options = self._trained_with(task), declared(task)
         replaced = RESIDUAL_SWITCHES if wants_residuals(given) else ()
         kept = {

@@ -14,7 +14,15 @@ from flybots.learn.origin import Origin
 from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
 from flybots.policy.mlp import MLPPolicy
 from flybots.rollouts import check_ends
-from flybots.sim.options import OBJECTS, TaskLike, as_task, base_of, declared, resolve_options
+from flybots.sim.options import (
+    OBJECTS,
+    TaskLike,
+    as_task,
+    base_of,
+    declared,
+    own_options,
+    resolve_options,
+)
 from flybots.sim.task import Task
 
 _MACHINE = ("threads", "backend")
@@ -64,7 +72,8 @@ class Request:
         learner = self._learner(preferred, origin.policy if origin else None)
         recipe = learner.recipe(name, base)
         assert recipe is not None
-        given = {**recipe.options, **self.options}
+        given = {k: v for k, v in recipe.options.items() if k not in own_options(self.task)}
+        given |= self.options
 
         earlier = None
         if origin and origin.checkpoint and learner.name == preferred:
@@ -82,7 +91,7 @@ class Request:
         able = able_learners(base_of(self.task), recipe, named | self.settings, preferred)
         settings = {**(vars(self.config) if self.config else {}), **self.settings}
         shaping = TrainConfig(shaping=settings.get("shaping", {})).shaping
-        asked = {**getattr(self.task, "options", {}), **self.options, **shaping, **settings}
+        asked = {**own_options(self.task), **self.options, **shaping, **settings}
         obstacles = {learner: learner.obstacle(self.task, asked, start) for learner in able}
         for learner, obstacle in obstacles.items():
             if not obstacle:
@@ -100,11 +109,14 @@ class Request:
         config = self.config or _tuned(choice, resuming)
         # Reward weights that the caller chose, now or in the resumed run, outrank any shaping.
         usual = declared(self.task if self.config else base_of(self.task))
+        chosen = {*self.options, *(() if self.config else own_options(self.task))}
+        if choice.options.get("path") and "path_variation" not in config.shaping:
+            chosen.add("max_episode_steps")  # shorter episodes would never reach the path's end
         shaping = {
             name: value
             for name, value in config.shaping.items()
             if name not in usual
-            or (name not in self.options and choice.options[name] == usual[name].default)
+            or (name not in chosen and choice.options[name] == usual[name].default)
         }
         return self._changed(choice, config, shaping)
 

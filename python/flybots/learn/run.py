@@ -130,6 +130,8 @@ class Run:
         self.was_finished = record.finished and learner.iteration == learner.iterations
         if "is_success" in self._held_out.info_kinds and "pct_success" not in self.best_row:
             self.history[self._best_row] = self._measure(self.best) | self.best_row  # an old file
+        elif not self._held_out.is_in_core:  # an edit of its methods would leave a stale bar
+            self.history[self._best_row] = self.best_row | self._measure(self.best)
 
     def _train(self, on_progress: Callable[["Run"], None] | None) -> None:
         learner, outputs = self.learner, self.outputs

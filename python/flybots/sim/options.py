@@ -61,6 +61,8 @@ def as_task(task: TaskLike) -> str | Task:
     if isinstance(task, Task):
         if task.base not in list(built_in_tasks()):
             raise unknown(f"base of {task.name}", task.base, built_in_tasks())
+        if not isinstance(task.options, Mapping):
+            raise ValueError(f"{task.name}.options must be a dict; got {task.options!r}")
         return task
     if isinstance(task, str) and task in built_in_tasks():
         return task
@@ -74,6 +76,12 @@ def task_name(task: str | Task) -> str:
 def base_of(task: str | Task) -> str:
     """The built-in task that it is, or builds on."""
     return task if isinstance(task, str) else task.base
+
+
+def own_options(task: str | Task) -> Mapping[str, Any]:
+    """Those of its class. They are the user's choice, and so outrank a recipe's or another task's
+    policy's."""
+    return {} if isinstance(task, str) else task.options
 
 
 def declared(task: str | Task) -> dict[str, Option]:
@@ -96,6 +104,8 @@ def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
     }
     values |= _own_defaults(task)
     values |= {name: value for name, value in given.items() if value is not None}
+    if given.keys() == options.keys():  # resolved before, so that None says there is none
+        values |= {name: given[name] for name in ("residuals", "path") if name in given}
     if wants_residuals(values):
         values.setdefault("obs_noise", True)
     plain = {name: _plain(name, value) for name, value in values.items()}
@@ -123,12 +133,14 @@ def for_core(options: Mapping[str, Any]) -> dict[str, Any]:
 def chosen_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """Those that differ from what they would be if left out. They resolve to the same again, and
     a changed `obs_noise` or `randomize` still reaches the options that follow it."""
-    leading = {k: options[k] for k in ("obs_noise", "randomize", "path") if k in options}
+    leading = {k: options[k] for k in ("obs_noise", "randomize") if k in options}
+    has_path = options.get("path") or own_options(task).get("path") is not None
+    path = {"path": options["path"] or NONE} if has_path and "path" in options else {}
     # A path is checked against the arena, and the time limit that follows it goes by the rate.
     room = ("ground_height", "arena_half_width", "arena_height", "control_rate")
     leading |= {name: options[name] for name in room if options.get("path")}
-    following = resolve_options(task, leading)
-    chosen = {name: value for name, value in options.items() if value != following[name]}
+    following = resolve_options(task, leading | path)
+    chosen = path | {k: NONE if v is None else v for k, v in options.items() if v != following[k]}
     usual = {name: declared(task)[name].default for name in leading}
     if wants_residuals(chosen):
         usual["obs_noise"] = True

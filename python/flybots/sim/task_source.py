@@ -20,6 +20,11 @@ def load_task(source: str) -> Task:
     is_file = place.endswith(".py")
     if is_file and not Path(place).is_file():
         raise FileNotFoundError(f"there is no task file {place}")
+    # As under `python -m`, a module may be in the working folder; and as with a script, a file
+    # can import the modules beside it.
+    folder = str(Path(place).resolve().parent if is_file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.append(folder)
     try:
         module = _run_file(Path(place).resolve()) if is_file else importlib.import_module(place)
     except Exception as error:  # the user's code can raise anything
@@ -43,13 +48,21 @@ def load_task(source: str) -> Task:
         raise ValueError(f"cannot make {name}(){_line_of(error, place)}: {error!r}") from error
 
 
+def blame_task(error: Exception) -> str:
+    """Which line of a task's method raised an error; empty if none did."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        code = frame.f_code
+        owner = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+        if isinstance(owner, Task) and hasattr(type(owner), code.co_name):
+            return f"{owner.name}.{code.co_name} ({code.co_filename}, line {line})"
+    return ""
+
+
 def _run_file(path: Path) -> ModuleType:
-    """Once for each content. As with a script, it can import the modules beside it."""
+    """Once for each content."""
     name = f"task_{hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:16]}"
     if name in sys.modules:
         return sys.modules[name]
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
     try:
