@@ -38,9 +38,9 @@ def without_time(history):
 def test_a_resumed_run_is_the_uninterrupted_one(tmp_path, learner, repeat_settings):
     task, settings = RUNS[learner]
     whole = flybots.train(task, seed=3, **settings)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt):  # where every learner has just been judged and copied
         flybots.train(
-            task, seed=3, checkpoint_dir=tmp_path, on_progress=interrupt_at(8), **settings
+            task, seed=3, checkpoint_dir=tmp_path, on_progress=interrupt_at(7), **settings
         )
     iterations = []
     resumed = flybots.train(
@@ -50,7 +50,7 @@ def test_a_resumed_run_is_the_uninterrupted_one(tmp_path, learner, repeat_settin
         on_progress=lambda run: iterations.append(run.learner.iteration),
         **(settings if repeat_settings else {}),
     )
-    assert iterations == list(range(9, 21))
+    assert iterations == list(range(8, 21))
     assert without_time(resumed.history) == without_time(whole.history)
     assert np.array_equal(resumed.policy.parameters, whole.policy.parameters)
 
