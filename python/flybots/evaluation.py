@@ -141,11 +141,11 @@ def summarise(sim: VecSim, flown: Episodes) -> dict[str, Any]:
         "std_return": float(flown.returns.std()),
         "mean_length": float(flown.lengths.mean()),
     }
-    if "is_success" in flown.info:
+    if "is_success" in flown.info:  # an ending may be called "success" too, and yields to this
         report["pct_success"] = _percent(flown.info["is_success"] != 0)
     for code, reason in enumerate(sim.reasons):
         if code != FLYING:
-            report[f"pct_{reason}"] = _percent(flown.reasons == code)
+            report.setdefault(f"pct_{reason}", _percent(flown.reasons == code))
     if "track" in sim.options:
         report |= _summarise_race(sim, flown)
     if "steps_in_view" in flown.info:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import flybots
+from flybots.cli.main import main
 from flybots.evaluation import evaluation_options
 from flybots.learn.plan import make_plan
 
@@ -88,3 +89,35 @@ def test_a_command_is_known_again_by_what_the_tasks_objects_hold():
         task.random = np.random.default_rng(seed)
     first, again, other = (make_plan(task, None, None, None, {}).command for task in tasks)
     assert first == again != other
+
+
+class Lucky(flybots.Task):
+    options = {"max_episode_steps": 10}
+
+    def spawn(self, random):
+        return {"is_lucky": random.uniform() < 0.5}
+
+    def reward(self, drones):
+        return 1.0
+
+    def ending(self, drones):
+        return {"success": drones.is_lucky}
+
+
+def test_an_ending_called_success_is_the_success_of_a_task_with_no_other(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    budget = "--iterations 1 --directions 2 --episodes 1 --threads 1 --eval-episodes 20"
+    assert main(["train", f"{__file__}:Lucky", *budget.split()]) == 0
+    verdict = capsys.readouterr().out.partition("Not solved")[2]
+    assert "end by time_limit" in verdict
+    assert "end by success" not in verdict
+
+
+def test_over_a_base_an_ending_called_success_needs_the_method_and_yields_to_it():
+    over_hover = type("Mine", (Lucky,), {"base": "hover"})
+    with pytest.raises(ValueError, match="would count as a failure"):
+        flybots.VecSim(over_hover)
+    over_hover.success = lambda _, drones: drones.time > 0
+    assert flybots.evaluate(over_hover, "hover", 20)["pct_success"] == 100

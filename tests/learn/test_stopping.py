@@ -171,9 +171,9 @@ def test_an_unfinished_policy_goes_beside_a_finished_one_until_its_run_ends():
 def test_training_outlasts_a_disk_of_logs_and_checkpoints_that_fails(undisturbed, caplog):
     def break_then_mend(run):
         if run.learner.iteration == 10:
-            shutil.rmtree("disk")
+            shutil.rmtree("disk", ignore_errors=True)
             Path("disk").touch()
-        if run.learner.iteration == 30:
+        if run.learner.iteration == run.learner.iterations - 1:
             Path("disk").unlink()
 
     places = {name: f"disk/{name}" for name in ("log_dir", "checkpoint_dir", "best_model_dir")}

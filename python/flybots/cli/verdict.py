@@ -21,7 +21,7 @@ def explain_failure(training: Run, evaluation: Mapping[str, Any]) -> str:
     episodes = training.final_evaluation(count, per_episode=True)["per_episode"]
     by_reason = collections.defaultdict(list)
     for episode in episodes:
-        if not episode["is_success"]:
+        if not episode.get("is_success", episode["reason"] == "success"):
             by_reason[episode["reason"]].append(episode)
     failures = sorted(by_reason.values(), key=len, reverse=True)
     lines = [

@@ -43,6 +43,12 @@ def probe(task: Task, make_core: Callable[..., Any], options: Mapping[str, Any])
     read = {name for drones in given.values() for name in vars(drones)}
     _check_spelling(task, {k: v for k, v in script.own.items() if k not in read}, state)
 
+    is_judged_by_base = "is_success" in core.layout()["kinds"] and "success" not in results
+    if is_judged_by_base and "success" in results.get("ending", ()):
+        raise ValueError(
+            f"{task.name}.ending names 'success', which {task.base} would count as a failure. "
+            "Say who succeeds in a method success(self, drones)"
+        )
     extension = _NO_EXTENSION | {
         "endings": list(results.get("ending", [])),
         "judges_success": "success" in results,
