@@ -56,6 +56,12 @@ def check_fit(sim: VecSim, policy: MLPPolicy) -> None:
             f"{policy.action_size} actions, but {task_name(sim.task)} with these options has "
             f"{sim.observation_size} and {ACTION_SIZE}"
         )
+    then, now = [part[0] for part in policy.observation_parts], list(sim.observation_slices)
+    if then != now and sorted(then) == sorted(now):
+        raise ValueError(
+            f"the policy was trained to observe {', '.join(then)}, but {task_name(sim.task)} gives "
+            f"these in another order: {', '.join(now)}"
+        )
 
 
 def check_ends(task: str | Task, options: Mapping[str, Any]) -> None:

@@ -121,3 +121,14 @@ def test_over_a_base_an_ending_called_success_needs_the_method_and_yields_to_it(
         flybots.VecSim(over_hover)
     over_hover.success = lambda _, drones: drones.time > 0
     assert flybots.evaluate(over_hover, "hover", 20)["pct_success"] == 100
+
+
+def test_a_policy_is_refused_what_it_observed_in_another_order():
+    class Reversed(flybots.Task):
+        base = "hover"
+
+        def observe(self, drones):
+            return dict(reversed(drones.observation.items()))
+
+    with pytest.raises(ValueError, match="in another order: body_rates, rotation"):
+        flybots.evaluate(Reversed, "hover", 1)
