@@ -211,3 +211,15 @@ def test_a_task_from_a_module(folder):
 def test_a_task_that_cannot_be_had_is_explained(source, message, folder):
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         VecSim(source)
+
+
+def test_spawn_sets_the_heading_that_the_base_observes():
+    task = extending(
+        "hover",
+        spawn=lambda _, random: {"heading": 1.0, "goal": (1, 2, 3), "quaternion": (0, 0, 0, 1)},
+        reward=lambda _, drones: drones.heading,
+    )
+    sim = VecSim(task, 4, observe_heading=True)
+    assert_allclose(sim.reset()[:, sim.observation_slices["heading_error"]], 1, atol=1e-5)
+    assert_allclose(sim.step(STILL)[1], 1)
+    assert_allclose(sim.get_task_state()["goal"], [(1, 2, 3)] * 4)

@@ -19,6 +19,7 @@ class Script:
         self._layout = core.layout()
         self._dt = 1 / options["control_rate"]
         self.drifts: bool = options["observation_residual"]
+        self._has_heading = options.get("observe_heading", False)
         self.actions = {name: np.zeros((size, 4), np.float32) for name in _RESERVED[:2]}
         self.own: dict[str, np.ndarray] = {}
         """The arrays that `spawn` returned beside the state."""
@@ -38,7 +39,7 @@ class Script:
         for array in self.actions.values():
             array[drones] = 0
         draws = Draws(len(drones), functools.partial(self._core.draw_uniform, drones))
-        state = {}
+        state: dict[str, np.ndarray] = {}
         for name, value in self._ask("spawn", draws).items():
             rows = np.asarray(value)
             if name in STATE_WIDTHS:
@@ -49,6 +50,11 @@ class Script:
                 state[name] = np.ones((self._size, 3))
                 state[name][drones] = clean_rows(name, rows, len(drones), 3)
                 self._core.set_goal(state[name], None, who)
+                continue
+            if name == "heading" and self._has_heading:
+                state[name] = np.zeros(self._size)
+                state[name][drones] = clean_rows(name, rows, len(drones)) % (2 * np.pi)
+                self._core.set_goal(self._core.get_goal()["goal"], state[name], who)
                 continue
             if name in _RESERVED or rows.shape[:1] != drones.shape:
                 raise ValueError(
@@ -81,6 +87,8 @@ class Script:
         }
         if self._layout["has_goal"]:
             sources["goal"] = lambda: core.get_goal()["goal"][rows]
+        if self._has_heading:
+            sources["heading"] = lambda: core.get_goal()["heading"][rows]
         if scored is not None:
             sources["reward_terms"] = lambda: {
                 name.removeprefix("reward_"): scored[name][rows]

@@ -126,7 +126,7 @@ class Task:
 
     def spawn(self, random: Draws) -> Mapping[str, ArrayLike]:
         """Any keys of `VecSim.set_state`, over the base's start, and any of your own with a row
-        for each drone. Over `hover` and `waypoint`, `goal` moves the goal."""
+        for each drone. Over `hover` and `waypoint`, `goal` and `heading` are as in `set_goal`."""
         return {}
 
     def observe(self, drones: Drones) -> np.ndarray | Arrays:
