@@ -78,20 +78,24 @@ void Fleet::name_arrays() {
 }
 
 /// Never inlined, so that every caller gets the same bits.
-[[gnu::flatten, gnu::noinline]] State<Real> Fleet::propelled(std::size_t block,
-                                                             const Vec4<Real>& action) {
+[[gnu::flatten, gnu::noinline]] Mask Fleet::propel_directly(std::size_t block,
+                                                            const Vec4<Real>& action, bool holds) {
+  Block& drones = blocks_[block];
   const Direct run;
   AppliedAction<Real> applied;
   Signals<Real> signals;
-  State<Real> state = blocks_[block].state;
-  propel(block, action, applied, airframes_[block], state, signals, run);
-  return state;
+  State<Real> next = drones.state;
+  propel(block, action, applied, airframes_[block], next, signals, run);
+  const Mask live = drones.flying() && is_sound(model_.constants, next);
+  if (holds && any(!live)) next = select(live, next, drones.state);
+  drones.state = next;
+  return live;
 }
 
 void Fleet::move_freely(std::size_t block, const Vec4<Real>& raw_action) {
   Block& drones = blocks_[block];
   clip_action(raw_action, drones.previous_action);
-  drones.state = propelled(block, drones.previous_action);
+  propel_directly(block, drones.previous_action, false);
   drones.steps += 1U;
   disturb(block, occupied(block));
 }
@@ -99,21 +103,16 @@ void Fleet::move_freely(std::size_t block, const Vec4<Real>& raw_action) {
 [[gnu::flatten, gnu::noinline]] void Fleet::move(std::size_t block, const Vec4<Real>& raw_action,
                                                  Score& score) {
   Block& drones = blocks_[block];
+  const Vec3<Real> from = drones.state.position;
   Vec4<Real> action;
   clip_action(raw_action, action);
-  State<Real> next = propelled(block, action);
-
-  // A drone that has ended, or diverges now, stays as it was.
-  const Mask flying = drones.flying();
-  const Mask live = flying && is_sound(model_.constants, next);
-  if (any(!live)) next = select(live, next, drones.state);
-  drones.steps = select(flying, drones.steps + 1U, drones.steps);
+  const Mask live = propel_directly(block, action, true);
+  drones.steps = select(drones.flying(), drones.steps + 1U, drones.steps);
 
   score.live = live;
   score.reason = kFlying;
-  task_->score(block, {drones.state, next, action, drones.previous_action, time(block), live},
+  task_->score(block, {from, drones.state, action, drones.previous_action, time(block), live},
                score);
-  drones.state = next;
   drones.previous_action = select(live, action, drones.previous_action);
 
   disturb(block, live);

@@ -127,7 +127,9 @@ class Fleet {
             [&](int part) { residuals_.prefetch_part(block, part, model_.physics_steps); });
   }
 
-  [[nodiscard]] State<Real> propelled(std::size_t block, const Vec4<Real>& action);
+  /// `propel`, on no tape. With `holds`, a drone that has ended or diverges now stays as it was.
+  /// Returns the others.
+  Mask propel_directly(std::size_t block, const Vec4<Real>& action, bool holds);
 
   /// Works out what will act on the drones through the next step.
   void disturb(std::size_t block, Mask live) {

@@ -59,10 +59,10 @@ class TapedBlock {
   /// Moves, and adds to `loss` for that step. Returns whose practice is over.
   Mask practise() {
     tape_.copy(own_.action, own_.earlier_action);
-    tape_.copy(drones_.state, own_.before);
+    tape_.copy(drones_.state.position, own_.from);
     move();
     const Mask sound = is_sound(fleet_.model_.constants, drones_.state);
-    const Transition step{own_.before,         drones_.state,       own_.action,
+    const Transition step{own_.from,           drones_.state,       own_.action,
                           own_.earlier_action, fleet_.time(block_), all() && sound};
     return all() && (fleet_.task().practise(block_, step, tape_, own_.loss) || !sound);
   }
@@ -97,7 +97,7 @@ class TapedBlock {
     Vec4<Real> earlier_action;
     AppliedAction<Real> applied;
     Signals<Real> signals;
-    State<Real> before;
+    Vec3<Real> from;
     Variation<Real> factors;
     Airframe<Real> airframe;
     Vec4<Real> sum = Vec4<Real>::Zero();

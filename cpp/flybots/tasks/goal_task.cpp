@@ -163,13 +163,13 @@ Mask GoalTask::is_outside(const Vec3<Real>& position) const {
   return max(abs(position.x()), abs(position.y())) > half_width_ || position.z() > ceiling_;
 }
 
-Vec3<Real> GoalTask::kept_inside(const Vec3<Real>& start, const Triple& goal) const {
+Vec3<Real> GoalTask::kept_inside(const Vec3<Real>& start, const Vec3<Real>& goal) const {
   const Triple high{half_width_ - 0.2, half_width_ - 0.2, ceiling_ - 1};
   const Triple low{-high[0], -high[1], ground_ + 0.45};
   Vec3<Real> result;
   for (int axis = 0; axis < 3; ++axis) {
     result[axis] =
-        clamp(start[axis], std::min(low[axis], goal[axis]), std::max(high[axis], goal[axis]));
+        clamp(start[axis], min(Real(low[axis]), goal[axis]), max(Real(high[axis]), goal[axis]));
   }
   return result;
 }

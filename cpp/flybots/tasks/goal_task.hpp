@@ -65,8 +65,8 @@ class GoalTask : public Task {
   void check_inside(const std::string& what, const Triple& point) const;
   void check_settable(const Triple& position, bool with_heading) const;
 
-  /// A start with room to recover in, or with no less than the goal has.
-  [[nodiscard]] Vec3<Real> kept_inside(const Vec3<Real>& start, const Triple& goal) const;
+  /// The nearest place with room around it, or with no less than `goal` has.
+  [[nodiscard]] Vec3<Real> kept_inside(const Vec3<Real>& start, const Vec3<Real>& goal) const;
 
   [[nodiscard]] double heading() const { return heading_; }
 

@@ -34,7 +34,7 @@ class Hover final : public GoalTask {
     restart_goal(block, spawn.who, broadcast<Real>(goal_));
     State<Real> state = unsettled(spawn.random, spawn_speed_, spawn_tilt_);
     state.position = broadcast<Real>(goal_) + spawn.random.normal3() * Real(spawn_distance_);
-    state.position = kept_inside(state.position, goal_);
+    state.position = kept_inside(state.position, broadcast<Real>(goal_));
     return state;
   }
 

@@ -61,6 +61,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   autopilot_ = &context.autopilot;
   commands_rates_ = context.action_mode == ActionMode::kRates;
   control_step_ = context.control_step;
+  acceleration_ = get_lane(context.autopilot.mixer().max_thrust(), 0) / context.vehicle.mass;
   radius_ = context.vehicle.radius;
   course_ = std::make_unique<Course>(track_, num_gates_, gate_offset_, storage);
   standings_ = storage.allocate<Standing>();
@@ -115,9 +116,8 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   Standing& standing = standings_[block];
   Real* columns = score.columns.data();
   const Gate<Real>& gate = standing.gate;  // which a pass changes
-  const auto [collided, grounded] =
-      scenery(block).hits(step.before.position, position, radius_, step.live);
-  Pass<Real> pass = find_pass(gate, step.before.position, position);
+  const auto [collided, grounded] = scenery(block).hits(step.from, position, radius_, step.live);
+  Pass<Real> pass = find_pass(gate, step.from, position);
   pass.passed = pass.passed && step.live && !collided;
 
   columns[kProgress] = select(pass.passed, Real(0.0), progress_reward(gate, step));
@@ -159,7 +159,7 @@ void Race::count_passes(std::size_t block, const Transition& step, Pass<Real> pa
     score.end(finished, kLastGate);
 
     const Mask may_go_on = pass.passed && !finished && count < outline.gates;
-    pass = find_pass<Real>(standing.gate, to - (to - step.before.position) * left, to);
+    pass = find_pass<Real>(standing.gate, to - (to - step.from) * left, to);
     pass.passed = pass.passed && may_go_on;
   }
 }
@@ -180,7 +180,7 @@ Real Race::count_pass(std::size_t block, Mask passed, Real time) {
 }
 
 Real Race::progress_reward(const Gate<Real>& gate, const Transition& step) const {
-  const Vec3<Real>& from = step.before.position;
+  const Vec3<Real>& from = step.from;
   const Vec3<Real>& to = step.after.position;
   Real nearer = (gate.centre - from).norm() - (gate.centre - to).norm();
   if (progress_limit_ > 0) nearer = min(nearer, Real(progress_limit_ * control_step_));

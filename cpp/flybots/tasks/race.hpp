@@ -72,6 +72,7 @@ class Race final : public Task {
   bool commands_rates_ = true;
   double control_step_ = 0;
   double radius_ = 0;
+  double acceleration_ = 0;  // at full thrust, m/s^2
   std::unique_ptr<Course> course_;
   PerBlock<Standing> standings_;
   RaceLoss<Real> loss_{};

@@ -17,6 +17,7 @@ struct RaceLoss {
   S frame_depth;
   S miss;  // per m^2, as is the next
   S bar;
+  S per_pace;  // 1 / the speed below which a drone is charged for crawling, s/m
 };
 
 /// How far from a gate's centre a drone may pass, m.
@@ -49,28 +50,30 @@ S potential(const Gate<S>& gate, const Vec3<S>& position) {
 
 /// For every step. `gate` was the next one before it, and `next` is after it.
 template <class S>
-void add_flying_loss(const Gate<S>& gate, const Gate<S>& next, const State<S>& before,
-                     const State<S>& after, const Vec4<S>& action, const Vec4<S>& previous_action,
-                     S& loss) {
+void add_flying_loss(const RaceLoss<S>& weight, const Gate<S>& gate, const Gate<S>& next,
+                     const Vec3<S>& from, const State<S>& after, const Vec4<S>& action,
+                     const Vec4<S>& previous_action, S& loss) {
   constexpr double kSafeHeight = 0.5;  // m
   const S too_low = max(min(S(kSafeHeight), next.centre.z()) - after.position.z(), 0.0);
-  loss += potential(next, after.position) - potential(gate, before.position) +
-          2.0 * square(too_low) + 2e-3 * action.template tail<3>().squaredNorm() +
+  // Else a drone may learn to creep through a hairpin's gate and back out, which is slower.
+  loss += 0.5 * square(max(1.0 - after.velocity.norm() * weight.per_pace, 0.0));
+  loss += potential(next, after.position) - potential(gate, from) + 2.0 * square(too_low) +
+          2e-3 * action.template tail<3>().squaredNorm() +
           5e-3 * (action - previous_action).squaredNorm();
 }
 
 /// For the drones with `crosses` of 1, which went by `gate` in this step.
 template <class S>
 void add_crossing_loss(const RaceLoss<S>& weight, const Gate<S>& gate, const Gate<S>& next,
-                       S crosses, const State<S>& before, const State<S>& after, S& loss) {
+                       S crosses, const Vec3<S>& from, const State<S>& after, S& loss) {
   constexpr double kFreeShare = 0.55;  // of the room
   constexpr double kKnee = 0.5;        // m of miss, beyond which the charge grows only linearly
   const MaskOf<S> is_waypoint = gate.radius > 0.0;
-  const Vec3<S> path = after.position - before.position;
+  const Vec3<S> path = after.position - from;
   const Vec3<S> way = path / max(path.norm(), 1e-6);
   const Vec3<S> normal = select(is_waypoint, way, gate.normal);
-  const S fraction = (gate.centre - before.position).dot(normal) / max(path.dot(normal), 1e-6);
-  const Vec3<S> offset = gate.from_world(before.position + path * fraction - gate.centre);
+  const S fraction = (gate.centre - from).dot(normal) / max(path.dot(normal), 1e-6);
+  const Vec3<S> offset = gate.from_world(from + path * fraction - gate.centre);
   const S off_centre = select(is_waypoint, offset.norm(), max(abs(offset.x()), abs(offset.z())));
 
   // At a slant, the drone's width and the frame's depth narrow the opening.
@@ -79,7 +82,7 @@ void add_crossing_loss(const RaceLoss<S>& weight, const Gate<S>& gate, const Gat
   const S miss = max(off_centre + narrowing - kFreeShare * room_in(weight, gate), 0.0);
   const S knee = min(miss, kKnee);
   const S charge = weight.miss * tightness(weight, gate) * knee * (miss - 0.5 * knee);
-  const Vec3<S> at = before.position + path * clamp(fraction, 0.0, 1.0);
+  const Vec3<S> at = from + path * clamp(fraction, 0.0, 1.0);
   loss += select(crosses > 0.0, charge + potential(gate, at) - potential(next, at), S(0.0));
 }
 

@@ -13,9 +13,10 @@ constexpr double kDeepest = 1;
 }  // namespace
 
 void Race::set_lesson(const Lesson& lesson) {
-  const double miss = 150 * std::pow(0.06, 1 - lesson.caution);
-  const double bar = 40 * std::pow(lesson.caution, 3);
-  loss_ = {radius_, frame_.width, frame_.depth, miss, bar};
+  const double miss = 200 * std::pow(0.045, 1 - lesson.caution);
+  const double bar = 53 * std::pow(lesson.caution, 3);
+  const double pace = std::sqrt(acceleration_ * 0.5);  // round a turn of 0.5 m
+  loss_ = {radius_, frame_.width, frame_.depth, miss, bar, 1 / pace};
   look_weight_ = lesson.look_weight;
 }
 
@@ -23,19 +24,18 @@ Mask Race::practise(std::size_t block, const Transition& step, Tape& tape, Real&
   const Standing& standing = standings_[block];
   const Gate<Real> gate = standing.gate;
   const State<Real>& after = step.after;
-  const Vec3<Real> from = step.before.position - gate.centre;
+  const Vec3<Real> from = step.from - gate.centre;
   const Vec3<Real> to = after.position - gate.centre;
   const Mask goes_by =
       from.dot(gate.normal) <= 0.0 && to.dot(gate.normal) > 0.0 && to.norm() < kWidestMiss;
-  const Mask passed =
-      step.live && (goes_by || find_pass(gate, step.before.position, after.position).passed);
+  const Mask passed = step.live && (goes_by || find_pass(gate, step.from, after.position).passed);
   if (any(passed)) {
     start_.record(block, passed, standing.next_gate, after);
     count_pass(block, passed, step.time);
     tape(stage<add_crossing_loss<Real>>, loss_, gate, standing.gate,
-         select(passed, Real(1.0), Real(0.0)), step.before, after, loss);
+         select(passed, Real(1.0), Real(0.0)), step.from, after, loss);
   }
-  tape(stage<add_flying_loss<Real>>, gate, standing.gate, step.before, after, step.action,
+  tape(stage<add_flying_loss<Real>>, loss_, gate, standing.gate, step.from, after, step.action,
        step.previous_action, loss);
 
   if (look_weight_ > 0) {  // it fades within 1 m of the gate, where the bearing swings

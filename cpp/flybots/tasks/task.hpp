@@ -37,7 +37,7 @@ struct Spawn {
 
 /// One control step, in true states and raw actions.
 struct Transition {
-  const State<Real>& before;
+  const Vec3<Real>& from;  // the position before it
   const State<Real>& after;
   const Vec4<Real>& action;
   const Vec4<Real>& previous_action;

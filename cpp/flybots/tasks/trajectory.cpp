@@ -109,8 +109,7 @@ State<Real> Trajectory::spawn(std::size_t block, Spawn& spawn) {
   const Goal<Real> start = goal(block, 0.0).value_or(Goal<Real>{});
   State<Real> state = unsettled(spawn.random, 0, 0);
   state.position = start.position + spawn.random.normal3() * Real(spawn_distance_);
-  const Real lowest = min(start.position.z(), scenery(block).ground + 0.2);
-  state.position.z() = max(state.position.z(), lowest);
+  state.position = kept_inside(state.position, start.position);
   state.velocity = start.velocity;
   return state;
 }

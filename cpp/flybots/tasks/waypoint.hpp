@@ -37,7 +37,8 @@ class Waypoint final : public ErrandTask {
     const Real bearing = spawn.random.uniform(0.0, 1.0);
     const Vec3<Real> leg(across * cos_turns(bearing), across * sin_turns(bearing), climb);
 
-    set_goal(block, spawn.who, with_heading({state.position + leg}, heading()));
+    set_goal(block, spawn.who,
+             with_heading({kept_inside(state.position + leg, state.position)}, heading()));
     return state;
   }
 

@@ -22,7 +22,7 @@ SLOPE_LIMIT = 100.0
 """On the length of each drone's slope in its state, at every step of the way back."""
 _WITHOUT_SLOPE = ("alive_bonus", "near_bonus", "near_radius", "finish_bonus", "deadline")
 """Options of rewards that come in jumps."""
-FIRST_LOOK_WEIGHT = 0.1
+FIRST_LOOK_WEIGHT = 0.15
 """Any racer begins by looking at its gates. One that first learns to fly sideways or backwards
 settles on a slower line."""
 
@@ -38,8 +38,9 @@ class BPTTSettings(GradientSettings):
 
 _RACE = {
     "n_steps": 64,
+    "lr": 5.5e-3,
     "shaping": {
-        "residual_scale": 1.7,  # most crashes come from their rare large draws
+        "residual_scale": 1.75,  # most crashes come from their rare large draws
         "spawn_mid_course_prob": 0.5,
         "spawn_jitter": 2.0,
         "max_episode_steps": 500,  # so that drones from the line begin a second lap
