@@ -6,6 +6,7 @@
 #include "flybots/gradients/stages.hpp"
 #include "writer.hpp"
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a template's name cannot have them
 #define DERIVE(name) write_derivative(#name, &name<Symbol>, header, source)
 
 namespace flybots {

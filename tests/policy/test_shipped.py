@@ -1,4 +1,4 @@
-"""The shipped policies of the goal tasks are fit to build on."""
+"""The shipped policies are fit to build on."""
 
 import numpy as np
 import pytest
@@ -91,3 +91,13 @@ def test_they_fly_their_task_as_it_is(task, size):
     policy = flybots.pretrained(task)
     assert policy.observation_size == size
     assert policy.options == flybots.VecSim(task).options
+
+
+@pytest.mark.parametrize(
+    ("name", "lap_time", "in_view"), [("race", 4.8, 80), ("race-fast", 3.9, 0)]
+)
+def test_the_racers_are_fast_and_last_and_the_default_one_sees_its_gate(name, lap_time, in_view):
+    report = flybots.evaluate("race", name, 400, seed=1, obs_noise=True)
+    assert report["pct_time_limit"] >= 99
+    assert report["lap_time"] <= lap_time
+    assert report["pct_gate_in_view"] >= in_view

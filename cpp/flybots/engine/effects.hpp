@@ -102,8 +102,8 @@ class ActionFilter {
   }
 
   /// What acts at the end of the step that took `action`.
-  [[nodiscard]] const Vec4<Real>& applied(std::size_t block, const Vec4<Real>& action) const {
-    return history_ ? history_.row(block)[whole_steps_] : action;
+  [[nodiscard]] const Vec4<Real>* applied(std::size_t block, const Vec4<Real>* action) const {
+    return history_ ? &history_.row(block)[whole_steps_] : action;
   }
 
   void restart(std::size_t block, Mask who, const Vec4<Real>& hover) {
@@ -113,13 +113,13 @@ class ActionFilter {
   /// An ended drone's history runs on, unread, until its restart.
   template <class Run>
   void apply(std::size_t block, const Vec4<Real>& action, AppliedAction<Real>& result, Run& run) {
-    run.copy(applied(block, action), result.early);
+    run.copy(*applied(block, &action), result.early);
     if (history_) {
       Vec4<Real>* smoothed = history_.row(block);
       for (int age = whole_steps_; age > 0; --age) run.copy(smoothed[age - 1], smoothed[age]);
       run(stage<smooth_action<Real>>, Real(weight_), action, smoothed[0]);
     }
-    run.copy(applied(block, action), result.late);
+    run.copy(*applied(block, &action), result.late);
   }
 
  private:

@@ -88,7 +88,7 @@ void Fleet::name_arrays() {
   propel(block, action, applied, airframes_[block], next, signals, run);
   const Mask live = drones.flying() && is_sound(model_.constants, next);
   if (holds && any(!live)) next = select(live, next, drones.state);
-  drones.state = next;
+  drones.state = std::move(next);
   return live;
 }
 
@@ -276,7 +276,7 @@ void Fleet::observe_hidden(std::size_t block, Real* hidden) const {
   std::ranges::copy(
       in_a_row(drones.state.body_rates, drones.state.rotor_speeds,
                airframes_.variation(drones.key).as_vector(), wind_[block], residual.force,
-               residual.torque, filter_.applied(block, drones.previous_action)),
+               residual.torque, *filter_.applied(block, &drones.previous_action)),
       hidden + size_of(layout_.task.frame));
 }
 

@@ -56,7 +56,7 @@ class Tape {
   template <auto Function, class... Arguments>
   void record(Stage<Function> /*stage*/, const Arguments&... arguments) {
     using Own = Derivative<Function>;
-    static_assert(Own::kSizes == std::array{static_cast<int>(sizeof(Arguments) / sizeof(Real))...},
+    static_assert(Own::kSizes == std::array{count_in<Arguments, Real>()...},
                   "a stage's arguments must be made of its scalar alone");
     const std::array<const Real*, sizeof...(Arguments)> values{as_reals(&arguments)...};
     Entry& entry = add_entry(Own::pull_back);
@@ -70,7 +70,7 @@ class Tape {
 
   template <class T>
   void copy(const T& from, T& to) {
-    copy(!Mask{}, as_reals(&from), reinterpret_cast<Real*>(&to), sizeof(T) / sizeof(Real));
+    copy(!Mask{}, as_reals(&from), reinterpret_cast<Real*>(&to), count_in<T, Real>());
   }
 
   void copy(Mask who, const Real* from, Real* to, int count) {

@@ -41,9 +41,11 @@ struct LaneMask {
 #endif
   Bits set;
 
+  // NOLINTBEGIN(readability-redundant-casting): only AVX-512's bits are promoted to an int
   friend LaneMask operator&&(LaneMask a, LaneMask b) { return {static_cast<Bits>(a.set & b.set)}; }
   friend LaneMask operator||(LaneMask a, LaneMask b) { return {static_cast<Bits>(a.set | b.set)}; }
   friend LaneMask operator!(LaneMask a) { return {static_cast<Bits>(~a.set)}; }
+  // NOLINTEND(readability-redundant-casting)
 };
 
 struct Lane {

@@ -32,6 +32,13 @@ using Mat3 = Eigen::Matrix<S, 3, 3>;
 template <class S>
 using Quat = Eigen::Quaternion<S>;
 
+/// How many `Number`s a `T` is made of.
+template <class T, class Number>
+constexpr int count_in() {
+  constexpr std::size_t kBytes = sizeof(T);
+  return kBytes / sizeof(Number);
+}
+
 using std::abs;
 using std::sqrt;
 inline double min(double a, double b) { return a < b ? a : b; }

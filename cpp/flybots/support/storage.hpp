@@ -57,7 +57,7 @@ class Storage {
   /// Stores `member`, which is a part of `array[0]` made of `Number`s, for every block.
   template <class Number = Real, class T, class Member>
   void name(const char* name, const PerBlock<T>& array, Member& member) {
-    add<Number>(name, array, &member, sizeof(Member) / sizeof(Number), 1);
+    add<Number>(name, array, &member, count_in<Member, Number>(), 1);
   }
 
   /// Stores all of each block's row, as `entries` of one size.
