@@ -173,9 +173,12 @@ def test_only_a_privileged_critic_can_predict_what_follows_from_hidden_condition
 
 def test_a_critic_keeps_its_predictions_as_it_gains_its_privilege_and_hands_it_on():
     def learner_from(policy, **keywords):
-        return Run(make_plan("race", None, None, policy, {"n_envs": 8} | keywords)).learner
+        return Run(
+            make_plan("race", None, None, policy, {"optimizer": "ppo", "n_envs": 8} | keywords)
+        ).learner
 
-    plain, privileged = learner_from("race"), learner_from("race", privileged_critic=True)
+    start = flybots.pretrained("race-split-s")  # one of PPO's, with a critic
+    plain, privileged = learner_from(start), learner_from(start, privileged_critic=True)
     seen = collect(plain.sim, plain.policy(), np.zeros(4), 3, plain.random(), with_hidden=True)
     known = np.concatenate([seen.observations[3], seen.hidden[3]], axis=1)
     assert np.allclose(privileged._values(known), plain._values(seen.observations[3]), atol=1e-4)
