@@ -22,13 +22,14 @@ SLOPE_LIMIT = 100.0
 """On the length of each drone's slope in its state, at every step of the way back."""
 _WITHOUT_SLOPE = ("alive_bonus", "near_bonus", "near_radius", "finish_bonus", "deadline")
 """Options of rewards that come in jumps."""
-FIRST_LOOK_WEIGHT = 0.15
+FIRST_LOOK_WEIGHT = 0.08
 """Any racer begins by looking at its gates. One that first learns to fly sideways or backwards
 settles on a slower line."""
 
 
 @dataclasses.dataclass(frozen=True)
 class BPTTSettings(GradientSettings):
+    turn_every: int = setting(60, "updates between new axes for SOAP", (1, 10**6))
     look_weight: float = setting(0.0, "on a race, the charge for looking off the gate", (0, 100))
     # At full strength from the start, the charge would keep a drone from ever trying a gate.
     caution_ramp: int = setting(
@@ -37,6 +38,10 @@ class BPTTSettings(GradientSettings):
 
 
 _RACE = {
+    # With fewer drones or staler axes, chance sends some seeds round a gate the long way.
+    "n_envs": 64,
+    "turn_every": 15,
+    "timesteps": 3_276_800,
     "n_steps": 64,
     "lr": 5.5e-3,
     "shaping": {
@@ -115,7 +120,11 @@ class BPTT(FlyingOn):
         self.shape = self.current.core_shape(backends.load(self.sim.backend))
         self.gradient = np.zeros_like(self.current.parameters)
         self.descent = Soap(
-            len(self.gradient), self.current.sizes, decay=0.98, measure_every=3, turn_every=60
+            len(self.gradient),
+            self.current.sizes,
+            decay=0.98,
+            measure_every=3,
+            turn_every=self.config.turn_every,
         )
         self.usual_length = np.zeros(())
         """A running mean of the gradient's length."""
