@@ -25,7 +25,7 @@ template <class T>
 constexpr std::size_t count_symbols() {
   static_assert(sizeof(T) % sizeof(Symbol) == 0,
                 "a stage's arguments must be made of its scalar alone");
-  return sizeof(T) / sizeof(Symbol);
+  return count_in<T, Symbol>();
 }
 
 template <class Parameter>
