@@ -15,10 +15,11 @@ from flybots.sim.task import Draws, Drones, Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Gate, Track
 from flybots.trajectory import Trajectory
-from flybots.vehicle import Vehicle
+from flybots.vehicle import Battery, Vehicle
 
 __version__ = "0.1.0"
 __all__ = [
+    "Battery",
     "Draws",
     "Drones",
     "FlightPath",

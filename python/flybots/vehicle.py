@@ -1,6 +1,7 @@
 """A quadrotor's physical description."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,12 +9,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from flybots.checks import check_keys, items, number, refuse_doubts, triple
+from flybots.checks import check_keys, items, number, refuse_doubts, triple, whole_number
 from flybots.files import StrPath, load_toml, shipped
 
 GRAVITY = 9.81
 Triple = tuple[float, float, float]
 
+OPTIONAL_UNITS = {
+    "rotor_drag": "N / (rad/s) / (m/s): in the rotor's plane, and along its axis",
+    "translational_lift": "N / (m/s)^2",
+    "quadratic_drag": "N / (m/s)^2",
+    "rotor_inertia": "kg m^2",
+    "motor_time_constant_down": "s",
+    "rotor_radius": "m",
+    "battery": "capacity in Ah",
+}
+"""The fields that are off unless they are given."""
+
+_CELL_VOLTS = 3.7  # of a lithium-polymer cell, over a whole discharge
 _TINY = 1e-12  # float32 must be able to hold a parameter, its inverse and their products
 _HUGE = 1e6
 _FROM_URDF = (
@@ -21,6 +34,41 @@ _FROM_URDF = (
     "mass = ... and inertia = [ixx, iyy, izz]; from the rotors' joints, rotor_positions. The "
     "other keys are in {example}, which you can copy"
 )
+
+
+@dataclasses.dataclass(frozen=True)
+class Battery:
+    """A lithium-polymer pack, whose voltage sets the top rotor speed."""
+
+    cells: int
+    """In series: 4 for a 4S pack."""
+    capacity_ah: float
+    efficiency: float = 0.75
+    """The rotors' shaft power over the power drawn."""
+
+    def __post_init__(self) -> None:
+        clean = {
+            "cells": whole_number("battery.cells", self.cells, 1, 100),
+            "capacity_ah": number("battery.capacity_ah", self.capacity_ah, 1e-6, _HUGE),
+            "efficiency": number("battery.efficiency", self.efficiency, 0.01, 1),
+        }
+        for name, value in clean.items():
+            object.__setattr__(self, name, value)
+
+
+def _as_battery(value: object) -> Battery | None:
+    if isinstance(value, Mapping):
+        names = [field.name for field in dataclasses.fields(Battery)]
+        if astray := value.keys() & {*Vehicle.__dataclass_fields__}:
+            raise ValueError(
+                f"[battery] holds {', '.join(sorted(astray))}: every key below that line is the "
+                "battery's, so move [battery] and its keys to the end of the file"
+            )
+        check_keys("battery key", value, names, ("cells", "capacity_ah"))
+        return Battery(**value)
+    if not isinstance(value, Battery | None):
+        raise ValueError(f"battery must be a table of cells and capacity_ah; got {value!r}")
+    return value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +103,20 @@ class Vehicle:
     """Where the numbers come from."""
     unusual: dataclasses.InitVar[bool] = False
     """Accepts numbers that look like slips of unit. Kept, but not stored or compared."""
+    _: dataclasses.KW_ONLY
+    rotor_drag: tuple[float, float] = (0.0, 0.0)
+    """Force at each hub over its rotor's speed and its airspeed: edgewise, and axial."""
+    translational_lift: float = 0.0
+    """Each rotor's added thrust over its edgewise airspeed squared, N / (m/s)^2."""
+    quadratic_drag: Triple = (0.0, 0.0, 0.0)
+    """Force over airspeed squared along each body axis, N / (m/s)^2."""
+    rotor_inertia: float = 0.0
+    """Of one propeller and its motor's bell, about their axis."""
+    motor_time_constant_down: float | None = None
+    """Of a rotor that is slowing. None is the same as `motor_time_constant`."""
+    rotor_radius: float = 0.0
+    """For the option `ground_effect`."""
+    battery: Battery | None = None
 
     def __post_init__(self, unusual: bool) -> None:
         if np.size(np.array(self.inertia, dtype=object)) in (6, 9):
@@ -68,6 +130,7 @@ class Vehicle:
         }
         for name in ("motor_time_constant", "radius"):
             clean[name] = number(name, getattr(self, name), 0, _HUGE)
+        clean |= self._clean_optional_fields()
         for name, least in (("inertia", _TINY), ("drag", 0), ("max_body_rates", _TINY)):
             clean[name] = triple(name, getattr(self, name), least, _HUGE)
         clean["rotor_positions"] = tuple(
@@ -101,8 +164,18 @@ class Vehicle:
     def _from_keys(cls, values: Mapping[str, Any]) -> Self:
         fields = dataclasses.fields(cls)
         required = [field.name for field in fields if field.default is dataclasses.MISSING]
+        if isinstance(values.get("battery"), Mapping):  # first, as it may hold the missing keys
+            _as_battery(values["battery"])
         check_keys("vehicle key", values, [*(field.name for field in fields), "unusual"], required)
         return cls(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Without the optional fields that are off, which thus change no stored run's identity."""
+        return {
+            name: value
+            for name, value in dataclasses.asdict(self).items()
+            if name not in OPTIONAL_UNITS or value != getattr(Vehicle, name)
+        }
 
     @property
     def max_thrust(self) -> float:
@@ -123,6 +196,18 @@ class Vehicle:
         x, y, _ = np.array(self.rotor_positions).T
         arm = self._arm or 1.0
         return np.array([np.ones(4), y / arm, -x / arm, -np.array(self.rotor_spins)])
+
+    def _clean_optional_fields(self) -> dict[str, object]:
+        amounts = ["translational_lift", "rotor_inertia", "rotor_radius"]
+        if self.motor_time_constant_down is not None:
+            amounts.append("motor_time_constant_down")
+        pair = items("rotor_drag", self.rotor_drag, 2, "numbers, [edgewise, axial]")
+        return {
+            **{name: number(name, getattr(self, name), 0, _HUGE) for name in amounts},
+            "rotor_drag": tuple(number("rotor_drag", item, 0, _HUGE) for item in pair),
+            "quadratic_drag": triple("quadratic_drag", self.quadratic_drag, 0, _HUGE),
+            "battery": _as_battery(self.battery),
+        }
 
     def _check_inertia(self) -> None:
         if 2 * max(self.inertia) > sum(self.inertia) * (1 + 1e-9):
@@ -184,8 +269,9 @@ class Vehicle:
                 f"inertia is {list(self.inertia)}, where this mass and these arms give about "
                 f"{usual:.1g}: it is in kg m^2 (1 g cm^2 is 1e-7, and 1 kg mm^2 is 1e-6)"
             )
-        if self.motor_time_constant >= 1:
-            yield f"motor_time_constant is {self.motor_time_constant:g} s: it is in seconds, not ms"
+        for name in ("motor_time_constant", "motor_time_constant_down"):
+            if (lag := getattr(self, name) or 0) >= 1:
+                yield f"{name} is {lag:g} s: it is in seconds, not ms"
         if self.radius > 30 * arm:
             yield f"radius is {self.radius:g} m on arms of {arm:.3g} m: it is in m, not mm or cm"
         if (rate := max(self.max_body_rates)) > 40:
@@ -193,3 +279,47 @@ class Vehicle:
                 f"max_body_rates reach {rate:g}: they are in rad/s "
                 f"({rate:g} degrees a second are {math.radians(rate):.3g})"
             )
+        yield from self._optional_doubts()
+
+    def _optional_doubts(self) -> Iterator[str]:
+        weight = self.mass * GRAVITY
+        hover_speed = math.sqrt(weight / (4 * self.thrust_coefficient))
+        if (damping := 4 * hover_speed * max(self.rotor_drag)) > 10 * self.mass:
+            yield (
+                f"rotor_drag would brake a hovering drone in {self.mass / damping:.2g} s: it is "
+                "per rotor and per rad/s of its speed, so divide a drag in N s/m by "
+                f"{4 * hover_speed:.0f}"
+            )
+        for name, total in (
+            ("translational_lift", 4 * self.translational_lift),
+            ("quadratic_drag", max(self.quadratic_drag)),
+        ):
+            if total * 3**2 > weight:
+                yield (
+                    f"{name} equals the weight at only {math.sqrt(weight / total):.2g} m/s: it is "
+                    "in N / (m/s)^2, so multiply a plain coefficient by 0.6 times its area in m^2"
+                )
+        if self.rotor_inertia > self.inertia[2] / 20:
+            yield (
+                f"rotor_inertia is {self.rotor_inertia:g}, and the whole drone's only "
+                f"{self.inertia[2]:g}: it is one rotor's, in kg m^2 (1 g cm^2 is 1e-7)"
+            )
+        gap = min(itertools.starmap(math.dist, itertools.combinations(self.rotor_positions, 2)))
+        if self.rotor_radius > 0.65 * gap:
+            yield (
+                f"rotor_radius is {self.rotor_radius:g} m, with hubs {gap:.3g} m apart: it is half "
+                "the diameter, in m (0.0635 for a 5-inch propeller)"
+            )
+        if battery := self.battery:
+            watt_hours = battery.cells * battery.capacity_ah * _CELL_VOLTS
+            watts = weight * self.torque_per_thrust * hover_speed / battery.efficiency
+            if watt_hours > 500 * self.mass:
+                yield (
+                    f"the battery holds {watt_hours:,.0f} Wh in a drone of {self.mass:g} kg: "
+                    "capacity_ah is in Ah, not mAh"
+                )
+            if watt_hours < watts / 60:
+                yield (
+                    f"the battery holds {watt_hours:.2g} Wh, and hovering draws {watts:.3g} W, so "
+                    "it lasts under a minute: see to cells, capacity_ah and torque_per_thrust"
+                )

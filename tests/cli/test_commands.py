@@ -105,7 +105,14 @@ def test_names_are_printed_as_text(cli):
 def test_list_names_everything(cli):
     listed = json.loads(cli("list --json"))
     assert set(listed["tasks"]) - {"free"} <= set(listed["policies"])
-    assert set(listed["vehicles"]) == {"quad", "racer", "crazyflie", "x500", "cpc"}
+    assert set(listed["vehicles"]) == {
+        "quad",
+        "racer",
+        "crazyflie",
+        "crazyflie-brushless",
+        "x500",
+        "cpc",
+    }
     assert set(listed["tracks"]) == {"train", "eval", "uzh", "split-s", "random"}
     assert "race-split-s" in cli("list")
 

@@ -30,7 +30,7 @@ def test_it_returns_at_least_638_on_hover():
 @pytest.mark.parametrize("vehicle", [*PRESETS, pytest.param(LOPSIDED, id="lopsided")])
 @pytest.mark.parametrize("randomised", [False, True], ids=["nominal", "randomised"])
 def test_it_settles_every_vehicle_in_every_mode(vehicle, mode, randomised):
-    spread = randomised * (0.1 if vehicle == "crazyflie" else 0.2)
+    spread = randomised * (0.1 if vehicle in ("crazyflie", "crazyflie-brushless") else 0.2)
     sim = VecSim("hover", 256, 0, 1, False, vehicle=vehicle, action_mode=mode, randomize=spread)
     distance, rate = settle(sim)
     assert distance < 0.03  # measured 0.012

@@ -1,16 +1,26 @@
 import dataclasses
+import json
 import pickle
 
 import numpy as np
 import pytest
 
 import flybots
-from flybots import Vehicle
+from flybots import Battery, Vehicle
 from flybots.files import shipped
 from flybots.sim.options import from_json, to_json
 
 RACER = Vehicle.load("racer")
 RACER_TEXT = shipped("vehicles")["racer"].read_text()
+OPTIONAL_TEXT = """
+rotor_drag = [5e-5, 8e-5]
+translational_lift = 2e-3
+quadratic_drag = [0.008, 0.009, 0.02]
+rotor_inertia = 6e-6
+motor_time_constant_down = 0.05
+rotor_radius = 0.0648
+"""
+BATTERY_TEXT = "[battery]\ncells = 6\ncapacity_ah = 1.3\n"
 
 
 @pytest.mark.parametrize(
@@ -19,6 +29,7 @@ RACER_TEXT = shipped("vehicles")["racer"].read_text()
         ("quad", 1.5, 8.55e-6 * 1100**2),
         ("racer", 0.752, 8.5),
         ("crazyflie", 0.0319, 0.12),
+        ("crazyflie-brushless", 0.04338, 0.2),
         ("x500", 2.0, 15.9),
         ("cpc", 0.85, 6.879),
     ],
@@ -54,6 +65,23 @@ def test_a_vehicle_is_frozen_and_hashable():
         ({"unusual": "no"}, "unusual must be true or false"),
         ({"drag": (0, -1, 0)}, "drag must be from 0"),
         ({"motor_time_constant": -0.01}, "motor_time_constant"),
+        ({"rotor_drag": 5e-5}, r"rotor_drag must be a list of 2 numbers, \[edgewise, axial\]"),
+        ({"rotor_drag": (-5e-5, 0)}, "rotor_drag must be from 0"),
+        ({"rotor_drag": (0.26, 0.42)}, "divide a drag in N s/m by 4346"),
+        ({"translational_lift": -1e-3}, "translational_lift must be from 0"),
+        ({"translational_lift": 0.5}, "translational_lift equals the weight at only 1.9 m/s"),
+        ({"quadratic_drag": 0.01}, "quadratic_drag must be a list of 3"),
+        ({"quadratic_drag": (1.04, 1.04, 1.04)}, "multiply a plain coefficient"),
+        ({"rotor_inertia": 60}, r"rotor_inertia.*g cm\^2"),
+        ({"motor_time_constant_down": 50}, "motor_time_constant_down.*seconds, not ms"),
+        ({"rotor_radius": 0.127}, "rotor_radius.*half the diameter"),
+        ({"battery": "4S"}, "battery must be a table of cells and capacity_ah"),
+        ({"battery": {"cells": 4}}, "missing battery key: capacity_ah"),
+        ({"battery": {"cells": 4, "capacity": 1}}, "Did you mean 'capacity_ah'"),
+        ({"battery": {"cells": 14.8, "capacity_ah": 1.3}}, "cells must be a whole number"),
+        ({"battery": {"cells": 4, "capacity_ah": 1, "efficiency": 75}}, "efficiency must be from"),
+        ({"battery": Battery(4, 1300)}, "Ah, not mAh"),
+        ({"battery": Battery(1, 0.25)}, "lasts under a minute"),
         ({"rotor_spins": (1, 1, 1, 1)}, "rotor_spins give no control of yaw"),
         ({"rotor_spins": (1, 1, -1, -1)}, "rotor_spins give no control of yaw"),
         ({"rotor_spins": (1, 0, 1, -1)}, "rotor_spins must each be 1 or -1"),
@@ -130,6 +158,22 @@ def test_an_unusual_vehicle_opens_if_its_file_says_so_or_a_policy_holds_it(tmp_p
     assert not from_json(to_json({"vehicle": RACER}))["vehicle"].unusual
 
 
+def test_the_optional_fields_are_read_and_stored(tmp_path):
+    path = tmp_path / "full.toml"
+    path.write_text(RACER_TEXT + OPTIONAL_TEXT + BATTERY_TEXT)
+    vehicle = Vehicle.load(path)
+    assert (vehicle.rotor_drag, vehicle.battery) == ((5e-5, 8e-5), Battery(6, 1.3))
+    stored = from_json(json.loads(json.dumps(to_json({"vehicle": vehicle}))))["vehicle"]
+    assert len({stored, vehicle}) == 1
+    assert stored != RACER
+
+
+def test_optional_fields_that_are_off_are_not_stored_but_a_lag_of_zero_is():
+    lagless = dataclasses.replace(RACER, motor_time_constant_down=0, rotor_drag=[0, 0])
+    assert lagless.to_dict().keys() - RACER.to_dict().keys() == {"motor_time_constant_down"}
+    assert len(RACER.to_dict()) == 13
+
+
 def test_a_urdf_is_told_what_to_write(tmp_path):
     (tmp_path / "drone.urdf").write_text('<?xml version="1.0"?><robot name="mine"/>')
     with pytest.raises(
@@ -162,10 +206,11 @@ def test_a_file_flies_as_the_preset_however_it_was_saved(tmp_path, save):
         (RACER_TEXT.replace("mass", "mas").encode(), "'mas'. Did you mean 'mass'"),
         (RACER_TEXT.replace("radius =", "# radius =").encode(), "missing vehicle key: radius"),
         (RACER_TEXT.replace("0.752", "0,752").encode(), "not valid TOML.*line 4"),
+        ((BATTERY_TEXT + RACER_TEXT).encode(), r"move \[battery\] and its keys to the end"),
         (RACER_TEXT.encode("utf-16"), "not UTF-8"),
         (b"#" * 2_000_000, "at most"),
     ],
-    ids=["misspelt", "missing", "comma", "utf-16", "huge"],
+    ids=["misspelt", "missing", "comma", "battery first", "utf-16", "huge"],
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, content, message):
     path = tmp_path / "mine.toml"

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from flybots import VecSim, Vehicle
 
 GRAVITY = 9.81
-PRESETS = ("quad", "racer", "crazyflie", "x500", "cpc")
+PRESETS = ("quad", "racer", "crazyflie", "crazyflie-brushless", "x500", "cpc")
 MODES = ("rates", "wrench", "rotors", "velocity")
 TASKS = ("free", "hover", "trajectory", "waypoint", "landing", "race")
 

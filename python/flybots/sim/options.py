@@ -193,9 +193,9 @@ def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _stored(value: Any) -> Any:
-    if isinstance(value, Residuals | FlightPath):
+    if isinstance(value, Residuals | FlightPath | Vehicle):
         return value.to_dict()
-    return dataclasses.asdict(value) if isinstance(value, Vehicle | Track) else value
+    return dataclasses.asdict(value) if isinstance(value, Track) else value
 
 
 def _own_defaults(task: str | Task) -> dict[str, Any]:
