@@ -13,7 +13,7 @@ from flybots.policy.pilots import pretrained
 from flybots.residuals import Residuals
 from flybots.sim.task import Draws, Drones, Task
 from flybots.sim.vecsim import VecSim
-from flybots.track import Gate, Track
+from flybots.track import Gate, Obstacle, Track
 from flybots.trajectory import Trajectory
 from flybots.vehicle import Battery, Vehicle
 
@@ -25,6 +25,7 @@ __all__ = [
     "FlightPath",
     "Gate",
     "MLPPolicy",
+    "Obstacle",
     "Residuals",
     "Task",
     "Track",

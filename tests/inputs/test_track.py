@@ -67,7 +67,7 @@ def test_a_bad_gate_is_refused_with_its_number_and_the_cause(second, message):
         Track(START, [FIRST, second])
 
 
-@pytest.mark.parametrize("position", [(1.4, 4, 1.5), (0, 4.1, 1.5), (0, 4, 2.9)])
+@pytest.mark.parametrize("position", [(1.4, 4, 1.5), (1.3, 4, 1.5), (0, 4.1, 1.5), (0, 4, 2.9)])
 def test_gates_may_stand_side_by_side_in_a_row_or_stacked(position):
     track = Track(START, [FIRST, Gate(position, 0)])
     assert flybots.VecSim("race", track=track).get_track() == track
@@ -100,8 +100,7 @@ def test_the_small_yaws_of_a_surveyed_slalom_are_degrees():
             {"vehicle": "crazyflie"},
             "gate 2 is 0.25 m wide, too narrow",
         ),
-        (Gate((1.3, 4, 1.5), 0), {}, {"frame_width": 0.04}, "gate 2 overlaps gate 1"),
-        (Gate((1.6, 4, 1.5), 0), {"frame_width": 0.3}, {}, "overlaps gate 1, with frame_width 0.3"),
+        (Gate((1.6, 4, 1.5), 0), {"frame_width": 1.4}, {}, "2 blocks gate 1, .* frame_width 1.4"),
         (Gate((0, 4.3, 1.5), 0), {"frame_depth": 0.4}, {}, "gate 2 overlaps gate 1"),
         (Gate((0.8, 0, 1), 0), {}, {"frame_width": 0.02}, "start is inside the frame of gate 2"),
         (Gate((1.2, 0, 1), 0), {"frame_width": 0.5}, {}, "start is inside the frame of gate 2"),

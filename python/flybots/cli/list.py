@@ -2,6 +2,7 @@
 
 import argparse
 
+from flybots.checks import counted
 from flybots.cli import report
 from flybots.files import shipped
 from flybots.policy.mlp import MLPPolicy
@@ -42,7 +43,8 @@ def _describe_vehicle(vehicle: Vehicle) -> str:
 
 
 def _describe_track(track: Track) -> str:
-    return f"{len(track.gates)} {'waypoints' if track.gates[0].radius else 'gates'}"
+    gates = counted(len(track.gates), "waypoint" if track.gates[0].radius else "gate")
+    return f"{gates}, {counted(len(track.obstacles), 'obstacle')}" if track.obstacles else gates
 
 
 def _describe_policy(policy: MLPPolicy) -> str:

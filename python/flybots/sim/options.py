@@ -16,6 +16,7 @@ from flybots.residuals import Residuals
 from flybots.sim.task import Task
 from flybots.sim.task_source import load_task
 from flybots.track import RANDOM, Track
+from flybots.track.room import Room, check_room
 from flybots.vehicle import Vehicle
 
 TaskLike = str | Task | type[Task]
@@ -193,9 +194,8 @@ def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _stored(value: Any) -> Any:
-    if isinstance(value, Residuals | FlightPath | Vehicle):
-        return value.to_dict()
-    return dataclasses.asdict(value) if isinstance(value, Track) else value
+    is_object = isinstance(value, Residuals | FlightPath | Vehicle | Track)
+    return value.to_dict() if is_object else value
 
 
 def _own_defaults(task: str | Task) -> dict[str, Any]:
@@ -207,13 +207,13 @@ def _own_defaults(task: str | Task) -> dict[str, Any]:
 
 def _check_track(options: Mapping[str, Any]) -> None:
     track, offset = options["track"], options["gate_offset"]
+    room = Room(options["vehicle"].radius, **{k: options[k] for k in Room._fields if k in options})
     try:
         if isinstance(track, Track):
-            frame = options["frame_width"], options["frame_depth"]
-            placed = track.shifted(offset) if any(offset) else track
-            placed.check_room(options["vehicle"].radius, *frame)
-        elif offset[2] < -0.4:
-            raise ValueError("its lowest gates would be in the ground")
+            check_room(track.shifted(offset) if any(offset) else track, room)
+        elif offset[2] - room.gate_jitter[2] < -0.4:
+            cause = "with this gate_jitter, " if room.gate_jitter[2] else ""
+            raise ValueError(f"{cause}its lowest gates would be in the ground")
     except ValueError as error:
         moved = " with this gate_offset" if any(offset) else ""
         raise ValueError(f"track {getattr(track, 'name', track)}{moved}: {error}") from error

@@ -205,7 +205,22 @@ class VecSim:
     def get_scenery(self, drone: int = 0) -> Scenery:
         """What a drone can hit, and what marks its goal."""
         found = self.engine.surroundings(whole_number("drone", drone, 0, self.num_envs - 1))
-        return Scenery(**found | {"gates": tuple(PlacedGate(**gate) for gate in found["gates"])})
+        gates = tuple(
+            PlacedGate(
+                g["position"],
+                g["yaw"],
+                g["pitch"],
+                0,
+                g["size"],
+                g["size"],
+                g["radius"],
+                False,
+                found["frame_width"],
+                n,
+            )
+            for n, g in enumerate(found["gates"])
+        )
+        return Scenery(**found | {"gates": gates})
 
     def get_clearance(self, far: float = 50.0) -> np.ndarray:
         """From each drone's centre to the ground or the nearest frame, up to `far` metres."""
