@@ -113,7 +113,7 @@ def test_list_names_everything(cli):
         "x500",
         "cpc",
     }
-    assert set(listed["tracks"]) == {"train", "eval", "uzh", "split-s", "random"}
+    assert set(listed["tracks"]) == {"train", "eval", "uzh", "split-s", "lsy", "random"}
     assert "race-split-s" in cli("list")
 
 
