@@ -45,10 +45,10 @@ class _Solid(NamedTuple):
         return np.asarray(distance <= radius)
 
     def _closest_approach(self, points: np.ndarray, slack: np.ndarray) -> np.ndarray:
-        """Steps each point towards the solid, within its slack. Long steps come first, since
-        plain ones creep along a wall that is nearly parallel to the slack's box."""
+        """Steps each point towards the solid, within its slack. Some steps are long, since plain
+        ones creep along a wall that is nearly parallel to the slack's box."""
         least, moved = np.full(len(points), np.inf), points
-        for stride in (64, 1, 16, 1, 4, 1, 2, 2, 1, 1, 1, 1, 1, 1):
+        for stride in (1, 1, 64, 1, 16, 1, 4, 1, 2, 2, 1, 1, 1, 1):
             gap = self.nearest(moved) - moved
             least = np.minimum(least, np.linalg.norm(gap, axis=-1))
             moved = np.clip(moved + stride * gap, points - slack, points + slack)
