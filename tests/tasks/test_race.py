@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-import flybots
-from flybots import Track, VecSim, Vehicle, backends
+from flybots import Track, Vehicle, backends
 from support.flight import GRAVITY, attitude, generic_state, random_actions, reasons, worst
 from support.racing import clearance, cross, gate_axes, gate_corners, in_gate_frame, race_sim
 
@@ -96,22 +95,6 @@ def test_corners_are_in_order_as_seen_flying_through():
     sim.set_state(position=(0, 1, 1.5), quaternion=Rotation.from_euler("z", np.pi / 2).as_quat())
     forward_left_up = [[3, -0.6, 0.6], [3, 0.6, 0.6], [3, 0.6, -0.6], [3, -0.6, -0.6]]
     assert worst(sim.observe()[0, 15:27].reshape(4, 3), forward_left_up) < 1e-6  # measured 2.4e-7
-
-
-@pytest.mark.parametrize("track", ["train", "uzh", "split-s", "random"])
-def test_race_observation_rebuilds_what_the_simulator_sees_from_its_drifted_estimate(track):
-    sim = VecSim("race", 33, track=track, autoreset=False)
-    action = random_actions(1, 33, limit=1.5)[0]
-    observation, _, _, _, info = sim.step(action)
-    seen = sim.get_state(estimated=True)
-    assert worst(seen["position"], sim.get_state()["position"]) > 0.01
-    corners = [sim.get_track(i).placed_gates()[n].corners for i, n in enumerate(info["next_gate"])]
-    pose = seen["position"], seen["velocity"], seen["quaternion"]
-    error = worst(flybots.race_observation(*pose, corners, action), observation)
-    assert error < 2e-5  # measured 1.9e-6
-    in_body = observation[:, 15:27].reshape(-1, 4, 3)
-    detected = flybots.race_observation(*pose, in_body, action, corners_in_body=True)
-    assert worst(detected, observation) < 2e-6  # measured 1.2e-7
 
 
 def test_gates_ahead_appends_later_corners_and_wraps_round():

@@ -1,0 +1,131 @@
+"""`race_observation`, against what the simulator observes."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import flybots
+from flybots import VecSim, race_observation
+from support.flight import generic_state, random_actions, worst
+
+SWITCHES = ("relative_position", "relative_heading", "observe_obstacles", "observe_body_rates")
+AT_REST = {
+    "position": (0, 0, 1),
+    "velocity": (0, 0, 0),
+    "quaternion": (0, 0, 0, 1),
+    "previous_action": (0, 0, 0, 0),
+}
+
+
+def estimate(sim):
+    state = sim.get_state(estimated=True)
+    return {key: state[key] for key in ("position", "velocity", "quaternion", "body_rates")}
+
+
+def largest_error(sim, **described):
+    """Over a few steps, from generic states near each drone's next gate."""
+    count, state = sim.num_envs, generic_state(sim.num_envs)
+    sim.reset()
+    index = sim.get_task_state()["next_gate"]
+    assert len(set(index)) > 1
+    centres = np.array([gate.position for gate in sim.get_track().gates])
+    sim.set_state(**state | {"position": centres[index] + state["position"] / 4})
+    observation, action, built, errors = sim.observe(), np.zeros((count, 4)), None, []
+    flying = np.ones(count, bool)
+    for following in random_actions(5, count, limit=1.3):
+        built = race_observation(
+            **estimate(sim),
+            previous_action=action,
+            next_gate=index,
+            previous_observation=built,
+            **described,
+        )
+        assert (built.shape, built.dtype) == (observation.shape, np.float32)
+        errors.append(worst(built[flying], observation[flying]))
+        observation, _, terminated, truncated, info = sim.step(action := following)
+        index, flying = info["next_gate"], flying & ~terminated & ~truncated
+    assert flying.sum() > 3
+    return max(errors)
+
+
+@pytest.mark.parametrize("track", ["train", "uzh", "split-s", "random"])
+def test_race_observation_rebuilds_what_the_simulator_sees_from_its_drifted_estimate(track):
+    sim = VecSim("race", 33, track=track, autoreset=False)
+    action = random_actions(1, 33, limit=1.5)[0]
+    observation, _, _, _, info = sim.step(action)
+    seen = sim.get_state(estimated=True)
+    assert worst(seen["position"], sim.get_state()["position"]) > 0.01
+    corners = [sim.get_track(i).placed_gates()[n].corners for i, n in enumerate(info["next_gate"])]
+    pose = seen["position"], seen["velocity"], seen["quaternion"]
+    error = worst(race_observation(*pose, corners, action), observation)
+    assert error < 2e-5  # measured 1.9e-6
+    in_body = observation[:, 15:27].reshape(-1, 4, 3)
+    detected = race_observation(*pose, in_body, action, corners_in_body=True)
+    assert worst(detected, observation) < 2e-6  # measured 1.2e-7
+
+
+@pytest.mark.parametrize("track", ["uzh", "split-s"])
+def test_every_combination_of_options(track):
+    switches = itertools.product([False, True], repeat=len(SWITCHES))
+    for n, values in enumerate(switches):
+        options = dict(zip(SWITCHES, values, strict=True))
+        options |= {"gates_ahead": (1, 2, 8)[n % 3], "history": (1, 2, 3, 1, 4)[n % 5]}
+        sim = VecSim("race", 33, track=track, autoreset=False, **options)
+        assert largest_error(sim, track=track, **options) < 3e-5, options
+
+
+def test_a_policy_says_what_is_observed_and_where():
+    options = {"track": "uzh", "num_gates": 5, "gate_offset": (1, -2, 0.5), "gates_ahead": 3}
+    sim = VecSim("race", 33, autoreset=False, observe_obstacles=True, history=2, **options)
+    policy = flybots.MLPPolicy(sim.observation_size, 4, task="race", options=sim.options)
+    assert largest_error(sim, policy=policy) < 3e-5
+
+
+@pytest.mark.parametrize(("name", "track"), [("race", None), ("race-generalist", "eval")])
+def test_a_shipped_policy_flies_a_lap_on_it(name, track):
+    policy = flybots.pretrained(name)
+    flown = policy.options | {"track": track or "train", "spawn_mid_course_prob": 0}
+    sim = VecSim("race", autoreset=False, **flown)
+    track = track and flybots.Track.load(track)
+    action, observation, info = np.zeros((1, 4)), None, {"next_gate": [0], "laps": [0]}
+    while not info["laps"][0]:
+        observation = race_observation(
+            **estimate(sim),
+            previous_action=action,
+            policy=policy,
+            track=track,
+            next_gate=info["next_gate"],
+            previous_observation=observation,
+        )
+        _, _, terminated, truncated, info = sim.step(action := policy.act(observation))
+        assert not (terminated | truncated).any()
+
+
+def test_a_detector_replaces_only_the_next_gates_corners():
+    mapped = AT_REST | {"track": "uzh", "next_gate": 6, "gates_ahead": 2}
+    expected, corners = race_observation(**mapped), np.arange(12.0)
+    expected[15:27] = corners
+    detected = race_observation(**mapped, gate_corners=corners.reshape(4, 3), corners_in_body=True)
+    assert worst(detected, expected) == 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"track": None}, "needs a map"),
+        ({"track": "random"}, "needs a map"),
+        ({"next_gate": None}, "needs next_gate"),
+        ({"next_gate": 5}, "next_gate must be a whole number from 0 to 4"),
+        ({"next_gate": [0, -1]}, "next_gate must be a whole number from 0 to 4"),
+        ({"previous_action": None}, "needs previous_action"),
+        ({"observe_body_rates": True}, "needs body_rates"),
+        ({"history": 2, "previous_observation": np.zeros(31)}, r"ends in \(66,\)"),
+        ({"position": (0, 0, np.nan)}, "position must be finite"),
+        ({"gate_ahead": 2}, "Did you mean 'gates_ahead'"),
+        ({"policy": flybots.pretrained("hover")}, "trained on race"),
+    ],
+)
+def test_what_is_missing_or_wrong_is_named(changes, message):
+    with pytest.raises(ValueError, match=message):
+        race_observation(**AT_REST | {"track": "train", "next_gate": 0} | changes)
