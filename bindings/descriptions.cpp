@@ -30,11 +30,26 @@ py::dict write_kinds(const std::vector<Column>& columns) {
   return kinds;
 }
 
+py::tuple as_tuple(const Triple& triple) { return {py::cast(triple)}; }
+
 py::list write_gates(const std::vector<TrackGate>& gates) {
   py::list result;
   for (const TrackGate& gate : gates) {
-    result.append(py::dict("position"_a = py::tuple(py::cast(gate.position)), "yaw"_a = gate.yaw,
-                           "pitch"_a = gate.pitch, "size"_a = gate.size, "radius"_a = gate.radius));
+    result.append(py::dict("position"_a = as_tuple(gate.position), "yaw"_a = gate.yaw,
+                           "pitch"_a = gate.pitch, "roll"_a = gate.roll, "width"_a = gate.width,
+                           "height"_a = gate.height, "radius"_a = gate.radius,
+                           "is_round"_a = gate.is_round, "frame_width"_a = gate.frame_width,
+                           "frame_index"_a = gate.frame_index));
+  }
+  return result;
+}
+
+py::list write_obstacles(const std::vector<TrackObstacle>& obstacles) {
+  py::list result;
+  for (const auto& [shape, position, yaw, half_extent] : obstacles) {
+    result.append(py::dict("shape"_a = kObstacleShapeNames[static_cast<int>(shape)],
+                           "position"_a = as_tuple(position), "yaw"_a = yaw,
+                           "half_extent"_a = as_tuple(half_extent)));
   }
   return result;
 }
@@ -76,10 +91,14 @@ py::dict write_track(const Track& track) {
 }
 
 py::dict write_surroundings(const Surroundings& surroundings) {
-  return py::dict(
-      "ground"_a = surroundings.ground, "gates"_a = write_gates(surroundings.gates),
-      "frame_width"_a = surroundings.frame_width, "frame_depth"_a = surroundings.frame_depth,
-      "pad_radius"_a = surroundings.pad_radius, "goal_radius"_a = surroundings.goal_radius);
+  py::object bounds = py::none();
+  if (const auto& own = surroundings.bounds)
+    bounds = py::make_tuple(as_tuple((*own)[0]), as_tuple((*own)[1]));
+  return py::dict("ground"_a = surroundings.ground, "gates"_a = write_gates(surroundings.gates),
+                  "obstacles"_a = write_obstacles(surroundings.obstacles), "bounds"_a = bounds,
+                  "frame_depth"_a = surroundings.frame_depth,
+                  "pad_radius"_a = surroundings.pad_radius,
+                  "goal_radius"_a = surroundings.goal_radius);
 }
 
 }  // namespace flybots::bindings

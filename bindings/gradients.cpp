@@ -40,15 +40,37 @@ py::dict backward(const PyUnrolled& unrolled, const NamedArrays& given) {
   return result;
 }
 
+/// Other tasks give an empty one.
+RaceLesson read_race_lesson(const py::dict& given) {
+  if (given.empty()) return {};
+  const auto read = [&](const char* name) { return given[name].cast<double>(); };
+  return {.length = read("length"),
+          .progress = read("progress"),
+          .guide = read("guide"),
+          .guide_acceleration = read("guide_acceleration"),
+          .miss = read("miss"),
+          .free_share = read("free_share"),
+          .drift = read("drift"),
+          .bar = read("bar"),
+          .margin = read("margin"),
+          .ground = read("ground"),
+          .safe_height = read("safe_height"),
+          .rates = read("rates"),
+          .change = read("change"),
+          .least_speed = read("least_speed"),
+          .top_speed = read("top_speed"),
+          .look = read("look")};
+}
+
 double practise(PySimulator& sim, const Mlp& shape, const Input<float>& parameters,
                 py::array_t<float, py::array::c_style> gradient, int steps, double slope_limit,
-                double caution, double look_weight) {
+                const py::dict& race) {
   const auto count = static_cast<py::ssize_t>(shape.parameter_count());
   const float* parameter_data = checked(parameters, "parameters", {count});
   if (gradient.size() != count)
     throw py::value_error("gradient must have a place for each parameter");
   float* gradient_data = gradient.mutable_data();
-  const Lesson lesson{steps, slope_limit, caution, look_weight};
+  const Lesson lesson{steps, slope_limit, read_race_lesson(race)};
   return sim.turns.run(
       [&] { return sim.core->practise(shape, parameter_data, lesson, gradient_data); });
 }
@@ -65,7 +87,7 @@ void bind_gradients(py::module_& module, py::class_<PySimulator>& simulator) {
            [](const PySimulator& sim, std::size_t steps) { sim.core->check_unroll(steps); })
       .def("unroll", &unroll)
       .def("practise", &practise, "shape"_a, "parameters"_a, "gradient"_a.noconvert(), "steps"_a,
-           "slope_limit"_a, "caution"_a, "look_weight"_a);
+           "slope_limit"_a, "race"_a);
 }
 
 }  // namespace flybots::bindings

@@ -34,9 +34,24 @@ Track read_track(py::handle object) {
     take(source, "position", gate.position);
     take(source, "yaw", gate.yaw);
     take(source, "pitch", gate.pitch);
-    take(source, "size", gate.size);
+    take(source, "roll", gate.roll);
+    take(source, "width", gate.width);
+    take(source, "height", gate.height);
     take(source, "radius", gate.radius);
+    take(source, "is_round", gate.is_round);
+    take(source, "frame_width", gate.frame_width);
+    take(source, "frame_index", gate.frame_index);
   }
+  for (const py::handle source : object.attr("placed_obstacles")()) {
+    TrackObstacle& obstacle = track.obstacles.emplace_back();
+    const auto* shape =
+        std::ranges::find(kObstacleShapeNames, source.attr("shape").cast<std::string>());
+    obstacle.shape = static_cast<ObstacleShape>(shape - kObstacleShapeNames.begin());
+    take(source, "position", obstacle.position);
+    take(source, "yaw", obstacle.yaw);
+    take(source, "half_extent", obstacle.half_extent);
+  }
+  take(object, "bounds", track.bounds);
   return track;
 }
 

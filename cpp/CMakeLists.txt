@@ -79,7 +79,9 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
   add_library(flybots_${backend} STATIC
     ${generated}/derivatives.cpp
     flybots/course/course.cpp
+    flybots/course/line.cpp
     flybots/course/random_track.cpp
+    flybots/course/route.cpp
     flybots/engine/engine.cpp
     flybots/engine/fleet.cpp
     flybots/engine/rollouts.cpp
@@ -92,6 +94,7 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
     flybots/support/storage.cpp
     flybots/tasks/goal_task.cpp
     flybots/tasks/race.cpp
+    flybots/tasks/race_guide.cpp
     flybots/tasks/race_practice.cpp
     flybots/tasks/race_start.cpp
     flybots/tasks/race_view.cpp

@@ -21,6 +21,7 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(command_wrench);
   DERIVE(command_rotors);
   DERIVE(command_velocity);
+  DERIVE(command_attitude);
   DERIVE(control_rates);
   DERIVE(integrate);
   DERIVE(tidy);
@@ -33,7 +34,8 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(see_heading);
   DERIVE(see_pose_from);
   DERIVE(see_corners);
-  DERIVE(add_obstacle);
+  DERIVE(feel_frame);
+  DERIVE(feel_obstacle);
   DERIVE(see_obstacles);
   DERIVE(see_ground);
 
@@ -44,6 +46,9 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(add_look_loss);
   DERIVE(add_crossing_loss);
   DERIVE(add_bar_loss);
+  DERIVE(add_obstacle_loss);
+  DERIVE(add_wall_loss);
+  DERIVE(add_guide_loss);
 }
 
 }  // namespace

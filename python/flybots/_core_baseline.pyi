@@ -122,6 +122,5 @@ class Simulator:
         gradient: np.ndarray,
         steps: int,
         slope_limit: float,
-        caution: float,
-        look_weight: float,
+        race: dict[str, float],
     ) -> float: ...

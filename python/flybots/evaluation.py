@@ -174,12 +174,15 @@ def _summarise_race(sim: VecSim, flown: Episodes) -> dict[str, Any]:
             full_lap[drone] = gates[drone] >= len(own.gates)
     crashed = ~sim.reason_truncates[flown.reasons]
     aimed_at, crashes = np.unique(flown.info["next_gate"][crashed], return_counts=True)
+    finished = flown.reasons == sim.reasons.index("finished")
+    race_times = flown.lengths[finished] / sim.options["control_rate"]
     return {
         "mean_gates": float(gates.mean()),
         "mean_laps": float(laps.mean()),
         "pct_lap": _percent(full_lap),
         "lap_time": float(np.median(lap_times)) if len(lap_times) else None,
         "best_lap_time": float(lap_times.min()) if len(lap_times) else None,
+        "race_time": float(np.median(race_times)) if len(race_times) else None,
         "crashes_by_gate": {int(g) + 1: int(n) for g, n in zip(aimed_at, crashes, strict=True)},
     }
 

@@ -1,19 +1,23 @@
 #include "flybots/course/gate.hpp"
 
 #include "flybots/course/crossing.hpp"
+#include "flybots/course/scenery.hpp"
 #include "lanes.hpp"
 
 namespace flybots::fixtures {
 namespace {
 
 constexpr double kGateYaw = 2.2;
-constexpr Frame kBars{0.10, 0.08};
 
 template <class S>
 Gate<S> turned_gate(double radius = 0) {
-  const double c = std::cos(kGateYaw);
-  const double s = std::sin(kGateYaw);
-  return {broadcast<S>(Triple{1, -2, 3}), broadcast<S>(Triple{-s, c, 0}), c, s, 0.6, radius};
+  return make_gate<S>({.position = {1, -2, 3}, .yaw = kGateYaw, .radius = radius}, 0, 0.10, 0.08);
+}
+
+template <class S>
+MaskOf<S> hits_frame(const Gate<S>& gate, double radius, const Vec3<S>& from, const Vec3<S>& to,
+                     MaskOf<S> who) {
+  return SceneryOf<S>{.gates = {&gate, 1}}.hits(from, to, radius, who).frame;
 }
 
 /// From (right, forward, up) about the gate's centre.
@@ -91,8 +95,7 @@ TEST(GateCollision, MatchesDenseSamplingOfThePath) {
       path.y() = select(sampler.uniform(0, 1) < 0.2, Lane(0.0), path.y());  // along the plane
       const Vec3<Lane> from = near_gate(start);
       const Vec3<Lane> to = near_gate<Lane>(start + path);
-      const LaneMask many =
-          hits_frame(turned_gate<Lane>(), kBars, radius, from, to, mask_from<Lane>(~0U));
+      const LaneMask many = hits_frame(turned_gate<Lane>(), radius, from, to, mask_from<Lane>(~0U));
       for (int lane = 0; lane < kLaneWidth; ++lane) {
         const Eigen::Vector3d first = pick(start, lane);
         const Eigen::Vector3d step = pick(path, lane) / kSamples;
@@ -103,8 +106,7 @@ TEST(GateCollision, MatchesDenseSamplingOfThePath) {
         if (std::abs(least - radius) < step.norm()) continue;  // too close for samples to tell
         const bool hit = least < radius;
         ASSERT_EQ(is_set(many, lane), hit) << "clearance " << least - radius;
-        ASSERT_EQ(hits_frame(turned_gate<double>(), kBars, radius, pick(from, lane), pick(to, lane),
-                             true),
+        ASSERT_EQ(hits_frame(turned_gate<double>(), radius, pick(from, lane), pick(to, lane), true),
                   hit);
         ++outcomes[hit ? 1 : 0];
       }
@@ -115,9 +117,8 @@ TEST(GateCollision, MatchesDenseSamplingOfThePath) {
 
 TEST(GateCollision, APointHitsABarAtAnySpeed) {
   const auto hits = [](double beside, double waypoint_radius) {
-    return hits_frame(turned_gate<double>(waypoint_radius), kBars, 0,
-                      near_gate<double>({beside, -7, 0.1}), near_gate<double>({beside, 9, 0.1}),
-                      true);
+    return hits_frame(turned_gate<double>(waypoint_radius), 0, near_gate<double>({beside, -7, 0.1}),
+                      near_gate<double>({beside, 9, 0.1}), true);
   };
   EXPECT_FALSE(hits(0.599, 0));
   EXPECT_TRUE(hits(0.601, 0));

@@ -70,7 +70,8 @@ struct ConditionArrays {
 struct Surroundings {
   std::optional<double> ground;  // its height, m
   std::vector<TrackGate> gates;  // those that are raced
-  double frame_width = 0;
+  std::vector<TrackObstacle> obstacles;
+  std::optional<Bounds> bounds;
   double frame_depth = 0;
   double pad_radius = 0;  // 0 for none, as is the next
   double goal_radius = 0;
@@ -124,12 +125,31 @@ struct FlightSlopes {
   double* factors;  // as in ConditionArrays
 };
 
+/// What a racer is charged, in metres of progress. Lengths are in m, and speeds in m/s.
+struct RaceLesson {
+  double length = 1;              // 1 for gates of 1.2 m
+  double progress = 1;            // for each m still to go to the gate
+  double guide = 0;               // for each m that it flies otherwise than the guide asks
+  double guide_acceleration = 1;  // which sets the guide's speeds, m/s^2
+  double miss = 200;              // for each m^2 by which it crosses a gate outside its middle
+  double free_share = 0.55;       // of the room in a gate: that middle
+  double drift = 0;               // deviations of the estimate's drift to leave room for
+  double bar = 53;                // for each step near a frame, an obstacle or the bounds
+  double margin = 0.2;            // what is near, for the last two
+  double ground = 2;              // for each step and m^2 below the safe height
+  double safe_height = 0.5;
+  double rates = 2e-3;   // for the squares of the last three actions
+  double change = 5e-3;  // and for those of each action's change
+  double least_speed = 1;
+  double top_speed = 100;
+  double look = 0;  // for each step of looking away from the next gate
+};
+
 /// One window of learning by gradients.
 struct Lesson {
   int steps = 1;
   double slope_limit = 100;  // on the length of each drone's slope in its state
-  double caution = 1;      // on a race, from 0 to 1: how much missing a gate or nearing a bar costs
-  double look_weight = 0;  // and looking away from the next gate
+  RaceLesson race = {};
 };
 
 /// Called now and then during long work, on the caller's thread. It throws to interrupt.

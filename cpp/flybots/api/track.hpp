@@ -1,24 +1,49 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "flybots/api/vehicle.hpp"
 
 namespace flybots {
 
-/// A square gate in a frame or, with a radius, a frameless waypoint.
+/// An opening in a frame or, with a radius, a frameless waypoint. Lengths are in m.
 struct TrackGate {
-  Triple position{};  // of the centre, m
+  Triple position{};  // of the centre
   double yaw = 0;     // rad; the drone flies through along (-sin yaw, cos yaw, 0)
-  double pitch = 0;   // rad by which that direction rises; only for a waypoint
-  double size = 1.2;  // side of the opening, m
-  double radius = 0;  // m; above 0 for a waypoint
+  double pitch = 0;   // rad by which that direction rises
+  double roll = 0;    // rad about that direction
+  double width = 1.2;
+  double height = 1.2;
+  double radius = 0;  // above 0 for a waypoint
+  bool is_round = false;
+  std::optional<double> frame_width = {};  // in place of the option
+  std::optional<int> frame_index = {};     // of an earlier gate whose frame this is
 };
+
+enum class ObstacleShape : std::uint8_t { kCylinder, kBox, kSphere };
+inline constexpr std::array<std::string_view, 3> kObstacleShapeNames{"cylinder", "box", "sphere"};
+
+/// It stands upright.
+struct TrackObstacle {
+  ObstacleShape shape = ObstacleShape::kBox;
+  Triple position{};  // of the centre, m
+  double yaw = 0;     // rad
+  Triple half_extent{};
+};
+
+/// The lowest and the highest corner, m.
+using Bounds = std::array<Triple, 2>;
 
 /// A closed course. One with no gates stands for a new random course in every episode.
 struct Track {
   Triple start{};
   std::vector<TrackGate> gates;
+  std::vector<TrackObstacle> obstacles = {};
+  std::optional<Bounds> bounds = {};
 };
 
 }  // namespace flybots

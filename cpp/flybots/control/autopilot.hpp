@@ -12,19 +12,20 @@
 
 namespace flybots {
 
-enum class ActionMode : std::uint8_t { kRates, kWrench, kRotors, kVelocity };
-inline constexpr std::array<std::string_view, 4> kActionModeNames{"rates", "wrench", "rotors",
-                                                                  "velocity"};
+enum class ActionMode : std::uint8_t { kRates, kWrench, kRotors, kVelocity, kAttitude };
+inline constexpr std::array<std::string_view, 5> kActionModeNames{"rates", "wrench", "rotors",
+                                                                  "velocity", "attitude"};
 
 /// What an action of 1 commands, where the vehicle does not say.
 struct ActionScales {
   double wrench_thrust = 0.6;               // share of the weight
   double wrench_angular_acceleration = 12;  // rad/s^2
   double speed = 3;                         // m/s
+  double tilt = 45 * kDegree;               // roll and pitch, rad
 };
 
 constexpr bool has_rate_loop(ActionMode mode) {
-  return mode == ActionMode::kRates || mode == ActionMode::kVelocity;
+  return mode != ActionMode::kWrench && mode != ActionMode::kRotors;
 }
 
 /// Knows only the nominal vehicle.
@@ -39,6 +40,7 @@ class Autopilot {
         weight_(vehicle.mass * gravity),
         wrench_thrust_(scales.wrench_thrust),
         max_speed_(scales.speed),
+        max_tilt_(scales.tilt),
         max_rotor_speed_(vehicle.max_rotor_speed),
         max_rates_(broadcast<S>(vehicle.max_body_rates)),
         max_torque_(broadcast<S>(vehicle.inertia) * S(scales.wrench_angular_acceleration)),
@@ -48,6 +50,7 @@ class Autopilot {
         cascade_(vehicle, gravity, authority(vehicle, mode, scales, gravity, control_step)) {}
 
   [[nodiscard]] const Mixer<S>& mixer() const { return mixer_; }
+  [[nodiscard]] const Cascade<S>& cascade() const { return cascade_; }
 
   [[nodiscard]] RateCommand<S> rate_command(const Vec4<S>& action) const {
     return {weight_ + action[0] * thrust_span(action[0] > 0.0),
@@ -69,11 +72,18 @@ class Autopilot {
     return action.cwiseProduct(Vec4<S>(max_speed_, max_speed_, max_speed_, max_rates_.z()));
   }
 
-  /// Whichever of those four the mode reads.
+  /// Collective thrust, roll, pitch and the yaw rate.
+  [[nodiscard]] Vec4<S> attitude_command(const Vec4<S>& action) const {
+    return {rate_command(action).thrust, max_tilt_ * action[1], max_tilt_ * action[2],
+            max_rates_.z() * action[3]};
+  }
+
+  /// Whichever of those five the mode reads.
   [[nodiscard]] Vec4<S> command(ActionMode mode, const Vec4<S>& action) const {
     if (mode == ActionMode::kWrench) return wrench_command(action);
     if (mode == ActionMode::kRotors) return rotor_command(action);
     if (mode == ActionMode::kVelocity) return velocity_command(action);
+    if (mode == ActionMode::kAttitude) return attitude_command(action);
     const auto [thrust, rates] = rate_command(action);
     return {thrust, rates.x(), rates.y(), rates.z()};
   }
@@ -84,8 +94,17 @@ class Autopilot {
     const Vec4<S> wanted = velocity_command(action);
     const auto [thrust, rates] = cascade_.follow(wanted.template head<3>(), Goal<S>{}, wanted[3],
                                                  estimate, duration, memory);
-    return {thrust,
-            clamp_each<S, 3>(rates.cwiseQuotient(max_rates_), 1.0).cwiseProduct(max_rates_)};
+    return {thrust, within_limits(rates)};
+  }
+
+  /// The `attitude` mode's outer loop. Roll and pitch are from the present heading.
+  [[nodiscard]] RateCommand<S> lean(const Vec4<S>& action, const State<S>& estimate) const {
+    const Vec4<S> wanted = attitude_command(action);
+    const Mat3<S> rotation = estimate.attitude.toRotationMatrix();
+    const Vec3<S> tilted = from_euler<S>(wanted[1], wanted[2], 0.0).toRotationMatrix().col(2);
+    const Vec3<S> push = heading_of(rotation).to_world(tilted);
+    return {wanted[0],
+            within_limits(cascade_.rates_towards(push, Vec3<S>::Zero(), wanted[3], rotation))};
   }
 
   [[nodiscard]] Vec4<S> mixed(const Vec4<S>& wrench) const {
@@ -112,12 +131,21 @@ class Autopilot {
       action << velocity / max_speed_, yaw_rate / max_rates_.z();
       return clamp_each(action, 1.0);
     }
+    if (mode == ActionMode::kAttitude) {
+      const auto [thrust, push] = cascade_.push_for(velocity, goal, state, control_step_, memory);
+      const Vec3<S> tilted = heading_of(state.attitude.toRotationMatrix())
+                                 .from_world(push + goal.jerk * cascade_.tilting_time());
+      const S roll = atan2(-tilted.y(), sqrt(square(tilted.x()) + square(tilted.z())));
+      action << thrust_action(thrust), roll / max_tilt_, atan2(tilted.x(), tilted.z()) / max_tilt_,
+          yaw_rate / max_rates_.z();
+      return clamp_each(action, 1.0);
+    }
     const auto [thrust, rates] =
         cascade_.follow(velocity, goal, yaw_rate, state, control_step_, memory);
     const Vec3<S> torque = slow_rate_loop_.torque(rates, state.body_rates);
     if (mode == ActionMode::kRotors) return rotors_action(thrust, torque);
     if (mode == ActionMode::kRates) {
-      action << (thrust - weight_) / thrust_span(thrust > weight_), rates.cwiseQuotient(max_rates_);
+      action << thrust_action(thrust), rates.cwiseQuotient(max_rates_);
     } else {
       action << (thrust / weight_ - 1.0) / wrench_thrust_, torque.cwiseQuotient(max_torque_);
     }
@@ -127,6 +155,14 @@ class Autopilot {
  private:
   [[nodiscard]] S thrust_span(MaskOf<S> above_weight) const {
     return select(above_weight, mixer_.max_thrust() - weight_, weight_);
+  }
+
+  [[nodiscard]] S thrust_action(S thrust) const {
+    return (thrust - weight_) / thrust_span(thrust > weight_);
+  }
+
+  [[nodiscard]] Vec3<S> within_limits(const Vec3<S>& rates) const {
+    return clamp_each<S, 3>(rates.cwiseQuotient(max_rates_), 1.0).cwiseProduct(max_rates_);
   }
 
   [[nodiscard]] Vec4<S> rotors_action(S thrust, const Vec3<S>& torque) const {
@@ -157,6 +193,7 @@ class Autopilot {
   S weight_;  // N
   S wrench_thrust_;
   S max_speed_;
+  S max_tilt_;
   S max_rotor_speed_;
   Vec3<S> max_rates_;
   Vec3<S> max_torque_;

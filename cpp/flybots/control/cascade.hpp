@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "flybots/api/vehicle.hpp"
 #include "flybots/physics/rotation.hpp"
@@ -91,6 +92,16 @@ class Cascade {
   RateCommand<S> follow(const Vec3<S>& velocity, const Goal<S>& goal, S yaw_rate,
                         const State<S>& state, S duration, CascadeMemory<S>& memory) const {
     const Mat3<S> rotation = state.attitude.toRotationMatrix();
+    const auto [thrust, push] = push_for(velocity, goal, state, duration, memory);
+    const Vec3<S> swing = rotation.transpose() * goal.jerk / push.norm();
+    return {thrust, rates_towards(push, swing, yaw_rate, rotation)};
+  }
+
+  /// Its first half: the thrust now, N, and the thrust per mass to turn to, in the world frame.
+  std::pair<S, Vec3<S>> push_for(const Vec3<S>& velocity, const Goal<S>& goal,
+                                 const State<S>& state, S duration,
+                                 CascadeMemory<S>& memory) const {
+    const Mat3<S> rotation = state.attitude.toRotationMatrix();
     memory.unexplained += (state.velocity - memory.expected_velocity) * integral_gain_;
     memory.unexplained = clamp_each(memory.unexplained, gravity_);
     Vec3<S> drift = memory.unexplained -
@@ -103,16 +114,26 @@ class Cascade {
         clamp<S>(mass_ * push.z() / max(rotation(2, 2), 0.5), min_thrust_, max_thrust_);
     memory.expected_velocity =
         state.velocity + (rotation.col(2) * (thrust / mass_) + drift) * duration;
+    return {thrust, push};
+  }
 
+  /// The body rates that turn body z towards `push`, which is in the world frame and moves that
+  /// axis's tip by `swing`, in the body frame.
+  [[nodiscard]] Vec3<S> rates_towards(const Vec3<S>& push, Vec3<S> swing, S yaw_rate,
+                                      const Mat3<S>& rotation) const {
     const Vec3<S> wanted_z = rotation.transpose() * push;
     const S off_axis = max(wanted_z.template head<2>().norm(), 1e-9);
     const S angle = atan2(off_axis, wanted_z.z());
-    const S turn = angle * stoppable_gain(attitude_gain_, angular_braking_, angle);
-    const Vec3<S> swing =  // how fast the tip of body z should move
-        wanted_z * (turn / off_axis) + rotation.transpose() * goal.jerk / push.norm();
-    const Vec3<S> level(-swing.y(), swing.x(), S(0.0));
-    return {thrust, level + rotation.row(2).transpose() * yaw_rate};
+    swing +=
+        wanted_z * (angle * stoppable_gain(attitude_gain_, angular_braking_, angle) / off_axis);
+    return Vec3<S>(-swing.y(), swing.x(), S(0.0)) + rotation.row(2).transpose() * yaw_rate;
   }
+
+  /// How long a new acceleration takes to come about, s.
+  [[nodiscard]] S tilting_time() const { return 1.0 / attitude_gain_; }
+
+  /// With which it holds a line closely, m/s^2.
+  [[nodiscard]] S easy_acceleration() const { return min(braking_, 0.25 * square(velocity_gain_)); }
 
  private:
   static constexpr double kMaxLean = 1.4;  // tangent of the largest tilt asked for

@@ -22,8 +22,11 @@ inline std::vector<Channel> action_channels(const Vehicle& vehicle,
       channels.push_back({text(kTurns[axis], " torque, about body ", letter), "N m", {}});
     if (mode == ActionMode::kVelocity)
       channels.push_back({text("velocity along world ", letter), "m/s", {}});
+    if (mode == ActionMode::kAttitude && axis < 2)
+      channels.push_back({text(kTurns[axis], " angle, about body ", letter), "rad", {}});
   }
-  if (mode == ActionMode::kVelocity) channels.push_back({"yaw rate", "rad/s", {}});
+  if (mode == ActionMode::kVelocity || mode == ActionMode::kAttitude)
+    channels.push_back({"yaw rate", "rad/s", {}});
   if (mode == ActionMode::kRotors) {
     for (const Triple& at : vehicle.rotor_positions) {
       channels.push_back(

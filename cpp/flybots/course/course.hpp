@@ -3,74 +3,103 @@
 #include <optional>
 #include <vector>
 
-#include "flybots/api/track.hpp"
-#include "flybots/course/gate.hpp"
+#include "flybots/api/options.hpp"
+#include "flybots/course/placement.hpp"
+#include "flybots/course/scenery.hpp"
 #include "flybots/lanes/random.hpp"
-#include "flybots/support/storage.hpp"
 
 namespace flybots {
 
 inline constexpr int kMaxGates = 64;
+inline constexpr int kMaxObstacles = 256;
 
-/// Throws unless a course can be made of these.
-void check_course(const Track& track, int num_gates);
+/// The options that lay out a course. Lengths are in m.
+struct CourseSettings {
+  explicit CourseSettings(Options& options);
 
-/// One drone's gate, unless its course has none in this place.
-std::optional<TrackGate> gate_of_lane(const Gate<Real>& gate, int lane);
+  Track track;
+  int num_gates;       // 0 keeps all
+  Triple gate_offset;  // moves the gates, and nothing else
+  double frame_width;
+  double frame_depth;
+  double bounds_margin;
+  Triple gate_jitter;
+  double gate_yaw_jitter;  // rad
+  Triple obstacle_jitter;
+  double sensor_range;  // 0 is no limit
+};
 
-/// A track's gates in the form that the step reads: one set for all drones or, for random
-/// tracks, one for each.
+/// As a track would give them. A drone's course may have no gate in this place.
+std::optional<TrackGate> describe(const Gate<double>& gate);
+TrackObstacle describe(const Obstacle<double>& obstacle);
+
+/// Each drone's gate of its own index.
+inline Gate<Real> pick(std::span<const Gate<Real>> gates, Real index) {
+  Gate<Real> result = gates[0];
+  for (std::size_t i = 1; i < gates.size(); ++i) {
+    if (const Mask here = index == static_cast<double>(i); any(here))
+      copy_lanes(here, gates[i], result);
+  }
+  return result;
+}
+
+/// A track as each drone meets it. One with fewer gates than others has the rest far out of reach.
 class Course {
  public:
   struct Outline {
     Vec3<Real> start;
-    Vec3<Real> low;  // the box around the gates and the start
+    Vec3<Real> low;  // the bounds
     Vec3<Real> high;
     Real gates;
     Real closed;  // 1 if the first gate follows the last, 0 if the race ends there
+
+    /// Negative outside the bounds.
+    [[nodiscard]] Real depth_of(const Vec3<Real>& point) const {
+      const auto along = [&](int i) { return min(point[i] - low[i], high[i] - point[i]); };
+      return min(along(0), min(along(1), along(2)));
+    }
   };
 
-  /// `num_gates` of 0 keeps all. `offset` moves the gates, and not the start.
-  Course(const Track& track, int num_gates, const Triple& offset, Storage& storage);
+  /// It keeps a reference to the settings.
+  Course(const CourseSettings& settings, Storage& storage);
   Course(const Course&) = delete;
   Course& operator=(const Course&) = delete;
   ~Course() = default;
 
-  [[nodiscard]] bool is_random() const { return shared_gates_.empty(); }
-
-  /// Lays out new tracks for these drones, if tracks are random.
-  void redraw(std::size_t block, Mask who, const EpisodeKey<Real>& key);
-
+  [[nodiscard]] const CourseSettings& settings() const { return settings_; }
+  [[nodiscard]] bool is_random() const { return settings_.track.gates.empty(); }
   [[nodiscard]] const Outline& outline(std::size_t block) const { return outlines_[block]; }
+  [[nodiscard]] const Placement<Gate<Real>>& gates() const { return gates_; }
+  [[nodiscard]] const Placement<Obstacle<Real>>& obstacles() const { return obstacles_; }
 
-  /// A drone with fewer gates than others has the rest far out of reach.
-  [[nodiscard]] std::span<const Gate<Real>> gates(std::size_t block) const {
-    return {gates_.row(block), capacity_};
-  }
-
-  /// Each drone's gate of its own index.
-  [[nodiscard]] Gate<Real> gate(std::size_t block, Real index) const {
-    const std::span<const Gate<Real>> all = gates(block);
-    Gate<Real> result = all[0];
-    for (std::size_t i = 1; i < all.size(); ++i) {
-      result = select(index == static_cast<double>(i), all[i], result);
-    }
-    return result;
+  [[nodiscard]] Scenery scenery(std::size_t block) const {
+    const std::optional<Bounds>& bounds = settings_.track.bounds;
+    return {0, gates_.actual(block), obstacles_.actual(block), bounds ? &*bounds : nullptr};
   }
 
   [[nodiscard]] Real following(std::size_t block, Real index) const {
     return select(index + 1.0 < outline(block).gates, index + 1.0, Real(0.0));
   }
 
+  /// Draws these drones' random tracks and jitter.
+  void redraw(std::size_t block, Mask who, const EpisodeKey<Real>& key);
+
+  /// Shows these drones what is within their sensors' range.
+  void reveal(std::size_t block, Mask who, const Vec3<Real>& position);
+
+  /// Rebuilds what follows from the stored arrays.
+  void recall(std::size_t block) {
+    gates_.recall(block);
+    obstacles_.recall(block);
+  }
+
  private:
   void lay_out(const Track& track, std::size_t block, Mask who);
 
-  std::size_t num_gates_;
-  Triple offset_;
-  std::size_t capacity_;
-  std::vector<Gate<Real>> shared_gates_;
+  const CourseSettings& settings_;
+  Placement<Gate<Real>> gates_;
+  Placement<Obstacle<Real>> obstacles_;
   Outline shared_outline_;
-  PerBlock<Gate<Real>> gates_;
   PerBlock<Outline> outlines_;
 };
 

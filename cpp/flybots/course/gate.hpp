@@ -3,48 +3,77 @@
 
 #include <array>
 
-#include "flybots/lanes/math.hpp"
+#include "flybots/api/track.hpp"
+#include "flybots/course/rays.hpp"
 #include "flybots/lanes/stage.hpp"
+#include "flybots/physics/rotation.hpp"
 
 namespace flybots {
 
+/// Lengths are in m.
 template <class S>
 struct Gate {
   static constexpr Role kRole = Role::kHeld;
 
   Vec3<S> centre;
-  Vec3<S> normal;  // the way through
-  S cos_yaw;       // its right, seen flying through, is (cos yaw, sin yaw, 0)
-  S sin_yaw;
-  S half_size;  // of the opening
-  S radius;     // above 0 for a frameless waypoint
+  S reach;        // of its frame from the centre; 0 if it has none, or an earlier gate has it
+  Vec3<S> right;  // as seen flying through
+  Vec3<S> normal;
+  Vec3<S> up;
+  Yaw<S> yaw;
+  S half_width;  // of the opening
+  S half_height;
+  S radius;  // above 0 for a frameless waypoint
+  S is_round;
+  S frame_width;  // of the bars
+  S frame_depth;
+  S frame_index;  // of the first gate at this place
 
-  [[nodiscard]] Vec3<S> right() const { return {cos_yaw, sin_yaw, S(0.0)}; }
-  [[nodiscard]] Vec3<S> up() const { return right().cross(normal); }
+  [[nodiscard]] MaskOf<S> is_solid() const { return reach > 0.0; }
+  [[nodiscard]] S half_size() const { return min(half_width, half_height); }
 
-  /// A world vector as (right, forward, up) about the vertical. For a framed gate, which stands
-  /// upright, that is the gate's own frame.
+  /// A world vector as (right, forward, up).
   [[nodiscard]] Vec3<S> from_world(const Vec3<S>& v) const {
-    return {cos_yaw * v.x() + sin_yaw * v.y(), cos_yaw * v.y() - sin_yaw * v.x(), v.z()};
+    return {right.dot(v), normal.dot(v), up.dot(v)};
   }
-
   [[nodiscard]] Vec3<S> to_world(const Vec3<S>& v) const {
-    return {cos_yaw * v.x() - sin_yaw * v.y(), cos_yaw * v.y() + sin_yaw * v.x(), v.z()};
+    return right * v.x() + normal * v.y() + up * v.z();
+  }
+
+  /// How far a point in those axes is beyond the sides, and beyond the top or bottom, of the
+  /// opening. A round one is all side.
+  [[nodiscard]] std::array<S, 2> beyond_opening(const Vec3<S>& local) const {
+    S across = abs(local.x());
+    if (const MaskOf<S> round = is_round > 0.0; any(round))
+      across = select(round, sqrt(square(local.x()) + square(local.z())), across);
+    return {across - half_width, abs(local.z()) * (1.0 - is_round) - half_height};
   }
 };
 
+/// `index` is its own place in the track.
 template <class S>
-Gate<S> select(MaskOf<S> mask, const Gate<S>& yes, const Gate<S>& no) {
-  return {select(mask, yes.centre, no.centre),       select(mask, yes.normal, no.normal),
-          select(mask, yes.cos_yaw, no.cos_yaw),     select(mask, yes.sin_yaw, no.sin_yaw),
-          select(mask, yes.half_size, no.half_size), select(mask, yes.radius, no.radius)};
+Gate<S> make_gate(const TrackGate& gate, int index, double frame_width, double frame_depth) {
+  const Eigen::Vector3d level_right(std::cos(gate.yaw), std::sin(gate.yaw), 0);
+  const Eigen::Vector3d normal(-level_right.y() * std::cos(gate.pitch),
+                               level_right.x() * std::cos(gate.pitch), std::sin(gate.pitch));
+  const Eigen::Vector3d right =
+      level_right * std::cos(gate.roll) - level_right.cross(normal) * std::sin(gate.roll);
+  const double bar = gate.frame_width.value_or(frame_width);
+  const bool is_solid = gate.radius == 0 && gate.frame_index.value_or(index) == index;
+  return {broadcast<S>(gate.position),
+          is_solid ? std::hypot(gate.width / 2 + bar, gate.height / 2 + bar, frame_depth / 2) : 0,
+          right.cast<S>(),
+          normal.cast<S>(),
+          right.cross(normal).cast<S>(),
+          {level_right.x(), level_right.y()},
+          gate.width / 2,
+          gate.height / 2,
+          gate.radius,
+          gate.is_round ? 1.0 : 0.0,
+          bar,
+          frame_depth,
+          static_cast<double>(gate.frame_index.value_or(index))};
 }
-
-/// The bars around an opening, m.
-struct Frame {
-  double width;
-  double depth;
-};
 
 template <class S>
 struct Pass {
@@ -54,124 +83,54 @@ struct Pass {
 
 template <class S>
 Pass<S> find_pass(const Gate<S>& gate, const Vec3<S>& from, const Vec3<S>& to) {
-  const Vec3<S> start = gate.from_world(from - gate.centre);
-  const Vec3<S> end = gate.from_world(to - gate.centre);
-  const Vec3<S> path = end - start;
+  const Vec3<S> start = from - gate.centre;
+  const Vec3<S> path = to - from;
+  const S before = gate.normal.dot(start);
+  const S after = gate.normal.dot(to - gate.centre);
 
-  const S at_plane = -start.y() / max(path.y(), 1e-20);
-  const Vec3<S> crossing = start + path * at_plane;
-  const MaskOf<S> through = start.y() <= 0.0 && end.y() > 0.0 &&
-                            max(abs(crossing.x()), abs(crossing.z())) <= gate.half_size;
+  const S at_plane = -before / max(after - before, 1e-20);
+  MaskOf<S> through = before <= 0.0 && after > 0.0;
+  if (any(through)) {
+    const auto [beside, above] = gate.beyond_opening(gate.from_world(start + path * at_plane));
+    through = through && max(beside, above) <= 0.0;
+  }
   const MaskOf<S> is_waypoint = gate.radius > 0.0;
   if (!any(is_waypoint)) return {through, at_plane};
 
-  const S length2 = max(path.squaredNorm(), 1e-20);
-  const S closest = -start.dot(path) / length2;
-  const auto slack = [&](S at) { return square(gate.radius) - (start + path * at).squaredNorm(); };
-  const MaskOf<S> reached = slack(clamp(closest, 0.0, 1.0)) >= 0.0;
-  const S at_sphere = max(closest - sqrt(max(slack(closest), 0.0) / length2), 0.0);
-  return {(is_waypoint && reached) || (!is_waypoint && through),
-          select(is_waypoint, at_sphere, at_plane)};
+  const Stretch<S> inside = in_ball(start, path, gate.radius).within({0.0, 1.0});
+  return {(is_waypoint && inside.enters <= inside.leaves) || (!is_waypoint && through),
+          select(is_waypoint, inside.enters, at_plane)};
 }
 
 template <class S>
-S distance_to_frame(const Gate<S>& gate, S width, S depth, const Vec3<S>& point) {
-  const Vec3<S> local =
-      gate.from_world(point - gate.centre).unaryExpr([](const S& x) { return abs(x); });
-  const S outer = gate.half_size + width;
-  const S inside = max(gate.half_size - max(local.x(), local.z()), 0.0);
-  return sqrt(square(inside) + square(max(local.x() - outer, 0.0)) +
-              square(max(local.z() - outer, 0.0)) + square(max(local.y() - 0.5 * depth, 0.0)));
+S distance_to(const Gate<S>& gate, const Vec3<S>& point) {
+  const Vec3<S> local = gate.from_world(point - gate.centre);
+  const auto [beside, above] = gate.beyond_opening(local);
+  return sqrt(square(min(max(beside, above), 0.0)) + square(max(beside - gate.frame_width, 0.0)) +
+              square(max(above - gate.frame_width, 0.0)) +
+              square(max(abs(local.y()) - 0.5 * gate.frame_depth, 0.0)));
 }
 
-/// The least squared distance from a segment to a box centred on the origin. The distance along
-/// the segment is convex, so bisecting on its slope finds the least.
+/// How far a ray of unit length gets before the frame, up to `far`.
 template <class S>
-S distance2_to_box(const Vec3<S>& start, const Vec3<S>& path, const Vec3<S>& half_extent) {
-  const auto gap = [&](S at) {
-    const Vec3<S> point = start + path * at;
-    return Vec3<S>(point.binaryExpr(
-        half_extent, [](const S& x, const S& half) { return x - clamp(x, -half, half); }));
+S ray_to(const Gate<S>& gate, const Vec3<S>& origin, const Vec3<S>& direction, S far) {
+  const Vec3<S> from = gate.from_world(origin - gate.centre);
+  const Vec3<S> way = gate.from_world(direction);
+  const auto in_outline = [&](S wider) {
+    const Stretch<S> oblong = in_slab(from.x(), way.x(), gate.half_width + wider)
+                                  .within(in_slab(from.z(), way.z(), gate.half_height + wider));
+    if (!any(gate.is_round > 0.0)) return oblong;
+    const Stretch<S> round =
+        in_ball<S, 2>({from.x(), from.z()}, {way.x(), way.z()}, gate.half_width + wider);
+    return select(gate.is_round > 0.0, round, oblong);
   };
-  S at = 0.5;
-  double stride = 0.25;
-  for (int halving = 0; halving < 14; ++halving, stride /= 2) {
-    at += select(gap(at).dot(path) > 0.0, S(-stride), S(stride));
-  }
-  return gap(at).squaredNorm();
-}
-
-/// Calls `visit(point, half extent)` for each of a frame's four bars. The point is given in the
-/// gate's frame, and handed on relative to the bar's centre.
-template <class S, class Visit>
-void for_each_bar(const Gate<S>& gate, const Frame& frame, const Vec3<S>& point, Visit visit) {
-  const S outer = gate.half_size + frame.width;
-  for (const int axis : {0, 2}) {
-    Vec3<S> half_extent(outer, S(frame.depth / 2), outer);
-    half_extent[axis] = frame.width / 2;
-    for (const double side : {-1.0, 1.0}) {
-      Vec3<S> relative = point;
-      relative[axis] -= side * (gate.half_size + frame.width / 2);
-      visit(relative, half_extent);
-    }
-  }
-}
-
-/// How far a ray of unit length gets before a bar, up to `far`.
-template <class S>
-S ray_to_frame(const Gate<S>& gate, const Frame& frame, const Vec3<S>& origin,
-               const Vec3<S>& direction, S far) {
-  const Vec3<S> inverse = gate.from_world(direction).unaryExpr(
-      [](const S& x) { return 1.0 / select(abs(x) > 1e-12, x, S(1e-12)); });
-  for_each_bar(gate, frame, gate.from_world(origin - gate.centre),
-               [&](const Vec3<S>& start, const Vec3<S>& half_extent) {
-                 S enters = 0.0;
-                 S leaves = far;
-                 for (int axis = 0; axis < 3; ++axis) {
-                   const S middle = -start[axis] * inverse[axis];
-                   const S half = half_extent[axis] * abs(inverse[axis]);
-                   enters = max(enters, middle - half);
-                   leaves = min(leaves, middle + half);
-                 }
-                 far = select(enters <= leaves, enters, far);
-               });
-  return far;
-}
-
-/// Which of `who`, as spheres moving from `from` to `to`, touch the gate's frame. It is exact,
-/// corners included.
-template <class S>
-MaskOf<S> hits_frame(const Gate<S>& gate, const Frame& frame, double radius, const Vec3<S>& from,
-                     const Vec3<S>& to, MaskOf<S> who) {
-  Vec3<S> start = gate.from_world(from - gate.centre);
-  Vec3<S> end = gate.from_world(to - gate.centre);
-  const auto overlaps = [&](int axis, S reach) {
-    return min(start[axis], end[axis]) <= reach && max(start[axis], end[axis]) >= -reach;
-  };
-  const S outer = gate.half_size + frame.width;
-  const S thickness = frame.depth / 2 + radius;
-  MaskOf<S> near = who && overlaps(1, thickness) && overlaps(0, outer + radius) &&
-                   overlaps(2, outer + radius) && !(gate.radius > 0.0);
-  if (!any(near)) return near;
-
-  // Only the part of the path within reach of the gate's plane matters. A clean pass keeps both
-  // ends of that part, and so all of it, clear of the bars.
-  Vec3<S> path = end - start;
-  const S per_depth = 1.0 / select(abs(path.y()) > 1e-9, path.y(), S(1e-9));
-  const S enters = clamp((-thickness - start.y()) * per_depth, 0.0, 1.0);
-  const S leaves = clamp((thickness - start.y()) * per_depth, 0.0, 1.0);
-  end = start + path * leaves;
-  start += path * enters;
-  path = end - start;
-  const S off_centre = max(max(abs(start.x()), abs(start.z())), max(abs(end.x()), abs(end.z())));
-  near = near && off_centre >= gate.half_size - radius;
-  if (!any(near)) return near;
-
-  S least = 1e30;
-  for_each_bar(gate, frame, start, [&](const Vec3<S>& relative, const Vec3<S>& half_extent) {
-    least = min(least, distance2_to_box(relative, path, half_extent));
-  });
-  return near && least <= radius * radius;
+  Stretch<S> solid = in_outline(gate.frame_width)
+                         .within(in_slab<S>(from.y(), way.y(), 0.5 * gate.frame_depth))
+                         .within({0.0, far});
+  const Stretch<S> hole = in_outline(0.0);
+  solid.enters =
+      select(hole.enters < solid.enters && solid.enters < hole.leaves, hole.leaves, solid.enters);
+  return solid.entry_or(far);
 }
 
 /// The opening's corners from a drone, in its body frame: top-right, top-left, bottom-left and
@@ -180,8 +139,8 @@ template <class S>
 Eigen::Matrix<S, 3, 4> corners_in_body(const Gate<S>& gate, const Vec3<S>& position,
                                        const Mat3<S>& rotation) {
   const Vec3<S> centre = rotation.transpose() * (gate.centre - position);
-  const Vec3<S> right = rotation.transpose() * (gate.right() * gate.half_size);
-  const Vec3<S> up = rotation.transpose() * (gate.up() * gate.half_size);
+  const Vec3<S> right = rotation.transpose() * (gate.right * gate.half_width);
+  const Vec3<S> up = rotation.transpose() * (gate.up * gate.half_height);
   Eigen::Matrix<S, 3, 4> corners;
   corners.col(0) = centre + right + up;
   corners.col(1) = centre - right + up;

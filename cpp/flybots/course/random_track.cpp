@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "flybots/course/route.hpp"
+
 namespace flybots {
 namespace {
 
@@ -14,25 +16,22 @@ constexpr double kLargestSkew = 80 * kDegree;
 constexpr double kGateSpacing =
     2;  // between any two gates, and from the start: frames cannot touch
 
-using Point = Eigen::Vector3d;
-using Loop = std::vector<Point>;
-
 Point direction(double heading) { return {std::cos(heading), std::sin(heading), 0}; }
 
-double heading_of(const Point& leg) { return std::atan2(leg.y(), leg.x()); }
+double bearing_of(const Point& leg) { return std::atan2(leg.y(), leg.x()); }
 
-bool has_room(const Loop& loop, const Point& point) {
+bool has_room(const Points& loop, const Point& point) {
   return std::all_of(loop.begin(), loop.end(),
                      [&](const Point& other) { return (other - point).norm() >= kGateSpacing; });
 }
 
 bool can_turn(const Point& from, const Point& at, const Point& to) {
-  return std::abs(std::remainder(heading_of(to - at) - heading_of(at - from), kTurn)) <=
+  return std::abs(std::remainder(bearing_of(to - at) - bearing_of(at - from), kTurn)) <=
          kSharpestTurn;
 }
 
 /// A random walk. False if it crowds itself or cannot be closed by one more leg.
-bool try_loop(Random<double>& random, std::size_t count, Loop& loop) {
+bool try_loop(Random<double>& random, std::size_t count, Points& loop) {
   loop.assign(1, Point(0, 0, random.uniform(1, 4)));
   double heading = random.uniform(-kPi, kPi);
   while (loop.size() < count) {
@@ -56,14 +55,14 @@ bool try_loop(Random<double>& random, std::size_t count, Loop& loop) {
 Track random_track(const EpisodeKey<double>& key) {
   Random<double> random(key, Stream::kTrack);
   const auto count = static_cast<std::size_t>(random.uniform(kMinRandomGates, kMaxRandomGates + 1));
-  Loop loop;
+  Points loop;
   Track track;
   while (true) {
     if (!try_loop(random, count, loop)) continue;
     track.gates.clear();
     for (std::size_t i = 0; i < count; ++i) {
       const Point leg = loop[i] - loop[(i + count - 1) % count];
-      const double facing = heading_of(leg) + random.uniform(-kLargestSkew, kLargestSkew);
+      const double facing = bearing_of(leg) + random.uniform(-kLargestSkew, kLargestSkew);
       track.gates.push_back({{loop[i].x(), loop[i].y(), loop[i].z()}, facing - kPi / 2});
     }
     const double approach =

@@ -1,59 +1,79 @@
-// What a block of drones can fly into: the ground, and the frames of gates.
+// What a block of drones can fly into: the ground, the frames of gates, and obstacles.
 #pragma once
 
+#include <optional>
 #include <span>
 
-#include "flybots/course/gate.hpp"
+#include "flybots/api/track.hpp"
+#include "flybots/course/obstacle.hpp"
 #include "flybots/lanes/real.hpp"
 
 namespace flybots {
 
-struct Scenery {
+template <class S>
+struct SceneryOf {
   static constexpr double kNoGround = -1e30;
 
   struct Contact {
-    Mask frame;
-    Mask ground;
+    MaskOf<S> frame;
+    MaskOf<S> obstacle;
+    MaskOf<S> ground;
   };
 
-  /// For those of `who` that fly a straight line. A frame is touched by a drone's sphere, and the
-  /// ground by its centre.
-  [[nodiscard]] Contact hits(const Vec3<Real>& from, const Vec3<Real>& to, double radius,
-                             Mask who) const {
-    Contact contact{Mask{}, to.z() < ground};
-    for (const Gate<Real>& gate : gates) {
-      contact.frame = contact.frame || hits_frame(gate, frame, radius, from, to, who);
-    }
-    return contact;
+  /// For those of `who` that fly a straight line. The ground is touched by a drone's centre, and
+  /// all else by its sphere.
+  [[nodiscard]] Contact hits(const Vec3<S>& from, const Vec3<S>& to, double radius,
+                             MaskOf<S> who) const {
+    const S swept = (to - from).norm() + radius;
+    const auto hits_any = [&](auto things) {
+      MaskOf<S> hit{};
+      for (const auto& thing : things) {
+        const MaskOf<S> near = (thing.centre - from).squaredNorm() <= square(thing.reach + swept);
+        if (!any(near)) continue;
+        const auto distance = [&](const Vec3<S>& point) { return distance_to(thing, point); };
+        const MaskOf<S> close = near && who && thing.is_solid() && distance(from) <= swept;
+        if (any(close)) hit = hit || touches(distance, radius, from, to, close);
+      }
+      return hit;
+    };
+    return {hits_any(gates), hits_any(obstacles), to.z() < ground};
   }
 
   /// To the nearest thing.
-  [[nodiscard]] Real distance(const Vec3<Real>& point) const {
-    Real least = max(point.z() - ground, 0.0);
-    for (const Gate<Real>& gate : gates) {
-      least = select(gate.radius > 0.0, least,
-                     min(least, distance_to_frame<Real>(gate, frame.width, frame.depth, point)));
-    }
-    return least;
+  [[nodiscard]] S distance(const Vec3<S>& point) const {
+    S least = point.z() - ground;
+    for_each_thing([&](const auto& thing) {
+      if (any((thing.centre - point).squaredNorm() < square(thing.reach + least)))
+        least = select(thing.is_solid(), min(least, distance_to(thing, point)), least);
+    });
+    return max(least, 0.0);
   }
 
   /// How far a ray of unit length gets, up to `far`.
-  [[nodiscard]] Real raycast(const Vec3<Real>& origin, const Vec3<Real>& direction,
-                             Real far) const {
-    const Real height = max(origin.z() - ground, 0.0);
-    Real reach = select(direction.z() < 0.0, min(height / max(-direction.z(), 1e-8), far), far);
-    for (const Gate<Real>& gate : gates) {
-      reach = select(gate.radius > 0.0, reach, ray_to_frame(gate, frame, origin, direction, reach));
-    }
+  [[nodiscard]] S raycast(const Vec3<S>& origin, const Vec3<S>& direction, S far) const {
+    const S height = max(origin.z() - ground, 0.0);
+    S reach = select(direction.z() < 0.0, min(height / max(-direction.z(), 1e-8), far), far);
+    for_each_thing([&](const auto& thing) {
+      reach = select(thing.is_solid(), ray_to(thing, origin, direction, reach), reach);
+    });
     return reach;
   }
 
+  template <class Visit>
+  void for_each_thing(const Visit& visit) const {
+    for (const Gate<S>& gate : gates) visit(gate);
+    for (const Obstacle<S>& obstacle : obstacles) visit(obstacle);
+  }
+
   double ground = kNoGround;  // its height, m
-  std::span<const Gate<Real>> gates = {};
-  Frame frame = {};
-  /// Markings, which nothing hits. 0 for none.
+  std::span<const Gate<S>> gates = {};
+  std::span<const Obstacle<S>> obstacles = {};
+  /// Markings, which nothing hits. 0 or null for none.
+  const Bounds* bounds = nullptr;
   double pad_radius = 0;
   double goal_radius = 0;
 };
+
+using Scenery = SceneryOf<Real>;
 
 }  // namespace flybots

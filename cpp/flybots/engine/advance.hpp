@@ -15,13 +15,15 @@ struct Model {
   Autopilot<S> autopilot;
   ActionMode mode;
   int physics_steps;
-  int early_steps;  // a delay that ends within a control step splits it in two
+  int early_steps;     // a delay that ends within a control step splits it in two
+  bool delays_differ;  // then each drone's own `early_steps` count
 };
 
 template <class S>
 struct AppliedAction {
   Vec4<S> early;
   Vec4<S> late;
+  S early_steps = 0.0;
 };
 
 /// What passes from stage to stage within a step.
@@ -69,6 +71,12 @@ void command_velocity(const Autopilot<S>& autopilot, S duration, const Vec4<S>& 
 }
 
 template <class S>
+void command_attitude(const Autopilot<S>& autopilot, const Vec4<S>& action,
+                      const State<S>& estimate, RateCommand<S>& command) {
+  command = autopilot.lean(action, estimate);
+}
+
+template <class S>
 void command_wrench(const Autopilot<S>& autopilot, const Vec4<S>& action, Vec4<S>& rotors) {
   rotors = autopilot.mixed(autopilot.wrench_command(action));
 }
@@ -97,10 +105,15 @@ void interpret(const Model<S>& model, const Vec4<S>& action, int steps, const Ca
     case ActionMode::kRotors:
       return run(stage<command_rotors<S>>, model.autopilot, action, signals.rotor_commands);
     case ActionMode::kVelocity:
+    case ActionMode::kAttitude:
       if (drone.drift != nullptr) {
         run(stage<estimate_state<S>>, *drone.drift, drone.state, signals.estimate);
       } else {
         run.copy(drone.state, signals.estimate);
+      }
+      if (model.mode == ActionMode::kAttitude) {
+        return run(stage<command_attitude<S>>, model.autopilot, action, signals.estimate,
+                   signals.rate_command);
       }
       return run(stage<command_velocity<S>>, model.autopilot, model.constants.step * steps, action,
                  signals.estimate, drone.cascade, signals.rate_command);
@@ -109,12 +122,16 @@ void interpret(const Model<S>& model, const Vec4<S>& action, int steps, const Ca
 
 /// `meanwhile(i)` is called before physics step i, for work that is better spread out.
 template <class S, class Run, class Meanwhile>
-void advance(const Model<S>& model, const Carry<S>& drone, const AppliedAction<S>& action,
+void advance(const Model<S>& model, const Carry<S>& drone, AppliedAction<S>& action,
              const Disturbance<S>& outside, Run& run, const Meanwhile& meanwhile) {
   Signals<S>& signals = drone.signals;
   for (int done = 0; done < model.physics_steps;) {
-    const bool is_early = done < model.early_steps;
-    const int until = is_early ? model.early_steps : model.physics_steps;
+    const bool is_early = model.delays_differ || done < model.early_steps;
+    int until = is_early ? model.early_steps : model.physics_steps;
+    if (model.delays_differ) {
+      run.copy(action.early_steps == S(done), action.late.data(), action.early.data(), 4);
+      until = done + 1;
+    }
     interpret(model, is_early ? action.early : action.late, until - done, drone, run);
     for (; done < until; ++done) {
       meanwhile(done);

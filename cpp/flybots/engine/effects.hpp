@@ -90,42 +90,77 @@ class Wind {
 class ActionFilter {
  public:
   ActionFilter(const Settings& settings, Storage& storage)
-      : weight_(settings.action_smoothing),
-        whole_steps_(settings.action_delay_steps() / settings.physics_steps) {
-    if (settings.action_delay_steps() == 0 && weight_ == 1) return;
+      : settings_(settings),
+        whole_steps_(settings.action_delay_steps()[1] / settings.physics_steps) {
+    const auto [least, most] = settings.action_delay_steps();
+    if (most == 0 && settings.action_smoothing == 1) return;
     history_ = storage.allocate<Vec4<Real>>(whole_steps_ + 1);
     storage.name_row("smoothed_actions", history_, whole_steps_ + 1);
+    if (least < most) delays_ = storage.allocate<Delay>();
   }
 
   [[nodiscard]] std::span<Vec4<Real>> history(std::size_t block) const {
     return {history_.row(block), history_.count()};
   }
 
-  /// What acts at the end of the step that took `action`.
-  [[nodiscard]] const Vec4<Real>* applied(std::size_t block, const Vec4<Real>* action) const {
-    return history_ ? &history_.row(block)[whole_steps_] : action;
+  /// Each drone's, in physics steps.
+  [[nodiscard]] Real delay(std::size_t block) const {
+    if (!delays_) return settings_.action_delay_steps()[0];
+    return delays_[block].whole_steps * settings_.physics_steps + delays_[block].early_steps;
   }
 
-  void restart(std::size_t block, Mask who, const Vec4<Real>& hover) {
+  /// What acts at the end of the step that took `action`.
+  [[nodiscard]] Vec4<Real> applied(std::size_t block, const Vec4<Real>& action) const {
+    Vec4<Real> result = action;
+    const Direct run;
+    read(block, action, result, run);
+    return result;
+  }
+
+  void restart(std::size_t block, Mask who, const EpisodeKey<Real>& key, const Vec4<Real>& hover) {
     for (Vec4<Real>& action : history(block)) action = select(who, hover, action);
+    if (!delays_) return;
+    const auto [low, high] = settings_.action_delay_range;
+    const auto [least, most] = settings_.action_delay_steps();
+    const Real seconds = Random<Real>(key, Stream::kDelay).uniform(low, high);
+    const Real steps =
+        clamp<Real>(nearest_integer(seconds / settings_.physics_step()), least, most);
+    const Real whole = floor((steps + 0.5) / settings_.physics_steps);
+    delays_[block] = {whole, steps - whole * settings_.physics_steps};
   }
 
   /// An ended drone's history runs on, unread, until its restart.
   template <class Run>
   void apply(std::size_t block, const Vec4<Real>& action, AppliedAction<Real>& result, Run& run) {
-    run.copy(*applied(block, &action), result.early);
+    read(block, action, result.early, run);
     if (history_) {
       Vec4<Real>* smoothed = history_.row(block);
       for (int age = whole_steps_; age > 0; --age) run.copy(smoothed[age - 1], smoothed[age]);
-      run(stage<smooth_action<Real>>, Real(weight_), action, smoothed[0]);
+      run(stage<smooth_action<Real>>, Real(settings_.action_smoothing), action, smoothed[0]);
     }
-    run.copy(*applied(block, &action), result.late);
+    read(block, action, result.late, run);
+    if (delays_) result.early_steps = delays_[block].early_steps;
   }
 
  private:
-  double weight_;
-  int whole_steps_;
+  struct Delay {
+    Real whole_steps;
+    Real early_steps;  // physics steps more
+  };
+
+  template <class Run>
+  void read(std::size_t block, const Vec4<Real>& action, Vec4<Real>& result, Run& run) const {
+    run.copy(history_ ? history_.row(block)[whole_steps_] : action, result);
+    for (int age = 0; delays_ && age < whole_steps_; ++age) {
+      run.copy(delays_[block].whole_steps == Real(age), history_.row(block)[age].data(),
+               result.data(), kActionSize);
+    }
+  }
+
+  const Settings& settings_;
+  int whole_steps_;               // of the longest delay
   PerBlock<Vec4<Real>> history_;  // smoothed actions, the newest first
+  PerBlock<Delay> delays_;        // if they differ
 };
 
 }  // namespace flybots

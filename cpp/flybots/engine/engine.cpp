@@ -129,13 +129,16 @@ class Engine final : public Simulator {
 
   Surroundings surroundings(std::size_t drone) override {
     const Scenery scenery = fleet_.task().scenery(block_of(drone));
-    Surroundings result{
-        {}, {}, scenery.frame.width, scenery.frame.depth, scenery.pad_radius, scenery.goal_radius};
+    const int lane = static_cast<int>(drone % kWidth);
+    Surroundings result{{}, {}, {}, {}, 0, scenery.pad_radius, scenery.goal_radius};
     if (scenery.ground != Scenery::kNoGround) result.ground = scenery.ground;
+    if (scenery.bounds != nullptr) result.bounds = *scenery.bounds;
     for (const Gate<Real>& gate : scenery.gates) {
-      if (const auto own = gate_of_lane(gate, static_cast<int>(drone % kWidth)))
-        result.gates.push_back(*own);
+      if (const auto own = describe(of_lane(gate, lane))) result.gates.push_back(*own);
+      result.frame_depth = get_lane(gate.frame_depth, lane);
     }
+    for (const Obstacle<Real>& obstacle : scenery.obstacles)
+      result.obstacles.push_back(describe(of_lane(obstacle, lane)));
     return result;
   }
 
@@ -159,7 +162,7 @@ class Engine final : public Simulator {
   }
 
   void cascaded_actions(float* actions) override {
-    fleet_.check_has_goal();
+    fleet_.prepare_to_pursue();
     for_each([&](std::size_t block) {
       write_rows(fleet_, block, fleet_.cascaded_action(block), actions);
     });

@@ -31,7 +31,8 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
              settings.autopilot<Real>(),
              settings.action_mode,
              settings.physics_steps,
-             settings.action_delay_steps() % settings.physics_steps},
+             settings.action_delay_steps()[0] % settings.physics_steps,
+             settings.action_delay_steps()[0] < settings.action_delay_steps()[1]},
       airframes_(settings_, model_.constants, storage_),
       wind_(settings_, storage_),
       filter_(settings_, storage_),
@@ -189,7 +190,7 @@ void Fleet::restart(std::size_t block, Mask who, const std::uint64_t* seeds) {
 
   airframes_.restart(block, drones.key);
   wind_.restart(block, who, drones.key);
-  filter_.restart(block, who, model_.autopilot.hover_action(model_.mode));
+  filter_.restart(block, who, drones.key, model_.autopilot.hover_action(model_.mode));
   residuals_.restart(block, who, drones.key);
   senses_.restart(block, who);
 
@@ -276,7 +277,7 @@ void Fleet::observe_hidden(std::size_t block, Real* hidden) const {
   std::ranges::copy(
       in_a_row(drones.state.body_rates, drones.state.rotor_speeds,
                airframes_.variation(drones.key).as_vector(), wind_[block], residual.force,
-               residual.torque, *filter_.applied(block, &drones.previous_action)),
+               residual.torque, filter_.applied(block, drones.previous_action)),
       hidden + size_of(layout_.task.frame));
 }
 
@@ -292,16 +293,11 @@ Fleet::Conditions Fleet::conditions(std::size_t block) const {
            body_torque(model_.constants, thrusts, residual.torque)}};
 }
 
-void Fleet::check_has_goal() const {
-  if (!task_->goal(0, 0.0)) {
-    throw std::invalid_argument("the cascaded controller flies to a point, and this task has none");
-  }
-}
-
 Vec4<Real> Fleet::cascaded_action(std::size_t block) {
-  return model_.autopilot.pursue(model_.mode,
-                                 task_->goal(block, time(block)).value_or(Goal<Real>{}),
-                                 estimate(block), cascades_[block]);
+  const State<Real> believed = estimate(block);
+  const Goal<Real> goal =
+      task_->pursue(block, blocks_[block].flying(), believed.position, time(block));
+  return model_.autopilot.pursue(model_.mode, goal, believed, cascades_[block]);
 }
 
 }  // namespace flybots

@@ -101,8 +101,8 @@ class Fleet {
   void set_state(std::size_t block, Mask who, const State<Real>& state);
   [[nodiscard]] Conditions conditions(std::size_t block) const;
 
-  /// Throws unless the task has a goal for `cascaded_action`.
-  void check_has_goal() const;
+  /// Call it before `cascaded_action`. It throws unless the task has something to fly to.
+  void prepare_to_pursue() { task_->prepare_to_pursue(); }
   Vec4<Real> cascaded_action(std::size_t block);
 
  private:

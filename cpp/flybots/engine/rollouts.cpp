@@ -11,8 +11,8 @@
 namespace flybots {
 namespace {
 
-void check_fit(const Fleet& fleet, const Policies& policies) {
-  if (policies.shape == nullptr) return fleet.check_has_goal();
+void prepare(Fleet& fleet, const Policies& policies) {
+  if (policies.shape == nullptr) return fleet.prepare_to_pursue();
   check_split(policies, fleet.size(), fleet.observation_size());
 }
 
@@ -167,7 +167,7 @@ void collect_block(Fleet& fleet, std::size_t block, const Policies& policies,
 }  // namespace
 
 Episodes fly_episodes(Fleet& fleet, int threads, const Policies& policies, const Poll& poll) {
-  check_fit(fleet, policies);
+  prepare(fleet, policies);
   Episodes result{std::vector<std::int32_t>(fleet.size()),
                   std::vector<std::uint8_t>(fleet.size()),
                   std::vector<double>(fleet.size() * fleet.layout().columns.size()),
@@ -194,7 +194,7 @@ void collect_experience(Fleet& fleet, int threads, const Policies& policies,
                         const Experience& experience, const Poll& poll) {
   if (policies.shape == nullptr)
     throw std::invalid_argument("experience is collected by a network");
-  check_fit(fleet, policies);
+  prepare(fleet, policies);
   std::fill_n(experience.reward_terms, fleet.size() * fleet.layout().columns.size(), 0.0);
   const Vec4<Real> spread = Eigen::Vector4f(deviation.data()).cast<double>().cast<Real>();
   const int stride = steps_per_poll(fleet, policies);

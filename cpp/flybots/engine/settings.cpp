@@ -9,12 +9,16 @@ namespace {
 
 ActionScales read_action_scales(Options& options) {
   const ActionScales standard;
+  // Where a task ends by tumbling, that limit has the plainer name.
+  const bool is_taken = std::ranges::count(options.declared(), "max_tilt_deg", &Option::name) > 0;
   return {options.number("wrench_thrust", standard.wrench_thrust, kPositive,
                          "share of the weight that a wrench action of 1 adds", Scope::kPolicy),
           options.number("wrench_angular_acceleration", standard.wrench_angular_acceleration,
                          kPositive, "what a wrench action of 1 commands, rad/s^2", Scope::kPolicy),
           options.number("max_speed", standard.speed, kPositive,
-                         "what a velocity action of 1 commands, m/s", Scope::kPolicy)};
+                         "what a velocity action of 1 commands, m/s", Scope::kPolicy),
+          kDegree * options.number(is_taken ? "attitude_tilt_deg" : "max_tilt_deg", 45, {1, 89},
+                                   "what an attitude action of 1 commands", Scope::kPolicy)};
 }
 
 std::array<Range, 5> read_factors(Options& options) {
@@ -65,6 +69,8 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
       action_delay(
           options.number("action_delay", 0, {0, 0.5},
                          "seconds until an action takes effect, to the nearest physics step")),
+      action_delay_range(options.interval("action_delay_range", {0, 0}, {0, 0.5},
+                                          "in its place, draws that delay for each episode")),
       control_rate(options.number("control_rate", defaults.control_rate, {1, 10'000},
                                   "steps per second, Hz", Scope::kPolicy)),
       physics_steps(options.integer("physics_steps", defaults.physics_steps, {1, 1000},
@@ -103,6 +109,9 @@ void Settings::check() const {
     throw std::invalid_argument(text("observation_delay goes by whole steps of ", control_step(),
                                      " s, so ", observation_delay,
                                      " would be none. Add it to action_delay, which is finer"));
+  }
+  if (action_delay > 0 && action_delay_range.high > 0) {
+    throw std::invalid_argument("give action_delay or action_delay_range, and set the other to 0");
   }
   if (residuals) check_residuals(*this);
 }

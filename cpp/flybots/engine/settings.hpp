@@ -18,9 +18,12 @@ struct Settings {
 
   [[nodiscard]] double control_step() const { return 1 / control_rate; }
   [[nodiscard]] double physics_step() const { return control_step() / physics_steps; }
-  /// In physics steps.
-  [[nodiscard]] int action_delay_steps() const {
-    return static_cast<int>(std::lround(action_delay / physics_step()));
+  /// The least and the most, in physics steps.
+  [[nodiscard]] std::array<int, 2> action_delay_steps() const {
+    const auto steps = [&](double seconds) {
+      return static_cast<int>(std::lround((action_delay + seconds) / physics_step()));
+    };
+    return {steps(action_delay_range.low), steps(action_delay_range.high)};
   }
   [[nodiscard]] int observation_delay_steps() const {
     return static_cast<int>(std::lround(observation_delay * control_rate));
@@ -36,6 +39,7 @@ struct Settings {
   ActionScales action_scales;
   double action_smoothing;
   double action_delay;  // s
+  Range action_delay_range;
   double control_rate;  // Hz
   int physics_steps;
   int max_episode_steps;  // 0 is no limit

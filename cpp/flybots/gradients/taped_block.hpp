@@ -10,8 +10,9 @@ namespace flybots {
 /// An upper bound, for one block.
 inline double tape_bytes_per_step(const Fleet& fleet) {
   const Settings& settings = fleet.settings();
-  const double stages = 2.0 * settings.physics_steps +
-                        settings.action_delay * settings.control_rate + 10 * settings.history + 40;
+  const double delay = settings.action_delay + 3 * settings.action_delay_range.high;
+  const double stages =
+      4.0 * settings.physics_steps + delay * settings.control_rate + 10 * settings.history + 40;
   return stages * (40 * sizeof(Real) + 100);
 }
 

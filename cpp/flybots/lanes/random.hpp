@@ -40,6 +40,8 @@ enum class Stream : std::uint8_t {
   kUser,
   kPath,
   kPractice,
+  kJitter,
+  kDelay,
 };
 
 /// Names one episode of one drone.

@@ -41,6 +41,27 @@ S tilt(const Quat<S>& q) {
   return atan2(2.0 * sqrt(leaning * upright), upright - leaning);
 }
 
+/// A turn about the vertical.
+template <class S>
+struct Yaw {
+  S cos;
+  S sin;
+
+  [[nodiscard]] Vec3<S> from_world(const Vec3<S>& v) const {
+    return {cos * v.x() + sin * v.y(), cos * v.y() - sin * v.x(), v.z()};
+  }
+  [[nodiscard]] Vec3<S> to_world(const Vec3<S>& v) const {
+    return {cos * v.x() - sin * v.y(), cos * v.y() + sin * v.x(), v.z()};
+  }
+};
+
+/// Where the nose points, seen from above.
+template <class S>
+Yaw<S> heading_of(const Mat3<S>& rotation) {
+  const S per_length = 1.0 / max(rotation.col(0).template head<2>().norm(), 1e-6);
+  return {rotation(0, 0) * per_length, rotation(1, 0) * per_length};
+}
+
 /// How far to turn about world z, within +-pi, for the nose to point along `heading`.
 template <class S>
 S heading_error(const Quat<S>& q, S cos_heading, S sin_heading) {

@@ -15,7 +15,13 @@ enum RaceColumn : std::uint8_t {
   kLapTime,
   kStepsInView
 };
-enum RaceReason : std::uint8_t { kGateHit = kFirstTaskReason, kGroundHit, kStrayed, kLastGate };
+enum RaceReason : std::uint8_t {
+  kGateHit = kFirstTaskReason,
+  kGroundHit,
+  kStrayed,
+  kLastGate,
+  kObstacleHit
+};
 
 /// Whether a point in the body frame is within the square image of the default camera.
 Mask is_in_view(const Vec3<Real>& point) {
@@ -26,10 +32,8 @@ Mask is_in_view(const Vec3<Real>& point) {
 }  // namespace
 
 Race::Race(Options& options)
-    : track_(options.track("train", "a track's name, 'random', or the path of a TOML file")),
-      num_gates_(options.integer("num_gates", 0, {0, kMaxGates},
-                                 "race only the first so many gates; 0 is all", Scope::kPolicy)),
-      gate_offset_(options.numbers<3>("gate_offset", {0, 0, 0}, {-1e3, 1e3}, "moves all gates, m")),
+    : settings_(options),
+      laps_(options.integer("laps", 0, {0, 1000}, "finish after so many laps; 0 is no limit")),
       view_(options),
       start_(options),
       progress_weight_(options.reward("progress_weight", 1, "reward per m towards the next gate")),
@@ -50,20 +54,22 @@ Race::Race(Options& options)
       clearance_weight_(options.reward(
           "clearance_weight", 0, "cost of each step close to a frame, added to the crash term")),
       gate_bonus_(options.reward("gate_bonus", 0, "reward for passing a gate")),
-      frame_{options.number("frame_width", 0.10, {0, 10}, "width of a gate's bars, m"),
-             options.number("frame_depth", 0.08, {0, 10}, "depth of a gate's bars, m")},
-      margin_(options.number("bounds_margin", 6, kNotNegative,
-                             "room beyond the box around gates and start, m")) {
-  check_course(track_, num_gates_);
-}
+      guide_weight_(options.reward(
+          "guide_weight", 0, "reward per m flown as the planned line asks, added to progress")),
+      guide_acceleration_(options.number(
+          "guide_acceleration", 0, {0, 100},
+          "sets the speeds on the planned line, m/s^2; 0 suits the cascaded controller")) {}
 
 TaskLayout Race::prepare(const Context& context, Storage& storage) {
   autopilot_ = &context.autopilot;
   commands_rates_ = context.action_mode == ActionMode::kRates;
   control_step_ = context.control_step;
-  acceleration_ = get_lane(context.autopilot.mixer().max_thrust(), 0) / context.vehicle.mass;
   radius_ = context.vehicle.radius;
-  course_ = std::make_unique<Course>(track_, num_gates_, gate_offset_, storage);
+  course_ = std::make_unique<Course>(settings_, storage);
+  guide_ = std::make_unique<RaceGuide>(*course_, radius_, storage.drones());
+  if (guide_acceleration_ == 0)
+    guide_acceleration_ = get_lane(autopilot_->cascade().easy_acceleration(), 0);
+  if (guide_weight_ != 0) guide_->switch_on();
   standings_ = storage.allocate<Standing>();
   Standing& first = standings_[0];
   storage.name("next_gate", standings_, first.next_gate);
@@ -71,9 +77,10 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   storage.name("laps", standings_, first.laps);
   storage.name("lap_start", standings_, first.lap_start);
   storage.name("steps_in_view", standings_, first.steps_in_view);
-  start_.prepare(*course_, radius_, storage);
+  storage.name("place_on_line", standings_, first.place);
+  start_.prepare(*course_, radius_, laps_, storage);
 
-  return {view_.slices(track_, gate_offset_),
+  return {view_.slices(settings_),
           {{"reward_progress"},
            {"reward_perception"},
            {"reward_command"},
@@ -87,7 +94,8 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
           {{"gate_collision"},
            {"ground_contact"},
            {"out_of_bounds"},
-           {"finished", Reason::Outcome::kSuccess, true}},
+           {"finished", Reason::Outcome::kSuccess, true},
+           {"obstacle_collision"}},
           true,
           false,
           {"next_gate", "gates_passed", "laps"}};
@@ -97,13 +105,12 @@ State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
   course_->redraw(block, spawn.who, spawn.key);
   const RaceStart::Place place = start_.draw(block, spawn);
   Standing& standing = standings_[block];
-  standing = {select(spawn.who, place.next_gate, standing.next_gate),
-              select(spawn.who, Real(0.0), standing.gates_passed),
-              select(spawn.who, Real(0.0), standing.laps),
-              select(spawn.who, Real(-1.0), standing.lap_start),
-              select(spawn.who, Real(0.0), standing.steps_in_view),
-              standing.gate};
-  recall(block);
+  const Real at_line = select(place.is_mid_course, Real(0.0), Real(1.0));
+  copy_lanes(spawn.who, {place.next_gate, 0.0, 0.0, -1.0, 0.0, {0.0, at_line}, standing.gate},
+             standing);
+  find_gate(block);
+  guide_->restart(block, spawn.who);
+  course_->reveal(block, spawn.who, place.state.position);
   return place.state;
 }
 
@@ -116,7 +123,9 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   Standing& standing = standings_[block];
   Real* columns = score.columns.data();
   const Gate<Real>& gate = standing.gate;  // which a pass changes
-  const auto [collided, grounded] = scenery(block).hits(step.from, position, radius_, step.live);
+  const auto [at_frame, at_obstacle, grounded] =
+      scenery(block).hits(step.from, position, radius_, step.live);
+  const Mask collided = at_frame || at_obstacle;
   Pass<Real> pass = find_pass(gate, step.from, position);
   pass.passed = pass.passed && step.live && !collided;
 
@@ -124,15 +133,18 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   columns[kLapTime] = 0.0;
   columns[kGateBonus] = 0.0;
   if (any(pass.passed)) count_passes(block, step, pass, score);
+  if (settings_.sensor_range > 0) course_->reveal(block, step.live, position);
+  if (guide_weight_ != 0) columns[kProgress] += guide_reward(block, step);
   const Vec3<Real> seen = step.after.attitude.conjugate() * (gate.centre - position);
   const Real off_axis = atan2(seen.tail<2>().norm(), seen.x());
   standing.steps_in_view += select(step.live && is_in_view(seen), Real(1.0), Real(0.0));
 
-  const Mask strayed = is_outside(block, position);
+  const Mask strayed = course_->outline(block).depth_of(position) < 0.0;
   score.end(strayed, kStrayed);
   score.end(grounded, kGroundHit);
-  score.end(collided, kGateHit);
-  score.doing_well = standing.gates_passed >= course_->outline(block).gates;
+  score.end(at_obstacle, kObstacleHit);
+  score.end(at_frame, kGateHit);
+  score.doing_well = laps_ > 0 ? Mask{} : standing.gates_passed >= course_->outline(block).gates;
 
   columns[kPerception] =
       perception_weight_ * exp(-perception_sharpness_ * square(square(off_axis)));
@@ -145,20 +157,23 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   columns[kStepsInView] = standing.steps_in_view;
 }
 
-void Race::count_passes(std::size_t block, const Transition& step, Pass<Real> pass, Score& score) {
+[[gnu::noinline]] void Race::count_passes(std::size_t block, const Transition& step,
+                                          Pass<Real> pass, Score& score) {
   const Standing& standing = standings_[block];
   const Course::Outline& outline = course_->outline(block);
   const Vec3<Real>& to = step.after.position;
   Real left = 1.0;  // of the step
   for (Real count = 1.0; any(pass.passed); count += 1.0) {
     left *= 1.0 - pass.fraction;
+    const Real frame = standing.gate.frame_index;
     start_.record(block, pass.passed, standing.next_gate, step.after);
     score.columns[kLapTime] += count_pass(block, pass.passed, step.time - left * control_step_);
     score.columns[kGateBonus] += select(pass.passed, Real(gate_bonus_), Real(0.0));
-    const Mask finished = pass.passed && standing.next_gate == 0.0 && outline.closed == 0.0;
+    const Mask finished = pass.passed && has_finished(block);
     score.end(finished, kLastGate);
 
-    const Mask may_go_on = pass.passed && !finished && count < outline.gates;
+    const Mask may_go_on =
+        pass.passed && !finished && count < outline.gates && !(standing.gate.frame_index == frame);
     pass = find_pass<Real>(standing.gate, to - (to - step.from) * left, to);
     pass.passed = pass.passed && may_go_on;
   }
@@ -175,8 +190,39 @@ Real Race::count_pass(std::size_t block, Mask passed, Real time) {
   standing.gates_passed += select(passed, Real(1.0), Real(0.0));
   standing.laps += select(passed && next == 0.0, course_->outline(block).closed, Real(0.0));
   standing.next_gate = select(passed, next, standing.next_gate);
-  recall(block);
+  copy_lanes(passed, {0.0, 0.0}, standing.place);
+  find_gate(block);
   return lap_time;
+}
+
+Mask Race::has_finished(std::size_t block) const {
+  const Standing& standing = standings_[block];
+  const Mask at_open_end = standing.next_gate == 0.0 && course_->outline(block).closed == 0.0;
+  return laps_ > 0 ? at_open_end || standing.laps >= Real(laps_) : at_open_end;
+}
+
+Goal<Real> Race::pursue(std::size_t block, Mask who, const Vec3<Real>& position, Real /*time*/) {
+  Standing& standing = standings_[block];
+  const double foresight = get_lane(autopilot_->cascade().tilting_time(), 0);
+  const auto [lead, line, acceleration] = guide_->advise(
+      block, who, standing.next_gate, position, standing.place, guide_acceleration_, foresight);
+  const Vec3<Real>& way = lead.passage.way;
+  return {line,
+          lead.velocity - (line - position) * (0.5 * lead.pull),
+          acceleration,
+          Vec3<Real>::Zero(),
+          atan2(way.y(), way.x()),
+          1.0};
+}
+
+[[gnu::noinline]] Real Race::guide_reward(std::size_t block, const Transition& step) {
+  Standing& standing = standings_[block];
+  const Lead<Real> lead = guide_
+                              ->advise(block, step.live, standing.next_gate, step.after.position,
+                                       standing.place, guide_acceleration_)
+                              .lead;
+  const Real speed = abs(lead.velocity.dot(lead.passage.way));
+  return guide_weight_ * control_step_ * (speed - (step.after.velocity - lead.velocity).norm());
 }
 
 Real Race::progress_reward(const Gate<Real>& gate, const Transition& step) const {
@@ -190,28 +236,19 @@ Real Race::progress_reward(const Gate<Real>& gate, const Transition& step) const
 }
 
 /// Rises from 0 to 1 on the way to a bar: from the middle of the next gate's opening, and from 1 m
-/// off any other frame.
-Real Race::crowding(std::size_t block, const Vec3<Real>& position) const {
+/// off any other frame or an obstacle.
+[[gnu::noinline]] Real Race::crowding(std::size_t block, const Vec3<Real>& position) const {
+  const Gate<Real>& next = standings_[block].gate;
   Real sum = 0.0;
-  Real index = 0.0;
-  for (const Gate<Real>& gate : course_->gates(block)) {
-    const Real reach = select(standings_[block].next_gate == index, gate.half_size, Real(1.0));
-    const Real depth =
-        max(1.0 - distance_to_frame<Real>(gate, frame_.width, frame_.depth, position) / reach, 0.0);
-    sum += select(gate.radius > 0.0, Real(0.0), square(depth));
-    index += 1.0;
-  }
+  const auto add = [&](const auto& thing, Real reach) {
+    const Real depth = clamp(1.0 - distance_to(thing, position) / reach, 0.0, 1.0);
+    sum += select(thing.is_solid(), square(depth), Real(0.0));
+  };
+  const Scenery things = scenery(block);
+  for (const Gate<Real>& gate : things.gates)
+    add(gate, select(gate.frame_index == next.frame_index, gate.half_size(), Real(1.0)));
+  for (const Obstacle<Real>& obstacle : things.obstacles) add(obstacle, 1.0);
   return sum;
-}
-
-Mask Race::is_outside(std::size_t block, const Vec3<Real>& position) const {
-  const Course::Outline& outline = course_->outline(block);
-  Real beyond = 0.0;
-  for (int axis = 0; axis < 3; ++axis) {
-    beyond =
-        max(beyond, max(outline.low[axis] - position[axis], position[axis] - outline.high[axis]));
-  }
-  return beyond > margin_;
 }
 
 Real Race::command_reward(const Transition& step) const {

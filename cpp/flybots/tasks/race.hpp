@@ -2,6 +2,7 @@
 #pragma once
 
 #include "flybots/course/course.hpp"
+#include "flybots/tasks/race_guide.hpp"
 #include "flybots/tasks/race_loss.hpp"
 #include "flybots/tasks/race_start.hpp"
 #include "flybots/tasks/race_view.hpp"
@@ -23,12 +24,15 @@ class Race final : public Task {
   void observe(std::size_t block, const View& view, FrameWriter out) const override;
   void score(std::size_t block, const Transition& step, Score& score) override;
   void recall(std::size_t block) override {
-    standings_[block].gate = course_->gate(block, standings_[block].next_gate);
+    course_->recall(block);
+    find_gate(block);
   }
+  void prepare_to_pursue() override { guide_->switch_on(); }
+  Goal<Real> pursue(std::size_t block, Mask who, const Vec3<Real>& position, Real time) override;
   void set_lesson(const Lesson& lesson) override;
   Mask practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) override;
   [[nodiscard]] Scenery scenery(std::size_t block) const override {
-    return {0, course_->gates(block), frame_};
+    return course_->scenery(block);
   }
 
  private:
@@ -38,8 +42,17 @@ class Race final : public Task {
     Real laps;
     Real lap_start;  // when the first gate was last passed, s; negative until then
     Real steps_in_view;
+    RaceGuide::Place place;
     Gate<Real> gate;  // the next
   };
+
+  void find_gate(std::size_t block) {
+    standings_[block].gate = pick(course_->gates().actual(block), standings_[block].next_gate);
+  }
+  /// For drones that have just passed a gate.
+  [[nodiscard]] Mask has_finished(std::size_t block) const;
+  void charge_for_nearness(std::size_t block, const State<Real>& state, Tape& tape,
+                           Real& loss) const;
 
   /// Counts that pass and any further ones in the same step.
   void count_passes(std::size_t block, const Transition& step, Pass<Real> pass, Score& score);
@@ -47,12 +60,11 @@ class Race final : public Task {
   Real count_pass(std::size_t block, Mask passed, Real time);
   [[nodiscard]] Real crowding(std::size_t block, const Vec3<Real>& position) const;
   [[nodiscard]] Real progress_reward(const Gate<Real>& gate, const Transition& step) const;
-  [[nodiscard]] Mask is_outside(std::size_t block, const Vec3<Real>& position) const;
+  Real guide_reward(std::size_t block, const Transition& step);
   [[nodiscard]] Real command_reward(const Transition& step) const;
 
-  Track track_;
-  int num_gates_;
-  Triple gate_offset_;
+  CourseSettings settings_;
+  int laps_;  // 0 is no limit
   RaceView view_;
   RaceStart start_;
   double progress_weight_;
@@ -65,18 +77,18 @@ class Race final : public Task {
   double crash_penalty_;
   double clearance_weight_;
   double gate_bonus_;
-  Frame frame_;
-  double margin_;
+  double guide_weight_;
+  double guide_acceleration_;  // m/s^2
 
   const Autopilot<Real>* autopilot_ = nullptr;
   bool commands_rates_ = true;
   double control_step_ = 0;
   double radius_ = 0;
-  double acceleration_ = 0;  // at full thrust, m/s^2
   std::unique_ptr<Course> course_;
+  std::unique_ptr<RaceGuide> guide_;
   PerBlock<Standing> standings_;
   RaceLoss<Real> loss_{};
-  double look_weight_ = 0;
+  RaceLesson lesson_;
 };
 
 }  // namespace flybots

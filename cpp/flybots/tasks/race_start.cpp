@@ -3,8 +3,12 @@
 namespace flybots {
 namespace {
 
+// These are less in proportion for a gate under the usual size.
 constexpr double kStepPastGate = 0.5;   // m
 constexpr double kSpeedPastGate = 1.5;  // m/s
+constexpr double kUsualHalfSize = 0.6;  // m
+
+constexpr double kClearance = 0.02;  // that a start leaves to anything, m
 
 // The bounds of the noise, at a `spawn_jitter` of 1. The line gets only position and yaw.
 constexpr double kPositionNoise = 0.1;  // m
@@ -27,24 +31,26 @@ RaceStart::RaceStart(Options& options)
                                         "chance of starting just past a random gate")),
       jitter_(options.number("spawn_jitter", 1, {0, 5}, "scales the noise on every start")) {}
 
-void RaceStart::prepare(const Course& course, double drone_radius, Storage& storage) {
+void RaceStart::prepare(const Course& course, double drone_radius, int laps, Storage& storage) {
+  has_second_lap_ = laps != 1;
   course_ = &course;
   drone_radius_ = drone_radius;
   if (mid_course_chance_ > 0 && !course.is_random()) {
-    crossings_ = storage.allocate<Crossing<Real>>(course.gates(0).size());
+    crossings_ = storage.allocate<Crossing<Real>>(course.gates().planned(0).size());
     storage.name_row<Word>("gate_crossings", crossings_, crossings_.count());
   }
 }
 
 [[gnu::flatten]] RaceStart::Place RaceStart::draw(std::size_t block, Spawn& spawn) {
   if (crossings_ && any(spawn.reseeded)) {
-    for (std::size_t i = 0; i < course_->gates(block).size(); ++i) {
+    for (std::size_t i = 0; i < crossings_.count(); ++i) {
       crossings_.row(block)[i].forget(spawn.reseeded);
     }
   }
   const Course::Outline& outline = course_->outline(block);
-  const Real choices = outline.gates + outline.closed - 1.0;  // nothing lies past a finish
-  const auto [chance, pick] = spawn.random.uniform_pair();
+  // Nothing lies past a finish.
+  const Real choices = outline.gates - 1.0 + (has_second_lap_ ? outline.closed : Real(0.0));
+  const auto [chance, which] = spawn.random.uniform_pair();
   const Mask mid_course = chance < mid_course_chance_ && choices > 0.0;
   const Vec3<Real> shift = spawn.random.within(jitter_ * kPositionNoise);
   const Vec3<Real> turn = spawn.random.within(jitter_ * kAngleNoise);
@@ -52,25 +58,29 @@ void RaceStart::prepare(const Course& course, double drone_radius, Storage& stor
   State<Real> line = at_line(block);
   line.position += shift;
   line.position.z() = abs(line.position.z());
+  line.position = select(is_hemmed_in(block, line.position), outline.start, line.position);
+  line.position.z() = max(line.position.z(), kClearance);
   line.attitude = unit(line.attitude * small_rotation<Real>({Real(0.0), Real(0.0), turn.z()}));
 
-  const Real index = floor(pick * choices);
-  const Gate<Real> gate = course_->gate(block, index);
+  const Real index = floor(which * choices);
+  const Gate<Real> gate = pick(course_->gates().actual(block), index);
   State<Real> flying = past_gate(block, index, gate);
   flying.position = clear_of_frame(gate, flying.position + shift);
+  flying.position = select<Real, 3>(is_hemmed_in(block, flying.position),
+                                    gate.centre + gate.normal * Real(kClearance), flying.position);
   flying.attitude = unit(flying.attitude * small_rotation(turn));
   flying.velocity += spawn.random.within(jitter_ * kVelocityNoise);
   flying.body_rates += spawn.random.within(jitter_ * kRateNoise);
 
   return {select(mid_course, flying, line),
-          select(mid_course, course_->following(block, index), Real(0.0))};
+          select(mid_course, course_->following(block, index), Real(0.0)), mid_course};
 }
 
 void RaceStart::record(std::size_t block, Mask who, Real gate_index, State<Real> state) {
   if (!crossings_) return;
-  state.position -= course_->gate(block, gate_index).centre;
+  state.position -= pick(course_->gates().actual(block), gate_index).centre;
   const Crossing<Real> crossing(state);
-  for (std::size_t i = 0; i < course_->gates(block).size(); ++i) {
+  for (std::size_t i = 0; i < crossings_.count(); ++i) {
     const Mask here = who && gate_index == static_cast<double>(i);
     if (any(here)) crossings_.row(block)[i].copy(here, crossing);
   }
@@ -79,18 +89,19 @@ void RaceStart::record(std::size_t block, Mask who, Real gate_index, State<Real>
 State<Real> RaceStart::at_line(std::size_t block) const {
   State<Real> state;
   state.position = course_->outline(block).start;
-  state.attitude = level_towards(course_->gates(block)[0].centre - state.position);
+  state.attitude = level_towards(course_->gates().planned(block)[0].centre - state.position);
   return state;
 }
 
 State<Real> RaceStart::past_gate(std::size_t block, Real index, const Gate<Real>& gate) const {
   State<Real> state;
-  state.position = gate.normal * Real(kStepPastGate);
-  state.velocity = gate.normal * Real(kSpeedPastGate);
-  state.attitude = level_towards(gate.to_world(Vec3<Real>::UnitY()));
+  const Real scale = min(gate.half_size() / kUsualHalfSize, 1.0);
+  state.position = gate.normal * (kStepPastGate * scale);
+  state.velocity = gate.normal * (kSpeedPastGate * scale);
+  state.attitude = level_towards(gate.yaw.to_world(Vec3<Real>::UnitY()));
   if (crossings_) {
     Crossing<Real> crossing;
-    for (std::size_t i = 0; i < course_->gates(block).size(); ++i) {
+    for (std::size_t i = 0; i < crossings_.count(); ++i) {
       crossing.copy(index == static_cast<double>(i), crossings_.row(block)[i]);
     }
     state = select(crossing.exists(), crossing.recall(), state);
@@ -101,14 +112,27 @@ State<Real> RaceStart::past_gate(std::size_t block, Real index, const Gate<Real>
 
 /// Noise must not put a drone into a bar or the ground, nor back in front of the gate.
 Vec3<Real> RaceStart::clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& position) const {
-  constexpr double kClearance = 0.02;  // m
-  const Real room = max(gate.half_size - (drone_radius_ + kClearance), 0.0);
   const Vec3<Real> local = gate.from_world(position - gate.centre);
-  const Vec3<Real> inside(clamp(local.x(), -room, room), max(local.y(), kClearance),
-                          clamp(local.z(), -room, room));
+  const auto within = [&](Real offset, Real half) {
+    const Real room = max(half - (drone_radius_ + kClearance), 0.0) *
+                      select(gate.is_round > 0.0, Real(std::sqrt(0.5)), Real(1.0));
+    return clamp(offset, -room, room);
+  };
+  const Vec3<Real> inside(within(local.x(), gate.half_width), max(local.y(), kClearance),
+                          within(local.z(), gate.half_height));
   Vec3<Real> result =
       select<Real, 3>(gate.radius > 0.0, position, gate.centre + gate.to_world(inside));
   result.z() = max(result.z(), kClearance);
+  return result;
+}
+
+/// Nor into an obstacle, or out of a track's own bounds.
+Mask RaceStart::is_hemmed_in(std::size_t block, const Vec3<Real>& position) const {
+  const Scenery scenery = course_->scenery(block);
+  Mask result =
+      scenery.bounds != nullptr ? course_->outline(block).depth_of(position) < 0.0 : Mask{};
+  for (const Obstacle<Real>& obstacle : scenery.obstacles)
+    result = result || distance_to(obstacle, position) < drone_radius_ + kClearance;
   return result;
 }
 

@@ -13,11 +13,12 @@ class RaceStart {
   struct Place {
     State<Real> state;
     Real next_gate = 0.0;
+    Mask is_mid_course{};
   };
 
   explicit RaceStart(Options& options);
 
-  void prepare(const Course& course, double drone_radius, Storage& storage);
+  void prepare(const Course& course, double drone_radius, int laps, Storage& storage);
   Place draw(std::size_t block, Spawn& spawn);
   void record(std::size_t block, Mask who, Real gate_index, State<Real> state);
 
@@ -25,11 +26,13 @@ class RaceStart {
   [[nodiscard]] State<Real> at_line(std::size_t block) const;
   [[nodiscard]] State<Real> past_gate(std::size_t block, Real index, const Gate<Real>& gate) const;
   [[nodiscard]] Vec3<Real> clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& position) const;
+  [[nodiscard]] Mask is_hemmed_in(std::size_t block, const Vec3<Real>& position) const;
 
   double mid_course_chance_;
   double jitter_;
   const Course* course_ = nullptr;
   double drone_radius_ = 0;
+  bool has_second_lap_ = true;
   PerBlock<Crossing<Real>> crossings_;  // one for each gate
 };
 

@@ -11,26 +11,51 @@ constexpr std::array kHorizons{0.0, 0.25, 0.5};
 constexpr const char* kCornersMeaning =
     "the next gate's opening relative to the drone, body frame, m: x, y, z of the top-right, "
     "top-left, bottom-left and bottom-right corner, as seen flying through";
-constexpr const char* kObstaclesMeaning =
-    "for where the drone would coast to in 0, 0.25 and 0.5 s, the sum over every other frame "
-    "within 6 m of (the offset to its centre in the body frame, 1) x exp(-offset^2 / 2 m^2); last, "
-    "exp(-height / 1 m)";
 
-[[gnu::flatten, gnu::noinline]] void observe_obstacles(std::span<const Gate<Real>> gates,
-                                                       Real next_gate, const State<Real>& state,
+std::string obstacles_meaning(double scale) {
+  return text("with lengths in units of ", scale,
+              " m: for where the drone would coast to in 0, 0.25 and 0.5 s, the sum of (the offset "
+              "in the body frame, 1) x exp(-offset^2 / 2) over the centre of every other frame and "
+              "the nearest point of every obstacle, within 6; last, exp(-height)");
+}
+
+[[gnu::flatten, gnu::noinline]] void observe_obstacles(const Scenery& known, Real own_frame,
+                                                       double scale, const State<Real>& state,
                                                        FrameWriter& out) {
   Vec4<Real> own = Vec4<Real>::Zero();
   Vec4<Real>& field = out.sum != nullptr ? *out.sum : own;
   for (const double horizon : kHorizons) {
-    Real index = 0.0;
-    for (const Gate<Real>& gate : gates) {
-      const Real counts = select(gate.radius > 0.0 || next_gate == index, Real(0.0), Real(1.0));
-      out.run(stage<add_obstacle<Real>>, gate, counts, Real(horizon), state, field);
-      index += 1.0;
+    const Feeler<Real> feeler{horizon, 1 / scale};
+    const Vec3<Real> tip = feeler.tip(state);
+    const auto is_felt = [&](const auto& thing) {
+      const Real reach = thing.reach + Feeler<Real>::kReach * scale;
+      return any((thing.centre - tip).squaredNorm() < square(reach));
+    };
+    for (const Gate<Real>& gate : known.gates) {
+      if (!is_felt(gate)) continue;
+      const Mask counts = gate.is_solid() && !(gate.frame_index == own_frame);
+      out.run(stage<feel_frame<Real>>, feeler, gate, select(counts, Real(1.0), Real(0.0)), state,
+              field);
+    }
+    for (const Obstacle<Real>& obstacle : known.obstacles) {
+      if (is_felt(obstacle)) out.run(stage<feel_obstacle<Real>>, feeler, obstacle, state, field);
     }
     out.add(stage<see_obstacles<Real>>, state, field);
   }
-  out.add(stage<see_ground<Real>>, state);
+  out.add(stage<see_ground<Real>>, Real(1 / scale), state);
+}
+
+/// A course's usual leg, over that of `train`.
+double course_scale(const Track& track) {
+  constexpr double kUsualLeg = 6;  // m
+  double length = 0;
+  Eigen::Vector3d from = broadcast<double>(track.start);
+  for (const TrackGate& gate : track.gates) {
+    length += (broadcast<double>(gate.position) - from).norm();
+    from = broadcast<double>(gate.position);
+  }
+  const auto legs = static_cast<double>(track.gates.size());
+  return legs > 0 ? std::max(length / legs / kUsualLeg, 0.2) : 1;
 }
 
 }  // namespace
@@ -38,9 +63,11 @@ constexpr const char* kObstaclesMeaning =
 RaceView::RaceView(Options& options)
     : gates_ahead_(options.integer("gates_ahead", 1, {1, 8}, "how many coming gates are observed",
                                    Scope::kPolicy)),
-      observe_obstacles_(options.flag("observe_obstacles", false,
-                                      "also observe the ground and the other gates near the path",
-                                      Scope::kPolicy)),
+      observe_obstacles_(options.flag(
+          "observe_obstacles", false,
+          "also observe the ground, and the frames and obstacles near the path", Scope::kPolicy)),
+      obstacle_scale_(
+          options.number("obstacle_scale", 1, {0.01, 100}, "how near that is, m", Scope::kPolicy)),
       relative_position_(options.flag("relative_position", false,
                                       "observe the position relative to the next gate",
                                       Scope::kPolicy)),
@@ -51,24 +78,26 @@ RaceView::RaceView(Options& options)
       observe_body_rates_(options.flag("observe_body_rates", false, "also observe the body rates",
                                        Scope::kPolicy)) {}
 
-std::vector<Slice> RaceView::slices(const Track& track, const Triple& gate_offset) const {
+std::vector<Slice> RaceView::slices(const CourseSettings& settings) const {
+  const Track& track = settings.track;
+  const double scale = course_scale(track);
   const char* axes = relative_heading_
                          ? "axes turned about the vertical to the next gate's right, forward and up"
                          : "world frame";
   const char* origin = relative_position_ ? "the drone minus the next gate's centre, " : "";
-  Slice position{"position", 3, text(origin, axes, ", m"), {5}};
+  Slice position{"position", 3, text(origin, axes, ", m"), {5 * scale}};
   if (!relative_position_ && !relative_heading_ && !track.gates.empty()) {
     Eigen::AlignedBox3d box(broadcast<double>(track.start));
     for (const TrackGate& gate : track.gates) box.extend(broadcast<double>(gate.position));
-    const Eigen::Vector3d centre = box.center() + broadcast<double>(gate_offset);
+    const Eigen::Vector3d centre = box.center() + broadcast<double>(settings.gate_offset);
     position.centre.assign(centre.begin(), centre.end());
-    position.spread = {std::max(box.sizes().maxCoeff() / 3, 3.0)};
+    position.spread = {std::max(box.sizes().maxCoeff() / 3, 3 * scale)};
   }
   std::vector<Slice> result{
       position,
-      {"velocity", 3, text(axes, ", m/s"), {4}},
+      {"velocity", 3, text(axes, ", m/s"), {4 * std::sqrt(scale)}},
       {"rotation", 9, text("the matrix from the body frame to the ", axes, ", row by row"), {0.6}},
-      {"gate_corners", 12, kCornersMeaning, {3}},
+      {"gate_corners", 12, kCornersMeaning, {3 * scale}},
       {"previous_action",
        kActionSize,
        "the policy's last output, before smoothing; zeros at the start",
@@ -79,9 +108,10 @@ std::vector<Slice> RaceView::slices(const Track& track, const Triple& gate_offse
     result.push_back({"later_corners",
                       12 * (gates_ahead_ - 1),
                       "the same as gate_corners for each of the gates after it, in order",
-                      {6}});
+                      {6 * scale}});
   if (observe_obstacles_)
-    result.push_back({"obstacles", 4 * kHorizons.size() + 1, kObstaclesMeaning, {0.2}});
+    result.push_back(
+        {"obstacles", 4 * kHorizons.size() + 1, obstacles_meaning(obstacle_scale_), {0.2}});
   if (observe_body_rates_) result.push_back({"body_rates", 3, kRatesMeaning, {5}});
   return result;
 }
@@ -90,25 +120,28 @@ std::vector<Slice> RaceView::slices(const Track& track, const Triple& gate_offse
                                         const Gate<Real>& gate, const View& view,
                                         FrameWriter out) const {
   const State<Real>& state = view.estimate;
+  const std::span<const Gate<Real>> gates = course.gates().known(block);
+  Gate<Real> picked;
+  const Gate<Real>& next = course.gates().hides() ? picked = pick(gates, next_gate) : gate;
   if (relative_position_ || relative_heading_) {
-    Gate<Real> axes = gate;
-    if (!relative_position_) axes.centre.setZero();
-    if (!relative_heading_) {
-      axes.cos_yaw = 1.0;
-      axes.sin_yaw = 0.0;
-    }
-    out.add(stage<see_pose_from<Real>>, axes, state);
+    Viewpoint<Real> from{next.centre, next.yaw};
+    if (!relative_position_) from.origin.setZero();
+    if (!relative_heading_) from.yaw = {1.0, 0.0};
+    out.add(stage<see_pose_from<Real>>, from, state);
   } else {
     out.add(stage<see_pose<Real>>, state);
   }
-  out.add(stage<see_corners<Real>>, gate, state);
+  out.add(stage<see_corners<Real>>, next, state);
   out.add(stage<see_action<Real>>, view.previous_action);
   Real index = next_gate;
   for (int ahead = 1; ahead < gates_ahead_; ++ahead) {
     index = course.following(block, index);
-    out.add(stage<see_corners<Real>>, course.gate(block, index), state);
+    out.add(stage<see_corners<Real>>, pick(gates, index), state);
   }
-  if (observe_obstacles_) observe_obstacles(course.gates(block), next_gate, state, out);
+  if (observe_obstacles_) {
+    observe_obstacles({0, gates, course.obstacles().known(block)}, next.frame_index,
+                      obstacle_scale_, state, out);
+  }
   if (observe_body_rates_) out.add(stage<see_body_rates<Real>>, state);
 }
 

@@ -127,9 +127,20 @@ class Task {
 
   [[nodiscard]] virtual Scenery scenery(std::size_t /*block*/) const { return {}; }
 
-  /// Where the cascaded controller should fly, for tasks that have such a place.
+  /// Where to be, for tasks that have such a place.
   [[nodiscard]] virtual std::optional<Goal<Real>> goal(std::size_t /*block*/, Real /*time*/) const {
     return std::nullopt;
+  }
+
+  /// Called from one thread, before `pursue`.
+  virtual void prepare_to_pursue() {
+    if (goal(0, 0.0)) return;
+    throw std::invalid_argument("the cascaded controller flies to a point, and this task has none");
+  }
+  /// Where the cascaded controller should fly these drones, once in each step.
+  virtual Goal<Real> pursue(std::size_t block, Mask /*who*/, const Vec3<Real>& /*position*/,
+                            Real time) {
+    return goal(block, time).value_or(Goal<Real>{});
   }
 
   /// Throws unless `set_goal` can take this.

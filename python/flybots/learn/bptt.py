@@ -14,6 +14,7 @@ from flybots.learn.gradient import FlyingOn, GradientSettings
 from flybots.learn.learner import Assignment
 from flybots.learn.recipes import BPTT_GOAL_RECIPES, DEFAULT, Recipe, Resuming, Values
 from flybots.learn.settings import setting
+from flybots.learn.survey import Survey
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import base_of, declared, task_name
 from flybots.sim.task import Task, has_methods
@@ -126,6 +127,7 @@ class BPTT(FlyingOn):
             measure_every=3,
             turn_every=self.config.turn_every,
         )
+        self.survey = Survey.of(self.sim.options) if "track" in self.sim.options else None
         self.usual_length = np.zeros(())
         """A running mean of the gradient's length."""
 
@@ -136,14 +138,36 @@ class BPTT(FlyingOn):
     def policy(self) -> MLPPolicy:
         return self.current.with_parameters(self.current.parameters)
 
+    def race_lesson(self) -> dict[str, float]:
+        config, survey = self.config, self.survey
+        assert survey is not None
+        ramp = min(config.caution_ramp, 0.7 * self.iterations)
+        caution = min(self.iteration / ramp, 1.0) if ramp else 1.0
+        return {
+            "length": survey.length,
+            "progress": 1.0,
+            "guide": 0.0,
+            "guide_acceleration": 1.0,
+            "miss": 200 * 0.045 ** (1 - caution),
+            "free_share": 0.55,
+            "drift": 0.0,
+            "bar": 53 * caution**3,
+            "margin": 0.2,
+            "ground": 2.0,
+            "safe_height": 0.5,
+            "rates": 2e-3,
+            "change": 5e-3,
+            "least_speed": (0.5 * survey.acceleration) ** 0.5,
+            "top_speed": 100.0,
+            "look": max(config.look_weight, FIRST_LOOK_WEIGHT * (1 - caution / 0.7)),
+        }
+
     def practise(self) -> float:
         """Flies a window, leaves its gradient in `gradient`, and returns its mean loss."""
         config, gradient, parameters = self.config, self.gradient, self.current.parameters
-        ramp = min(config.caution_ramp, 0.7 * self.iterations)
-        caution = min(self.iteration / ramp, 1.0) if ramp else 1.0
-        look = max(config.look_weight, FIRST_LOOK_WEIGHT * (1 - caution / 0.7))
+        race = self.race_lesson() if self.survey else {}
         loss = self.sim.engine.practise(
-            self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, caution, look
+            self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, race
         )
         return float(loss)
 

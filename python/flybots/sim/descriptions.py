@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from flybots.track import PlacedGate
+from flybots.track import Bounds, PlacedGate, PlacedObstacle
 
 
 class Channel(NamedTuple):
@@ -21,8 +21,10 @@ class Scenery(NamedTuple):
     ground: float | None
     """The height at which it touches the ground, if there is one."""
     gates: tuple[PlacedGate, ...]
-    """Those that are raced."""
-    frame_width: float
+    """Those that are raced. Like the obstacles, they have this episode's jitter."""
+    obstacles: tuple[PlacedObstacle, ...]
+    bounds: Bounds | None
+    """The track's own."""
     frame_depth: float
     pad_radius: float
     """Of a landing pad at the origin; 0 for none."""

@@ -81,7 +81,8 @@ class PythonEngine:
             self._present(mask)
 
     def cascaded_actions(self) -> np.ndarray:
-        if not self._core.layout()["has_goal"]:
+        layout = self._core.layout()
+        if not (layout["has_goal"] or "next_gate" in layout["shown"]):
             raise ValueError(
                 f"the cascaded controller flies to a goal, and the base of {self._task.name} "
                 "has none"

@@ -35,7 +35,7 @@ from flybots.sim.state import (
     unit_vectors,
 )
 from flybots.sim.task import has_methods
-from flybots.track import RANDOM, Gate, PlacedGate, Track
+from flybots.track import RANDOM, Gate, PlacedGate, PlacedObstacle, Track
 from flybots.vehicle import Vehicle
 
 Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
@@ -205,25 +205,12 @@ class VecSim:
     def get_scenery(self, drone: int = 0) -> Scenery:
         """What a drone can hit, and what marks its goal."""
         found = self.engine.surroundings(whole_number("drone", drone, 0, self.num_envs - 1))
-        gates = tuple(
-            PlacedGate(
-                g["position"],
-                g["yaw"],
-                g["pitch"],
-                0,
-                g["size"],
-                g["size"],
-                g["radius"],
-                False,
-                found["frame_width"],
-                n,
-            )
-            for n, g in enumerate(found["gates"])
-        )
-        return Scenery(**found | {"gates": gates})
+        gates = tuple(PlacedGate(**gate) for gate in found["gates"])
+        obstacles = tuple(PlacedObstacle(**obstacle) for obstacle in found["obstacles"])
+        return Scenery(**found | {"gates": gates, "obstacles": obstacles})
 
     def get_clearance(self, far: float = 50.0) -> np.ndarray:
-        """From each drone's centre to the ground or the nearest frame, up to `far` metres."""
+        """From each drone's centre to the ground, a frame or an obstacle, up to `far` metres."""
         return np.asarray(self.engine.get_clearance(number("far", far, 0, 1e6)))
 
     def get_ranges(self, directions: ArrayLike, far: float = 50.0) -> np.ndarray:

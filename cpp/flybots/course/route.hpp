@@ -1,0 +1,42 @@
+// Finds a smooth way from one gate to the next, clear of all else.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "flybots/course/scenery.hpp"
+
+namespace flybots {
+
+using Point = Eigen::Vector3d;
+using Points = std::vector<Point>;
+
+/// Where one drone may be.
+struct FreeSpace {
+  /// From the drone's sphere to the nearest frame or obstacle, m.
+  [[nodiscard]] double clearance(const Point& point) const {
+    return things.distance(point) - radius;
+  }
+  /// That, or less near the ground or the bounds.
+  [[nodiscard]] double room(const Point& point) const {
+    return std::min(
+        {clearance(point), (point - bounds.min()).minCoeff(), (bounds.max() - point).minCoeff()});
+  }
+
+  SceneryOf<double> things;
+  Eigen::AlignedBox3d bounds;
+  double radius;
+};
+
+/// Where a leg begins or ends. Lengths are in m.
+struct Port {
+  Point position;
+  std::optional<Point> way;  // the start has none
+  double size;               // of the opening
+  double room;               // in it, on each side of the drone
+};
+
+/// Evenly spaced, from one port to the other. If the search finds no way, it is the direct one.
+Points plan_leg(const FreeSpace& space, const Port& from, const Port& to);
+
+}  // namespace flybots
