@@ -17,6 +17,7 @@ from flybots.render import cameras
 from flybots.render.browser import panel
 from flybots.render.browser.server import LocalServer
 from flybots.render.browser.stage import FREE, Stage, aim
+from flybots.render.output import time_limit
 from flybots.render.scene import Show, make_show
 from flybots.trajectory import Trajectory
 
@@ -33,15 +34,24 @@ class Viewer:
     share the time and the view, and each has its own camera.
     """
 
-    def __init__(self, show: Show, port: int = 8080, speed: float = 1.0, view: str = FREE) -> None:
+    def __init__(
+        self,
+        show: Show,
+        port: int = 8080,
+        speed: float = 1.0,
+        view: str = FREE,
+        seconds: float | None = None,
+    ) -> None:
         if view not in VIEWS:
             raise unknown("view", view, VIEWS)
         self.view, self.speed = view, number("speed", speed, 0.001, 1000)
+        self._seconds = time_limit(seconds)
         self.time, self.playing, self.episode = 0.0, True, 0
         self._flights = [(scene, flight) for scene in show.scenes for flight in scene.flights]
         # viser calls back on threads of its own. Their wishes queue up, and `tick` grants them.
         self._wishes: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._shown: object = None
+        self._scrubbed: float | None = None
 
         self.server = LocalServer(port)
         self.url = self.server.url
@@ -63,6 +73,11 @@ class Viewer:
 
     def __exit__(self, *_: object) -> None:
         self.server.stop()
+
+    @property
+    def duration(self) -> float:
+        """Of what is shown of the episode that is followed."""
+        return min(self._flights[self.episode][1].duration, self._seconds)
 
     def run(self, browser: bool = True) -> None:
         """Plays until Ctrl-C."""
@@ -86,7 +101,7 @@ class Viewer:
             return
         if self.playing:
             self.time += seconds * self.speed
-            if self.time > self._flights[self.episode][1].duration + FINAL_PAUSE * self.speed:
+            if self.time > self.duration + FINAL_PAUSE * self.speed:
                 self.follow(self.episode + 1)
         if self._shown != (state := (self.time, self.view, self.episode, self.playing)):
             self._shown = state
@@ -109,19 +124,16 @@ class Viewer:
 
     def _draw(self) -> None:
         scene, flight = self._flights[self.episode]
-        moments = scene.moments(self.time, flight)
+        moments = scene.moments(min(self.time, self.duration), flight)
         lead = moments[0]
-        status = {
-            "episode": f"{self.episode + 1}/{len(self._flights)}, {lead.ending or 'flying'}",
-            "view": self.view,
-        }
         with self.server.atomic():
             self.stage.show(moments, self.view)
-            self._readouts.content = panel.readouts(lead.readouts(len(scene.gates)) | status)
+            self._readouts.content = panel.readouts(scene, lead, len(self._flights), view=self.view)
             self._legend.content = panel.speed_legend(scene.top_speed)
-            self._scrubber.max = round(flight.duration, 2)
-            self._scrubber.value = round(lead.time, 2)
-            self._play.label = "Pause" if self.playing else "Play"
+            self._scrubber.max = round(self.duration, 2)
+            if lead.time != self._scrubbed:  # an echo would overwrite what has been typed since
+                self._scrubber.value, self._scrubbed = round(lead.time, 2), None
+            self._play.label, self._play.icon = panel.PLAY_BUTTON[self.playing]
 
     def _add_flight_controls(self) -> None:
         gui = self.server.gui
@@ -132,7 +144,7 @@ class Viewer:
         turns = gui.add_button_group(
             "Episode", ("previous", "next"), visible=len(self._flights) > 1
         )
-        views = gui.add_button_group("View", VIEWS[:3])  # all that fit; O gives the last
+        views = gui.add_button_group("View", VIEWS)
 
         self._play.on_click(self._wish(self._toggle_play))
         self._scrubber.on_update(self._wish(self._scrub))
@@ -164,7 +176,8 @@ class Viewer:
         self.look(FREE if self.view == view else view)
 
     def _scrub(self, seconds: float) -> None:
-        self.time, self.playing = seconds, False
+        self.time, self.playing = min(max(seconds, 0), self.duration), False
+        self._scrubbed, self._shown = seconds, None
 
 
 def _zoom(camera: Any, factor: float) -> None:
@@ -180,8 +193,9 @@ def view_episode(
     *,
     port: int = 8080,
     speed: float = 1.0,
+    seconds: float | None = None,
 ) -> None:
     """Opens episodes from `flybots.rollout` in the browser, and plays them until Ctrl-C."""
-    with Viewer(make_show(env, trajectories, title), port, speed) as viewer:
+    with Viewer(make_show(env, trajectories, title), port, speed, FREE, seconds) as viewer:
         print(f"Watch at {viewer.url} (Ctrl-C stops)", flush=True)
         viewer.run()

@@ -1,5 +1,6 @@
 """Figures of tracks, episodes and training runs."""
 
+import pickle
 import xml.etree.ElementTree as ET
 
 import matplotlib
@@ -11,6 +12,7 @@ from PIL import Image
 import flybots
 from flybots import render
 from flybots.render.curve import curves_of
+from flybots.render.output import check_output
 from flybots.render.overhead import draw_from_above
 from flybots.render.scene import track_show
 
@@ -39,6 +41,23 @@ def test_a_waypoint_track_is_drawn_in_the_format_named(name, start, tmp_path):
     assert render.render_track("split-s", tmp_path / name).read_bytes().startswith(start)
 
 
+@pytest.mark.parametrize(
+    ("name", "kind", "start"),
+    [
+        ("a.png", "image/png", ""),
+        ("a.pdf", "application/pdf", ""),
+        ("a.gif", "text/html", "data:image/gif;base64,"),
+        ("a.mp4", "text/html", "data:video/mp4;base64,"),
+    ],
+)
+def test_a_notebook_is_given_the_picture(name, kind, start, tmp_path):
+    (tmp_path / name).write_bytes(b"picture")
+    path = check_output(tmp_path / name, [name[1:]])
+    assert start + "cGljdHVyZQ==" in path._repr_mimebundle_(include=None, exclude=None)[kind]
+    assert path.parent._repr_mimebundle_() == {}
+    assert pickle.loads(pickle.dumps(path)) == tmp_path / name
+
+
 def test_markup_stays_text(tmp_path):
     track = flybots.Track((0, 0, 1), [flybots.Gate((0, 3, 1), 0)], name=MARKUP)
     env = flybots.make("race", track=track, max_episode_steps=5)
@@ -50,12 +69,11 @@ def test_markup_stays_text(tmp_path):
             render.render_learning_curve(HISTORY, tmp_path / "curve.svg", MARKUP),
         ]
     for path in paths:
-        page = ET.parse(path)
+        page = ET.fromstring(path._repr_mimebundle_()["image/svg+xml"])
         assert any(MARKUP in (text.text or "") for text in page.iterfind(".//{*}text"))
         assert page.find(".//{*}script") is None
-    assert render.render_episode(
-        env, flown, tmp_path / "a.gif", f"{MARKUP}\n\0" * 99, fps=1
-    ).exists()
+    gif = render.render_episode(env, flown, tmp_path / "a.gif", f"{MARKUP}\n\0" * 99, fps=1)
+    assert gif._repr_mimebundle_()["text/html"].startswith("<img")
 
 
 def test_curves_skip_what_was_not_yet_measured():

@@ -96,6 +96,26 @@ def readout(page, name):
     return page.locator(f'span:text-is("{name}") + span')
 
 
+def type_a_time(page, text):
+    """While it plays, and as slowly as a person."""
+    page.locator(".mantine-NumberInput-input:visible").click()
+    page.locator("button:has([class*=player-play])").wait_for()
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type(text, delay=150)
+    page.keyboard.press("Enter")
+
+
+def in_picture(page, world, points):
+    return page.evaluate(
+        """([name, points]) => { const { nodeRefFromName, camera } = __viserMutable;
+        return points.every((point) => {
+          const local = camera.position.clone().set(...point);
+          const at = nodeRefFromName[name]?.localToWorld(local).project(camera);
+          return at && Math.max(Math.abs(at.x), Math.abs(at.y), at.z) < 1 }) }""",
+        [world, points.tolist()],
+    )
+
+
 def see_the_drone_move(page, node):
     until(page, lambda: position_of(page, node).any())
     start = position_of(page, node)
@@ -103,24 +123,30 @@ def see_the_drone_move(page, node):
 
 
 def test_the_live_viewer(page):
-    with serving("play", "race", "--episodes", "2", "--title", MARKUP) as url:
+    with serving("play", "race", "--episodes", "2", "--seconds", "20", "--title", MARKUP) as url:
         page.goto(url)
         expect(page.get_by_text(MARKUP, exact=True)).to_be_visible()
         assert page.locator("#bad, .tabler-icon-share").count() == 0
         see_the_drone_move(page, "/world/enlarged0")
 
+        type_a_time(page, "-2.25")
+        expect(readout(page, "time")).to_have_text("2.25 s")
+        page.locator(".mantine-Slider-track").click()
+        expect(readout(page, "time")).to_have_text(re.compile(r"^(9\.[89]|10\.[01])"))
+        assert page.evaluate("document.activeElement == document.body")  # so keys are the camera's
         page.keyboard.press("Space")
-        expect(page.get_by_role("button", name="Play", exact=True)).to_be_visible()
-        page.get_by_role("slider").press("Home")
+        page.get_by_role("button", name="Pause", exact=True).wait_for()
+        type_a_time(page, "0")
         expect(readout(page, "time")).to_have_text("0.00 s")
         expect(readout(page, "gate")).to_have_text("1/5")
-        page.get_by_role("slider").blur()
 
         free, home = screen(page), camera(page)
         page.keyboard.press("v")
         expect(readout(page, "view")).to_have_text("first-person")
         until(page, lambda: (np.abs(screen(page) - free).max(axis=2) > 10).mean() > 0.05)
         until(page, lambda: camera(page)["distance"] < 1)
+        page.get_by_role("button", name="onboard").click()
+        expect(readout(page, "view")).to_have_text("onboard")
         page.keyboard.press("c")
         expect(readout(page, "view")).to_have_text("chase")
         page.keyboard.press("c")
@@ -136,12 +162,18 @@ def test_the_live_viewer(page):
 
 
 def test_a_replay_page_works_offline(page, tmp_path):
-    env = flybots.make("trajectory", max_episode_steps=150)
-    flown = flybots.rollout(env, "cascaded", seed=0)
-    path = flybots.render.render_episode(env, flown, tmp_path / "replay.html", MARKUP)
+    env = flybots.make("race", track="random", max_episode_steps=48, spawn_mid_course_prob=0)
+    flown = [flybots.rollout(env, lambda _: (0.3, 0, 0, 0), seed) for seed in range(2)]
+    path = flybots.render.render_episode(env, flown, tmp_path / "replay.html", MARKUP, fps=10)
     page.context.set_offline(True)
     page.goto(path.as_uri())
     see_the_drone_move(page, "/world0/enlarged0")
     expect(page.get_by_text(MARKUP, exact=True)).to_be_visible()
     assert page.title() == MARKUP
     assert page.locator("#bad").count() == 0
+
+    page.set_viewport_size({"width": 300, "height": 600})
+    type_a_time(page, "-2")
+    expect(readout(page, "episode")).to_have_text("2/2, flying")
+    corners = np.concatenate([gate.corners for gate in flown[1].scenery.gates])
+    until(page, lambda: in_picture(page, "/world1", corners))

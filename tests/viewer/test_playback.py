@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 
 import flybots
 from flybots.render import cameras
-from flybots.render.scene import make_show, track_show
+from flybots.render.browser.stage import FREE, Stage, resting_camera
+from flybots.render.scene import Show, make_show, track_show
 from flybots.viewer import Viewer
 
 
@@ -51,6 +52,48 @@ def test_episodes_take_turns_each_on_its_own_track():
             viewer.tick(2)
             assert (viewer.episode, viewer.time) == (episode, 0)
             assert viewer.stage.scene.track == flights[episode].track
+
+
+def test_only_the_seconds_asked_for_are_played():
+    show, (flown, _) = show_of(2)
+    with Viewer(show, port=0, view="chase", seconds=0.25) as viewer:
+        viewer.tick(1)
+        assert viewer.stage.drones[0].position == pytest.approx(flown.position[12], abs=1e-5)
+        viewer.tick(0.3)
+        assert viewer.episode == 1
+
+
+def test_a_pointer_hangs_over_the_drone_that_is_followed():
+    show, flights = show_of(2)
+    with Viewer(show, port=0) as viewer:
+        viewer.follow(1)
+        viewer.tick(0.25)
+        other, own = (viewer.server.scene.get_handle_by_name(f"/world/pointer{n}") for n in (0, 1))
+        assert (other.visible, own.visible) == (False, True)
+        assert own.position == pytest.approx(flights[1].position[12], abs=1e-5)
+
+
+def test_every_random_track_is_moved_in_front_of_one_camera():
+    scenes = show_of(6, track="random")[0].scenes
+    home = max(scenes, key=lambda scene: scene.size)
+    camera, _ = resting_camera(home, FREE)
+    with Viewer(Show("", scenes[:1]), port=0) as viewer:
+        for scene in scenes:
+            stage = Stage(viewer.server, scene, "/other", home)
+            stage.show(scene.moments(0), FREE)
+            moved = rotation_of(stage.world).apply(scene.points) + stage.world.position
+            assert np.abs(camera.pixels(camera.see(moved), (2, 2)) - 1).max() < 1
+            assert rotation_of(stage.world).apply((0, 0, 1)) == pytest.approx((0, 0, 1))
+
+
+def test_nothing_opaque_lies_near_enough_to_swallow_the_landing_pad():
+    env = flybots.make("landing", max_episode_steps=2)
+    with Viewer(make_show(env, flybots.rollout(env, "landing", 0)), port=0) as viewer:
+        find = viewer.server.scene.get_handle_by_name
+        land = find("/world/land/0-0")
+        assert find("/world/land").position[2] < -1e-3 * np.abs(land.vertices).max()
+        layers = [find(f"/world/ground{n}/0-0") for n in range(3)]
+        assert [one.opacity for one in layers if hasattr(one, "faces")] == [0.2]
 
 
 def test_a_track_alone_shows_the_way_through_it():

@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="[panels: overview, chase and onboard at once]",
     )
     add("--title", metavar="TEXT", help="[the task and track]")
-    add("--seconds", type=float, metavar="N", help="write only the start of each flight [all]")
+    add("--seconds", type=float, metavar="N", help="show only the start of each flight [all]")
     add("--size", type=flags.whole, nargs=2, metavar=("W", "H"), help="[GIF 800 450, MP4 1280 720]")
     add_viewer_flags(parser)
     parser.epilog = f"{pilot.CONDITIONS}\nWith no file to write, it opens the live viewer."
@@ -83,7 +83,8 @@ def run(arguments: argparse.Namespace) -> int:
     if not films:
         from flybots.render.browser.stage import browser_view
 
-        return serve(arguments, show, result, speed=speed, view=browser_view(arguments.view))
+        view = browser_view(arguments.view)
+        return serve(arguments, show, result, speed=speed, view=view, seconds=arguments.seconds)
     for film in films:
         film.write(show)
         console.print(f"Saved {film.path} ({film.path.stat().st_size / 1e6:.1f} MB)")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from PIL import Image
 from flybots.checks import items, number, unknown, whole_number
 from flybots.files import StrPath, write_atomically
 from flybots.render import encoders
-from flybots.render.output import VIEWS, check_output
+from flybots.render.output import VIEWS, check_output, time_limit
 from flybots.render.scene import Scene, Show, make_show
 from flybots.trajectory import Trajectory
 
@@ -67,7 +66,7 @@ class Film:
             (width, height),
             number("fps", usual_fps if fps is None else fps, 1, most),
             number("speed", speed, 0.001, 1000),
-            math.inf if seconds is None else number("seconds", seconds, 0.01),
+            time_limit(seconds),
         )
 
     def times(self, scene: Scene) -> list[float]:

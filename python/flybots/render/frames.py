@@ -46,16 +46,16 @@ class Frames:
                 self._write(image, name, x + unit / 4, y, style.MUTED, -2)
 
         x = unit
-        for label, value in lead.readouts(len(self._scene.gates)).items():
+        for label, value in self._scene.readouts(lead).items():
             start = self._write(image, label, x, self._footer, style.MUTED) + unit / 2
             self._write(image, value, start, self._footer, style.INK, bold=True)
             x = round(start + unit * (3.8 if label == "gate" else 6.2))
 
         notes = [(lead.ending, style.INK)]
         if self._episodes > 1:
-            notes.append(
-                (f"episode {lead.episode + 1} of {self._episodes}", episode_colour(lead.episode))
-            )
+            mark = f"{style.POINTER} " if self._scene.is_crowded else ""
+            which = f"{mark}episode {lead.episode + 1} of {self._episodes}"
+            notes.append((which, episode_colour(lead.episode)))
         x = image.width
         for text, colour in reversed(notes):
             x -= lettering(text, unit).width + unit

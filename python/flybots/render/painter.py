@@ -50,7 +50,7 @@ def _project(shape: Shape, camera: Camera, size: tuple[int, int]) -> Pieces:
 
     colours = shape.colours
     if corners == 4:
-        normals = np.cross(seen[:, 1] - seen[:, 0], seen[:, 2] - seen[:, 1])
+        normals = np.cross(seen[:, 2] - seen[:, 0], seen[:, 3] - seen[:, 1])
         keep &= (normals * seen[:, 0]).sum(axis=1) < 0
         light = normals @ (SUN @ camera.rotation) / (np.linalg.norm(normals, axis=1) + 1e-30)
         colours = colours.copy()

@@ -41,14 +41,6 @@ class Moment(NamedTuple):
     ending: str
     """Empty while it flies."""
 
-    def readouts(self, gates: int) -> dict[str, str]:
-        shown = {"time": f"{self.time:.2f} s", "speed": f"{self.trail_speeds[-1]:.1f} m/s"}
-        if self.next_gate is not None:
-            return shown | {"gate": f"{self.next_gate + 1}/{gates}", "lap": str(self.laps + 1)}
-        if self.goal is not None:
-            return shown | {"to goal": f"{np.linalg.norm(self.goal - self.position):.2f} m"}
-        return shown | {"height": f"{self.position[2]:.2f} m"}
-
 
 @dataclasses.dataclass(frozen=True)
 class Playback:

@@ -72,6 +72,10 @@ class Scene:
         """The flight that cameras follow: the first of the longest."""
         return max(self.flights, key=lambda flight: flight.duration)
 
+    @property
+    def is_crowded(self) -> bool:
+        return len(self.flights) > 1
+
     def holds(self, moment: Moment) -> bool:
         points = np.array(
             [moment.position, moment.position if moment.goal is None else moment.goal]
@@ -82,9 +86,30 @@ class Scene:
     def on_floor(self, points: np.ndarray) -> np.ndarray:
         return np.asarray(points * (1 - Z) + self.floor * Z)
 
+    def readouts(self, moment: Moment) -> dict[str, str]:
+        shown = {"time": f"{moment.time:.2f} s", "speed": f"{moment.trail_speeds[-1]:.1f} m/s"}
+        if moment.next_gate is not None:
+            gate = f"{moment.next_gate + 1}/{len(self.gates)}"
+            return shown | {"gate": gate, "lap": str(moment.laps + 1)}
+        if moment.goal is not None:
+            return shown | {"to goal": f"{np.linalg.norm(moment.goal - moment.position):.2f} m"}
+        return shown | {"height": f"{moment.position[2]:.2f} m"}
+
+    def land(self) -> Shape:
+        """It reaches to the horizon."""
+        middle = np.append((self.low + self.high) / 2, self.floor)
+        return Shape.of([shapes.circle(middle, 50 * self.size, sides=8)], style.LAND)
+
     def ground(self, near: bool = False) -> list[Shape]:
         """Flat things, each lying on the one before. A `near` view has a horizon, and a wider and
         plainer floor."""
+        grid, *marks = self.markings(near)
+        (a, d), (_, c) = grid.points[0], grid.points[-1]
+        floor = Shape.of([[a, a + c - d, c, d, a]], style.FLOOR)
+        return [*([self.land()] if near else []), floor, grid, *marks]
+
+    def markings(self, near: bool) -> list[Shape]:
+        """The grid, and then what is painted over it."""
         cell, more = (2 * self.cell, 3) if near else (self.cell, 0)
         low, high = np.floor(self.low / cell) - more, np.ceil(self.high / cell) + more
         (west, south), (east, north) = low * cell, high * cell
@@ -92,11 +117,7 @@ class Scene:
         a, b, c, d = self.on_floor(np.array(corners))
         across, along = (high - low).astype(int) + 1
         grid = [*np.linspace([a, d], [b, c], across), *np.linspace([a, b], [d, c], along)]
-        layers = [Shape.of([shapes.circle(a, 50 * self.size, sides=8)], style.LAND)] if near else []
-        layers += [
-            Shape.of([[a, b, c, d, a]], style.FLOOR),
-            Shape.of(grid, style.GRID, width=self.cell / 60),
-        ]
+        layers = [Shape.of(grid, style.GRID, width=self.cell / 60)]
         if self.track is not None:
             layers += self._pad(self.on_floor(np.array(self.track.start)), 0.35, style.MUTED)
         if self.scenery.pad_radius:
@@ -137,6 +158,15 @@ class Scene:
     def drone(self, episode: int) -> list[Shape]:
         """In its body frame."""
         return shapes.drone_shapes(self.options["vehicle"], episode_colour(episode))
+
+    def pointer(self, episode: int) -> list[Shape]:
+        """Above the origin. Among several drones, it marks the one that is followed."""
+        if not self.is_crowded:
+            return []
+        tip, height = 0.6 * self.span * self.enlargement * Z, self.size / 28
+        rings = [shapes.circle(tip, 0), shapes.circle(tip + height * Z, 0.45 * height)]
+        colour = episode_colour(episode)
+        return [Shape.of(shapes.skin(rings), colour), Shape.of(rings[1:], colour)]
 
     def goal(self) -> list[Shape]:
         """Around the origin. A landing's goal is its pad."""

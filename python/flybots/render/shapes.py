@@ -66,6 +66,13 @@ def box(centre: ArrayLike, halves: ArrayLike, axes: ArrayLike = (X, Y, Z)) -> np
     return np.asarray(((_CORNERS * np.asarray(halves)) @ np.asarray(axes) + centre)[_FACES])
 
 
+def skin(rings: ArrayLike) -> np.ndarray:
+    """The faces between closed rings, each counter-clockwise as seen from the next."""
+    points = np.asarray(rings)
+    corners = [points[:-1, :-1], points[:-1, 1:], points[1:, 1:], points[1:, :-1]]
+    return np.stack(corners, axis=2).reshape(-1, 4, 3)
+
+
 def ball(centre: ArrayLike, radius: float, colour: str, width: float) -> Shape:
     """Three rings, so that what is inside stays in view."""
     rings = [segments(circle(centre, radius, u, v, 24)) for u, v in ((X, Y), (Y, Z), (Z, X))]

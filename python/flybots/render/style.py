@@ -24,6 +24,8 @@ SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a
 """After Okabe and Ito: told apart with any kind of colour vision."""
 SPEED = ("#2a1a9e", "#7e03a8", "#b52f8c", "#de5f65", "#f89441", "#fdc328")
 """Slow to fast. It grows lighter all the way, so it reads in greyscale too."""
+POINTER = "▼"
+"""In text, the mark that hangs over the drone which the readouts describe."""
 
 
 @functools.cache

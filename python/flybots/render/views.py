@@ -28,7 +28,7 @@ class View:
         self._figure = Figure(dpi=72)
         self._pixels = np.asarray(self._renderer.buffer_rgba())
         self._upright = Affine2D().scale(1, -1).translate(0, size[1])
-        self._drone = functools.cache(scene.drone)
+        self._drone, self._pointer = functools.cache(scene.drone), functools.cache(scene.pointer)
         self._course = functools.cache(self._build_course)
         self._goal, self._shadow = scene.goal(), scene.shadow()
         self._ground = scene.ground(near=name != "overview")
@@ -55,6 +55,8 @@ class View:
                 below = scene.on_floor(moment.position)
                 ground.append(self._shadow.placed(below, scale * np.eye(3)))
                 things += self._flying(moment, scale)
+        if self._fixed:
+            things += [s.placed(lead.position, np.eye(3)) for s in self._pointer(lead.episode)]
         self._pixels[:] = self._backdrop
         self._paint(camera, ground, things)
         image = Image.fromarray(self._pixels).convert("RGB")

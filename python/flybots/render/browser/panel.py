@@ -1,10 +1,14 @@
 """The HTML beside the 3-D view. Users' text is escaped here, and never read as Markdown."""
 
 import html
+import json
 from collections.abc import Mapping
 
+from viser import Icon
+
 from flybots.render import style
-from flybots.render.scene import Show
+from flybots.render.playback import Moment
+from flybots.render.scene import Scene, Show, episode_colour
 
 CAMERA_KEYS = {"← →": "orbit", "↑ ↓": "tilt", "W A S D": "pan", "Q E": "down, up"}
 """viser's own, which it gives no way to change."""
@@ -15,14 +19,26 @@ FLIGHT_KEYS = {
     "O": "onboard or free",
     "Space": "play or pause",
 }
+PLAY_BUTTON = {True: ("Pause", Icon.PLAYER_PAUSE), False: ("Play", Icon.PLAYER_PLAY)}
+"""By whether it is playing. `page.js` knows it by its icon."""
 
 
 def heading(title: str) -> str:
     return _block(f"<b>{html.escape(title)}</b>", "font-size:1.05em;overflow-wrap:anywhere")
 
 
-def readouts(values: Mapping[str, str]) -> str:
-    return _table({name: f"<b>{html.escape(value)}</b>" for name, value in values.items()})
+def readouts(scene: Scene, lead: Moment, episodes: int, **more: str) -> str:
+    colour = episode_colour(lead.episode)
+    mark = f'<span style="color:{colour}">{style.POINTER}</span> ' if scene.is_crowded else ""
+    values = scene.readouts(lead)
+    values |= {"episode": f"{lead.episode + 1}/{episodes}, {lead.ending or 'flying'}", **more}
+    rows = {name: f"<b>{html.escape(value)}</b>" for name, value in values.items()}
+    return _table(rows | {"episode": mark + rows["episode"]})
+
+
+def overlay_script(markup: str) -> str:
+    """It writes readouts into the `overlay`."""
+    return f'document.getElementById("readouts").innerHTML = {json.dumps(markup)}'
 
 
 def keys(actions: Mapping[str, str]) -> str:
@@ -42,7 +58,8 @@ def overlay(show: Show, trails: bool) -> str:
         "position:fixed;top:1em;left:1em;z-index:5;width:15em;padding:.4em 0;border-radius:6px;"
         f"background:#fffd;color:{style.INK};font:15px system-ui,sans-serif;pointer-events:none"
     )
-    return f'<div style="{look}">{heading(show.title)}{legend}{keys(CAMERA_KEYS)}</div>'
+    parts = f'{heading(show.title)}<div id="readouts"></div>{legend}{keys(CAMERA_KEYS)}'
+    return f'<div style="{look}">{parts}</div>'
 
 
 def _table(rows: Mapping[str, str]) -> str:

@@ -1,7 +1,6 @@
 """One HTML file that replays a show, with no server and no network."""
 
 import html
-import math
 import re
 from collections.abc import Callable
 
@@ -9,7 +8,6 @@ from flybots.render.browser import panel
 from flybots.render.browser.server import LocalServer
 from flybots.render.browser.stage import FREE, Stage, aim, browser_view
 from flybots.render.scene import Scene, Show
-from flybots.render.shapes import Z
 
 
 def replay_page(
@@ -19,20 +17,16 @@ def replay_page(
     view = browser_view(film_view)
     server = LocalServer(port=0)  # viser records only through a server
     try:
-        aim(server.initial_camera, max(show.scenes, key=lambda scene: scene.size), view)
+        home = max(show.scenes, key=lambda scene: scene.size)
+        aim(server.initial_camera, home, view)
         recording = server.get_scene_serializer()
-        # A page has no panel, so the readouts are a label: above the drone, or low in the picture.
-        low = (1, 0, -0.9 * math.tan(server.initial_camera.fov / 2))
-        label = server.scene.add_label("/readouts", "", position=low, anchor="bottom-center")
         for index, scene in enumerate(show.scenes):
-            stage = Stage(server, scene, f"/world{index}")
+            stage = Stage(server, scene, f"/world{index}", home)
             for time in times(scene):
                 moments = scene.moments(time)
                 stage.show(moments, view)
-                readouts = moments[0].readouts(len(scene.gates))
-                label.text = "   ".join(f"{name} {value}" for name, value in readouts.items())
-                if view == FREE:
-                    label.position = moments[0].position + scene.span * scene.enlargement * Z
+                readouts = panel.readouts(scene, moments[0], show.episodes)
+                server.run_script(panel.overlay_script(readouts))
                 recording.insert_sleep(1 / fps)
             if scene is not show.scenes[-1]:
                 stage.world.visible = False

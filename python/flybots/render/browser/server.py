@@ -3,8 +3,10 @@
 import contextlib
 import io
 import socket
+from importlib import resources
 
 import viser
+from viser._messages import RunJavascriptMessage
 
 from flybots.checks import whole_number
 
@@ -21,10 +23,15 @@ class LocalServer(viser.ViserServer):
             super().__init__(HOST, port, "flybots", verbose=False)
         self.gui.configure_theme(show_share_button=False, show_logo=False)
         self.gui.main_panel.dock_right()  # beside the scene, and not over it
+        self.run_script((resources.files(__package__) / "page.js").read_text())
 
     @property
     def url(self) -> str:
         return f"http://{HOST}:{self.get_port()}"
+
+    def run_script(self, source: str) -> None:
+        """In every page, present or to come, and at this time of a recording."""
+        self._websock_server.queue_message(RunJavascriptMessage(source))
 
     def request_share_url(self, verbose: bool = True) -> None:
         """Hiding the button is not enough: any page that connects could ask for a tunnel."""

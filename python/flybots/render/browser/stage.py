@@ -22,6 +22,9 @@ from flybots.render.shapes import Shape, Z
 FREE = "free"
 LAYER = 0.003
 """Flat things lie this share of a grid cell apart, so that they do not flicker."""
+LAND_DEPTH = 0.1
+"""Of the scene's size. A browser gets the depth of so vast a face wrong by centimetres, and any
+nearer to the floor it would swallow what lies there."""
 
 
 def browser_view(film_view: str) -> str:
@@ -48,14 +51,24 @@ def aim(camera: Any, scene: Scene, view: str) -> None:
 
 
 class Stage:
-    def __init__(self, server: viser.ViserServer, scene: Scene, name: str = "/world") -> None:
+    """If the free camera was aimed at another scene, `home`, this one is moved in front of it."""
+
+    def __init__(
+        self,
+        server: viser.ViserServer,
+        scene: Scene,
+        name: str = "/world",
+        home: Scene | None = None,
+    ) -> None:
         self._api, self.scene, self._name = server.scene, scene, name
+        self._unfollowed = _shift(scene, home or scene)
         api = self._api
         api.configure_default_lights(cast_shadow=False)
         self.world = api.add_frame(name, show_axes=False)
         api.add_light_ambient(f"{name}/daylight", intensity=0.5)
 
-        for index, layer in enumerate(ground := scene.ground(near=True)):
+        self._add("land", [scene.land()], -LAND_DEPTH * scene.size * Z)
+        for index, layer in enumerate(ground := scene.markings(near=True)):
             self._add(f"ground{index}", [layer], Z * (index - len(ground)) * LAYER * scene.cell)
         self._add("legs", scene.legs())
         self._add("guide", scene.guide())
@@ -81,6 +94,9 @@ class Stage:
         }
         self._shadows = {n: self._add(f"shadow{n}", [scene.shadow()]) for n in episodes}
         self._goals = {n: self._add(f"goal{n}", scene.goal(), visible=False) for n in episodes}
+        self._pointers = {
+            n: self._add(f"pointer{n}", scene.pointer(n), visible=False) for n in episodes
+        }
         self._trails = {
             n: api.add_line_segments(
                 f"{name}/trail{n}",
@@ -95,9 +111,7 @@ class Stage:
     def show(self, moments: Sequence[Moment], view: str) -> None:
         """The first drone is the one followed. Only the free view has the others."""
         scene, lead = self.scene, moments[0]
-        camera = Camera(np.zeros(3), np.eye(3), 0)
-        if view != FREE:
-            camera = cameras.FOLLOWING[view](scene, lead)
+        camera = self._unfollowed if view == FREE else cameras.FOLLOWING[view](scene, lead)
         _place(self.world, camera.see(np.zeros(3)), camera.rotation.T)
         self._numbers.visible = view == FREE  # labels lag a frame behind a moving world
         for index, (plain, lit) in enumerate(self._gates):
@@ -110,12 +124,15 @@ class Stage:
             self._enlarged[n].visible = self._trails[n].visible = free
             self._shadows[n].visible = present
             self._goals[n].visible = present and moment.goal is not None
+            self._pointers[n].visible = free and moment is lead
             if not present:
                 continue
             _place((self._enlarged if free else self.drones)[n], moment.position, moment.rotation)
             self._shadows[n].position = scene.on_floor(moment.position)
             if moment.goal is not None:
                 self._goals[n].position = moment.goal
+            if free and moment is lead:
+                self._pointers[n].position = moment.position
             if free:
                 trail = scene.trail(moment.trail, moment.trail_speeds, 0)
                 self._trails[n].points = trail.points.astype(np.float32)
@@ -160,6 +177,14 @@ class Stage:
             cast_shadow=False,
             receive_shadow=False,
         )
+
+
+def _shift(scene: Scene, home: Scene) -> Camera:
+    """The frame in which `scene` stands before the free camera as `home` does, still upright."""
+    (own, middle), (other, target) = resting_camera(scene, FREE), resting_camera(home, FREE)
+    left, other_left = own.rotation[:, 1], other.rotation[:, 1]
+    turn = cameras.facing(np.arctan2(np.cross(other_left, left)[2], other_left @ left), 0)
+    return Camera(middle - turn @ target, turn, 0)
 
 
 def _place(node: viser.FrameHandle, position: np.ndarray, rotation: np.ndarray) -> None:
