@@ -7,7 +7,7 @@ import queue
 import sys
 import time
 import webbrowser
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import gymnasium
@@ -18,7 +18,7 @@ from flybots.render.browser import panel
 from flybots.render.browser.server import LocalServer
 from flybots.render.browser.stage import FREE, Stage, aim
 from flybots.render.output import time_limit
-from flybots.render.scene import Show, make_show
+from flybots.render.show import Show, make_show
 from flybots.trajectory import Trajectory
 
 VIEWS = (FREE, *cameras.FOLLOWING)
@@ -194,8 +194,9 @@ def view_episode(
     port: int = 8080,
     speed: float = 1.0,
     seconds: float | None = None,
+    angle: Sequence[float] | None = None,
 ) -> None:
     """Opens episodes from `flybots.rollout` in the browser, and plays them until Ctrl-C."""
-    with Viewer(make_show(env, trajectories, title), port, speed, FREE, seconds) as viewer:
+    with Viewer(make_show(env, trajectories, title, angle), port, speed, FREE, seconds) as viewer:
         print(f"Watch at {viewer.url} (Ctrl-C stops)", flush=True)
         viewer.run()

@@ -14,7 +14,7 @@ from flybots import render
 from flybots.render.curve import curves_of
 from flybots.render.output import check_output
 from flybots.render.overhead import draw_from_above
-from flybots.render.scene import track_show
+from flybots.render.show import track_show
 
 MARKUP = r"$\oops{$ <script>alert(1)</script> **a** [red]b"
 HISTORY = [

@@ -14,7 +14,7 @@ import flybots
 from flybots.render import render_episode
 from flybots.render.encoders import write_mp4
 from flybots.render.frames import Frames
-from flybots.render.scene import make_show
+from flybots.render.show import make_show
 
 SMALL = {"size": (320, 180), "fps": 10}
 CLIMB = np.array([0.3, 0.02, 0.05, 0.0], np.float32)

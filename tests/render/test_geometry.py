@@ -8,9 +8,11 @@ from scipy.spatial.transform import Rotation
 import flybots
 from flybots.render import cameras, shapes, style
 from flybots.render.frames import Frames
+from flybots.render.lens import Camera
 from flybots.render.painter import paint
 from flybots.render.playback import Playback
-from flybots.render.scene import Scene, make_show, track_show
+from flybots.render.scene import Scene
+from flybots.render.show import make_show, track_show
 from flybots.render.views import View
 from flybots.seeds import Seeds
 
@@ -58,9 +60,9 @@ def test_first_person_looks_through_the_next_gate(track, index):
     focal = SIZE[1] / 2 / np.tan(cameras.ONBOARD_FOV / 2)
     image[:, SIZE[0] // 2 + 80 :] = 0  # where the lower of two stacked gates has its number
     x, y = lit(image)
-    outer = focal * (gate.size / 2 + 0.1) / 1.46  # the near face of the frame
+    outer = focal * (gate.width / 2 + 0.1) / 1.46  # the near face of the frame
     assert [-x.min(), x.max(), -y.min()] == pytest.approx([outer] * 3, abs=1.5)
-    assert np.maximum(abs(x), abs(y)).min() == pytest.approx(focal * gate.size / 2 / 1.54, abs=1.5)
+    assert np.maximum(abs(x), abs(y)).min() == pytest.approx(focal * gate.width / 2 / 1.54, abs=1.5)
 
 
 def test_a_gate_to_the_left_is_drawn_to_the_left():
@@ -144,7 +146,7 @@ def test_the_overview_holds_the_whole_track(track, size):
 
 
 def test_near_things_hide_far_ones_and_nothing_behind_is_drawn():
-    camera = cameras.Camera(np.zeros(3), np.eye(3), 1.0)
+    camera = Camera(np.zeros(3), np.eye(3), 1.0)
     boxes = [(2, "#ff0000"), (-3, "#00ff00"), (5, "#0000ff")]
     things = [shapes.Shape.of(shapes.box((x, 0, 0), (0.5, 0.5, 0.5)), c) for x, c in boxes]
     assert paint(camera, SIZE, [], things).get_facecolor()[:, :3].argmax(axis=1).tolist() == [2, 0]

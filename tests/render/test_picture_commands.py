@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
 from PIL import Image
@@ -60,6 +61,15 @@ def test_evaluate_plots_each_episode_on_each_track(capsys):
     ]
 
 
+def test_the_angle_reaches_the_file(capsys):
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        result_of("visualize --track lsy --output a.svg --angle -120 50", capsys)
+    assert "azimuth -120°, elevation 50°" in Path("a.svg").read_text("utf-8")
+    for name, angle in (("a.gif", "0 20"), ("b.gif", "0 80")):
+        result_of(f"play hover --gif {name} --angle {angle} --seconds 0.02 {BRIEF}", capsys)
+    assert Path("a.gif").read_bytes() != Path("b.gif").read_bytes()
+
+
 def test_visualize_names_its_file_after_the_track(capsys):
     assert result_of("visualize --map random", capsys)["file"] == "track_random.png"
     assert Path("track_random.png").exists()
@@ -74,6 +84,9 @@ def test_visualize_names_its_file_after_the_track(capsys):
         ("play hover --gif a.gif --render-fps 0", "--render-fps must be"),
         ("play hover --gif a.gif --policy race", "trained on race"),
         ("play hover --port 70000", "port must be"),
+        ("play hover --gif a.gif --angle 0 120", "elevation must be from 0 to 90"),
+        ("visualize --angle nan 30", "azimuth must be"),
+        ("play hover --seconds 0", "seconds must be"),
         ("play free", "give --policy"),
         ("visualize --track trian", "Did you mean 'train'"),
         ("visualize --output a.jpg", ".png or .pdf or .svg"),

@@ -177,3 +177,5 @@ def test_a_replay_page_works_offline(page, tmp_path):
     expect(readout(page, "episode")).to_have_text("2/2, flying")
     corners = np.concatenate([gate.corners for gate in flown[1].scenery.gates])
     until(page, lambda: in_picture(page, "/world1", corners))
+    banner, canvas = (page.locator(one).bounding_box() for one in ("#banner", "[data-engine]"))
+    assert banner["y"] + banner["height"] <= canvas["y"]

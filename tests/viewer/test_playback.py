@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 import flybots
 from flybots.render import cameras
 from flybots.render.browser.stage import FREE, Stage, resting_camera
-from flybots.render.scene import Show, make_show, track_show
+from flybots.render.scene import Scene
+from flybots.render.show import Show, make_show, track_show
 from flybots.viewer import Viewer
 
 
@@ -94,6 +95,18 @@ def test_nothing_opaque_lies_near_enough_to_swallow_the_landing_pad():
         assert find("/world/land").position[2] < -1e-3 * np.abs(land.vertices).max()
         layers = [find(f"/world/ground{n}/0-0") for n in range(3)]
         assert [one.opacity for one in layers if hasattr(one, "faces")] == [0.2]
+
+
+def test_a_repeated_gate_lights_its_one_frame():
+    gates = [flybots.Gate((0, y, 1.5), yaw) for y, yaw in ((3, 0), (7, 0), (3, 180))]
+    scene = track_show(flybots.Track((0, 0, 1), gates)).scenes[0]
+    flying = show_of(1)[0].scenes[0]
+    scene = Scene(scene.track, scene.scenery, flying.options, flying.flights)
+    with Viewer(Show("", [scene]), port=0) as viewer:
+        viewer.stage.show([scene.lead.at(0)._replace(next_gate=2)], FREE)
+        shown = {n: [one.visible for one in pair] for n, pair in viewer.stage.frames.items()}
+        assert shown == {0: [False, True], 1: [True, False]}
+        assert viewer.server.scene.get_handle_by_name("/world/numbers/1").text == "1, 3"
 
 
 def test_a_track_alone_shows_the_way_through_it():

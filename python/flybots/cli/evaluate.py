@@ -112,7 +112,7 @@ def _plot(
 ) -> list[Path]:
     """Flies the first episodes of the evaluation again, this time keeping every step."""
     from flybots.render.plots import plot_episode
-    from flybots.render.scene import default_title
+    from flybots.render.show import default_title
 
     first_seed = Seeds.derive(arguments.seed).final
     paths = []

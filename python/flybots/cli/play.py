@@ -10,7 +10,7 @@ from flybots.checks import number, whole_number
 from flybots.cli import flags, pilot, report
 from flybots.envs.registration import make
 from flybots.envs.rollout import rollout
-from flybots.render.output import VIEWS, check_output
+from flybots.render.output import VIEWS, check_angle, check_output
 from flybots.seeds import Seeds
 from flybots.trajectory import Trajectory
 
@@ -39,21 +39,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--title", metavar="TEXT", help="[the task and track]")
     add("--seconds", type=float, metavar="N", help="show only the start of each flight [all]")
     add("--size", type=flags.whole, nargs=2, metavar=("W", "H"), help="[GIF 800 450, MP4 1280 720]")
-    add_viewer_flags(parser)
+    add_view_flags(parser)
     parser.epilog = f"{pilot.CONDITIONS}\nWith no file to write, it opens the live viewer."
 
 
-def add_viewer_flags(parser: argparse.ArgumentParser) -> None:
+def add_view_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add(
+        "--angle",
+        type=float,
+        nargs=2,
+        metavar=("AZIMUTH", "ELEVATION"),
+        help="the overview camera's side and height, in degrees from x towards y and up [clearest]",
+    )
     add("--port", type=flags.whole, default=8080, metavar="N", help="or the next free one [8080]")
     add("--no-browser", action="store_true", help="only print the viewer's address")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from flybots.render.film import Film
-    from flybots.render.scene import make_show
+    from flybots.render.show import make_show
 
     count = whole_number("--episodes", arguments.episodes, 1, MOST_EPISODES)
+    angle = check_angle(arguments.angle)
     choice = pilot.choose(arguments)
     env = make(choice.task, **choice.options())
     speed = 1.0
@@ -74,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
     flown = [
         rollout(env, choice.pilot, first_seed + n, transfer=choice.transfer) for n in range(count)
     ]
-    show = make_show(env, flown, arguments.title)
+    show = make_show(env, flown, arguments.title, angle)
     result: dict[str, Any] = {"episodes": [_summarise(one) for one in flown]}
     console = report.console(stderr=arguments.json)
     console.print(f"{choice.describe(count)}:\n")

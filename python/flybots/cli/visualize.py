@@ -5,7 +5,7 @@ import importlib
 from pathlib import Path
 
 from flybots.cli import flags, report
-from flybots.cli.play import add_viewer_flags, naming_alternatives, serve
+from flybots.cli.play import add_view_flags, naming_alternatives, serve
 from flybots.seeds import Seeds
 from flybots.sim.vecsim import VecSim
 from flybots.track import RANDOM, Track
@@ -21,11 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--live", action="store_true", help="open it in the viewer (needs the viewer extra)")
     add("--title", metavar="TEXT", help="[the track's name]")
     add("--seed", type=flags.whole, default=0, metavar="N", help="chooses a random track [0]")
-    add_viewer_flags(parser)
+    add_view_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from flybots.render.scene import track_show
+    from flybots.render.show import track_show
     from flybots.render.track_figure import render_track
 
     track = _load(arguments.track, arguments.seed)
@@ -35,11 +35,13 @@ def run(arguments: argparse.Namespace) -> int:
     result = {"track": track.name, "gates": len(track.gates)}
     if arguments.output is not None or not arguments.live:
         usual = f"track_{Path(arguments.track).stem}.png"
-        path = render_track(track, arguments.output or usual, arguments.title)
+        path = render_track(
+            track, arguments.output or usual, arguments.title, angle=arguments.angle
+        )
         result["file"] = str(path)
         report.console(stderr=arguments.json).print(f"Saved {path}")
     if arguments.live:
-        return serve(arguments, track_show(track, arguments.title), result)
+        return serve(arguments, track_show(track, arguments.title, arguments.angle), result)
     if arguments.json:
         report.print_json(result)
     return 0

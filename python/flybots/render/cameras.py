@@ -1,82 +1,37 @@
 """Where each view looks from."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from flybots.render.lens import Camera, whole_view
 from flybots.render.playback import Moment
 from flybots.render.scene import Scene
-from flybots.render.shapes import Z
+from flybots.render.shapes import Z, facing
+from flybots.render.vantage import place_labels
 from flybots.rotations import rotation_matrix
 from flybots.sim.codes import CAMERA_FIELD_DEG, CAMERA_TILT_DEG
 
-OVERVIEW_FOV = math.radians(22)
-OVERVIEW_PITCH = math.radians(-32)
 CHASE_FOV = math.radians(66)
 ONBOARD_FOV, ONBOARD_TILT = math.radians(CAMERA_FIELD_DEG), math.radians(CAMERA_TILT_DEG)
 """The camera by which `pct_gate_in_view` is judged. Its picture is square."""
 UNSWIVELLED = math.radians(25)
 """A gate within this angle of the onboard camera's axis leaves the first-person view at rest."""
-AIM_BEYOND = 0.8  # m
+AIM_BEYOND = 0.8  # m, for gates of the usual size
 HANDOVER_SECONDS = 0.25
 
 
-class Camera(NamedTuple):
-    position: np.ndarray
-    rotation: np.ndarray
-    """Columns: forward, left and up, as for a drone's body."""
-    fov: float
-    """From the top of the picture to the bottom, in radians."""
-
-    def see(self, points: np.ndarray) -> np.ndarray:
-        """World points in the camera's frame."""
-        return np.asarray((points - self.position) @ self.rotation)
-
-    def focal_length(self, size: tuple[int, int]) -> float:
-        return size[1] / 2 / math.tan(self.fov / 2)
-
-    def pixels(self, seen: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """Rightward and downward from the top left corner, for points in the camera's frame."""
-        slopes = seen[..., 1:] / seen[..., :1]
-        return np.asarray(np.divide(size, 2) - self.focal_length(size) * slopes)
-
-
-def facing(bearing: float, pitch: float) -> np.ndarray:
-    """A rotation with no roll. `bearing` is from world x, and `pitch` is upward."""
-    level = np.array([math.cos(bearing), math.sin(bearing), 0.0])
-    cos, sin = math.cos(pitch), math.sin(pitch)
-    return np.column_stack([cos * level + sin * Z, (-level[1], level[0], 0), cos * Z - sin * level])
-
-
 def overview(scene: Scene, aspect: float) -> Camera:
-    """As near as shows the whole scene, from a southern side on which no gate is edge-on or
-    hides another."""
-    normals = np.array([gate.axes[1] for gate in scene.gates if not gate.radius]).reshape(-1, 3)
-    starts = [scene.on_floor(np.array(scene.track.start))] if scene.track else []
-    stops = np.reshape([*starts, *(gate.position for gate in scene.gates)], (-1, 3))
-
-    def merit(bearing: float) -> float:
-        squarest = np.abs(normals @ facing(bearing, 0)[:, 0]).min(initial=1)
-        flat = stops @ facing(bearing, OVERVIEW_PITCH)[:, 1:]
-        gaps = np.linalg.norm(flat[:, None] - flat, axis=2)[np.triu_indices(len(flat), 1)]
-        return float(
-            squarest + 0.3 * gaps.min(initial=1.5) - 0.15 * abs(bearing - math.radians(115))
-        )
-
-    bearing = max(np.radians(np.arange(30, 151, 5)), key=merit)
-    rotation = facing(bearing, OVERVIEW_PITCH)
+    """As near as shows the whole scene, from its angle."""
     room = scene.span * scene.enlargement / 2 * np.vstack([np.eye(3), -np.eye(3)])
     held = (scene.points[:, None] + room).reshape(-1, 3)
-    ahead, *sideways = (held @ rotation).T
-    slope = 0.94 * math.tan(OVERVIEW_FOV / 2)
-    limits, centre = [], []
-    for offsets, spread in zip(sideways, (slope * aspect, slope), strict=True):
-        # The two sides of the view touch the outermost points, and meet at the camera.
-        one, other = (spread * ahead + offsets).min(), (spread * ahead - offsets).min()
-        limits.append((one + other) / (2 * spread))
-        centre.append((one - other) / 2)
-    return Camera(rotation @ [min(limits), *centre], rotation, OVERVIEW_FOV)
+    return whole_view(held, scene.angle, aspect)
+
+
+def label_pixels(scene: Scene, camera: Camera, size: tuple[int, int], height: float) -> np.ndarray:
+    """Where each frame's label goes in an overview, in type so many pixels high."""
+    places = place_labels(scene.course, lambda points: camera.project(points, size), height)
+    return np.asarray(np.clip(places, height / 2, np.subtract(size, height / 2)))
 
 
 def chase(scene: Scene, moment: Moment) -> Camera:
@@ -104,7 +59,8 @@ def first_person(scene: Scene, moment: Moment) -> Camera:
     def swivel_to(index: int, position: np.ndarray) -> np.ndarray:
         """As a rotation vector. It aims through the gate, so as not to whip round in passing."""
         gate = scene.gates[index]
-        x, y, z = (gate.position + AIM_BEYOND * gate.axes[1] - position) @ camera.rotation
+        aim = gate.position + AIM_BEYOND * scene.course.scale * gate.axes[1]
+        x, y, z = (aim - position) @ camera.rotation
         aside = math.hypot(y, z)
         angle = max(math.atan2(aside, x) - UNSWIVELLED, 0)
         return angle * (np.array([0, -z, y]) / aside if aside else Z)

@@ -14,7 +14,8 @@ from flybots.checks import items, number, unknown, whole_number
 from flybots.files import StrPath, write_atomically
 from flybots.render import encoders
 from flybots.render.output import VIEWS, check_output, time_limit
-from flybots.render.scene import Scene, Show, make_show
+from flybots.render.scene import Scene
+from flybots.render.show import Show, make_show
 from flybots.trajectory import Trajectory
 
 FORMATS = {".gif": ((800, 450), 25), ".mp4": ((1280, 720), 30), ".html": ((800, 450), 30)}
@@ -116,8 +117,9 @@ def render_episode(
     fps: float | None = None,
     speed: float = 1.0,
     seconds: float | None = None,
+    angle: Sequence[float] | None = None,
 ) -> Path:
-    """Films episodes from `flybots.rollout`. Those on one track fly at the same time.
+    """Films episodes from `flybots.rollout`. Those among the same gates fly at the same time.
 
     Args:
         path: Ends in `.gif`, `.mp4` (with the video extra) or `.html` (with the viewer extra).
@@ -126,6 +128,7 @@ def render_episode(
         fps: Frames in a second of film; 25 for a GIF, and otherwise 30.
         speed: 1 is real time, and 0.25 slow motion.
         seconds: Shows only so much of the start of each flight.
+        angle: The overview's azimuth and elevation, in degrees; the clearest if not given.
     """
     film = Film.plan(path, view, size, fps, speed, seconds)
-    return film.write(make_show(env, trajectories, title))
+    return film.write(make_show(env, trajectories, title, angle))

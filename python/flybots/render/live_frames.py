@@ -7,7 +7,8 @@ import numpy as np
 
 from flybots.render.frames import Frames
 from flybots.render.playback import FARTHEST, TASK_KEYS, TRAIL_SECONDS, Playback
-from flybots.render.scene import Scene, default_title
+from flybots.render.scene import Scene
+from flybots.render.show import default_title
 from flybots.sim.vecsim import VecSim
 
 SIZE = (640, 360)

@@ -3,10 +3,11 @@
 import base64
 import html
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from flybots.checks import number
+from flybots.checks import items, number
 from flybots.files import StrPath, check_writable
 
 VIEWS = ("panels", "overview", "chase", "first-person", "onboard")
@@ -34,6 +35,24 @@ class Picture(type(Path())):  # type: ignore[misc]  # Path itself takes subclass
         if kind in _PAGES:
             return {"text/html": _PAGES[kind].format(data)}
         return {".png": {"image/png": data}, ".pdf": {"application/pdf": data}}.get(kind, {})
+
+
+class Angle(NamedTuple):
+    """Where the overview's camera stands, in degrees."""
+
+    azimuth: float
+    """From world x towards y."""
+    elevation: float
+
+
+def check_angle(angle: Sequence[float] | None) -> Angle | None:
+    if angle is None:
+        return None
+    azimuth, elevation = items("angle", angle, 2, "numbers of degrees: azimuth and elevation")
+    return Angle(
+        number("the angle's azimuth", azimuth, -360, 360),
+        number("the angle's elevation", elevation, 0, 90),
+    )
 
 
 def time_limit(seconds: float | None) -> float:

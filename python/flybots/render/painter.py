@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.collections import Collection
 from matplotlib.path import Path
 
-from flybots.render.cameras import Camera
+from flybots.render.lens import Camera
 from flybots.render.shapes import Shape, merge
 
 NEAR = 0.02  # m
@@ -21,15 +21,24 @@ Pieces = tuple[list[np.ndarray], np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def paint(
-    camera: Camera, size: tuple[int, int], ground: Iterable[Shape], things: Iterable[Shape]
+    camera: Camera,
+    size: tuple[int, int],
+    ground: Iterable[Shape],
+    things: Iterable[Shape],
+    unhidden: Iterable[Shape] = (),
 ) -> Collection:
-    """`ground` is drawn first and in its order. Units are pixels, down from the top left."""
+    """`ground` is drawn first and in its order, and `unhidden` last.
+
+    Units are pixels, down from the top left.
+    """
     flat = [_project(shape, camera, size) for shape in ground]
     parts = flat + [_project(shape, camera, size) for shape in merge(things)]
+    behind = sum(len(part[0]) for part in parts)
+    parts += [_project(shape, camera, size) for shape in merge(unhidden)]
     outlines = [outline for part in parts for outline in part[0]]
     depths, faces, edges, widths = (np.concatenate([p[i] for p in parts]) for i in range(1, 5))
     depths[: sum(len(part[0]) for part in flat)] = np.inf
-    order = np.argsort(-depths, kind="stable")
+    order = np.lexsort([-depths, np.arange(len(depths)) >= behind])
     look: dict[str, Any] = {"facecolors": faces[order], "edgecolors": edges[order]}
     art = Collection(**look, linewidths=widths[order].tolist(), capstyle="round", joinstyle="round")
     art.set_snap(False)

@@ -14,7 +14,7 @@ from flybots.render.figures import figure_file, legend_above
 from flybots.render.output import check_output
 from flybots.render.overhead import draw_from_above
 from flybots.render.playback import Playback
-from flybots.render.scene import make_show, sim_of
+from flybots.render.show import make_show, sim_of
 from flybots.sim.descriptions import Channel
 from flybots.trajectory import Trajectory
 

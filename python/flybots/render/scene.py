@@ -1,30 +1,29 @@
 """What there is to see. Every output draws this one description."""
 
-import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import gymnasium
 import numpy as np
 
-from flybots.checks import counted
-from flybots.files import StrPath
 from flybots.path import FlightPath
-from flybots.render import shapes, style
+from flybots.render import shapes, style, vantage
+from flybots.render.course import Course
+from flybots.render.output import Angle
 from flybots.render.playback import Moment, Playback
 from flybots.render.shapes import Shape, Z
 from flybots.sim.descriptions import Scenery
-from flybots.sim.options import task_name
-from flybots.sim.vecsim import VecSim
-from flybots.track import FRAME_DEPTH, FRAME_WIDTH, PlacedGate, Track
-from flybots.trajectory import Trajectory
+from flybots.track import Track
 
 GOAL_RADIUS = 0.25
 """Of the mark of a goal that has no size."""
 LANDING_GEAR = 0.1  # m, at most
 DRONE_SHARE = 0.065
 """From afar, a drone is enlarged to this share of the scene's size. Near views are to scale."""
+TYPE_SHARE = 1 / 28
+"""About the height of a label in an overview, as a share of the scene's size."""
+FRAMED_SURROUNDINGS = 2.0
+"""An obstacle is held in view, if that makes the scene at most so many times larger."""
 
 
 class Scene:
@@ -34,6 +33,7 @@ class Scene:
         track: That which the scenery's gates are from, for its start.
         options: The simulator's, for its vehicle and path; none for a track alone.
         room: More points that must fit in.
+        angle: Of the overview; the clearest, if none is given.
     """
 
     def __init__(
@@ -43,26 +43,42 @@ class Scene:
         options: Mapping[str, Any],
         flights: Sequence[Playback] = (),
         room: Iterable[np.ndarray] = (),
+        angle: Angle | None = None,
     ) -> None:
         self.track, self.scenery, self.flights = track, scenery, list(flights)
-        self.options = options
-        self.gates, self.frame = scenery.gates, (scenery.frame_width, scenery.frame_depth)
+        self.options, self.gates = options, scenery.gates
         self.path = _points_along(options["path"]) if options.get("path") else np.empty((0, 3))
-        self.labels = np.array([self._label_place(gate) for gate in self.gates]).reshape(-1, 3)
-        """Where each gate's number goes."""
-
-        parts = [self.labels, self.path, *room, *(flight.position for flight in flights)]
+        start = np.array(track.start) if track else None
+        parts = [self.path, *room, *(flight.position for flight in flights)]
         parts += [flight.goal for flight in flights if flight.goal is not None]
-        parts += [np.array([track.start]), *(gate.corners for gate in self.gates)] if track else []
-        points = np.concatenate(parts)
-        self.floor = _floor(scenery.ground, points[:, 2].min())
-        self.points = np.concatenate([points, self.on_floor(points)])
+        parts += [] if start is None else [start[None]]
+        self.floor = _floor(scenery.ground, np.concatenate(parts)[:, 2].min())
+        is_cut_short = track is not None and len(self.gates) < len(track.gates)
+        course = Course(scenery, start, self.floor, 1 if is_cut_short else options.get("laps", 0))
+        self.course, self.on_floor = course, course.on_floor
+
+        points = np.concatenate([*parts, *course.gate_points.values()])
+        most = FRAMED_SURROUNDINGS * self._size_of(points)
+        near = [p for p in course.obstacle_points if self._size_of(points, p) <= most]
+        points = np.concatenate([points, *near])
+        self.size = self._size_of(points)
+        held = np.concatenate([points, self.on_floor(points)])
+        self.angle = angle or vantage.best_angle(course, held)
+        self.labels = vantage.labels_in_space(course, self.angle, TYPE_SHARE * self.size)
+        """Where the numbers of each frame go, for a camera that moves."""
+        self.points = np.concatenate([held, self.labels])
         """All that a view of the whole must hold."""
-        self.size = max(float(np.ptp(self.points, axis=0).max()), 3.0)
+
         self.cell = style.round_step(max(self.size / 25, 0.5 if self.size < 6 else 1.0))
-        margin = max(self.cell, 1.0)
-        self.low = np.floor((points[:, :2].min(axis=0) - margin) / self.cell) * self.cell
-        self.high = np.ceil((points[:, :2].max(axis=0) + margin) / self.cell) * self.cell
+        margin = max(self.cell, course.scale)
+        self.extent = _rounded_out(points[:, :2], margin, self.cell)
+        """The lowest and the highest x and y of the floor."""
+        corners = course.edges.reshape(-1, 3)
+        self._is_walled = len(corners) > 0 and self._size_of(points, corners) <= 1.5 * most
+        if self._is_walled:
+            self.extent = np.array(scenery.bounds)[:, :2]
+        self.surroundings = np.concatenate([corners if self._is_walled else corners[:0], *near])
+        """The points of those obstacles and bounds that are near enough for a map."""
         self.top_speed = float(math.ceil(max([1.0, *(one.speed.max() for one in flights)])))
         self.span = shapes.drone_span(options["vehicle"]) if options else 0.3
         self.enlargement = max(DRONE_SHARE * self.size / self.span, 1.0)
@@ -83,77 +99,58 @@ class Scene:
         low, high = self.points.min(axis=0), self.points.max(axis=0)
         return bool(((low - 0.5 <= points) & (points <= high + 0.5)).all())
 
-    def on_floor(self, points: np.ndarray) -> np.ndarray:
-        return np.asarray(points * (1 - Z) + self.floor * Z)
-
     def readouts(self, moment: Moment) -> dict[str, str]:
         shown = {"time": f"{moment.time:.2f} s", "speed": f"{moment.trail_speeds[-1]:.1f} m/s"}
         if moment.next_gate is not None:
-            gate = f"{moment.next_gate + 1}/{len(self.gates)}"
-            return shown | {"gate": gate, "lap": str(moment.laps + 1)}
+            gate, laps = f"{moment.next_gate + 1}/{len(self.gates)}", self.course.laps
+            lap = f"{min(moment.laps + 1, laps)}/{laps}" if laps else str(moment.laps + 1)
+            return shown | {"gate": gate, "lap": lap}
         if moment.goal is not None:
             return shown | {"to goal": f"{np.linalg.norm(moment.goal - moment.position):.2f} m"}
         return shown | {"height": f"{moment.position[2]:.2f} m"}
 
     def land(self) -> Shape:
         """It reaches to the horizon."""
-        middle = np.append((self.low + self.high) / 2, self.floor)
+        middle = np.append(self.extent.mean(axis=0), self.floor)
         return Shape.of([shapes.circle(middle, 50 * self.size, sides=8)], style.LAND)
 
     def ground(self, near: bool = False) -> list[Shape]:
         """Flat things, each lying on the one before. A `near` view has a horizon, and a wider and
-        plainer floor."""
-        grid, *marks = self.markings(near)
-        (a, d), (_, c) = grid.points[0], grid.points[-1]
-        floor = Shape.of([[a, a + c - d, c, d, a]], style.FLOOR)
-        return [*([self.land()] if near else []), floor, grid, *marks]
+        plainer floor unless bounds end it."""
+        (low, high), _ = self._grid(near)
+        floor = Shape.of([shapes.rectangle(low, high, self.floor)], style.FLOOR)
+        return [*([self.land()] if near else []), floor, *self.markings(near)]
 
     def markings(self, near: bool) -> list[Shape]:
         """The grid, and then what is painted over it."""
-        cell, more = (2 * self.cell, 3) if near else (self.cell, 0)
-        low, high = np.floor(self.low / cell) - more, np.ceil(self.high / cell) + more
-        (west, south), (east, north) = low * cell, high * cell
-        corners = [(west, south, 0), (east, south, 0), (east, north, 0), (west, north, 0)]
-        a, b, c, d = self.on_floor(np.array(corners))
-        across, along = (high - low).astype(int) + 1
-        grid = [*np.linspace([a, d], [b, c], across), *np.linspace([a, b], [d, c], along)]
+        (low, high), cell = self._grid(near)
+        xs, ys = (
+            cell * np.arange(math.ceil(a / cell - 1e-6), b / cell + 1e-6)
+            for a, b in zip(low, high, strict=True)
+        )
+        grid = [[(x, low[1], self.floor), (x, high[1], self.floor)] for x in xs]
+        grid += [[(low[0], y, self.floor), (high[0], y, self.floor)] for y in ys]
         layers = [Shape.of(grid, style.GRID, width=self.cell / 60)]
-        if self.track is not None:
-            layers += self._pad(self.on_floor(np.array(self.track.start)), 0.35, style.MUTED)
         if self.scenery.pad_radius:
-            layers += self._pad(self.on_floor(np.zeros(3)), self.scenery.pad_radius, style.GOAL)
-        feet = [shapes.gate_feet(gate, self.frame[0]) for gate in self.gates if not gate.radius]
-        if feet:
-            layers.append(Shape.of(self.on_floor(np.array(feet)), style.INK, 0.18, 0.07))
-        return layers
-
-    def legs(self) -> list[Shape]:
-        """They show where a gate stands. They are no obstacle."""
-        if not self.gates:
-            return []
-        feet = np.concatenate([shapes.gate_feet(gate, self.frame[0]) for gate in self.gates])
-        return [Shape.of(np.stack([feet, self.on_floor(feet)], axis=1), style.MUTED, 0.55, 0.02)]
+            layers += shapes.pad(self.on_floor(np.zeros(3)), self.scenery.pad_radius, style.GOAL)
+        return layers + self.course.markings()
 
     def guide(self) -> list[Shape]:
         """The user's path, if there is one."""
         lines = shapes.segments(self.path)
         return [Shape.of(lines, style.GOAL, 0.7, 0.012)] if len(lines) else []
 
-    def gate(self, index: int, lit: bool) -> Shape:
-        colour = style.NEXT_GATE if lit else style.GATE
-        return shapes.gate_shape(self.gates[index], self.frame, colour)
+    def frame(self, index: int, lit: bool) -> Shape:
+        """`index` is one of `course.uses`."""
+        return self.course.frame(index, self.size / 3000 if lit else None)
 
-    def route(self) -> list[Shape]:
-        """For a track with no flight on it: the way through each gate, and dashes to the next."""
-        stops = [*([self.track.start] if self.track else []), *(g.position for g in self.gates)]
-        dashes = [
-            shapes.segments(np.linspace(a, b, 2 * math.ceil(30 * math.dist(a, b) / self.size) + 2))[
-                ::2
-            ]
-            for a, b in itertools.pairwise([*stops, self.gates[0].position])
-        ]
-        arrows = [shapes.arrow(gate, max(gate.size, self.size / 12)) for gate in self.gates]
-        return [Shape.of(np.concatenate(dashes), style.MUTED, 0.6, self.size / 700), *arrows]
+    def lit_frame(self, moment: Moment) -> int | None:
+        return None if moment.next_gate is None else self.gates[moment.next_gate].frame_index
+
+    def directions(self) -> list[Shape]:
+        """For a view from afar. A flight shows its own way, but for a frame that it uses twice."""
+        arrows = self.course.arrows(self.size, only_repeated=bool(self.options))
+        return shapes.merge(arrows if self.options else [*arrows, self.course.route(self.size)])
 
     def drone(self, episode: int) -> list[Shape]:
         """In its body frame."""
@@ -188,33 +185,24 @@ class Scene:
         lead = lead or self.lead
         return [one.at(time) for one in sorted(self.flights, key=lambda one: one is not lead)]
 
-    def _label_place(self, gate: PlacedGate) -> np.ndarray:
-        """Above a gate; beside it, if another gate is there."""
-        reach = (gate.radius or gate.size / 2 + self.frame[0]) + 0.3
-        above = np.asarray(gate.position + reach * Z)
-        others = (other for other in self.gates if other is not gate)
-        if any(math.dist(above, other.position) < other.size for other in others):
-            return np.asarray(gate.position + (reach + 0.15) * gate.axes[0])
-        return above
+    def _grid(self, near: bool) -> tuple[np.ndarray, float]:
+        """Its extent and its cell."""
+        if near and not self._is_walled:
+            return _rounded_out(self.extent, 6 * self.cell, 2 * self.cell), 2 * self.cell
+        return self.extent, self.cell
 
-    def _pad(self, centre: np.ndarray, radius: float, colour: str) -> list[Shape]:
-        rim = shapes.circle(centre, radius, sides=32)
-        return [Shape.of([rim], colour, 0.2), Shape.of(shapes.segments(rim), colour, width=0.025)]
-
-
-class Show(NamedTuple):
-    """Scenes to be shown one after another."""
-
-    title: str
-    scenes: list[Scene]
-
-    @property
-    def episodes(self) -> int:
-        return sum(len(scene.flights) for scene in self.scenes)
+    def _size_of(self, *parts: np.ndarray) -> float:
+        points = np.concatenate(parts)
+        return max(float(np.ptp(np.vstack([points, self.on_floor(points[0])]), axis=0).max()), 3.0)
 
 
 def episode_colour(episode: int) -> str:
     return style.SERIES[episode % len(style.SERIES)]
+
+
+def _rounded_out(points: np.ndarray, margin: float, cell: float) -> np.ndarray:
+    low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
+    return np.array([cell * np.floor(low / cell), cell * np.ceil(high / cell)])
 
 
 def _floor(ground: float | None, lowest: float) -> float:
@@ -230,46 +218,3 @@ def _points_along(path: FlightPath, count: int = 400) -> np.ndarray:
     piece = np.searchsorted(knots[1:-1], times)
     powers = np.vander(times - knots[piece], 4, increasing=True)
     return np.asarray(np.einsum("nap,np->na", coefficients[piece, :3], powers))
-
-
-def default_title(sim: VecSim, track: Track | None) -> str:
-    course = track or sim.options.get("path")
-    return style.one_line(task_name(sim.task) + (f" on {course.name}" if course else ""))
-
-
-def sim_of(env: gymnasium.Env[Any, Any]) -> VecSim:
-    sim = getattr(getattr(env, "unwrapped", None), "sim", None)
-    if not isinstance(sim, VecSim):
-        raise ValueError(f"env must come from flybots.make or gymnasium.make; got {env!r}")
-    return sim
-
-
-def make_show(
-    env: gymnasium.Env[Any, Any],
-    trajectories: Trajectory | Iterable[Trajectory],
-    title: str | None = None,
-) -> Show:
-    """Episodes fly together in one scene, as long as they share a track."""
-    sim = sim_of(env)
-    flown: list[Any] = list(trajectories) if isinstance(trajectories, Iterable) else [trajectories]
-    if not flown or not all(isinstance(one, Trajectory) for one in flown):
-        got = ", ".join(sorted({type(one).__name__ for one in flown})) or "none"
-        raise ValueError(f"give one or more trajectories from flybots.rollout; got {got}")
-
-    scenes = []
-    for place, group in itertools.groupby(enumerate(flown), lambda n: (n[1].track, n[1].scenery)):
-        scenes.append(Scene(*place, sim.options, [Playback.of(one, n) for n, one in group]))
-    name = default_title(sim, flown[0].track) if title is None else style.one_line(title)
-    top_speed = max(scene.top_speed for scene in scenes)
-    for scene in scenes:  # a colour means one speed throughout
-        scene.top_speed = top_speed
-    return Show(name, scenes)
-
-
-def track_show(track: Track | StrPath, title: str | None = None) -> Show:
-    """A track with nothing flying on it."""
-    course = track if isinstance(track, Track) else Track.load(track)
-    kind = "waypoint" if all(gate.radius for gate in course.gates) else "gate"
-    scenery = Scenery(0.0, tuple(course.placed_gates()), FRAME_WIDTH, FRAME_DEPTH, 0.0, 0.0)
-    usual = f"{course.name}: {counted(len(course.gates), kind)}"
-    return Show(style.one_line(usual if title is None else title), [Scene(course, scenery, {})])

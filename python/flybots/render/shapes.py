@@ -1,6 +1,7 @@
 """Geometry in metres. The pictures and the live viewer both draw these."""
 
 import itertools
+import math
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
@@ -8,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots.render import style
-from flybots.track import PlacedGate
 from flybots.vehicle import Vehicle
 
 X, Y, Z = np.eye(3)
 
+SQUARE = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1), (1, 1)])
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 _FACES = [[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]]
 
@@ -27,7 +28,7 @@ class Shape(NamedTuple):
     colours: np.ndarray
     """n x RGBA."""
     widths: np.ndarray
-    """Of lines."""
+    """Of lines. With 0, a line is a hair wide at any distance."""
 
     @classmethod
     def of(cls, points: ArrayLike, colour: str, opacity: float = 1.0, width: float = 0.0) -> Self:
@@ -49,6 +50,13 @@ def merge(shapes: Iterable[Shape]) -> list[Shape]:
     return [Shape(*map(np.concatenate, zip(*kind, strict=True))) for kind in kinds.values()]
 
 
+def facing(bearing: float, pitch: float) -> np.ndarray:
+    """A rotation with no roll. `bearing` is from world x, and `pitch` is upward."""
+    level = np.array([math.cos(bearing), math.sin(bearing), 0.0])
+    cos, sin = math.cos(pitch), math.sin(pitch)
+    return np.column_stack([cos * level + sin * Z, (-level[1], level[0], 0), cos * Z - sin * level])
+
+
 def segments(path: np.ndarray) -> np.ndarray:
     return np.stack([path[:-1], path[1:]], axis=1)
 
@@ -61,9 +69,13 @@ def circle(
     return np.asarray(np.add(centre, radius * (np.cos(angles) * u + np.sin(angles) * v)))
 
 
-def box(centre: ArrayLike, halves: ArrayLike, axes: ArrayLike = (X, Y, Z)) -> np.ndarray:
-    """`axes` are right-handed rows."""
-    return np.asarray(((_CORNERS * np.asarray(halves)) @ np.asarray(axes) + centre)[_FACES])
+def box(centre: ArrayLike, halves: ArrayLike) -> np.ndarray:
+    return np.asarray((_CORNERS * np.asarray(halves) + centre)[_FACES])
+
+
+def rectangle(low: ArrayLike, high: ArrayLike, z: float) -> np.ndarray:
+    """Level, between two corners in x and y. Its last point is its first."""
+    return np.asarray(np.c_[np.where(SQUARE > 0, high, low), np.full(len(SQUARE), z)])
 
 
 def skin(rings: ArrayLike) -> np.ndarray:
@@ -79,38 +91,9 @@ def ball(centre: ArrayLike, radius: float, colour: str, width: float) -> Shape:
     return Shape.of(np.concatenate(rings), colour, width=width)
 
 
-def gate_shape(gate: PlacedGate, frame: tuple[float, float], colour: str) -> Shape:
-    """`frame` is the width and the depth of the bars."""
-    if gate.radius:
-        return ball(gate.position, gate.radius, colour, 0.045)
-    width, depth = (max(size, 0.01) for size in frame)
-    right, _, up = axes = gate.axes
-    middle = (gate.size + width) / 2
-    level, upright = (gate.size + 2 * width, depth, width), (width, depth, gate.size)
-    bars = [
-        box(gate.position + side * middle * outward, np.divide(sizes, 2), axes)
-        for outward, sizes in ((up, level), (right, upright))
-        for side in (-1, 1)
-    ]
-    return Shape.of(np.concatenate(bars), colour)
-
-
-def gate_feet(gate: PlacedGate, frame_width: float) -> np.ndarray:
-    """The lowest points, which stand on legs in a picture to show where the gate is."""
-    if gate.radius:
-        return np.array([gate.position - gate.radius * Z])
-    right, _, up = gate.axes
-    below = gate.position - (gate.size / 2 + frame_width) * up
-    return np.asarray(below + np.outer([-1, 1], right) * (gate.size + frame_width) / 2)
-
-
-def arrow(gate: PlacedGate, length: float) -> Shape:
-    """From the middle of a gate, the way that it is flown."""
-    right, through, _ = gate.axes
-    tip = gate.position + length * through
-    barbs = [[tip, tip - length * (0.25 * through + side * 0.14 * right)] for side in (-1, 1)]
-    shaft = segments(np.linspace(gate.position, tip, 5))
-    return Shape.of([*shaft, *barbs], style.FRONT, width=length / 28)
+def pad(centre: ArrayLike, radius: float, colour: str) -> list[Shape]:
+    rim = circle(centre, radius, sides=32)
+    return [Shape.of([rim], colour, 0.2), Shape.of(segments(rim), colour, width=radius / 16)]
 
 
 def rotor_radius(vehicle: Vehicle) -> float:

@@ -1,5 +1,6 @@
 """A track from above and in 3-D."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,27 @@ from flybots.render.figures import HALO, figure_file
 from flybots.render.output import check_output
 from flybots.render.overhead import draw_from_above
 from flybots.render.painter import paint
-from flybots.render.scene import Scene, track_show
+from flybots.render.scene import Scene
+from flybots.render.show import track_show
 from flybots.track import Track
 
 _POINTS = (500, 350)
 """The size of the 3-D panel. A line's width is in points, so they are its pixels too."""
 
 
-def render_track(track: Track | StrPath, path: StrPath, title: str | None = None) -> Path:
-    """Draws a track, its name or its TOML file to a `.png`, `.pdf` or `.svg`."""
+def render_track(
+    track: Track | StrPath,
+    path: StrPath,
+    title: str | None = None,
+    *,
+    angle: Sequence[float] | None = None,
+) -> Path:
+    """Draws a track, its name or its TOML file to a `.png`, `.pdf` or `.svg`.
+
+    `angle` is the azimuth and elevation of the 3-D view, in degrees; the clearest if not given.
+    """
     target = check_output(path)
-    heading, (scene,) = track_show(track, title)
+    heading, (scene,) = track_show(track, title, angle)
     with figure_file(target, heading, (12, 5.4)) as figure:
         above, perspective = figure.subplots(1, 2, width_ratios=(1, 1.45))
         draw_from_above(above, scene)
@@ -32,15 +43,17 @@ def render_track(track: Track | StrPath, path: StrPath, title: str | None = None
 def _draw_in_perspective(axes: Axes, scene: Scene) -> None:
     width, height = _POINTS
     camera = cameras.overview(scene, width / height)
-    gates = [scene.gate(index, lit=False) for index in range(len(scene.gates))]
-    things = [*gates, *scene.legs(), *scene.route()]
+    course = scene.course
+    things = [*map(course.frame, course.uses), *course.fixtures(camera.position)]
+    things += scene.directions()
     axes.add_collection(paint(camera, _POINTS, scene.ground(), things), autolim=False)
-    places = camera.pixels(camera.see(scene.labels), _POINTS)
-    for number, (x, y) in enumerate(places, 1):
-        axes.text(x, y, str(number), weight="bold", ha="center", va="center", path_effects=HALO)
+    places = cameras.label_pixels(scene, camera, _POINTS, 11)
+    for name, (x, y) in zip(map(course.name, course.uses.values()), places, strict=True):
+        axes.text(x, y, name, weight="bold", ha="center", va="center", path_effects=HALO)
     if scene.track:
-        x, y = camera.pixels(camera.see(scene.on_floor(np.array(scene.track.start))), _POINTS)
+        x, y = camera.project(scene.on_floor(np.array(scene.track.start)), _POINTS)
         axes.text(x, y + 10, "start", color=style.MUTED, ha="center", va="top", path_effects=HALO)
-    axes.set(title=f"In 3-D, on a {scene.cell:g} m grid", xlim=(0, width), ylim=(height, 0))
+    side = "azimuth {:g}°, elevation {:g}°".format(*scene.angle)
+    axes.set(title=f"From {side}, on a {scene.cell:g} m grid", xlim=(0, width), ylim=(height, 0))
     axes.set_aspect("equal", anchor="N")
     axes.set_axis_off()

@@ -8,7 +8,8 @@ from viser import Icon
 
 from flybots.render import style
 from flybots.render.playback import Moment
-from flybots.render.scene import Scene, Show, episode_colour
+from flybots.render.scene import Scene, episode_colour
+from flybots.render.show import Show
 
 CAMERA_KEYS = {"← →": "orbit", "↑ ↓": "tilt", "W A S D": "pan", "Q E": "down, up"}
 """viser's own, which it gives no way to change."""
@@ -21,6 +22,16 @@ FLIGHT_KEYS = {
 }
 PLAY_BUTTON = {True: ("Pause", Icon.PLAYER_PAUSE), False: ("Play", Icon.PLAYER_PLAY)}
 """By whether it is playing. `page.js` knows it by its icon."""
+_BANNER_STYLE = f"""
+body {{ display: flex; flex-direction: column }}
+#root {{ flex: 1; min-height: 0 }}
+#banner {{
+  order: -1; display: flex; flex-wrap: wrap; align-items: center; justify-content: space-between;
+  color: {style.INK}; font: 15px system-ui, sans-serif; --table: auto auto / auto-flow 5.4em;
+}}
+#banner span {{ white-space: nowrap }}
+#readouts {{ width: 30em; max-width: 100% }}
+"""
 
 
 def heading(title: str) -> str:
@@ -36,30 +47,26 @@ def readouts(scene: Scene, lead: Moment, episodes: int, **more: str) -> str:
     return _table(rows | {"episode": mark + rows["episode"]})
 
 
-def overlay_script(markup: str) -> str:
-    """It writes readouts into the `overlay`."""
-    return f'document.getElementById("readouts").innerHTML = {json.dumps(markup)}'
-
-
 def keys(actions: Mapping[str, str]) -> str:
     return _table(actions)
 
 
 def speed_legend(top_speed: float) -> str:
     gradient = f"linear-gradient(to right,{','.join(style.SPEED)})"
-    bar = f'<span style="flex:1;height:.6em;background:{gradient}"></span>'
+    bar = f'<span style="flex:1;min-width:6em;height:.6em;background:{gradient}"></span>'
     return _block(f"0 {bar} {top_speed:g} m/s", "display:flex;align-items:center;gap:.5em")
 
 
-def overlay(show: Show, trails: bool) -> str:
-    """For a replay page."""
+def banner(show: Show, trails: bool) -> str:
+    """For a replay page, which has no panel. It stands above the picture, and covers none of it."""
     legend = speed_legend(show.scenes[0].top_speed) if trails else ""
-    look = (
-        "position:fixed;top:1em;left:1em;z-index:5;width:15em;padding:.4em 0;border-radius:6px;"
-        f"background:#fffd;color:{style.INK};font:15px system-ui,sans-serif;pointer-events:none"
-    )
     parts = f'{heading(show.title)}<div id="readouts"></div>{legend}{keys(CAMERA_KEYS)}'
-    return f'<div style="{look}">{parts}</div>'
+    return f'<style>{_BANNER_STYLE}</style><div id="banner">{parts}</div>'
+
+
+def banner_script(markup: str) -> str:
+    """It writes readouts into the `banner`."""
+    return f'document.getElementById("readouts").innerHTML = {json.dumps(markup)}'
 
 
 def _table(rows: Mapping[str, str]) -> str:
@@ -67,7 +74,8 @@ def _table(rows: Mapping[str, str]) -> str:
         f'<span style="color:{style.MUTED}">{html.escape(name)}</span><span>{markup}</span>'
         for name, markup in rows.items()
     )
-    return _block(cells, "display:grid;grid-template-columns:5.5em 1fr;font-variant:tabular-nums")
+    flow = "grid:var(--table, auto-flow / 5.5em 1fr)"
+    return _block(cells, f"display:grid;{flow};font-variant:tabular-nums")
 
 
 def _block(markup: str, look: str) -> str:

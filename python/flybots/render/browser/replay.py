@@ -7,7 +7,8 @@ from collections.abc import Callable
 from flybots.render.browser import panel
 from flybots.render.browser.server import LocalServer
 from flybots.render.browser.stage import FREE, Stage, aim, browser_view
-from flybots.render.scene import Scene, Show
+from flybots.render.scene import Scene
+from flybots.render.show import Show
 
 
 def replay_page(
@@ -26,7 +27,7 @@ def replay_page(
                 moments = scene.moments(time)
                 stage.show(moments, view)
                 readouts = panel.readouts(scene, moments[0], show.episodes)
-                server.run_script(panel.overlay_script(readouts))
+                server.run_script(panel.banner_script(readouts))
                 recording.insert_sleep(1 / fps)
             if scene is not show.scenes[-1]:
                 stage.world.visible = False
@@ -37,4 +38,4 @@ def replay_page(
     title = f"<title>{html.escape(show.title)}</title>"
     page = re.sub("<title>.*?</title>", lambda _: title, page, count=1, flags=re.DOTALL)
     before, end, after = page.rpartition("</body>")
-    return before + panel.overlay(show, trails=view == FREE) + end + after
+    return before + panel.banner(show, trails=view == FREE) + end + after

@@ -14,10 +14,10 @@ import viser
 from viser.transforms import SO3
 
 from flybots.render import cameras
-from flybots.render.cameras import Camera
+from flybots.render.lens import Camera
 from flybots.render.playback import Moment
 from flybots.render.scene import Scene
-from flybots.render.shapes import Shape, Z
+from flybots.render.shapes import Shape, Z, facing
 
 FREE = "free"
 LAYER = 0.003
@@ -47,7 +47,9 @@ def aim(camera: Any, scene: Scene, view: str) -> None:
     """`camera` is a client's, or the server's `initial_camera`."""
     rest, target = resting_camera(scene, view)
     camera.position, camera.look_at, camera.fov = rest.position, target, rest.fov
-    camera.near, camera.far = scene.span / 10, 200 * scene.size
+    # The nearer the near plane, the coarser are depths far away.
+    camera.near = scene.size / 100 if view == FREE else scene.span / 10
+    camera.far = 200 * scene.size
 
 
 class Stage:
@@ -70,20 +72,20 @@ class Stage:
         self._add("land", [scene.land()], -LAND_DEPTH * scene.size * Z)
         for index, layer in enumerate(ground := scene.markings(near=True)):
             self._add(f"ground{index}", [layer], Z * (index - len(ground)) * LAYER * scene.cell)
-        self._add("legs", scene.legs())
-        self._add("guide", scene.guide())
-        if not scene.flights:
-            self._add("route", scene.route())
-        self._gates = [
-            [
-                self._add(f"gate{index}-{lit}", [scene.gate(index, lit)], visible=not lit)
+        course = scene.course
+        self._add("fixtures", [*course.fixtures(), *scene.guide()])
+        self._route = self._add("route", scene.directions())
+        self.frames = {
+            index: [
+                self._add(f"gate{index}-{lit}", [scene.frame(index, lit)], visible=not lit)
                 for lit in (False, True)
             ]
-            for index in range(len(scene.gates))
-        ]
+            for index in course.uses
+        }
         self._numbers = api.add_frame(f"{name}/numbers", show_axes=False)
-        for n, place in enumerate(scene.labels, 1):
-            api.add_label(f"{name}/numbers/{n}", str(n), position=place, anchor="center-center")
+        for (index, uses), place in zip(course.uses.items(), scene.labels, strict=True):
+            path = f"{name}/numbers/{index + 1}"
+            api.add_label(path, course.name(uses), position=place, anchor="center-center")
 
         episodes = [flight.episode for flight in scene.flights]
         larger = scene.enlargement * np.eye(3)
@@ -114,8 +116,10 @@ class Stage:
         camera = self._unfollowed if view == FREE else cameras.FOLLOWING[view](scene, lead)
         _place(self.world, camera.see(np.zeros(3)), camera.rotation.T)
         self._numbers.visible = view == FREE  # labels lag a frame behind a moving world
-        for index, (plain, lit) in enumerate(self._gates):
-            plain.visible, lit.visible = index != lead.next_gate, index == lead.next_gate
+        self._route.visible = view == FREE
+        for index, (plain, lit) in self.frames.items():
+            lit.visible = index == scene.lit_frame(lead)
+            plain.visible = not lit.visible
 
         for moment in moments:
             n, free = moment.episode, view == FREE
@@ -158,9 +162,8 @@ class Stage:
         if corners == 2:
             colour = opacity * look[:3] + 1 - opacity  # viser's lines are never clear
             lines = functools.partial(self._api.add_line_segments, path, pieces)
-            if (
-                "/ground" in path
-            ):  # a line as wide as metres vanishes if it reaches behind the camera
+            # A line as wide as metres vanishes if it reaches behind the camera.
+            if "/ground" in path or not width:
                 lines(_bytes(0.85 * colour), thickness=1.2, thickness_units="screen")
             else:
                 lines(_bytes(colour), thickness=width)
@@ -183,7 +186,7 @@ def _shift(scene: Scene, home: Scene) -> Camera:
     """The frame in which `scene` stands before the free camera as `home` does, still upright."""
     (own, middle), (other, target) = resting_camera(scene, FREE), resting_camera(home, FREE)
     left, other_left = own.rotation[:, 1], other.rotation[:, 1]
-    turn = cameras.facing(np.arctan2(np.cross(other_left, left)[2], other_left @ left), 0)
+    turn = facing(np.arctan2(np.cross(other_left, left)[2], other_left @ left), 0)
     return Camera(middle - turn @ target, turn, 0)
 
 

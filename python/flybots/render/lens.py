@@ -1,0 +1,54 @@
+"""A pinhole camera, and where it must stand to see some points."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from flybots.render.output import Angle
+from flybots.render.shapes import facing
+
+OVERVIEW_FOV = math.radians(22)
+
+
+class Camera(NamedTuple):
+    position: np.ndarray
+    rotation: np.ndarray
+    """Columns: forward, left and up, as for a drone's body."""
+    fov: float
+    """From the top of the picture to the bottom, in radians."""
+
+    def see(self, points: np.ndarray) -> np.ndarray:
+        """World points in the camera's frame."""
+        return np.asarray((points - self.position) @ self.rotation)
+
+    def focal_length(self, size: tuple[int, int]) -> float:
+        return size[1] / 2 / math.tan(self.fov / 2)
+
+    def pixels(self, seen: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Rightward and downward from the top left corner, for points in the camera's frame."""
+        slopes = seen[..., 1:] / seen[..., :1]
+        return np.asarray(np.divide(size, 2) - self.focal_length(size) * slopes)
+
+    def project(self, points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """The pixels of world points."""
+        return self.pixels(self.see(points), size)
+
+
+def rotation_of(angle: Angle) -> np.ndarray:
+    """Of a camera. Just short of overhead, a browser still knows which way is up."""
+    return facing(np.radians(angle.azimuth + 180), -np.radians(min(angle.elevation, 89.9)))
+
+
+def whole_view(held: np.ndarray, angle: Angle, aspect: float) -> Camera:
+    """As near as shows all these points."""
+    rotation = rotation_of(angle)
+    ahead, *sideways = (held @ rotation).T
+    slope = 0.94 * math.tan(OVERVIEW_FOV / 2)
+    limits, centre = [], []
+    for offsets, spread in zip(sideways, (slope * aspect, slope), strict=True):
+        # The two sides of the view touch the outermost points, and meet at the camera.
+        one, other = (spread * ahead + offsets).min(), (spread * ahead - offsets).min()
+        limits.append((one + other) / (2 * spread))
+        centre.append((one - other) / 2)
+    return Camera(rotation @ [min(limits), *centre], rotation, OVERVIEW_FOV)
