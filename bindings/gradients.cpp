@@ -35,7 +35,7 @@ py::dict backward(const PyUnrolled& unrolled, const NamedArrays& given) {
       state_arrays([&](const char* name, py::ssize_t width) {
         return add_array(result, name, {sim.size, width});
       }),
-      add_array(result, "factors", {sim.size, 5})};
+      add_array(result, "factors", {sim.size, kFactorCount + kExtraFactorCount})};
   sim.turns.run([&] { sim.core->backward(unrolled.flight, state_slopes, slopes); });
   return result;
 }

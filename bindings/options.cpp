@@ -23,6 +23,18 @@ Vehicle read_vehicle(py::handle object) {
   take(object, "drag", vehicle.drag);
   take(object, "radius", vehicle.radius);
   take(object, "max_body_rates", vehicle.max_body_rates);
+  take(object, "rotor_drag", vehicle.rotor_drag);
+  take(object, "translational_lift", vehicle.translational_lift);
+  take(object, "quadratic_drag", vehicle.quadratic_drag);
+  take(object, "rotor_inertia", vehicle.rotor_inertia);
+  take(object, "motor_time_constant_down", vehicle.motor_time_constant_down);
+  take(object, "rotor_radius", vehicle.rotor_radius);
+  if (const py::object source = object.attr("battery"); !source.is_none()) {
+    Battery& battery = vehicle.battery.emplace();
+    take(source, "cells", battery.cells);
+    take(source, "capacity_ah", battery.capacity_ah);
+    take(source, "efficiency", battery.efficiency);
+  }
   return vehicle;
 }
 

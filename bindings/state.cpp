@@ -24,7 +24,8 @@ void set_state(PySimulator& sim, const NamedArrays& state, const Optional<bool>&
 py::dict get_conditions(PySimulator& sim) {
   py::dict result;
   const ConditionArrays arrays{
-      add_array(result, "factors", {sim.size, 5}), add_array(result, "wind", {sim.size, 3}),
+      add_array(result, "factors", {sim.size, kFactorCount + kExtraFactorCount}),
+      add_array(result, "voltage", {sim.size}), add_array(result, "wind", {sim.size, 3}),
       add_array(result, "force", {sim.size, 3}), add_array(result, "torque", {sim.size, 3})};
   sim.run([&] { sim.core->get_conditions(arrays); });
   return result;

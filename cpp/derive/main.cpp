@@ -26,6 +26,16 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(integrate);
   DERIVE(tidy);
 
+  DERIVE(build_extras);
+  DERIVE(limit_commands);
+  DERIVE(drive_rotors);
+  DERIVE(draw_power);
+  DERIVE(take_motion);
+  DERIVE(feel_air);
+  DERIVE(add_ground_effect);
+  DERIVE(reach_midpoint);
+  DERIVE(leave_midpoint);
+
   DERIVE(see_pose);
   DERIVE(see_body_rates);
   DERIVE(see_action);

@@ -171,11 +171,11 @@ class Vehicle:
 
     def to_dict(self) -> dict[str, Any]:
         """Without the optional fields that are off, which thus change no stored run's identity."""
-        return {
-            name: value
-            for name, value in dataclasses.asdict(self).items()
-            if name not in OPTIONAL_UNITS or value != getattr(Vehicle, name)
-        }
+        return {name: value for name, value in dataclasses.asdict(self).items() if self.has(name)}
+
+    def has(self, field: str) -> bool:
+        """False for an optional field that is off."""
+        return field not in OPTIONAL_UNITS or getattr(self, field) != getattr(Vehicle, field)
 
     @property
     def max_thrust(self) -> float:

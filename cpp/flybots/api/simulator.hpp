@@ -60,7 +60,8 @@ struct StateArrays {
 
 /// What the drones are subject to at present.
 struct ConditionArrays {
-  double* factors;  // 5: mass, inertia, thrust, motor lag and drag, over the nominal vehicle's
+  double* factors;  // kFactorCount + kExtraFactorCount, in the order of their options
+  double* voltage;  // 1, of the battery; 0 with none
   double* wind;     // 3, world frame
   double* force;    // 3, body frame: all but gravity
   double* torque;   // 3, body frame

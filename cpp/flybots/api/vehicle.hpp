@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 namespace flybots {
 
@@ -9,6 +10,17 @@ using Triple = std::array<double, 3>;
 /// The default camera looks along body x, tilted up, and its image is square.
 inline constexpr double kCameraTiltDeg = 30;
 inline constexpr double kCameraFieldDeg = 90;
+
+/// How many of a drone's randomised factors belong to the fields that every vehicle has, and how
+/// many to the optional ones.
+inline constexpr int kFactorCount = 5;
+inline constexpr int kExtraFactorCount = 8;
+
+struct Battery {
+  int cells = 1;
+  double capacity_ah = 1;
+  double efficiency = 1;  // the rotors' shaft power over the power drawn
+};
 
 /// A quadrotor as its builder describes it. Body axes are forward, left, up.
 struct Vehicle {
@@ -23,6 +35,20 @@ struct Vehicle {
   Triple drag{};                            // body frame, N s/m
   double radius = 0;                        // of the collision sphere, m
   Triple max_body_rates{};                  // what an action of 1 commands, rad/s
+
+  // Optional, and off as they stand.
+  std::array<double, 2> rotor_drag{};  // edgewise and axial, N / (rad/s) / (m/s)
+  double translational_lift = 0;       // of each rotor, N / (m/s)^2
+  Triple quadratic_drag{};             // body frame, N / (m/s)^2
+  double rotor_inertia = 0;            // of each, kg m^2
+  std::optional<double> motor_time_constant_down = {};
+  double rotor_radius = 0;  // m
+  std::optional<Battery> battery = {};
+
+  [[nodiscard]] bool has_airflow() const {
+    return rotor_drag != std::array<double, 2>{} || translational_lift != 0 ||
+           quadratic_drag != Triple{};
+  }
 
   [[nodiscard]] double max_rotor_thrust() const {
     return thrust_coefficient * max_rotor_speed * max_rotor_speed;

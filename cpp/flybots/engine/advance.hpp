@@ -3,8 +3,8 @@
 #pragma once
 
 #include "flybots/control/autopilot.hpp"
+#include "flybots/physics/full_step.hpp"
 #include "flybots/physics/residuals.hpp"
-#include "flybots/physics/rigid_body.hpp"
 
 namespace flybots {
 
@@ -42,6 +42,7 @@ struct Carry {
   State<S>& state;
   CascadeMemory<S>& cascade;
   Signals<S>& signals;
+  ExtraCarry<S> extra;
 };
 
 template <class S>
@@ -139,8 +140,13 @@ void advance(const Model<S>& model, const Carry<S>& drone, AppliedAction<S>& act
         run(stage<control_rates<S>>, model.autopilot, signals.rate_command, drone.state.body_rates,
             signals.rotor_commands);
       }
-      run(stage<integrate<S>>, model.constants, drone.airframe, signals.rotor_commands, outside,
-          drone.state);
+      if (drone.extra.model == nullptr) [[likely]] {
+        run(stage<integrate<S>>, model.constants, drone.airframe, signals.rotor_commands, outside,
+            drone.state);
+      } else {
+        integrate_fully(model.constants, drone.airframe, drone.extra, signals.rotor_commands,
+                        outside, done == 0, drone.state, run);
+      }
     }
   }
   run(stage<tidy<S>>, drone.state);

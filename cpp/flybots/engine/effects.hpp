@@ -13,16 +13,18 @@
 
 namespace flybots {
 
+inline bool varies(std::span<const Range> factors) {
+  return std::ranges::any_of(factors,
+                             [](Range range) { return range.low != 1 || range.high != 1; });
+}
+
 /// Each drone's true parameters, drawn anew for every episode.
 class Airframes {
  public:
   Airframes(const Settings& settings, const Constants<Real>& constants, Storage& storage)
       : settings_(settings), constants_(constants) {
     build_airframe<Real>(constants, {}, nominal_);
-    if (std::any_of(settings.factors.begin(), settings.factors.end(),
-                    [](Range range) { return range.low != 1 || range.high != 1; })) {
-      drawn_ = storage.allocate<Airframe<Real>>();
-    }
+    if (varies(settings.factors)) drawn_ = storage.allocate<Airframe<Real>>();
   }
 
   const Airframe<Real>& operator[](std::size_t block) const {

@@ -34,6 +34,7 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
              settings.action_delay_steps()[0] % settings.physics_steps,
              settings.action_delay_steps()[0] < settings.action_delay_steps()[1]},
       airframes_(settings_, model_.constants, storage_),
+      extras_(settings_, model_.constants, airframes_, storage_),
       wind_(settings_, storage_),
       filter_(settings_, storage_),
       residuals_(settings_, wind_, storage_),
@@ -51,6 +52,12 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
   std::ranges::copy(exact.hover_action(settings.action_mode), layout_.hover_action.begin());
   layout_.hidden = layout_.task.frame;
   for (const Slice& slice : hidden_slices(settings)) layout_.hidden.push_back(slice);
+  if (extras_.model() != nullptr) {
+    layout_.hidden.push_back(
+        {"extra_factors", kExtraFactorCount, "on optional fields", {0.1}, {1}});
+    layout_.hidden.push_back({"sag", 1, "of a cell of the battery, V", {0.5}});
+  }
+  extras_.place_ground(task_->scenery(0));
   constexpr double kResultsHeld = 4;  // two steps' observations, and their final ones
   storage_.check_room(
       static_cast<double>(size()) * (kResultsHeld * sizeof(float) * observation_size_ + 100),
@@ -86,9 +93,16 @@ void Fleet::name_arrays() {
   AppliedAction<Real> applied;
   Signals<Real> signals;
   State<Real> next = drones.state;
-  propel(block, action, applied, airframes_[block], next, signals, run);
+  ExtraSignals<Real> extra_signals;
+  Cell<Real>* cell = extras_.cell(block);
+  const Cell<Real> cell_before = cell != nullptr ? *cell : Cell<Real>{};
+  propel(block, action, applied, airframes_[block], next, signals,
+         {extras_.model(), extras_[block], cell, extra_signals}, run);
   const Mask live = drones.flying() && is_sound(model_.constants, next);
-  if (holds && any(!live)) next = select(live, next, drones.state);
+  if (holds && any(!live)) {
+    next = select(live, next, drones.state);
+    if (cell != nullptr) *cell = select(live, *cell, cell_before);
+  }
   drones.state = std::move(next);
   return live;
 }
@@ -197,6 +211,7 @@ void Fleet::restart(std::size_t block, Mask who, const std::uint64_t* seeds) {
   Spawn spawn{who, reseeded, drones.key, Random<Real>(drones.key, Stream::kSpawn)};
   State<Real> state = task_->spawn(block, spawn);
   state.rotor_speeds = hover_speeds(block);
+  if (extras_.model() != nullptr) extras_.restart(block, who, drones.key, state.rotor_speeds);
   set_state(block, who, state);
   cascades_[block].restart(who, state.velocity);
 }
@@ -274,11 +289,15 @@ void Fleet::observe_hidden(std::size_t block, Real* hidden) const {
   const Block& drones = blocks_[block];
   task_->observe(block, {drones.state, drones.previous_action, time(block)}, {hidden});
   const Wrench<Real> residual = residuals_.wrench(block);
-  std::ranges::copy(
+  const auto usual =
       in_a_row(drones.state.body_rates, drones.state.rotor_speeds,
                airframes_.variation(drones.key).as_vector(), wind_[block], residual.force,
-               residual.torque, filter_.applied(block, drones.previous_action)),
-      hidden + size_of(layout_.task.frame));
+               residual.torque, filter_.applied(block, drones.previous_action));
+  Real* rest = std::ranges::copy(usual, hidden + size_of(layout_.task.frame)).out;
+  if (extras_.model() == nullptr) return;
+  rest = std::ranges::copy(extras_.factors(drones.key).as_vector(), rest).out;
+  const Cell<Real>* cell = extras_.cell(block);
+  *rest = cell != nullptr ? kFullCellVolts - cell->voltage : Real(0.0);
 }
 
 Fleet::Conditions Fleet::conditions(std::size_t block) const {
@@ -287,10 +306,14 @@ Fleet::Conditions Fleet::conditions(std::size_t block) const {
   const Vec4<Real> thrusts = rotor_thrusts(airframes_[block], state.rotor_speeds);
   const Vec3<Real> airspeed = state.attitude.conjugate() * (state.velocity - wind_[block]);
   const Wrench<Real> residual = residuals_.wrench(block);
-  return {airframes_.variation(drones.key),
-          wind_[block],
-          {body_force(airframes_[block], thrusts.sum(), airspeed, residual.force),
-           body_torque(model_.constants, thrusts, residual.torque)}};
+  const Wrench<Real> extra = extras_.wrench(block, state, wind_[block]);
+  return {
+      airframes_.variation(drones.key),
+      extras_.factors(drones.key),
+      extras_.voltage(block, state.rotor_speeds),
+      wind_[block],
+      {body_force<Real>(airframes_[block], thrusts.sum(), airspeed, residual.force + extra.force),
+       body_torque<Real>(model_.constants, thrusts, residual.torque + extra.torque)}};
 }
 
 Vec4<Real> Fleet::cascaded_action(std::size_t block) {

@@ -6,6 +6,7 @@
 
 #include "flybots/engine/advance.hpp"
 #include "flybots/engine/effects.hpp"
+#include "flybots/engine/extras.hpp"
 #include "flybots/engine/residuals.hpp"
 #include "flybots/engine/senses.hpp"
 
@@ -36,6 +37,8 @@ class Fleet {
 
   struct Conditions {
     Variation<Real> variation;
+    ExtraFactors<Real> extra_factors;
+    Real voltage;  // 0 with no battery
     Vec3<Real> wind;
     Wrench<Real> wrench;
   };
@@ -120,10 +123,10 @@ class Fleet {
   template <class Run>
   void propel(std::size_t block, const Vec4<Real>& action, AppliedAction<Real>& applied,
               const Airframe<Real>& airframe, State<Real>& state, Signals<Real>& signals,
-              Run& run) {
+              const ExtraCarry<Real>& extra, Run& run) {
     filter_.apply(block, action, applied, run);
-    advance(model_, {airframe, residuals_.drift(block), state, cascades_[block], signals}, applied,
-            {wind_[block], residuals_.wrench(block)}, run,
+    advance(model_, {airframe, residuals_.drift(block), state, cascades_[block], signals, extra},
+            applied, {wind_[block], residuals_.wrench(block)}, run,
             [&](int part) { residuals_.prefetch_part(block, part, model_.physics_steps); });
   }
 
@@ -143,6 +146,7 @@ class Fleet {
   Storage storage_;
   Model<Real> model_;
   Airframes airframes_;
+  ExtraPhysics extras_;
   Wind wind_;
   ActionFilter filter_;
   Residuals residuals_;

@@ -51,7 +51,7 @@ class Posteriors {
     const Real rotor = 0.5 * state.rotor_speeds.norm();
     force_->condition({airspeed.x(), airspeed.y(), airspeed.z(), rotor}, regime,
                       force_draws_[block], scale_, {&force});
-    force += aerodynamics_->force(airspeed, rotor);
+    force += aerodynamics_->force(airspeed, rotor, state);
   }
 
  private:

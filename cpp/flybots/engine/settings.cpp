@@ -21,17 +21,28 @@ ActionScales read_action_scales(Options& options) {
                                    "what an attitude action of 1 commands", Scope::kPolicy)};
 }
 
-std::array<Range, 5> read_factors(Options& options) {
+void read_factors(Options& options, Settings& settings) {
   const double spread =
-      options.number("randomize", 0, {0, 0.9}, "sets all five ranges below to 1 +- this");
+      options.number("randomize", 0, {0, 0.9}, "sets each range of a factor below to 1 +- this");
   const auto read = [&](const char* name, double least, const char* help) {
     return options.interval(name, {1 - spread, 1 + spread}, {least, 100}, help);
   };
-  return {read("mass_range", 0.01, "each episode's factor on the mass"),
-          read("inertia_range", 0.01, "each episode's factor on the inertia"),
-          read("thrust_range", 0.01, "each episode's factor on the thrust coefficient"),
-          read("motor_lag_range", 0, "each episode's factor on the motor time constant"),
-          read("drag_range", 0, "each episode's factor on the drag")};
+  settings.factors = {
+      read("mass_range", 0.01, "each episode's factor on the mass"),
+      read("inertia_range", 0.01, "each episode's factor on the inertia"),
+      read("thrust_range", 0.01, "each episode's factor on the thrust coefficient"),
+      read("motor_lag_range", 0, "each episode's factor on the motor time constant"),
+      read("drag_range", 0, "each episode's factor on the drag")};
+  settings.extra_factors = {
+      read("rotor_drag_range", 0, "each episode's factor on the vehicle's rotor_drag"),
+      read("translational_lift_range", 0, "the same on its translational_lift"),
+      read("quadratic_drag_range", 0, "the same on its quadratic_drag"),
+      read("rotor_inertia_range", 0, "the same on its rotor_inertia"),
+      read("motor_lag_down_range", 0, "the same on its motor_time_constant_down"),
+      read("rotor_radius_range", 0.01, "the same on its rotor_radius"),
+      read("capacity_range", 0.01, "the same on its battery's capacity"),
+      options.interval("charge_range", {1, 1}, kShare,
+                       "the share of its battery's energy that an episode starts with")};
 }
 
 void check_residuals(const Settings& settings) {
@@ -93,7 +104,9 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
       options.flag("observation_residual", both, "random error in the observed state");
   dynamics_residual = options.flag("dynamics_residual", both, "random force and torque");
   residual_scale = options.number("residual_scale", 1, {0, 100}, "scales both models' amplitudes");
-  factors = read_factors(options);
+  read_factors(options, *this);
+  ground_effect = options.flag("ground_effect", false,
+                               "more thrust near the ground, by the vehicle's rotor_radius");
   wind = options.numbers<3>("wind", {0, 0, 0}, {-100, 100}, "steady wind, world frame, m/s");
   gust_speed = options.number("gust_speed", 0, {0, 100}, "deviation of gusts on each axis, m/s");
   gust_time = options.number("gust_time", 1, kPositive, "correlation time of gusts, s");
@@ -112,6 +125,11 @@ void Settings::check() const {
   }
   if (action_delay > 0 && action_delay_range.high > 0) {
     throw std::invalid_argument("give action_delay or action_delay_range, and set the other to 0");
+  }
+  if (ground_effect && vehicle.rotor_radius == 0) {
+    throw std::invalid_argument(
+        "ground_effect needs the vehicle's rotor_radius, in m, and this vehicle has none. Add it "
+        "to a copy of the vehicle's file");
   }
   if (residuals) check_residuals(*this);
 }

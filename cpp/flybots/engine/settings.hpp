@@ -29,6 +29,12 @@ struct Settings {
     return static_cast<int>(std::lround(observation_delay * control_rate));
   }
 
+  /// Whether any of the vehicle's optional fields acts.
+  [[nodiscard]] bool has_extras() const {
+    return vehicle.has_airflow() || vehicle.rotor_inertia > 0 || vehicle.motor_time_constant_down ||
+           vehicle.battery || ground_effect;
+  }
+
   template <class S>
   [[nodiscard]] Autopilot<S> autopilot() const {
     return {vehicle, action_mode, action_scales, gravity, control_step(), physics_step()};
@@ -52,7 +58,9 @@ struct Settings {
   bool dynamics_residual;
   double residual_scale;
 
-  std::array<Range, 5> factors;  // in the order of Variation's fields
+  std::array<Range, kFactorCount> factors;             // in the order of Variation's fields
+  std::array<Range, kExtraFactorCount> extra_factors;  // and of ExtraFactors'
+  bool ground_effect;
   Triple wind;
   double gust_speed;
   double gust_time;

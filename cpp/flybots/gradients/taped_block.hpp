@@ -11,8 +11,8 @@ namespace flybots {
 inline double tape_bytes_per_step(const Fleet& fleet) {
   const Settings& settings = fleet.settings();
   const double delay = settings.action_delay + 3 * settings.action_delay_range.high;
-  const double stages =
-      4.0 * settings.physics_steps + delay * settings.control_rate + 10 * settings.history + 40;
+  const double stages = (settings.has_extras() ? 12.0 : 4.0) * settings.physics_steps +
+                        delay * settings.control_rate + 10 * settings.history + 40;
   return stages * (40 * sizeof(Real) + 100);
 }
 
@@ -32,6 +32,8 @@ class TapedBlock {
     tape.watch(fleet.filter_.history(block));
     tape.watch(fleet.senses_.frames(block));
     tape.watch(fleet.senses_.actions(block));
+    if (fleet.extras_.model() != nullptr) tape.watch_each(extra_);
+    if (Cell<Real>* cell = fleet.extras_.cell(block)) tape.watch_each(*cell);
     take_from_fleet();
   }
 
@@ -41,10 +43,21 @@ class TapedBlock {
   [[nodiscard]] Real& loss() { return own_.loss; }
 
   /// Builds the airframe anew on the tape, so that its factors get slopes.
-  const Variation<Real>& trace_factors() {
+  void trace_factors() {
     own_.factors = fleet_.airframes_.variation(drones_.key);
     tape_(stage<build_airframe<Real>>, fleet_.model_.constants, own_.factors, own_.airframe);
-    return own_.factors;
+    if (const ExtraModel<Real>* model = fleet_.extras_.model()) {
+      extra_.factors = fleet_.extras_.factors(drones_.key);
+      tape_(stage<build_extras<Real>>, fleet_.model_.constants, model->constants, own_.factors,
+            extra_.factors, extra_.own);
+    }
+  }
+
+  /// Once the tape is wound back past `trace_factors`.
+  auto factor_slopes() {
+    Eigen::Matrix<Real, kExtraFactorCount, 1> extra = decltype(extra)::Zero();
+    if (fleet_.extras_.model() != nullptr) extra = tape_.slope(extra_.factors).as_vector();
+    return in_a_row(tape_.slope(own_.factors).as_vector(), extra);
   }
 
   /// Flies `raw_action`.
@@ -52,6 +65,7 @@ class TapedBlock {
     tape_(stage<clip_action<Real>>, own_.raw_action, own_.action);
     drones_.previous_action = own_.action;
     fleet_.propel(block_, own_.action, own_.applied, own_.airframe, drones_.state, own_.signals,
+                  {fleet_.extras_.model(), extra_.own, fleet_.extras_.cell(block_), extra_.signals},
                   tape_);
     drones_.steps += 1U;
     fleet_.disturb(block_, all());
@@ -105,10 +119,17 @@ class TapedBlock {
     Real loss = 0.0;
   };
 
+  struct ExtraVariables {
+    ExtraFactors<Real> factors;
+    Extras<Real> own;
+    ExtraSignals<Real> signals;
+  };
+
   [[nodiscard]] Mask all() const { return fleet_.occupied(block_); }
 
   void take_from_fleet() {
     own_.airframe = fleet_.airframes_[block_];
+    extra_.own = fleet_.extras_[block_];
     own_.action = drones_.previous_action;
   }
 
@@ -125,6 +146,7 @@ class TapedBlock {
   Fleet::Block& drones_;
   Tape& tape_;
   Variables own_{};
+  ExtraVariables extra_{};
   std::vector<Real> observation_;
 };
 

@@ -94,7 +94,7 @@ void backward(Fleet& fleet, std::span<Tape> tapes, const Unrolled& flight,
     const Borrowed borrowed(fleet.storage(), block, flight.starts[block]);
     Tape& tape = tapes[thread_index()];
     TapedBlock drones(fleet, block, tape);
-    const Variation<Real>& factors = drones.trace_factors();
+    drones.trace_factors();
     const Vec4<Real> first_attitude = drones.state().attitude.coeffs();
     std::vector<std::size_t> marks(steps);
     for (std::size_t step = 0; step < steps; ++step) {
@@ -123,7 +123,7 @@ void backward(Fleet& fleet, std::span<Tape> tapes, const Unrolled& flight,
     for_each_part(slopes.state, in_state, [&](double* rows, const auto& columns) {
       write_rows(fleet, block, columns, rows);
     });
-    write_rows(fleet, block, tape.slope(factors).as_vector(), slopes.factors);
+    write_rows(fleet, block, drones.factor_slopes(), slopes.factors);
   });
 }
 

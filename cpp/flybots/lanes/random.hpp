@@ -42,6 +42,7 @@ enum class Stream : std::uint8_t {
   kPractice,
   kJitter,
   kDelay,
+  kExtras,
 };
 
 /// Names one episode of one drone.

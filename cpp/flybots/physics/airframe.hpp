@@ -16,7 +16,7 @@ struct Variation {
   S motor_lag = 1.0;
   S drag = 1.0;
 
-  [[nodiscard]] Eigen::Matrix<S, 5, 1> as_vector() const {
+  [[nodiscard]] Eigen::Matrix<S, kFactorCount, 1> as_vector() const {
     return {mass, inertia, thrust, motor_lag, drag};
   }
 };
@@ -88,14 +88,18 @@ struct Airframe {
 };
 
 template <class S>
+S motor_decay(const Constants<S>& constants, S lag) {
+  return exp(-(0.5 * constants.step) / max(lag, 1e-12));
+}
+
+template <class S>
 void build_airframe(const Constants<S>& nominal, const Variation<S>& factor,
                     Airframe<S>& airframe) {
   const S half_step = 0.5 * nominal.step;
   airframe.inverse_mass = 1.0 / (nominal.mass * factor.mass);
   airframe.inverse_inertia = (nominal.inertia * factor.inertia).cwiseInverse();
   airframe.thrust_coefficient = nominal.thrust_coefficient * factor.thrust;
-  airframe.motor_decay =
-      exp(-half_step / max(nominal.motor_time_constant * factor.motor_lag, 1e-12));
+  airframe.motor_decay = motor_decay<S>(nominal, nominal.motor_time_constant * factor.motor_lag);
   airframe.drag = nominal.drag * factor.drag;
   airframe.drag_decay =
       (Vec3<S>::Ones() + airframe.drag * (half_step * airframe.inverse_mass)).cwiseInverse();

@@ -35,26 +35,22 @@ Vec3<S> body_torque(const Constants<S>& constants, const Vec4<S>& thrusts, const
   return constants.levers * thrusts + outside;
 }
 
-/// What holds halfway through a physics step.
+/// The first part of `integrate`: the motors. Returns their speeds halfway.
 template <class S>
-struct Midpoint {
-  S thrust;  // of all rotors, N
-  Vec3<S> body_rates;
-};
+Vec4<S> lag_rotors(const Vec4<S>& commands, const Vec4<S>& decays, Vec4<S>& speeds) {
+  const Vec4<S> mid_lag = (speeds - commands).cwiseProduct(decays);
+  const Vec4<S> halfway = commands + mid_lag;
+  speeds = commands + mid_lag.cwiseProduct(decays);
+  return halfway;
+}
 
-/// The first part of `integrate`: the motors, and Euler's equations.
+/// The second part: Euler's equations. Returns the body rates halfway.
 template <class S>
-Midpoint<S> advance_rates(const Constants<S>& constants, const Airframe<S>& airframe,
-                          const Vec4<S>& rotor_commands, const Disturbance<S>& outside,
-                          State<S>& state) {
+Vec3<S> advance_rates(const Constants<S>& constants, const Airframe<S>& airframe,
+                      const Vec3<S>& torque, State<S>& state) {
   const S half_step = 0.5 * constants.step;
-  const Vec4<S> mid_lag = (state.rotor_speeds - rotor_commands) * airframe.motor_decay;
-  const Vec4<S> thrusts = rotor_thrusts<S>(airframe, rotor_commands + mid_lag);
-  state.rotor_speeds = rotor_commands + mid_lag * airframe.motor_decay;
-
   const Vec3<S> driven =
-      state.body_rates + (airframe.inverse_inertia * half_step)
-                             .cwiseProduct(body_torque(constants, thrusts, outside.wrench.torque));
+      state.body_rates + (airframe.inverse_inertia * half_step).cwiseProduct(torque);
   const Vec3<S> coupling = constants.coupling * half_step;
   const auto refined = [&](const Vec3<S>& guess) -> Vec3<S> {
     return driven + coupling.cwiseProduct(rate_products(guess));
@@ -67,32 +63,40 @@ Midpoint<S> advance_rates(const Constants<S>& constants, const Airframe<S>& airf
     mid_rates = select(is_fast, refined(refined(refined(mid_rates))), mid_rates);
   }
   state.body_rates = mid_rates + (mid_rates - state.body_rates);
-  return {thrusts.sum(), mid_rates};
+  return mid_rates;
 }
 
-/// The second part: attitude, velocity and position.
+/// The third part. Returns the attitude halfway.
 template <class S>
-void advance_pose(const Constants<S>& constants, const Airframe<S>& airframe,
-                  const Midpoint<S>& mid, const Disturbance<S>& outside, State<S>& state) {
-  const S half_step = 0.5 * constants.step;
-  const Quat<S> half_turn = small_rotation<S>(mid.body_rates * half_step);
+Mat3<S> advance_attitude(const Constants<S>& constants, const Vec3<S>& mid_rates, State<S>& state) {
+  const Quat<S> half_turn = small_rotation<S>(mid_rates * (0.5 * constants.step));
   const Quat<S> mid_attitude = state.attitude * half_turn;
   // A unit quaternion's square is 2 w times itself, less 1. That spares the second product.
   state.attitude.coeffs() = mid_attitude.coeffs() * (2.0 * half_turn.w()) - state.attitude.coeffs();
+  return mid_attitude.toRotationMatrix();
+}
 
-  const Mat3<S> rotation = mid_attitude.toRotationMatrix();
-  const S half_fall = constants.gravity * half_step;
+/// Halfway, in the body frame, with the linear drag taken implicitly.
+template <class S>
+Vec3<S> mid_airspeed(const Constants<S>& constants, const Airframe<S>& airframe,
+                     const Mat3<S>& rotation, S thrust, const Vec3<S>& other_force,
+                     const Vec3<S>& wind, const State<S>& state) {
+  const S half_step = 0.5 * constants.step;
   const S half_kick = airframe.inverse_mass * half_step;
   Vec3<S> coasting = state.velocity;
-  coasting.z() -= half_fall;
-  Vec3<S> airspeed =
-      rotation.transpose() * (coasting - outside.wind) + outside.wrench.force * half_kick;
-  airspeed.z() += mid.thrust * half_kick;
-  airspeed = airspeed.cwiseProduct(airframe.drag_decay);
+  coasting.z() -= constants.gravity * half_step;
+  Vec3<S> airspeed = rotation.transpose() * (coasting - wind) + other_force * half_kick;
+  airspeed.z() += thrust * half_kick;
+  return airspeed.cwiseProduct(airframe.drag_decay);
+}
 
-  const Vec3<S> force = body_force(airframe, mid.thrust, airspeed, outside.wrench.force);
-  Vec3<S> half_change = rotation * (force * half_kick);
-  half_change.z() -= half_fall;
+/// The last part, from the attitude and the body force halfway.
+template <class S>
+void advance_position(const Constants<S>& constants, const Airframe<S>& airframe,
+                      const Mat3<S>& rotation, const Vec3<S>& force, State<S>& state) {
+  const S half_step = 0.5 * constants.step;
+  Vec3<S> half_change = rotation * (force * (airframe.inverse_mass * half_step));
+  half_change.z() -= constants.gravity * half_step;
   state.remainder += (state.velocity + half_change) * constants.step;
   state.velocity += half_change * S(2.0);
 }
@@ -103,8 +107,18 @@ void advance_pose(const Constants<S>& constants, const Airframe<S>& airframe,
 template <class S>
 void integrate(const Constants<S>& constants, const Airframe<S>& airframe,
                const Vec4<S>& rotor_commands, const Disturbance<S>& outside, State<S>& state) {
-  const Midpoint<S> mid = advance_rates(constants, airframe, rotor_commands, outside, state);
-  advance_pose(constants, airframe, mid, outside, state);
+  const Vec4<S> thrusts = rotor_thrusts(
+      airframe,
+      lag_rotors<S>(rotor_commands, Vec4<S>::Constant(airframe.motor_decay), state.rotor_speeds));
+  const Vec3<S> mid_rates = advance_rates(
+      constants, airframe, body_torque(constants, thrusts, outside.wrench.torque), state);
+  const Mat3<S> rotation = advance_attitude(constants, mid_rates, state);
+  const S thrust = thrusts.sum();
+  const Vec3<S>& other = outside.wrench.force;
+  const Vec3<S> airspeed =
+      mid_airspeed(constants, airframe, rotation, thrust, other, outside.wind, state);
+  advance_position(constants, airframe, rotation, body_force(airframe, thrust, airspeed, other),
+                   state);
 }
 
 /// Moves the position by as much of the way flown as it can hold (Kahan's sum), and normalises the

@@ -14,6 +14,13 @@ Quat<S> small_rotation(const Vec3<S>& turn) {
   return {1.0 - angle2 * (1.0 / 8 - angle2 * (1.0 / 384)), axis.x(), axis.y(), axis.z()};
 }
 
+/// sum + a x b, in the order that takes six fused operations.
+template <class S>
+Vec3<S> plus_cross(const Vec3<S>& sum, const Vec3<S>& a, const Vec3<S>& b) {
+  return {sum.x() + a.y() * b.z() - a.z() * b.y(), sum.y() + a.z() * b.x() - a.x() * b.z(),
+          sum.z() + a.x() * b.y() - a.y() * b.x()};
+}
+
 template <class S>
 Quat<S> unit(const Quat<S>& q) {
   return Quat<S>(q.coeffs() * (1.0 / sqrt(q.squaredNorm())));

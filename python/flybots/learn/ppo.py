@@ -196,7 +196,9 @@ class PPO(ActorCritic, FlyingOn):
         rows = self._privileged_rows
         count = rows.stop - rows.start
         kept = self.template.training.get("critic_privileged", np.zeros(count))
-        weights = finite_floats("the critic's privileged weights", kept, count)
+        # The last inputs come and go with a vehicle's optional fields.
+        weights = finite_floats("the critic's privileged weights", kept, np.size(kept))[:count]
+        weights = np.pad(weights, (0, count - weights.size))
         self.critic = np.insert(self.critic, rows.start, weights)
 
     def _prepare(self, experience: Experience, known: np.ndarray) -> tuple[Samples, np.ndarray]:

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from flybots.checks import check_keys
 from flybots.sim.codes import ACTION_SIZE
-from flybots.sim.state import FACTORS, STATE_WIDTHS, finite_array
+from flybots.sim.state import STATE_WIDTHS, finite_array, named_factors
+from flybots.vehicle import Vehicle
 
 
 class Flight:
@@ -20,13 +21,14 @@ class Flight:
     body_rates: np.ndarray
     rotor_speeds: np.ndarray
 
-    def __init__(self, engine: Any, drones: int, actions: ArrayLike) -> None:
+    def __init__(self, engine: Any, vehicle: Vehicle, drones: int, actions: ArrayLike) -> None:
         shape = np.shape(actions)
         if shape[1:] != (drones, ACTION_SIZE):
             raise ValueError(
                 f"actions must have shape (steps, {drones}, {ACTION_SIZE}); got {shape}"
             )
         engine.check_unroll(shape[0])
+        self._vehicle = vehicle
         self._size = shape[:2]
         self._unrolled = engine.unroll(finite_array("actions", actions))
         vars(self).update(self._unrolled.states)
@@ -47,5 +49,5 @@ class Flight:
                     f"the slope in {name} must have shape {shape}; got {np.shape(slope)}"
                 )
         result = self._unrolled.backward({k: finite_array(k, v) for k, v in slopes.items()})
-        factors = result.pop("factors").T
-        return dict(result) | dict(zip(FACTORS, factors, strict=True))
+        factors = named_factors(result.pop("factors"), self._vehicle)
+        return dict(result) | factors

@@ -9,9 +9,27 @@ from numpy.typing import ArrayLike
 from flybots.checks import check_keys, whole_number
 from flybots.rotations import unit_quaternions
 from flybots.seeds import MAX_SEED
+from flybots.vehicle import Vehicle
 
 STATE_WIDTHS = {"position": 3, "velocity": 3, "quaternion": 4, "body_rates": 3, "rotor_speeds": 4}
 FACTORS = tuple(f"{name}_factor" for name in ("mass", "inertia", "thrust", "motor_lag", "drag"))
+EXTRA_FACTORS = {
+    "rotor_drag_factor": "rotor_drag",
+    "translational_lift_factor": "translational_lift",
+    "quadratic_drag_factor": "quadratic_drag",
+    "rotor_inertia_factor": "rotor_inertia",
+    "motor_lag_down_factor": "motor_time_constant_down",
+    "rotor_radius_factor": "rotor_radius",
+    "capacity_factor": "battery",
+    "charge_factor": "battery",
+}
+"""They follow `FACTORS` in the core. Each has the optional field that it acts on."""
+
+
+def named_factors(rows: np.ndarray, vehicle: Vehicle) -> dict[str, np.ndarray]:
+    """Those of the core's columns that this vehicle has a field for."""
+    columns = zip([*FACTORS, *EXTRA_FACTORS], rows.T, strict=True)
+    return {k: v for k, v in columns if k in FACTORS or vehicle.has(EXTRA_FACTORS[k])}
 
 
 def clean_state(state: Mapping[str, ArrayLike], size: int) -> dict[str, np.ndarray]:

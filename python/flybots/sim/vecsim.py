@@ -27,11 +27,11 @@ from flybots.sim.options import (
 from flybots.sim.python_engine import PythonEngine
 from flybots.sim.snapshots import carried_over
 from flybots.sim.state import (
-    FACTORS,
     clean_mask,
     clean_rows,
     clean_state,
     drone_seeds,
+    named_factors,
     unit_vectors,
 )
 from flybots.sim.task import has_methods
@@ -156,11 +156,14 @@ class VecSim:
 
         `force` and `torque` are all but gravity, in the body frame, and `wind` is in the world
         frame. `mass_factor`, `inertia_factor`, `thrust_factor`, `motor_lag_factor` and
-        `drag_factor` are this episode's draws.
+        `drag_factor` are this episode's draws, and each optional field of the vehicle adds its
+        own. A battery adds `voltage`.
         """
         conditions = dict(self.engine.get_conditions())
-        factors = conditions.pop("factors").T
-        return conditions | dict(zip(FACTORS, factors, strict=True))
+        if self.vehicle.battery is None:
+            del conditions["voltage"]
+        factors = named_factors(conditions.pop("factors"), self.vehicle)
+        return conditions | factors
 
     def get_task_state(self) -> dict[str, np.ndarray]:
         """Where each drone stands in its task: `goal` and `heading`, or `next_gate`,
@@ -236,7 +239,7 @@ class VecSim:
 
         No drone ends or restarts, and the simulator does not move.
         """
-        return Flight(self.engine, self.num_envs, actions)
+        return Flight(self.engine, self.vehicle, self.num_envs, actions)
 
     def cascaded_actions(self) -> np.ndarray:
         """The cascaded controller's actions. It has an integrator: call it once for each step."""

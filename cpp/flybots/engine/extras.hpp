@@ -1,0 +1,100 @@
+// Each drone's share of the vehicle's optional fields. It keeps no memory while there are none.
+#pragma once
+
+#include <optional>
+
+#include "flybots/course/scenery.hpp"
+#include "flybots/engine/effects.hpp"
+#include "flybots/physics/full_step.hpp"
+
+namespace flybots {
+
+class ExtraPhysics {
+ public:
+  ExtraPhysics(const Settings& settings, const Constants<Real>& constants,
+               const Airframes& airframes, Storage& storage)
+      : settings_(settings), constants_(constants), airframes_(airframes) {
+    const Vehicle& vehicle = settings.vehicle;
+    if (!settings.has_extras()) return;
+    model_ = {{vehicle, settings.physics_step(), settings.action_mode != ActionMode::kRotors},
+              settings.ground_effect};
+    build_extras<Real>(constants, model_->constants, {}, {}, nominal_);
+    if (varies(settings.extra_factors) || varies(settings.factors)) {
+      drawn_ = storage.allocate<Extras<Real>>();
+    }
+    if (!vehicle.battery) return;
+    cells_ = storage.allocate<Cell<Real>>();
+    storage.name("battery_state", cells_, cells_[0]);
+  }
+
+  /// Where a task has no ground, the effect takes it to be at a height of 0.
+  void place_ground(const Scenery& scenery) {
+    if (model_ && scenery.ground != Scenery::kNoGround) model_->constants.ground = scenery.ground;
+  }
+
+  [[nodiscard]] const ExtraModel<Real>* model() const { return model_ ? &*model_ : nullptr; }
+  const Extras<Real>& operator[](std::size_t block) const {
+    return drawn_ ? drawn_[block] : nominal_;
+  }
+  /// Null with no battery.
+  [[nodiscard]] Cell<Real>* cell(std::size_t block) const { return cells_.row(block); }
+
+  [[nodiscard]] ExtraFactors<Real> factors(const EpisodeKey<Real>& key) const {
+    Random<Real> random(key, Stream::kExtras);
+    const auto draw = [&](int i) {
+      return random.uniform(settings_.extra_factors[i].low, settings_.extra_factors[i].high);
+    };
+    return {draw(0), draw(1), draw(2), draw(3), draw(4), draw(5), draw(6), draw(7)};
+  }
+
+  [[gnu::flatten, gnu::noinline]] void restart(std::size_t block, Mask who,
+                                               const EpisodeKey<Real>& key,
+                                               const Vec4<Real>& rotor_speeds) {
+    if (drawn_ && model_) {
+      build_extras(constants_, model_->constants, airframes_.variation(key), factors(key),
+                   drawn_[block]);
+    }
+    if (!cells_) return;
+    cells_[block] = select(who, Cell<Real>{}, cells_[block]);
+    cells_[block].voltage =
+        select(who, voltage_of_cell(block, rotor_speeds), cells_[block].voltage);
+  }
+
+  /// Of the whole pack, now. 0 with no battery.
+  [[nodiscard]] Real voltage(std::size_t block, const Vec4<Real>& rotor_speeds) const {
+    const auto& battery = settings_.vehicle.battery;
+    return battery ? voltage_of_cell(block, rotor_speeds) * battery->cells : Real(0.0);
+  }
+
+  /// What the air and the ground add now, in the body frame.
+  [[nodiscard]] Wrench<Real> wrench(std::size_t block, const State<Real>& state,
+                                    const Vec3<Real>& wind) const {
+    Wrench<Real> result;
+    if (!model_) return result;
+    const Extras<Real>& own = (*this)[block];
+    const Drive<Real> drive{state.rotor_speeds, 0.0, Vec3<Real>::Zero(), 0.0};
+    Motion<Real> motion;
+    take_motion<Real>({wind, {}}, state, motion);
+    feel_air(model_->constants, own, drive, motion, result);
+    if (model_->has_ground_effect) {
+      add_ground_effect(model_->constants, airframes_[block], own, drive, motion, result);
+    }
+    return result;
+  }
+
+ private:
+  [[nodiscard]] Real voltage_of_cell(std::size_t block, const Vec4<Real>& rotor_speeds) const {
+    const Extras<Real>& own = (*this)[block];
+    return cell_voltage(own, cells_[block], cell_power(airframes_[block], own, rotor_speeds));
+  }
+
+  const Settings& settings_;
+  const Constants<Real>& constants_;
+  const Airframes& airframes_;
+  std::optional<ExtraModel<Real>> model_;
+  Extras<Real> nominal_{};
+  PerBlock<Extras<Real>> drawn_;
+  PerBlock<Cell<Real>> cells_;
+};
+
+}  // namespace flybots
