@@ -4,8 +4,17 @@ import numpy as np
 import pytest
 
 from flybots import VecSim, backends
-from flybots.sim.state import FACTORS, STATE_WIDTHS
-from support.flight import LOPSIDED, MODES, PRESETS, generic_state, random_actions, worst
+from flybots.sim.state import EXTRA_FACTORS, FACTORS, STATE_WIDTHS
+from support.flight import (
+    FULL,
+    LOPSIDED,
+    MODES,
+    PRESETS,
+    SAGGING,
+    generic_state,
+    random_actions,
+    worst,
+)
 
 DRONES, STEPS = 3, 8
 ROUGH = {
@@ -16,6 +25,7 @@ ROUGH = {
     "gust_speed": 1.0,
     "randomize": 0.2,
 }
+EVERY_FIELD = ROUGH | {"vehicle": SAGGING, "ground_effect": True, "charge_range": (0.2, 0.6)}
 SIMD = [name for name in backends.available() if name != "reference"]
 
 
@@ -57,7 +67,9 @@ def central(loss_at, step):
     return (loss_at(step) - loss_at(-step)) / (2 * step)
 
 
-@pytest.mark.parametrize("options", [{"vehicle": LOPSIDED}, ROUGH], ids=["plain", "rough"])
+@pytest.mark.parametrize(
+    "options", [{"vehicle": LOPSIDED}, ROUGH, EVERY_FIELD], ids=["plain", "rough", "full"]
+)
 @pytest.mark.parametrize("mode", MODES)
 def test_slopes_in_the_actions_and_the_first_state(mode, options):
     sim, actions = under_way(action_mode=mode, **options), exact_actions()
@@ -102,6 +114,22 @@ def test_slopes_in_the_factors(mode, factor):
     assert relative_error(slopes[factor], central(loss, 1e-6)) < 1e-6
 
 
+@pytest.mark.parametrize("mode", ["rates", "rotors"])
+def test_slopes_in_the_factors_with_every_field(mode):
+    options = EVERY_FIELD | {"action_mode": mode}
+    sim, actions = under_way(**options), exact_actions(limit=1)
+    sim.set_state(position=[(0, 0, 0.05), (0, 0, 0.1), (0, 0, 0.2)])
+    start, slopes = sim.snapshot(), sim.unroll(actions).backward(**weights())
+    for factor in (*FACTORS, *EXTRA_FACTORS):
+
+        def loss(h, option=factor.replace("factor", "range")):  # noqa: B008
+            other = under_way(**options | {option: np.add(sim.options[option], h)})
+            other.restore(start)
+            return losses(other, actions)
+
+        assert relative_error(slopes[factor], central(loss, 1e-6)) < 1e-6, factor
+
+
 @pytest.mark.parametrize("vehicle", PRESETS)
 def test_a_factor_has_its_slope_without_randomisation(vehicle):
     sim, actions = under_way(vehicle=vehicle), exact_actions()
@@ -133,10 +161,11 @@ def test_slopes_in_a_tumble_that_takes_the_implicit_rule():
 
 @pytest.mark.parametrize("backend", SIMD)
 @pytest.mark.parametrize("mode", MODES)
-def test_the_simd_backends_agree_with_the_reference(mode, backend):
+@pytest.mark.parametrize("options", [ROUGH, EVERY_FIELD], ids=["rough", "full"])
+def test_the_simd_backends_agree_with_the_reference(options, mode, backend):
     exact, single = (
-        under_way(37, name, action_mode=mode, **ROUGH)
-        .unroll(exact_actions(37))
+        under_way(37, name, action_mode=mode, **options)
+        .unroll(exact_actions(37, limit=1 if options is EVERY_FIELD else 0.6))
         .backward(**weights(37))
         for name in ("reference", backend)
     )
@@ -145,12 +174,13 @@ def test_the_simd_backends_agree_with_the_reference(mode, backend):
 
 
 @pytest.mark.parametrize("backend", backends.available())
-@pytest.mark.parametrize("vehicle", ["racer", "cpc"])  # with and without lag and drag
+@pytest.mark.parametrize("vehicle", ["racer", "cpc", FULL], ids=["lag", "no lag", "full"])
 @pytest.mark.parametrize("mode", MODES)
 def test_slopes_are_finite_at_rest_and_in_saturation(mode, vehicle, backend):
     corners = np.array(list(np.ndindex(3, 3, 3, 3))) - 1.0
     actions = np.broadcast_to(np.vstack([corners, 5 * corners]), (20, 162, 4))
     sim = VecSim("free", 162, backend=backend, vehicle=vehicle, action_mode=mode, obs_noise=False)
+    sim.set_options(ground_effect=vehicle is FULL)
     for state in ({}, {"rotor_speeds": (0, 0, 0, 0)}, {"quaternion": (1, 0.2, 0, 0.1)}):
         sim.set_state(**state)
         slopes = sim.unroll(actions).backward(**weights(162, 20))

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -190,3 +192,9 @@ def test_a_critic_keeps_its_predictions_as_it_gains_its_privilege_and_hands_it_o
     again = learner_from(trained, privileged_critic=True)
     assert np.allclose(again._values(known), privileged._values(known), rtol=0.02)
     assert set(learner_from(trained).policy().training) == {"critic", "log_std"}
+
+    sagging = dataclasses.replace(plain.sim.vehicle, battery=flybots.Battery(6, 1.3))
+    wider = learner_from(trained, privileged_critic=True, vehicle=sagging)
+    unseen = np.ones((len(known), len(wider.sim.hidden_centre) - len(plain.sim.hidden_centre)))
+    assert unseen.size
+    assert np.allclose(wider._values(np.hstack([known, unseen])), again._values(known), atol=1e-3)

@@ -5,7 +5,8 @@ import pytest
 
 from flybots import VecSim
 from flybots.sim.options import declared
-from support.flight import TASKS, random_actions, record
+from flybots.sim.state import EXTRA_FACTORS
+from support.flight import SAGGING, TASKS, random_actions, record
 from support.flight_logs import made_up_residuals
 
 DRONES = 24
@@ -18,6 +19,7 @@ CHANGED = {
     "gravity": 5,
     "residuals": made_up_residuals(),
     "randomize": 0.1,
+    "charge_range": (0.5, 0.5),
     "wind": (1, 0, 0),
     "max_tilt_deg": 10,
     "arena_half_width": 2.6,
@@ -43,7 +45,10 @@ CHANGED = {
 }
 
 # What has to be in force for the option to have a say.
+EXTRA_RANGES = [factor.replace("factor", "range") for factor in EXTRA_FACTORS]
 PRECONDITIONS = {
+    **{name: {"vehicle": SAGGING, "ground_effect": True} for name in EXTRA_RANGES},
+    "ground_effect": {"vehicle": SAGGING},
     "wrench_thrust": {"action_mode": "wrench"},
     "wrench_angular_acceleration": {"action_mode": "wrench"},
     "max_speed": {"action_mode": "velocity"},
@@ -83,6 +88,8 @@ def test_every_option_changes_an_output_and_is_the_same_when_set_later(task):
     usual = flight(VecSim(task, DRONES))
     np.testing.assert_array_equal(flight(VecSim(task, DRONES)), usual)
     for name, option in declared(task).items():
+        if name in EXTRA_RANGES and task != "race":  # they know nothing of the task
+            continue
         base, change = PRECONDITIONS.get(name, {}), {name: other_value(option)}
         made = VecSim(task, DRONES, **base | change)
         changed = flight(made)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flybots import VecSim, Vehicle
+from flybots import Battery, VecSim, Vehicle
 
 GRAVITY = 9.81
 PRESETS = ("quad", "racer", "crazyflie", "crazyflie-brushless", "x500", "cpc")
@@ -26,6 +26,19 @@ LOPSIDED = Vehicle(
     max_body_rates=(12, 10, 4),
 )
 IDEAL = replace(LOPSIDED, motor_time_constant=0, drag=(0, 0, 0))
+AIR = {
+    "rotor_drag": (5e-5, 8e-5),
+    "translational_lift": 3e-3,
+    "quadratic_drag": (0.008, 0.012, 0.03),
+}
+OPTIONAL = AIR | {
+    "rotor_inertia": 8e-6,
+    "motor_time_constant_down": 0.05,
+    "rotor_radius": 0.09,
+    "battery": Battery(6, 1.3),
+}
+FULL = replace(LOPSIDED, **OPTIONAL)
+SAGGING = replace(FULL, max_rotor_speed=1350)  # its voltage limits it even in gentle flight
 
 EVERY_EFFECT = {
     "obs_noise": True,
