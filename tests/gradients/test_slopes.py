@@ -163,9 +163,10 @@ def test_slopes_in_a_tumble_that_takes_the_implicit_rule():
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("options", [ROUGH, EVERY_FIELD], ids=["rough", "full"])
 def test_the_simd_backends_agree_with_the_reference(options, mode, backend):
+    limit = 1 if options is EVERY_FIELD and mode == "rotors" else 0.6  # to meet the voltage
     exact, single = (
         under_way(37, name, action_mode=mode, **options)
-        .unroll(exact_actions(37, limit=1 if options is EVERY_FIELD else 0.6))
+        .unroll(exact_actions(37, limit))
         .backward(**weights(37))
         for name in ("reference", backend)
     )

@@ -9,6 +9,7 @@ import flybots
 from flybots.cli import flags
 from flybots.cli.main import main
 from flybots.evaluation import evaluation_options
+from flybots.files import shipped
 from flybots.sim.options import built_in_tasks, declared, resolve_options
 from support.flight_logs import fly_logs, write_logs
 
@@ -27,13 +28,19 @@ def files(tmp_path_factory):
     logs = map(str, folder.glob("*.csv"))
     assert main(["fit", *logs, "--vehicle", "racer", "--output", str(folder)]) == 0
     (folder / "path.csv").write_text("t,x,y,z\n0,0,0,2\n2,1,0,2\n4,1,1,3\n")
+    (folder / "drone.toml").write_text(
+        shipped("vehicles")["racer"].read_text() + "rotor_radius = 0.06"
+    )
     named = {"residuals": folder / "residuals.json", "path": folder / "path.csv"}
+    named["ground_effect"] = folder / "drone.toml"
     return {"vehicle": "x500", "track": "uzh"} | {kind: str(path) for kind, path in named.items()}
 
 
 def changed(option, files):
     """Flags that give the option a valid value other than its default."""
     flag, default = flags.flag(option.name), option.default
+    if option.name == "ground_effect":
+        return [flag, "--vehicle", files[option.name]]
     if option.kind == "flag":
         return [flags.flag(f"no_{option.name}") if default else flag]
     if option.kind == "choice":
