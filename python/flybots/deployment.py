@@ -71,7 +71,7 @@ def race_observation(
         if chosen["relative_heading"]:
             turn = yaw_matrix(-np.array([gate.yaw for gate in gates])[index])
         if chosen["observe_obstacles"]:
-            scale = number("obstacle_scale", chosen.get("obstacle_scale", 1), 1e-3)
+            scale = number("obstacle_scale", chosen["obstacle_scale"], 0.01, 100)
             field = _obstacle_field(at, speed, rotation, gates, index, obstacles, scale)
     if gate_corners is not None:
         given = _checked("gate_corners", gate_corners, 4, 3)

@@ -103,3 +103,24 @@ def test_a_step_in_velocity_settles_at_any_heading(vehicle):
     state = sim.get_state()
     turning = Rotation.from_quat(state["quaternion"]).apply(state["body_rates"])[:, 2]
     assert worst(turning, wanted[:, 3] * sim.vehicle.max_body_rates[2]) < 0.02  # measured 0.0038
+
+
+@pytest.mark.parametrize("vehicle", VEHICLES)
+def test_a_step_in_attitude_settles_at_any_heading(vehicle):
+    wanted = np.array([[0, 1, 0, 0], [0, 0, -1, 0], [0.1, -0.5, 0.7, 0], [0, 0.3, 0.3, 0.25]])
+    sim = VecSim("free", 4, vehicle=vehicle, action_mode="attitude", max_tilt_deg=30)
+    sim.set_state(quaternion=Rotation.from_euler("z", 2).as_quat())
+    states = [state_after(sim, [wanted])["quaternion"] for _ in range(200)]
+    angles = Rotation.from_quat(np.vstack(states)).as_euler("ZYX").reshape(200, 4, 3)
+    yaw, tilt = np.unwrap(angles[..., 0], axis=0), np.degrees(angles[..., :0:-1])
+    assert worst(tilt[100:], 30 * wanted[:, 1:3]) < 1  # degrees after 1 s; measured 0.56
+    assert worst(tilt) < 1.2 * 30  # measured 1.11
+    turning = (yaw[-1] - yaw[99]) / (100 * sim.dt)
+    assert worst(turning, wanted[:, 3] * sim.vehicle.max_body_rates[2]) < 0.02  # measured 0.0018
+
+
+def test_attitude_has_the_thrust_of_rates_and_tilts_45_degrees():
+    actions = np.outer([-1, -0.5, 0, 0.5, 1], [1, 0, 0, 0])
+    assert worst(first_wrench("attitude", actions)[0], first_wrench("rates", actions)[0]) < 1e-12
+    roll, pitch = VecSim("race", action_mode="attitude").action_channels[1:3]
+    assert (roll.at_one, pitch.at_minus_one) == pytest.approx((np.pi / 4, -np.pi / 4))

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots import VecSim
+from flybots import Gate, Obstacle, Track, VecSim
+from flybots.files import shipped
+from support.courses import MIXED
 from support.flight import LOPSIDED, MODES, PRESETS, generic_state, worst
 
 
@@ -65,6 +67,20 @@ def test_it_follows_the_trajectory():
     assert report["tracking_error"] < 0.15  # measured 0.076
 
 
-def test_it_refuses_a_task_without_a_goal():
-    with pytest.raises(ValueError, match="flies to a point"):
-        VecSim("race").cascaded_actions()
+def finishing(episodes=8, **options):
+    report = flybots.evaluate("race", "cascaded", episodes=episodes, laps=1, **options)
+    return report["pct_finished"]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("track", [*shipped("tracks"), "random", pytest.param(MIXED, id="mixed")])
+def test_it_finishes_a_race(track, mode):
+    vehicle = "crazyflie-brushless" if track == "lsy" else "racer"
+    assert finishing(track=track, vehicle=vehicle, action_mode=mode) == 100
+
+
+@pytest.mark.parametrize("vehicle", PRESETS)
+def test_it_goes_round_a_wall_and_back_through_a_gate(vehicle):
+    gates = [Gate((0, 3, 1.5), 0, 1.4), Gate((0, 11, 2), -90, 1.4), Gate((0, 3, 1.5), 180, 1.4)]
+    wall = Obstacle("box", (0, 7, 2.5), size=(4, 0.1, 5))
+    assert finishing(track=Track((0, 0, 0.5), gates, obstacles=[wall]), vehicle=vehicle) == 100

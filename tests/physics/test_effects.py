@@ -13,6 +13,7 @@ from support.flight import (
     GRAVITY,
     IDEAL,
     LOPSIDED,
+    MODES,
     commanded_speeds,
     exact_sim,
     generic_state,
@@ -167,6 +168,30 @@ def test_a_delayed_action_arrives_that_many_physics_steps_late(physics_steps_lat
     shifted = np.concatenate([np.zeros((physics_steps_late, 7, 4)), actions.repeat(4, axis=0)])
     expected = state_after(fine, shifted[:40])["body_rates"]
     assert worst(state_after(delayed, actions)["body_rates"], expected) < 1e-12  # measured 0
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_drone_with_a_drawn_delay_flies_as_with_that_delay_fixed(mode):
+    """The range spans 1 to 11 physics steps, and the ends are drawn half as often."""
+    count, lates = 300, np.arange(1, 12)
+    actions, options = random_actions(6, 1), {"action_mode": mode, "action_smoothing": 0.7}
+    fixed = [record(exact_sim(action_delay=n / 400, **options), actions) for n in lates]
+    sim = exact_sim(count, action_delay_range=(1 / 400, 11 / 400), **options)
+    drawn = []
+    for _ in range(2):
+        sim.reset()
+        errors = abs(record(sim, actions.repeat(count, axis=1)) - np.array(fixed)).max(axis=(1, 3))
+        print(errors.min(axis=0).max(), np.sort(errors, axis=0)[1].min())
+        assert errors.min(axis=0).max() < 1e-6
+        drawn.append(errors.argmin(axis=0))
+    shares = np.bincount(np.concatenate(drawn)) / (2 * count)
+    assert worst(shares, [0.05, *[0.1] * 9, 0.05]) < 0.04  # 3.3 deviations
+    assert np.mean(drawn[0] == drawn[1]) < 0.2
+
+
+def test_a_delay_is_either_fixed_or_drawn():
+    with pytest.raises(ValueError, match="action_delay or action_delay_range"):
+        VecSim("race", action_delay=0.02, action_delay_range=(0.01, 0.03))
 
 
 def test_rotors_hover_until_the_first_delayed_action_arrives():

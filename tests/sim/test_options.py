@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from flybots import VecSim
+from flybots import Gate, Track, VecSim
 from flybots.sim.options import declared
 from flybots.sim.state import EXTRA_FACTORS
 from support.flight import SAGGING, TASKS, random_actions, record
+from support.courses import MIXED
+from support.flight import TASKS, random_actions, record
 from support.flight_logs import made_up_residuals
 
 DRONES = 24
@@ -15,6 +17,7 @@ CHANGED = {
     "action_mode": "velocity",
     "action_smoothing": 0.5,
     "action_delay": 0.02,
+    "action_delay_range": (0.01, 0.04),
     "max_episode_steps": 9,
     "gravity": 5,
     "residuals": made_up_residuals(),
@@ -22,6 +25,7 @@ CHANGED = {
     "charge_range": (0.5, 0.5),
     "wind": (1, 0, 0),
     "max_tilt_deg": 10,
+    "attitude_tilt_deg": 10,
     "arena_half_width": 2.6,
     "arena_height": 6,
     "ground_height": 2.1,
@@ -29,6 +33,8 @@ CHANGED = {
     "track": "eval",
     "num_gates": 2,
     "gate_offset": (0, 0, 1),
+    "gate_jitter": (0.1, 0, 0),
+    "obstacle_jitter": (0.1, 0, 0),
     "spawn_mid_course_prob": 0.3,
     "frame_width": 1,
     "frame_depth": 1,
@@ -52,6 +58,13 @@ PRECONDITIONS = {
     "wrench_thrust": {"action_mode": "wrench"},
     "wrench_angular_acceleration": {"action_mode": "wrench"},
     "max_speed": {"action_mode": "velocity"},
+    "max_tilt_deg": {"action_mode": "attitude"},
+    "attitude_tilt_deg": {"action_mode": "attitude"},
+    "laps": {"track": Track((0, 0, 0.5), [Gate((0, 4, 1.5), 0)])},
+    "sensor_range": {"gate_jitter": (0.1, 0, 0)},
+    "obstacle_jitter": {"track": MIXED, "observe_obstacles": True},
+    "obstacle_scale": {"observe_obstacles": True},
+    "guide_acceleration": {"guide_weight": 1},
     "residual_scale": {"obs_noise": True},
     "residuals": {"vehicle": "racer", "obs_noise": True},
     "gust_time": {"gust_speed": 1},

@@ -9,7 +9,7 @@ from flybots import Battery, VecSim, Vehicle
 
 GRAVITY = 9.81
 PRESETS = ("quad", "racer", "crazyflie", "crazyflie-brushless", "x500", "cpc")
-MODES = ("rates", "wrench", "rotors", "velocity")
+MODES = ("rates", "wrench", "rotors", "velocity", "attitude")
 TASKS = ("free", "hover", "trajectory", "waypoint", "landing", "race")
 
 LOPSIDED = Vehicle(

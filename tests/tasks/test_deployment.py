@@ -7,6 +7,7 @@ import pytest
 
 import flybots
 from flybots import VecSim, race_observation
+from support.courses import MIXED
 from support.flight import generic_state, random_actions, worst
 
 SWITCHES = ("relative_position", "relative_heading", "observe_obstacles", "observe_body_rates")
@@ -65,12 +66,13 @@ def test_race_observation_rebuilds_what_the_simulator_sees_from_its_drifted_esti
     assert worst(detected, observation) < 2e-6  # measured 1.2e-7
 
 
-@pytest.mark.parametrize("track", ["uzh", "split-s"])
+@pytest.mark.parametrize("track", ["uzh", pytest.param(MIXED, id="mixed")])
 def test_every_combination_of_options(track):
     switches = itertools.product([False, True], repeat=len(SWITCHES))
     for n, values in enumerate(switches):
         options = dict(zip(SWITCHES, values, strict=True))
         options |= {"gates_ahead": (1, 2, 8)[n % 3], "history": (1, 2, 3, 1, 4)[n % 5]}
+        options |= {"obstacle_scale": (1, 0.4, 3)[n % 3], "laps": n % 3}
         sim = VecSim("race", 33, track=track, autoreset=False, **options)
         assert largest_error(sim, track=track, **options) < 3e-5, options
 

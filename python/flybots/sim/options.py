@@ -207,7 +207,7 @@ def _own_defaults(task: str | Task) -> dict[str, Any]:
 
 def _check_track(options: Mapping[str, Any]) -> None:
     track, offset = options["track"], options["gate_offset"]
-    room = Room(options["vehicle"].radius, **{k: options[k] for k in Room._fields if k in options})
+    room = Room(options["vehicle"].radius, *(options[name] for name in Room._fields[1:]))
     try:
         if isinstance(track, Track):
             check_room(track.shifted(offset) if any(offset) else track, room)
