@@ -181,8 +181,9 @@ def test_a_drone_with_a_drawn_delay_flies_as_with_that_delay_fixed(mode):
     for _ in range(2):
         sim.reset()
         errors = abs(record(sim, actions.repeat(count, axis=1)) - np.array(fixed)).max(axis=(1, 3))
-        print(errors.min(axis=0).max(), np.sort(errors, axis=0)[1].min())
-        assert errors.min(axis=0).max() < 1e-6
+        # With a drawn delay an outer loop runs in every physics step. That moves the flight by
+        # 0.008 as measured, and one more step of delay by at least 0.06.
+        assert errors.min(axis=0).max() <= (0.015 if mode in ("velocity", "attitude") else 0)
         drawn.append(errors.argmin(axis=0))
     shares = np.bincount(np.concatenate(drawn)) / (2 * count)
     assert worst(shares, [0.05, *[0.1] * 9, 0.05]) < 0.04  # 3.3 deviations

@@ -6,9 +6,8 @@ import pytest
 from flybots import Gate, Track, VecSim
 from flybots.sim.options import declared
 from flybots.sim.state import EXTRA_FACTORS
-from support.flight import SAGGING, TASKS, random_actions, record
 from support.courses import MIXED
-from support.flight import TASKS, random_actions, record
+from support.flight import SAGGING, TASKS, random_actions, record
 from support.flight_logs import made_up_residuals
 
 DRONES = 24

@@ -54,7 +54,7 @@ def test_the_gates_are_those_that_each_drone_races(track):
         turn = [a.yaw - np.radians(b.yaw_deg) for a, b in zip(scenery.gates, gates, strict=True)]
         assert_allclose(np.cos(turn), 1, atol=1e-6)
         assert_allclose([gate.frame_width for gate in scenery.gates], 0.2, 1e-6)
-        assert scenery.frame_depth == 0.08
+        assert scenery.frame_depth == pytest.approx(0.08)
     assert (sim.get_scenery(0) == sim.get_scenery(10)) == (track != "random")
 
 

@@ -29,10 +29,6 @@ class PlacedGate(NamedTuple):
     """Of the first gate listed with this frame: its own, unless it is a repeat."""
 
     @property
-    def size(self) -> float:
-        return self.width
-
-    @property
     def axes(self) -> np.ndarray:
         """Rows: right, the way through, and up."""
         (cy, sy), (cp, sp), (cr, sr) = (
