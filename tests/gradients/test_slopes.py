@@ -11,6 +11,7 @@ from support.flight import (
     MODES,
     PRESETS,
     SAGGING,
+    attitude,
     generic_state,
     random_actions,
     worst,
@@ -164,10 +165,14 @@ def test_slopes_in_a_tumble_that_takes_the_implicit_rule():
 @pytest.mark.parametrize("options", [ROUGH, EVERY_FIELD], ids=["rough", "full"])
 def test_the_simd_backends_agree_with_the_reference(options, mode, backend):
     limit = 1 if options is EVERY_FIELD and mode == "rotors" else 0.6  # to meet the voltage
+    # Upside down, any way back up is as short, so the attitude loop magnifies rounding there.
+    counted = (attitude(generic_state(37)).as_matrix()[:, 2, 2:] > -0.98) | (mode != "attitude")
+    assert counted.sum() >= 36
+    slopes = {name: value * counted for name, value in weights(37).items()}
     exact, single = (
         under_way(37, name, action_mode=mode, **options)
         .unroll(exact_actions(37, limit))
-        .backward(**weights(37))
+        .backward(**slopes)
         for name in ("reference", backend)
     )
     for name, expected in exact.items():
