@@ -293,6 +293,16 @@ def test_a_task_in_python_exports_alike_with_and_without_its_class(capsys):
         export_policy("p.npz", "changed.h", task="lofty.py:Lofty")
 
 
+def test_an_export_has_the_gates_without_jitter_and_the_range_of_delays():
+    options = {"gate_jitter": (0.3, 0.3, 0.3), "num_gates": 3, "action_delay_range": (0.02, 0.04)}
+    policy = flybots.MLPPolicy(
+        31, 4, task="race", options=flybots.VecSim("race", **options).options
+    )
+    corners = [gate.corners for gate in flybots.Track.load("train").placed_gates()[:3]]
+    np.testing.assert_allclose(export_policy(policy, "p.h").interface.gates, corners, atol=1e-12)
+    assert "0.02 to 0.04 s in commands" in Path("p.h").read_text()
+
+
 def test_no_name_in_a_policy_file_causes_an_import():
     Path("lofty.py").write_text(OWN_TASK)
     policy = random_policy(task="lofty.py:Lofty")

@@ -61,7 +61,11 @@ def _observation(interface: Interface) -> Iterator[str]:
 
 def _delays(interface: Interface) -> Iterator[str]:
     delays = {"sensing": interface.observation_delay, "commands": interface.action_delay}
-    if lags := [f"{seconds:g} s in {what}" for what, seconds in delays.items() if seconds]:
+    lags = [f"{seconds:g} s in {what}" for what, seconds in delays.items() if seconds]
+    least, most = interface.action_delay_range
+    if most:
+        lags.append(f"{least:g} to {most:g} s in commands")
+    if lags:
         yield f"It expects the drone to lag by {' and '.join(lags)}. The export adds no delay."
 
 

@@ -43,6 +43,8 @@ class Interface:
     observation_delay: float
     """Seconds, as is `action_delay`."""
     action_delay: float
+    action_delay_range: list[float]
+    """The least and the most, if it was drawn for each episode in place of `action_delay`."""
     control_rate: float
     """Hz."""
     action_mode: str | None
@@ -82,7 +84,9 @@ def interface_of(
     from_policy = policy.task is not None
     knows_vehicle = from_policy or given.keys() >= {"vehicle", "action_mode"}
     track = sim.options.get("track") if from_policy or "track" in given else None
-    gates = sim.get_scenery().gates if isinstance(track, Track) else ()
+    # The scenery has those that are raced, but with one episode's jitter.
+    raced = len(sim.get_scenery().gates)
+    gates = sim.get_track().placed_gates()[:raced] if isinstance(track, Track) else []
     history, stride = sim.options["history"], sim.action_size
     starts = itertools.accumulate((size for _, size, _ in parts), initial=0)
     return Interface(
@@ -98,6 +102,7 @@ def interface_of(
         frame_size=(policy.observation_size + stride) // history - stride,
         observation_delay=sim.options["observation_delay"],
         action_delay=sim.options["action_delay"],
+        action_delay_range=list(sim.options["action_delay_range"]),
         control_rate=sim.options["control_rate"],
         action_mode=sim.options["action_mode"] if knows_vehicle else None,
         action_smoothing=sim.options["action_smoothing"],
