@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from flybots import Gate, Obstacle, Track, VecSim, Vehicle
+from flybots.sim.options import from_json, to_json
 from flybots.track.room import Room, check_room
 
 START = (0, 0, 0.5)
@@ -158,3 +159,16 @@ def test_the_last_of_the_most_gates_and_obstacles_is_checked():
     assert fault(Track(START, gates, obstacles=poles)) is None
     blocked = Track(START, gates, obstacles=[*poles[1:], pole(*places[-1])])
     assert "obstacle 256 blocks gate 64" in fault(blocked)
+
+
+def test_random_gates_must_be_wider_than_the_drone():
+    wide = dataclasses.replace(Vehicle.load("x500"), radius=0.6)
+    with pytest.raises(ValueError, match=r"random: its gates are 1\.2 m wide, too narrow"):
+        VecSim("race", track="random", vehicle=wide)
+
+
+def test_a_track_stored_before_there_was_jitter_is_checked_with_it():
+    stored = to_json(VecSim("race").options)
+    older = from_json({name: value for name, value in stored.items() if "_jitter" not in name})
+    with pytest.raises(ValueError, match="gate 3 is in the ground"):
+        VecSim("race", **older, gate_jitter=(0, 0, 0.7))

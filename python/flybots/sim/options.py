@@ -16,7 +16,7 @@ from flybots.residuals import Residuals
 from flybots.sim.task import Task
 from flybots.sim.task_source import load_task
 from flybots.track import RANDOM, Track
-from flybots.track.room import Room, check_room
+from flybots.track.room import Room, check_random_room, check_room
 from flybots.vehicle import Vehicle
 
 TaskLike = str | Task | type[Task]
@@ -207,13 +207,12 @@ def _own_defaults(task: str | Task) -> dict[str, Any]:
 
 def _check_track(options: Mapping[str, Any]) -> None:
     track, offset = options["track"], options["gate_offset"]
-    room = Room(options["vehicle"].radius, *(options[name] for name in Room._fields[1:]))
+    room = Room(options["vehicle"].radius, **{k: options[k] for k in Room._fields if k in options})
     try:
         if isinstance(track, Track):
             check_room(track.shifted(offset) if any(offset) else track, room)
-        elif offset[2] - room.gate_jitter[2] < -0.4:
-            cause = "with this gate_jitter, " if room.gate_jitter[2] else ""
-            raise ValueError(f"{cause}its lowest gates would be in the ground")
+        else:
+            check_random_room(offset, room)
     except ValueError as error:
         moved = " with this gate_offset" if any(offset) else ""
         raise ValueError(f"track {getattr(track, 'name', track)}{moved}: {error}") from error

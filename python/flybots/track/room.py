@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from flybots.checks import refuse_doubts
+from flybots.track.entries import GATE_SIZE
 from flybots.track.overlaps import overlaps
 from flybots.track.placed import PlacedGate
 from flybots.track.track import Track
 from flybots.vehicle import Triple
 
 _LANES = 9  # tried across an opening, and as many up it
+_LOWEST_RANDOM_GATE = 1.0  # m, of its centre
 _TURN_STEP = math.radians(15)
 
 
@@ -57,6 +59,14 @@ class _Solid(NamedTuple):
 
 def check_room(track: Track, room: Room) -> None:
     refuse_doubts("track", _lack_of_room(track, room), track.unusual)  # type: ignore[attr-defined]
+
+
+def check_random_room(gate_offset: Triple, room: Room) -> None:
+    if 2 * room.radius >= GATE_SIZE:
+        raise ValueError(f"its gates are {GATE_SIZE:g} m wide, too narrow for {_drone(room)}")
+    if _LOWEST_RANDOM_GATE + gate_offset[2] - room.gate_jitter[2] < GATE_SIZE / 2:
+        cause = "with this gate_jitter, " if room.gate_jitter[2] else ""
+        raise ValueError(f"{cause}its lowest gates would be in the ground")
 
 
 def _lack_of_room(track: Track, room: Room) -> Iterator[str]:
