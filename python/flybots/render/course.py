@@ -84,7 +84,7 @@ class Course:
             lines = self.on_floor(np.concatenate([shapes.segments(ring) for ring in rings]))
             lines = lines[np.ptp(lines, axis=1).any(axis=1)]
             marks.append(Shape.of(lines, style.FOOTPRINT, width=0.06 * self.scale))
-        return marks + ([self._finish_line()] if self.laps else [])
+        return marks + ([self.finish_line()] if self.laps else [])
 
     def arrows(self, size: float, only_repeated: bool = False) -> list[Shape]:
         """The way through each gate, in a scene of this size."""
@@ -107,7 +107,7 @@ class Course:
     def on_floor(self, points: np.ndarray) -> np.ndarray:
         return np.asarray(points * (1 - Z) + self.floor * Z)
 
-    def _finish_line(self) -> Shape:
+    def finish_line(self) -> Shape:
         """The dark squares of a chequered strip under the last gate."""
         gate = self.gates[-1]
         side = (2 * gate.radius or gate.width + 2 * solids.bar_width(gate)) / 8

@@ -1,6 +1,7 @@
 """Frames of drones that are still flying."""
 
 import collections
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from flybots.sim.vecsim import VecSim
 
 SIZE = (640, 360)
 RACING_SPEED, OTHER_SPEED = 15.0, 5.0
-"""In m/s. The colours of a trail cannot wait for the episode's top speed."""
+"""In m/s, and less for small gates. The colours of a trail cannot wait for the episode's top speed."""
 _KEPT = ("position", "velocity", "quaternion", *TASK_KEYS)
 
 
@@ -63,13 +64,14 @@ class LiveFrames:
         sim = self._sim
         track = sim.get_track(drone) if "track" in sim.options else None
         room = [flight.position] if flight.goal is None else [flight.position, flight.goal]
-        spare = 0.5 if track else 1.5
+        spare, angle = 0.5 if track else 1.5, None
         if drone in self._sets:
-            room.append(self._sets[drone][0].points)
-            spare = max(2.0, self._sets[drone][0].size / 4)
+            outgrown, _ = self._sets[drone]
+            room.append(outgrown.points)
+            spare, angle = max(2 * outgrown.course.scale, outgrown.size / 4), outgrown.angle
         around = flight.position[-1] + spare * np.array([[-1, -1, -1], [1, 1, 1]])
         if flight.position[-1, 2] > -0.5:
             around[:, 2] = np.maximum(around[:, 2], 0)
-        scene = Scene(track, sim.get_scenery(drone), sim.options, room=[*room, around])
-        scene.top_speed = RACING_SPEED if track else OTHER_SPEED
+        scene = Scene(track, sim.get_scenery(drone), sim.options, room=[*room, around], angle=angle)
+        scene.top_speed = math.ceil(RACING_SPEED * scene.course.scale) if track else OTHER_SPEED
         return scene, Frames(scene, default_title(sim, track), "panels", SIZE)

@@ -18,8 +18,9 @@ from flybots.track import Track
 GOAL_RADIUS = 0.25
 """Of the mark of a goal that has no size."""
 LANDING_GEAR = 0.1  # m, at most
-DRONE_SHARE = 0.065
-"""From afar, a drone is enlarged to this share of the scene's size. Near views are to scale."""
+DRONE_SHARES = (0.04, 0.065)
+"""From afar, a drone is enlarged to between these shares of the scene's size, so as to fit the
+gates if it can. Near views are to scale."""
 TYPE_SHARE = 1 / 28
 """About the height of a label in an overview, as a share of the scene's size."""
 FRAMED_SURROUNDINGS = 2.0
@@ -81,7 +82,8 @@ class Scene:
         """The points of those obstacles and bounds that are near enough for a map."""
         self.top_speed = float(math.ceil(max([1.0, *(one.speed.max() for one in flights)])))
         self.span = shapes.drone_span(options["vehicle"]) if options else 0.3
-        self.enlargement = max(DRONE_SHARE * self.size / self.span, 1.0)
+        shown = np.clip(0.7 * course.opening, *np.multiply(DRONE_SHARES, self.size))
+        self.enlargement = max(float(shown) / self.span, 1.0)
 
     @property
     def lead(self) -> Playback:
@@ -97,7 +99,8 @@ class Scene:
             [moment.position, moment.position if moment.goal is None else moment.goal]
         )
         low, high = self.points.min(axis=0), self.points.max(axis=0)
-        return bool(((low - 0.5 <= points) & (points <= high + 0.5)).all())
+        slack = 0.5 * self.course.scale
+        return bool(((low - slack <= points) & (points <= high + slack)).all())
 
     def readouts(self, moment: Moment) -> dict[str, str]:
         shown = {"time": f"{moment.time:.2f} s", "speed": f"{moment.trail_speeds[-1]:.1f} m/s"}

@@ -66,6 +66,7 @@ def place_labels(
         return np.empty((0, 2))
     slim = [not course.is_bulky(obstacle) for obstacle in course.obstacles]
     things = [*course.gate_points.values(), *itertools.compress(course.obstacle_points, slim)]
+    things += [course.finish_line().points.reshape(-1, 3)] if course.laps else []
     taken = _Silhouettes(things).seen(project)
     slants = _WAYS @ _WAYS.T
     places = []

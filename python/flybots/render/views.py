@@ -18,6 +18,7 @@ from flybots.render.scene import Scene
 from flybots.render.shapes import Shape
 
 GHOST = 0.55
+"""The opacity of a drone that is behind something."""
 
 
 class View:
@@ -34,6 +35,8 @@ class View:
         self._course = functools.cache(self._build_course)
         self._goal, self._shadow = scene.goal(), scene.shadow()
         self._ground = scene.ground(near=name != "overview")
+        widest = max((gate.frame_width or 0 for gate in scene.gates), default=0)
+        self._has_cover = scene.course.obstacles or widest > scene.span * scene.enlargement / 4
         self._fixed = None
         self._labels: dict[int, np.ndarray] = {}
         self._pixels[:] = ImageColor.getcolor(style.SKY, "RGBA")
@@ -88,7 +91,7 @@ class View:
 
     def _unhidden(self, lead: Moment) -> list[Shape]:
         """The drone that is followed shows faintly through whatever is in front of it."""
-        body = self._body(lead, self._scene.enlargement) if self._scene.gates else []
+        body = self._body(lead, self._scene.enlargement) if self._has_cover else []
         ghost = [shape._replace(colours=shape.colours * (1, 1, 1, GHOST)) for shape in body]
         return ghost + [s.placed(lead.position, np.eye(3)) for s in self._pointer(lead.episode)]
 
