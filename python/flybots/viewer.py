@@ -109,10 +109,11 @@ class Viewer:
 
     def follow(self, episode: int) -> None:
         self.episode, self.time = episode % len(self._flights), 0.0
-        scene = self._flights[self.episode][0]
-        if scene is not self.stage.scene:
+        scene, last = self._flights[self.episode][0], self.stage.scene
+        if scene is not last:
             self.stage.world.remove()
             self.stage = Stage(self.server, scene)
+        if scene.track != last.track:  # jitter is no reason to take a camera from its user
             self.look(self.view)
 
     def look(self, view: str) -> None:

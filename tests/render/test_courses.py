@@ -1,7 +1,5 @@
 """Pictures of every kind of gate and obstacle, checked against the track's own geometry."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -225,11 +223,17 @@ def test_a_pointer_in_its_colour_marks_the_drone_that_is_described():
         assert (above.sum() > 40) == (flight.episode == 1)
 
 
-def test_episodes_whose_gates_stand_apart_take_turns_before_one_camera():
-    env = flybots.make("race", max_episode_steps=2)
-    first = flybots.rollout(env, "race", 0)
-    turned = tuple(gate._replace(yaw=gate.yaw + 1) for gate in first.scenery.gates)
-    second = dataclasses.replace(first, scenery=first.scenery._replace(gates=turned))
-    scenes = make_show(env, [first, second]).scenes
-    assert [scene.gates for scene in scenes] == [first.scenery.gates, turned]
-    assert scenes[1].angle == scenes[0].angle != make_show(env, second).scenes[0].angle
+def test_jittered_episodes_take_turns_each_with_its_own_places_before_one_camera():
+    jitter = {"gate_jitter": (0.15, 0.15, 0.1), "obstacle_jitter": (0.15, 0.15, 0.05)}
+    env = flybots.make("race", track="lsy", vehicle="crazyflie", max_episode_steps=2, **jitter)
+    flights = [flybots.rollout(env, lambda _: np.zeros(4), seed) for seed in range(4)]
+    scenes = make_show(env, flights).scenes
+    assert len({scene.angle for scene in scenes}) == 1
+    for seed, scene in enumerate(scenes):
+        env.reset(seed=seed)
+        true, course = env.sim.get_scenery(), scene.course
+        assert true.gates[0].position != pytest.approx(scene.track.gates[0].position, abs=0.01)
+        for gate, points in zip(true.gates, course.gate_points.values(), strict=True):
+            assert points.mean(axis=0) == pytest.approx(gate.position)
+        for pole, points in zip(true.obstacles, course.obstacle_points, strict=True):
+            assert np.linalg.norm((points - pole.position)[:, :2], axis=1) == pytest.approx(0.015)

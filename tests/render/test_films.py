@@ -49,6 +49,7 @@ def read_gif(path):
     [
         *((task, {}) for task in ("free", "hover", "trajectory", "waypoint", "landing", Sink)),
         *(("race", {"track": track}) for track in ("train", "split-s", "random")),
+        ("race", {"track": "lsy", "vehicle": "crazyflie", "gate_jitter": (0.1, 0.1, 0), "laps": 1}),
         ("race", {"num_gates": 1, "vehicle": "crazyflie"}),
     ],
 )

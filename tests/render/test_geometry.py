@@ -210,10 +210,15 @@ def test_the_floor_is_where_the_drone_would_hit_it(height, floor):
     assert make_show(env, flybots.rollout(env, "cascaded", 0)).scenes[0].floor == floor
 
 
-def test_a_finished_race_keeps_its_last_gate_lit():
-    env = flybots.make("race", num_gates=2, spawn_mid_course_prob=0, obs_noise=False)
-    flight = make_show(env, flybots.rollout(env, "race", 0)).scenes[0].lead
-    assert (flight.ending, flight.at(flight.duration).next_gate) == ("finished", 1)
+@pytest.mark.parametrize(
+    ("length", "gate", "lap"), [({"num_gates": 2}, "2/2", "1/1"), ({"laps": 2}, "5/5", "2/2")]
+)
+def test_a_finished_race_keeps_its_last_gate_lit(length, gate, lap):
+    env = flybots.make("race", spawn_mid_course_prob=0, obs_noise=False, **length)
+    scene = make_show(env, flybots.rollout(env, "race", 0)).scenes[0]
+    end = scene.lead.at(scene.lead.duration)
+    readouts = scene.readouts(end)
+    assert (end.ending, readouts["gate"], readouts["lap"]) == ("finished", gate, lap)
 
 
 def test_the_gate_counts_as_in_view_when_the_onboard_picture_has_it():

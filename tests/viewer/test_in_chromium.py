@@ -165,6 +165,7 @@ def test_a_replay_page_works_offline(page, tmp_path):
     env = flybots.make("race", track="random", max_episode_steps=48, spawn_mid_course_prob=0)
     flown = [flybots.rollout(env, lambda _: (0.3, 0, 0, 0), seed) for seed in range(2)]
     path = flybots.render.render_episode(env, flown, tmp_path / "replay.html", MARKUP, fps=10)
+    page.set_viewport_size({"width": 300, "height": 700})
     page.context.set_offline(True)
     page.goto(path.as_uri())
     see_the_drone_move(page, "/world0/enlarged0")
@@ -172,7 +173,6 @@ def test_a_replay_page_works_offline(page, tmp_path):
     assert page.title() == MARKUP
     assert page.locator("#bad").count() == 0
 
-    page.set_viewport_size({"width": 300, "height": 600})
     type_a_time(page, "-2")
     expect(readout(page, "episode")).to_have_text("2/2, flying")
     corners = np.concatenate([gate.corners for gate in flown[1].scenery.gates])

@@ -55,6 +55,18 @@ def test_episodes_take_turns_each_on_its_own_track():
             assert viewer.stage.scene.track == flights[episode].track
 
 
+def test_jitter_moves_the_gates_and_leaves_the_camera():
+    show, flights = show_of(2, gate_jitter=(0.5, 0.5, 0))
+    with Viewer(show, port=0) as viewer:
+        before = viewer.server.initial_camera.position.copy()
+        viewer.tick(2)
+        frame = viewer.server.scene.get_handle_by_name("/world/gate0-False/0-0")
+        assert frame.vertices.mean(axis=0) == pytest.approx(
+            flights[1].scenery.gates[0].position, abs=1e-4
+        )
+        assert np.array_equal(viewer.server.initial_camera.position, before)
+
+
 def test_only_the_seconds_asked_for_are_played():
     show, (flown, _) = show_of(2)
     with Viewer(show, port=0, view="chase", seconds=0.25) as viewer:

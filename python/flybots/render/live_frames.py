@@ -14,7 +14,7 @@ from flybots.sim.vecsim import VecSim
 
 SIZE = (640, 360)
 RACING_SPEED, OTHER_SPEED = 15.0, 5.0
-"""In m/s, and less for small gates. The colours of a trail cannot wait for the episode's top speed."""
+"""In m/s, and less for small gates. A trail's colours cannot wait for the episode's top speed."""
 _KEPT = ("position", "velocity", "quaternion", *TASK_KEYS)
 
 

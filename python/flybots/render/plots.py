@@ -68,7 +68,9 @@ def _draw_actions(axes: Axes, trajectory: Trajectory, channels: list[Channel]) -
         axes.axhspan(middle - 1, middle + 1, color=style.FLOOR, zorder=0)
         held = np.append(values, values[-1])
         axes.plot(trajectory.time, middle + held, lw=0.9, drawstyle="steps-post")
-    axes.set_yticks(middles, [textwrap.fill(channel.name, 22) for channel in channels], size=8)
+    clauses = [channel.name.split(", ") for channel in channels]
+    names = [",\n".join(textwrap.fill(clause, 22) for clause in name) for name in clauses]
+    axes.set_yticks(middles, names, size=8)
     axes.set(title="Actions, each from -1 to 1", ylim=(middles[-1] - 1.25, 1.25))
 
 

@@ -23,8 +23,9 @@ DRONE_SHARES = (0.04, 0.065)
 gates if it can. Near views are to scale."""
 TYPE_SHARE = 1 / 28
 """About the height of a label in an overview, as a share of the scene's size."""
-FRAMED_SURROUNDINGS = 2.0
-"""An obstacle is held in view, if that makes the scene at most so many times larger."""
+OBSTACLE_REACH, BOUNDS_REACH = 2.0, 3.0
+"""An obstacle is held in view, and bounds end the floor, if with them the scene is at most so many
+times larger. Vast ones would shrink the course to a speck."""
 
 
 class Scene:
@@ -59,7 +60,7 @@ class Scene:
         self.course, self.on_floor = course, course.on_floor
 
         points = np.concatenate([*parts, *course.gate_points.values()])
-        most = FRAMED_SURROUNDINGS * self._size_of(points)
+        most = OBSTACLE_REACH * self._size_of(points)
         near = [p for p in course.obstacle_points if self._size_of(points, p) <= most]
         points = np.concatenate([points, *near])
         self.size = self._size_of(points)
@@ -75,11 +76,13 @@ class Scene:
         self.extent = _rounded_out(points[:, :2], margin, self.cell)
         """The lowest and the highest x and y of the floor."""
         corners = course.edges.reshape(-1, 3)
-        self._is_walled = len(corners) > 0 and self._size_of(points, corners) <= 1.5 * most
+        most = BOUNDS_REACH * self.size
+        self._is_walled = len(corners) > 0 and self._size_of(points, corners) <= most
         if self._is_walled:
             self.extent = np.array(scenery.bounds)[:, :2]
         self.surroundings = np.concatenate([corners if self._is_walled else corners[:0], *near])
         """The points of those obstacles and bounds that are near enough for a map."""
+
         self.top_speed = float(math.ceil(max([1.0, *(one.speed.max() for one in flights)])))
         self.span = shapes.drone_span(options["vehicle"]) if options else 0.3
         shown = np.clip(0.7 * course.opening, *np.multiply(DRONE_SHARES, self.size))
