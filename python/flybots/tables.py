@@ -67,9 +67,9 @@ def read_columns(path: Path, header: Header, indices: Sequence[int]) -> Columns:
 
 
 def to_number(cell: str) -> float | None:
-    """None for what is not a finite number. The decimal mark may be a comma."""
+    """None for what is not a finite number. Some locales write a comma or a long minus."""
     try:
-        value = float(cell.replace(",", "."))
+        value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return None
     return value if abs(value) < _LARGEST else None
