@@ -31,7 +31,9 @@ def fly_logs(folder: Path, vehicle: str, count: int = 4, seconds: int = 30) -> l
         rows.append(np.column_stack([np.full(count, now), *parts]))
         sim.step(np.sin(pace * now))
     paths = [folder / f"flight{index}.csv" for index in range(count)]
-    header = ",".join(name for name in NAMES if name not in QUANTITIES["angles"])
+    header = ",".join(
+        name for name in NAMES if name not in QUANTITIES["angles"] + QUANTITIES["commands"]
+    )
     for path, table in zip(paths, np.swapaxes(rows, 0, 1), strict=True):
         np.savetxt(path, table, "%.6f", ",", header=header)
     return paths

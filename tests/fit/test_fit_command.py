@@ -1,6 +1,7 @@
 """`flybots fit`, and the files that it writes."""
 
 import dataclasses
+import io
 import json
 import subprocess
 import sys
@@ -8,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from flybots import Residuals, VecSim, Vehicle
+from flybots import Battery, Residuals, VecSim, Vehicle
 from flybots.cli.main import main
 from flybots.fit import fit_logs
-from flybots.fit.result import FILES
+from flybots.fit.result import FILES, vehicle_toml
 from support.flight_logs import fly_logs, without, write_logs
+
+IN_RPM = " ".join(f"rotor{i}=rotor{i}*9.55" for i in (1, 2, 3, 4))
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +73,7 @@ def test_names_stay_text(logs):
         ("flight1.csv --columns t", "NAME=COLUMN"),
         ("flight1.csv --clearance nan", "clearance must be a finite number"),
         ("flight1.csv --output flight0.csv", "is not a writable folder"),
+        ("flight1.csv --diagonal 0.25", "--vehicle or --diagonal, not both"),
         ("flight1.csv --vehicle crazyflie", "flight1.csv: on the vehicle crazyflie"),
     ],
 )
@@ -79,9 +83,46 @@ def test_bad_input_gets_a_message_and_writes_nothing(words, cause, capsys):
     assert not Path("fitted").exists()
 
 
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("", "mass in kg (--mass) and the distance of opposite motors in m (--diagonal)"),
+        ("--mass 0.75", "Give the distance of opposite motors in m (--diagonal), or"),
+        ("--mass 750 --diagonal 0.25", "mass, in kg, must be from"),
+        ("--mass 0.75 --diagonal 250", "diagonal, in m, must be from"),
+        ("--mass 32 --diagonal 0.09", "mind the units"),
+        (f"--mass 0.75 --diagonal 0.25 --columns {IN_RPM}", "must be in rad/s"),
+    ],
+)
+def test_with_no_vehicle_it_needs_the_mass_and_size(words, cause, capsys):
+    assert main(["fit", "flight1.csv", *words.split()]) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_a_terminal_is_asked_for_them(monkeypatch, capsys):
+    answers = io.StringIO("0,752\n0.25\n")
+    answers.isatty = lambda: True
+    monkeypatch.setattr(sys, "stdin", answers)
+    assert main(["fit", "flight1.csv", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert "give its take-off mass in kg: " in printed.err
+    assert "those of a typical drone" in json.loads(printed.out)["notes"][0]
+    vehicle, racer = Vehicle.load("fitted/vehicle.toml"), Vehicle.load("racer")
+    assert vehicle.thrust_coefficient == pytest.approx(racer.thrust_coefficient, rel=0.03)
+    assert vehicle.inertia == pytest.approx(racer.inertia, rel=0.15)
+
+
+def test_the_fields_that_are_not_fitted_are_kept():
+    kept = {"battery": Battery(4, 1.3), "rotor_radius": 0.06, "motor_time_constant_down": 0.05}
+    vehicle = dataclasses.replace(Vehicle.load("racer"), rotor_drag=(4e-5, 0), **kept)
+    Path("my.toml").write_text(vehicle_toml(vehicle))
+    assert Vehicle.load("my.toml") == vehicle
+
+
 def test_the_commands_load_no_heavy_library_until_they_need_it():
     code = (
         "import sys, flybots.cli.main, flybots.cli.fit, flybots.cli.export\n"
-        "assert not {'matplotlib', 'onnx', 'scipy', 'torch'} & set(sys.modules)"
+        "heavy = {'matplotlib', 'onnx', 'pymavlink', 'pyulog', 'scipy', 'torch'}\n"
+        "assert not heavy & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -30,7 +30,14 @@ def read(tmp_path):
 
 
 def assert_same(flight, other):
-    for name in ("time", "regime", "body_velocity", "rotor_speed", "force", "estimate_errors"):
+    for name in (
+        "time",
+        "regime",
+        "body_velocity",
+        "rotor_speeds",
+        "specific_force",
+        "estimate_errors",
+    ):
         np.testing.assert_allclose(getattr(flight, name), getattr(other, name), atol=1e-6)
 
 
@@ -39,6 +46,7 @@ FORMS = {
     "Windows line ends": lambda text: text.replace("\n", "\r\n"),
     "tabs": lambda text: text.replace(",", "\t"),
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "long minus signs": lambda text: text.replace("-", "\N{MINUS SIGN}"),
     "spaces": lambda text: text.replace(",", ", "),
     "spaces alone": lambda text: text.replace(",", "  "),
     "bars": lambda text: text.replace(",", "|").replace(".", ","),
@@ -183,14 +191,30 @@ def test_nothing_is_derived_across_a_gap(log, read):
 def test_jitter_at_10_hz_is_no_gap(read):
     (slow,) = fly_logs(1, 4, rate=10)
     slow["t"] += np.random.default_rng(0).uniform(0, 0.008, 40)
-    flight = read(as_text(slow))
+    flight = read(as_text(without(slow, "est")))
     assert (len(flight.time), flight.notes) == (40, [])
 
 
-def test_a_binary_log_is_told_its_converter(tmp_path):
-    (tmp_path / "flight.ulg").write_bytes(b"ULog\x01\x12\x35\xff")
-    with pytest.raises(ValueError, match=r"binary log\. Export it with pyulog"):
-        fit_logs(tmp_path / "flight.ulg", RACER)
+def test_a_pose_that_is_the_estimate_is_said_to_be(log, read):
+    (note,) = read(as_text(log), {f"p{axis}": f"est_p{axis}" for axis in "xyz"}).notes
+    assert "only the drone's own estimate" in note
+
+
+def test_a_crash_ends_the_flight(log, read):
+    flight = read(changed(log, "ax", -90, slice(150, 153)))
+    assert flight.time[-1] == pytest.approx(1.29, abs=0.015)
+    assert flight.notes == ["it hits something at 1.5 s, and that flight ends there"]
+
+
+@pytest.mark.parametrize("floor", [0, 300])
+def test_idling_is_told_from_flight_with_no_vehicle_and_a_drifting_pose(log, tmp_path, floor):
+    before = grounded(log, 100)
+    before["px"] += np.linspace(-0.05, 0, 100)
+    whole = {name: np.r_[before[name], log[name]] for name in log}
+    whole |= {"t": np.arange(300) / 100, "pz": whole["pz"] + floor}
+    (tmp_path / "log.csv").write_text(as_text(whole))
+    flight = read_recording(tmp_path / "log.csv", None, {})
+    assert 1 < flight.time[0] < 1.5 < flight.seconds
 
 
 @pytest.mark.parametrize("lacking", [("est",), ("rotor", "a")])

@@ -7,6 +7,7 @@ import pytest
 
 from flybots import Vehicle
 from flybots.fit import fit_logs
+from flybots.fit.airframe import fit_vehicle
 from flybots.fit.observation import fit_observation
 from flybots.fit.process import Likelihood, Samples, fourier_features
 from flybots.fit.recording import read_recording
@@ -32,11 +33,34 @@ def test_thrust_and_drag_are_recovered_through_sensor_noise(tmp_path, preset):
     assert fitted.drag == pytest.approx(true.drag, rel=0.02)
 
 
+FULLER = {
+    "drag": (0.05, 0.08, 0.1),
+    "rotor_drag": (4e-5, 6e-5),
+    "translational_lift": 0.003,
+    "quadratic_drag": (0.01, 0.02, 0.03),
+}
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_rotor_drag_lift_and_quadratic_drag_are_recovered(tmp_path, is_given):
+    """And lost again, if the vehicle is given with them and flown without."""
+    given = Vehicle.load("racer")
+    true = dataclasses.replace(given, **FULLER)
+    if is_given:
+        given, true = true, given
+    paths = write_logs(tmp_path, fly_logs(2, 8, vehicle=true, max_speed=12))
+    fitted = fit_vehicle([read_recording(path, given, {}) for path in paths], given)
+    for name, size in FULLER.items():
+        error = np.subtract(getattr(fitted, name), getattr(true, name)) / size
+        assert abs(error).max() < 0.03, name
+
+
 def test_exact_logs_leave_no_residual(tmp_path):
     result = fit_logs(write_logs(tmp_path, fly_logs(1, 4)), "racer")
     summary = result.summary()
     assert max(summary["force"]["pooled"]["with_residuals"].values()) < 1e-3
     assert summary["observation"]["pooled"]["position"]["rms"] == 0
+    assert result.vehicle.to_dict().keys() == result.given_vehicle.to_dict().keys()  # none is on
     assert len(summary["force"]["left_out"]) == 4  # stretches of the one flight
 
 

@@ -5,17 +5,26 @@ import shlex
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 from flybots import Vehicle
 from flybots.fit import fit_logs
+from flybots.fit.airframe import fit_vehicle, hover_speed
 from flybots.fit.columns import parse_mapping
-from flybots.fit.force import check_thrust, fit_vehicle
+from flybots.fit.given import check_thrust
 from flybots.fit.recording import read_recording
-from support.flight_logs import as_text, fly_logs, real_logs, without
+from support.flight_logs import (
+    as_text,
+    attitude,
+    fly_logs,
+    named,
+    north_east_down,
+    real_logs,
+    vectors,
+    with_angles,
+    without,
+)
 
 RACER = Vehicle.load("racer")
-Q = ("qx", "qy", "qz", "qw")
 
 
 @pytest.fixture(scope="module", params=["simulated", "race_track", "figure8_medium"])
@@ -35,44 +44,16 @@ def fit(tmp_path):
         flight = read_recording(path, RACER, parse_mapping(columns or {}), **keywords)
         check_thrust(flight, RACER)
         vehicle = fit_vehicle([flight], RACER)
-        return [1e6 * vehicle.thrust_coefficient, *vehicle.drag]
+        # The three kinds of drag can stand in for one another, so their sum at 5 m/s is compared.
+        rotors = 4 * hover_speed(vehicle) * np.take(vehicle.rotor_drag, [0, 0, 1])
+        drag = vehicle.drag + rotors + 5 * np.array(vehicle.quadratic_drag)
+        return [1e6 * vehicle.thrust_coefficient, vehicle.translational_lift, *drag]
 
     return fit
 
 
-def vectors(log, prefix, axes="xyz"):
-    return np.column_stack([log[prefix + axis] for axis in axes])
-
-
-def named(prefix, rows, axes="xyz"):
-    return {prefix + axis: values for axis, values in zip(axes, rows.T, strict=True)}
-
-
 def scaled(log, factor, *names):
     return log | {name: factor * log[name] for name in names}
-
-
-def attitude(log):
-    return Rotation.from_quat(vectors(log, "q", "xyzw"))
-
-
-def north_east_down(log):
-    """By matrices, where the product uses quaternions."""
-    world, body = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1]]), np.diag([1, -1, -1])
-    turned = dict(log)
-    for prefix, axes in (("p", world), ("v", world), ("w", body), ("a", body)):
-        turned |= named(prefix, vectors(log, prefix) @ axes)
-    quaternions = Rotation.from_matrix(world @ attitude(log).as_matrix() @ body).as_quat()
-    return turned | named("q", quaternions, "xyzw")
-
-
-def with_angles(log):
-    x, y, z, w = (log[name] for name in Q)
-    return without(log, "q") | {
-        "roll": np.arctan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
-        "pitch": np.arcsin(np.clip(2 * (w * y - z * x), -1, 1)),
-        "yaw": np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
-    }
 
 
 def with_dropouts(log):
@@ -116,7 +97,7 @@ MISTAKES = {
     "wx, wy, wz are in other axes": lambda log: scaled(log, -1, "wy", "wz"),
     "px, py, pz are in cm": lambda log: scaled(log, 100, "px", "py", "pz"),
     "vx, vy, vz are in the body frame": lambda log: turned(log, "v", inverse=True),
-    "ax, ay, az are in the world frame": lambda log: turned(log, "a"),
+    "attitude never changes": lambda log: scaled(with_angles(log), 0, "roll", "pitch", "yaw"),
     "roll, pitch, yaw must be in rad": lambda log: scaled(with_angles(log), 57.3, "roll", "pitch"),
     "must be in the world frame and in metres": lambda log: scaled(log, 0, "vx", "vy", "vz"),
     "motor commands in microseconds": lambda log: (
@@ -137,7 +118,7 @@ def test_a_mistake_is_refused_with_its_cause(log, fit, cause):
     [
         w_first,
         lambda log: scaled(log, -1, "qw"),
-        lambda log: turned(log, "a"),
+        lambda log: turned(log, "v", inverse=True),
         lambda log: scaled(log, 57.3, "wx", "wy", "wz"),
     ],
 )
@@ -148,6 +129,16 @@ def test_the_advice_gives_the_right_fit(log, fit, mistake, frame):
     advice = shlex.split(str(refusal.value).partition("--columns")[2])
     columns = dict(pair.split("=") for pair in advice)
     assert fit(wrong, columns, frame=frame) == pytest.approx(fit(log), rel=0.05)
+
+
+def test_an_accelerometer_in_the_world_frame_is_turned(log, fit):
+    assert fit(turned(north_east_down(log), "a"), frame="ned") == pytest.approx(fit(log), rel=1e-3)
+
+
+@pytest.mark.parametrize("mistake", [north_east_down, lambda log: scaled(log, -1, "qw")])
+def test_turning_the_accelerometer_hides_no_other_mistake(log, fit, mistake):
+    with pytest.raises(ValueError, match=r"differ from how|is off body z"):
+        fit(mistake(turned(log, "a")))
 
 
 def test_an_estimate_is_held_against_the_truth(fit):

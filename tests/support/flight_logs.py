@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from flybots import Residuals, VecSim, Vehicle
 from flybots.residuals import ForceModel, Posterior, Process
@@ -46,6 +47,55 @@ def fly_logs(count: int, seconds: float, rate: float = 100, seed: int = 0, **opt
         "est_px est_py est_pz est_vx est_vy est_vz est_qx est_qy est_qz est_qw"
     )
     return [dict(zip(names.split(), table, strict=True)) for table in np.transpose(rows, (1, 2, 0))]
+
+
+def fly_by_commands(seconds: float, vehicle: Vehicle, delay: float) -> Log:
+    """A climb on restless motor commands, whose square is the share of the top thrust."""
+    sim = VecSim("free", 1, threads=1, vehicle=vehicle, action_mode="rotors", action_delay=delay)
+    hover = vehicle.thrust_to_weight**-0.5
+    random, rows = np.random.default_rng(0), []
+    for step in range(round(seconds / sim.dt)):
+        now, truth = step * sim.dt, sim.get_state()
+        commands = hover * (1 + 0.2 * np.sin([2.3 * now, 9 * now, 23 * now]) @ [1, 0.6, 0.4])
+        commands = np.minimum(commands, 0.98) + 0.004 * random.normal(size=4)
+        keys = ("position", "quaternion", "velocity", "body_rates", "rotor_speeds")
+        force = sim.get_conditions()["force"][0] / vehicle.mass
+        rows.append(np.hstack([now, *(truth[key][0] for key in keys), force, commands]))
+        sim.step(2 * commands[None] - 1)
+    names = "t px py pz qx qy qz qw vx vy vz wx wy wz rotor1 rotor2 rotor3 rotor4 ax ay az"
+    names += " command1 command2 command3 command4"
+    return dict(zip(names.split(), np.transpose(rows), strict=True))
+
+
+def vectors(log: Log, prefix: str, axes: str = "xyz") -> np.ndarray:
+    return np.column_stack([log[prefix + axis] for axis in axes])
+
+
+def named(prefix: str, rows: np.ndarray, axes: str = "xyz") -> Log:
+    return {prefix + axis: values for axis, values in zip(axes, rows.T, strict=True)}
+
+
+def attitude(log: Log) -> Rotation:
+    return Rotation.from_quat(vectors(log, "q", "xyzw"))
+
+
+def north_east_down(log: Log) -> Log:
+    """By matrices, where the product uses quaternions."""
+    world, body = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1]]), np.diag([1, -1, -1])
+    turned = dict(log)
+    for prefix, axes in (("p", world), ("v", world), ("w", body), ("a", body)):
+        turned |= named(prefix, vectors(log, prefix) @ axes)
+    quaternions = Rotation.from_matrix(world @ attitude(log).as_matrix() @ body).as_quat()
+    return turned | named("q", quaternions, "xyzw")
+
+
+def with_angles(log: Log) -> Log:
+    x, y, z, w = vectors(log, "q", "xyzw").T
+    return without(log, "q") | {
+        "roll": np.arctan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
+        "pitch": np.arcsin(np.clip(2 * (w * y - z * x), -1, 1)),
+        "yaw": np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
+    }
 
 
 def without(log: Log, *prefixes: str) -> Log:

@@ -8,11 +8,15 @@ import pytest
 DATA = Path(__file__).resolve().parents[2].parent / "shared" / "data"
 
 
-def read_csv(relative: str) -> np.ndarray:
+def recorded(relative: str) -> Path:
     path = DATA / relative
     if not path.is_file():
         pytest.skip(f"needs {path}, which is not distributed with flybots")
-    return np.genfromtxt(path, delimiter=",", names=True)
+    return path
+
+
+def read_csv(relative: str) -> np.ndarray:
+    return np.genfromtxt(recorded(relative), delimiter=",", names=True)
 
 
 def columns(table: np.ndarray, names: str) -> np.ndarray:

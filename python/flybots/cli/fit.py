@@ -2,31 +2,31 @@
 
 import argparse
 import shlex
+import sys
 from pathlib import Path
 
 from flybots.checks import plural
 from flybots.cli import report
 from flybots.fit import fit_logs
 from flybots.fit.columns import QUANTITIES
+from flybots.fit.given import NEEDED
 from flybots.fit.recording import CLEARANCE, MAX_GAP
 from flybots.fit.report import printable, sections
 from flybots.fit.result import FILES, check_folder
 from flybots.fit.signals import FRAMES
+from flybots.tables import to_number
 
 EXAMPLE = "flybots fit logs/*.csv --vehicle racer --output fitted"
 TAKES_TASK = False
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "flybots fit LOG... --vehicle NAME [flags]"
+    parser.usage = "flybots fit LOG... (--vehicle NAME | --mass KG --diagonal M) [flags]"
     add = parser.add_argument
-    add("logs", nargs="+", metavar="LOG", help="CSV files, each of one flight")
-    add(
-        "--vehicle",
-        required=True,
-        metavar="NAME",
-        help="a preset or TOML file, with the right mass",
-    )
+    add("logs", nargs="+", metavar="LOG", help="CSV, PX4 (.ulg) or ArduPilot (.bin) files")
+    add("--vehicle", metavar="NAME", help="a preset or TOML file [a typical drone of its size]")
+    add("--mass", type=float, metavar="KG", help="at take-off [the vehicle's]")
+    add("--diagonal", type=float, metavar="M", help="between opposite motors, with no --vehicle")
     add("--output", default="fitted", metavar="DIR", help=f"for {', '.join(FILES)} [fitted]")
     add(
         "--columns",
@@ -62,22 +62,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--frame",
         choices=FRAMES,
         default="enu",
-        help="the logs' axes; ned has z down and the body forward, right, down [enu]",
+        help="a CSV's axes; ned has z down and the body forward, right, down [enu]",
     )
     parser.epilog = (
         "columns, in SI units, with world z up and body axes forward, left, up:\n"
         + "".join(f"  {k.replace('_', ' '):22}{' '.join(v)}\n" for k, v in QUANTITIES.items())
         + "Every log needs the time, the position, and a quaternion or angles. The force model\n"
-        "needs the rotor speeds, and the observation model the three estimates. The velocity,\n"
-        "body rates and specific force are derived where they are absent."
+        "needs the rotor speeds or the commands (0 to 1, or microseconds), the motor model the\n"
+        "commands, and the observation model the three estimates. The velocity, body rates and\n"
+        "specific force are derived where they are absent."
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
     paths = check_folder(arguments.output)
+    numbers = {name: getattr(arguments, name) for name in NEEDED}
+    if arguments.vehicle is None and sys.stdin.isatty():
+        numbers |= {name: _ask(name) for name, value in numbers.items() if value is None}
     result = fit_logs(
         arguments.logs,
         arguments.vehicle,
+        **numbers,
         columns=_mapping(arguments.columns),
         test_logs=arguments.test,
         clearance=arguments.clearance,
@@ -106,10 +111,20 @@ def run(arguments: argparse.Namespace) -> int:
         console.print(table)
     vehicle, residuals = (shlex.quote(str(path)) for path in paths[:2])
     console.print(f"\nWrote {', '.join(FILES)} to {Path(arguments.output)}. To fine-tune a policy:")
+    delay = f" --action-delay {result.delay:g}" if result.delay else ""
     console.print(
-        f"  flybots train TASK --resume POLICY --vehicle {vehicle} --residuals {residuals}"
+        f"  flybots train TASK --resume POLICY --vehicle {vehicle} --residuals {residuals}{delay}"
     )
     return 0
+
+
+def _ask(name: str) -> float | None:
+    """On standard error, as the output may be JSON. None if the user has no answer."""
+    print(f"With no --vehicle, give {NEEDED[name]}: ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline().strip()
+    if answer and (to_number(answer) is None):
+        raise ValueError(f"{name} must be a plain number; got {answer!r}")
+    return to_number(answer)
 
 
 def _mapping(pairs: list[str]) -> dict[str, str]:

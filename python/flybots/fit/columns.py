@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from flybots.checks import check_keys, plural
 
 QUANTITIES = {
@@ -15,16 +17,20 @@ QUANTITIES = {
     "body_rates": ("wx", "wy", "wz"),
     "specific_force": ("ax", "ay", "az"),
     "rotor_speeds": ("rotor1", "rotor2", "rotor3", "rotor4"),
+    "commands": ("command1", "command2", "command3", "command4"),
     "estimated_position": ("est_px", "est_py", "est_pz"),
     "estimated_velocity": ("est_vx", "est_vy", "est_vz"),
     "estimated_quaternion": ("est_qx", "est_qy", "est_qz", "est_qw"),
 }
 NAMES = [name for names in QUANTITIES.values() for name in names]
 
-_MODELS = {
-    "force": ("rotor_speeds",),
-    "observation": ("estimated_position", "estimated_velocity", "estimated_quaternion"),
-}
+LARGEST = 1e5
+"""No signal but the time gets so large in SI units."""
+
+Log = dict[str, np.ndarray]
+"""Those of `QUANTITIES` that a log has, in SI units, with a row for each sample."""
+
+_ESTIMATES = ("estimated_position", "estimated_velocity", "estimated_quaternion")
 # What NanoBench's Crazyflie logs call them.
 _ALIASES = {
     **{f"w{axis}": f"imu_gyro_{axis}" for axis in "xyz"},
@@ -73,18 +79,15 @@ def choose(header: Sequence[str], mapping: Mapping[str, Source]) -> dict[str, tu
         # A part of a vector is a mistake, but a log may have a lone yaw beside its quaternion.
         if quantity not in ("quaternion", "angles") and any(name in found for name in names):
             _require(names, found, header, mapping)
-    optional = ["velocity", "body_rates"] + (["specific_force"] if "rotor1" in found else [])
-    wanted += [name for name in _names(optional) if name in found]
-
-    lacking = {}
-    for model, quantities in _MODELS.items():
-        lacking[model] = [name for name in _names(quantities) if name not in found]
-        if not lacking[model]:
-            wanted += _names(quantities)
-    if all(lacking.values()):
-        needs = "; ".join(f"{', '.join(v)} for the {k} model" for k, v in lacking.items())
+    motors = [name for name in _names(["rotor_speeds", "commands"]) if name in found]
+    optional = ["velocity", "body_rates"] + (["specific_force"] if motors else [])
+    wanted += [name for name in _names(optional) if name in found] + motors
+    if not (lacking := [name for name in _names(_ESTIMATES) if name not in found]):
+        wanted += _names(_ESTIMATES)
+    elif not motors:
         raise ValueError(
-            f"nothing to fit. Missing columns: {needs}. {_advice(lacking['force'][0])}"
+            "nothing to fit. Missing columns: rotor1 to rotor4, or command1 to command4, for the "
+            f"force model; {', '.join(lacking)} for the observation model. {_advice('rotor1')}"
         )
 
     keys = [_key(cell) for cell in header]

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flybots.fit import force, observation
+from flybots.fit.airframe import vehicle_force
+from flybots.fit.dynamics import Dynamics
+from flybots.fit.motors import Motors, logged_speeds, with_speeds
 from flybots.fit.recording import Recording
-from flybots.residuals import ForceModel, Process
+from flybots.residuals import Process
 from flybots.vehicle import Vehicle
 
 BAND = 1.96
@@ -23,21 +26,34 @@ class Comparison(NamedTuple):
     mean: np.ndarray
     deviation: np.ndarray
     baselines: dict[str, np.ndarray]
-    """What simpler models predict: forces, or the deviation of estimates."""
+    """What simpler models predict: forces, rotor speeds, or the deviation of estimates."""
 
     def inside_band(self) -> np.ndarray:
         return np.asarray(abs(self.measured - self.mean) <= BAND * self.deviation)
 
 
-def compare_force(model: ForceModel, given: Vehicle, flight: Recording) -> Comparison:
+def compare_force(fitted: Dynamics, given: Vehicle, flight: Recording) -> Comparison:
+    flight = with_speeds(flight, fitted.motors)
     baselines = {
-        "given_vehicle": force.vehicle_force(given, flight),
-        "fitted_vehicle": force.vehicle_force(model, flight),
+        "given_vehicle": vehicle_force(given, flight),
+        "fitted_vehicle": vehicle_force(fitted.vehicle, flight),
     }
-    prediction = force.predict_force(model, flight)
-    return Comparison(
-        flight.name, flight.time, force.measured_force(flight), *prediction, baselines
-    )
+    prediction = force.predict_force(fitted.force, fitted.vehicle, flight)
+    return Comparison(flight.name, flight.time, given.mass * flight.felt, *prediction, baselines)
+
+
+def compare_motors(
+    models: Sequence[tuple[Vehicle, Motors | None]], flight: Recording
+) -> Comparison:
+    """What the fitted and the lagless model make of the commands alone: the four rotor speeds, or
+    for a flight that has none, one column of the force along body z."""
+    if flight.rotor_speeds is None:
+        measured = models[0][0].mass * flight.felt[:, 2:]
+        mean, lagless = (vehicle_force(v, with_speeds(flight, m))[:, 2:] for v, m in models)
+    else:
+        measured = logged_speeds(flight)
+        mean, lagless = (motors.speeds(flight) for _, motors in models if motors)
+    return Comparison(flight.name, flight.time, measured, mean, 0 * mean, {"no_lag": lagless})
 
 
 def compare_observation(model: Process, flight: Recording) -> Comparison:
@@ -70,6 +86,17 @@ def force_figures(comparisons: Sequence[Comparison]) -> dict[str, Any]:
             np.concatenate([comparison.inside_band() for comparison in comparisons])
         ),
     }
+
+
+def motor_figures(comparisons: Sequence[Comparison]) -> dict[str, Any]:
+    """RMS errors, over all samples of the comparisons."""
+    measured = np.concatenate([comparison.measured for comparison in comparisons])
+    predictions = {
+        "no_lag": np.concatenate([comparison.baselines["no_lag"] for comparison in comparisons]),
+        "fitted": np.concatenate([comparison.mean for comparison in comparisons]),
+    }
+    errors = {k: float(np.sqrt(np.mean((measured - v) ** 2))) for k, v in predictions.items()}
+    return {"samples": len(measured), "unit": "rad/s" if measured.shape[1] > 1 else "N", **errors}
 
 
 def observation_figures(comparisons: Sequence[Comparison]) -> dict[str, Any]:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots.fit.columns import QUANTITIES
+from flybots.fit.columns import QUANTITIES, Log
 from flybots.fit.signals import FLIP_Y_AND_Z, UP, Clock, in_our_axes, other_frame, rotation
-from flybots.fit.table import Log
 from flybots.vehicle import GRAVITY
 
 SPAN = 0.1
@@ -72,11 +71,32 @@ def check_signals(logged: Log, frame: str, clock: Clock, flying: np.ndarray) -> 
         worst = max(cured, key=lambda mismatch: mismatch.badness)
         raise ValueError(f"{worst}. The likely cause: {cause}")
     for mismatch in found:
+        if mismatch.is_gross and not np.ptp(logged["quaternion"], axis=0).any():
+            raise ValueError(f"{mismatch}. The likely cause: the logged attitude never changes")
         if mismatch.is_gross:
             raise ValueError(
                 f"{mismatch}. Positions and velocities must be in the world frame and in metres, "
                 "rates and forces in the body frame, angles in rad, and t in seconds"
             )
+
+
+def force_in_body_frame(
+    logged: Log, frame: str, clock: Clock, flying: np.ndarray
+) -> np.ndarray | None:
+    """The specific force, if it was logged in the world frame, as a Crazyflie's estimator does.
+
+    A wrong attitude can look alike, so the gyro and the direction of thrust must bear it out.
+    """
+    rows = flying & clock.windows(SPAN).is_whole
+    if "specific_force" not in logged or not rows.any():
+        return None
+    turned = rotation(logged["quaternion"]).apply(logged["specific_force"], inverse=True)
+    before, after = (
+        {found.check: found for found in _mismatches(in_our_axes(log, frame), clock, rows)}
+        for log in (logged, logged | {"specific_force": turned})
+    )
+    is_borne_out = all(after[check].badness < 1 for check in after.keys() & {_THRUST, _RATES})
+    return turned if is_borne_out and after[_FORCE].error < before[_FORCE].error / 2 else None
 
 
 def _total(mismatches: list[Mismatch]) -> float:

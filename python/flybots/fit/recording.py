@@ -1,18 +1,20 @@
 """A flight log, checked and with its time on the ground left out."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from flybots.checks import plural
-from flybots.fit.columns import QUANTITIES, Source
-from flybots.fit.contradictions import check_signals
+from flybots.checks import counted
+from flybots.fit.columns import QUANTITIES, Log, Source
+from flybots.fit.contradictions import check_signals, force_in_body_frame
+from flybots.fit.ground import crashes, in_the_air
 from flybots.fit.signals import UP, Clock, derive, in_our_axes, rotation, with_quaternion
-from flybots.fit.table import Log, read_table
-from flybots.vehicle import GRAVITY, Vehicle
+from flybots.fit.table import read_table
+from flybots.fit.topics import NeverFlies, from_pulses
+from flybots.vehicle import Vehicle
 
 CLEARANCE = 0.2
 """How far from where it rests a drone counts as flying, m."""
@@ -20,10 +22,23 @@ MAX_GAP = 0.1
 """A longer pause between two samples splits the flight, s."""
 MIN_SECONDS = 1.0
 MIN_SAMPLES = 20
+STRETCHES = 4
+"""A lone flight is cut into so many, since the fit compares flights with one another."""
+
+_ESTIMATED_POSE = (
+    "its pose and velocity are only the drone's own estimate, so the errors of that cannot be "
+    "fitted. They count as drag, and so does any wind"
+)
 
 
-class NeverFlies(ValueError):
-    """A sound log with nothing in it to fit."""
+class Commands(NamedTuple):
+    """Those of a whole log, from 0 to 1. Each row holds until the next."""
+
+    time: np.ndarray
+    values: np.ndarray
+
+    def during(self, time: np.ndarray) -> np.ndarray:
+        return np.asarray(self.values[np.searchsorted(self.time, time, side="right") - 1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,10 +53,11 @@ class Recording:
     regime: np.ndarray
     """Speed, angular rate and tilt."""
     body_velocity: np.ndarray
-    rotor_speed: np.ndarray | None
-    """The RMS of the four."""
-    force: np.ndarray | None
-    """All but gravity, in the body frame."""
+    body_rates: np.ndarray
+    rotor_speeds: np.ndarray | None
+    commands: Commands | None
+    specific_force: np.ndarray | None
+    """In the body frame. A log has it if it has rotor speeds or commands."""
     estimate_errors: np.ndarray | None
     """n x 3 x 3: position and velocity in the world frame, and a body-frame rotation vector."""
     notes: list[str]
@@ -50,6 +66,18 @@ class Recording:
     @property
     def seconds(self) -> float:
         return len(self.time) * self.step
+
+    @property
+    def rotor_speed(self) -> np.ndarray:
+        """The RMS of the four."""
+        assert self.rotor_speeds is not None
+        return np.asarray(np.sqrt(np.square(self.rotor_speeds).mean(axis=1)))
+
+    @property
+    def felt(self) -> np.ndarray:
+        """The specific force, of a flight that is known to have it."""
+        assert self.specific_force is not None
+        return self.specific_force
 
     def split(self, count: int) -> list[Self]:
         """Stretches of equal length, which can stand in for flights."""
@@ -65,9 +93,13 @@ class Recording:
         ]
 
 
+def several(flights: Sequence[Recording]) -> list[Recording]:
+    return list(flights) if len(flights) > 1 else flights[0].split(STRETCHES)
+
+
 def read_recording(
     path: Path,
-    vehicle: Vehicle,
+    vehicle: Vehicle | None,
     mapping: Mapping[str, Source],
     clearance: float = CLEARANCE,
     max_gap: float = MAX_GAP,
@@ -77,27 +109,64 @@ def read_recording(
         hint = f": it is a folder, so give {path / '*.csv'}" if path.is_dir() else ""
         raise FileNotFoundError(f"there is no log file {path}{hint}")
     try:
-        logged, notes = read_table(path, mapping)
-        logged = with_quaternion(logged)
-        log = in_our_axes(logged, frame)
-        clock = _clock(log["time"][:, 0], max_gap)
-        derived, is_known = derive(log, clock)
-        whole = log | derived
-        flying = ~_near_rest(whole, vehicle, clock.step, clearance)
-        flying = _without_bounces(flying, clock.step) & is_known
-        check_signals(logged, frame, clock, flying)
+        logged, notes, is_autopilots = read_table(path, mapping)
+        clock = _clock(logged["time"][:, 0], max_gap)
+        frame = "ned" if is_autopilots else frame
+        log, flying = _checked(with_quaternion(logged), frame, clock, vehicle, clearance, notes)
         _check_airtime(int(flying.sum()), clock.step, clearance)
+        commands = None
+        if "commands" in log:
+            # An autopilot logs one of many commands, which stands for the step around it.
+            time = clock.time - (clock.step / 2 if is_autopilots else 0)
+            commands = Commands(time, _from_0_to_1(log["commands"], flying))
     except ValueError as error:
         kind = NeverFlies if isinstance(error, NeverFlies) else ValueError
         raise kind(f"{path}: {error}") from error
     if gaps := clock.piece[-1]:
-        notes.append(f"split at {gaps:,} {plural('gap', gaps)} of over {max_gap:g} s")
+        notes.append(f"split at {counted(gaps, 'gap')} of over {max_gap:g} s")
+    if is_autopilots:
+        notes.append(_ESTIMATED_POSE)
+    in_air = {name: values[flying] for name, values in log.items()} | {"time": clock.time[flying]}
+    return _recording(str(path), in_air, clock.step, commands, notes)
+
+
+def _checked(
+    logged: Log,
+    frame: str,
+    clock: Clock,
+    vehicle: Vehicle | None,
+    clearance: float,
+    notes: list[str],
+) -> tuple[Log, np.ndarray]:
+    """Every signal in our axes, and the samples to fit. It adds to `notes`."""
+    log = in_our_axes(logged, frame)
+    derived, is_known = derive(log, clock)
+    flying = in_the_air(log | derived, clock, vehicle, clearance) & is_known
+    if (turned := force_in_body_frame(logged, frame, clock, flying)) is not None:
+        logged = logged | {"specific_force": turned}
+        log = in_our_axes(logged, frame)
+        notes.append("turned ax, ay, az into the body frame: the motion shows them in the world's")
+    crashed, knocks = crashes(log, clock, flying)
+    flying &= ~crashed
+    check_signals(logged, frame, clock, flying)
+    notes += [f"it hits something at {time:.1f} s, and that flight ends there" for time in knocks]
     if derived:
         names = ", ".join(name for quantity in derived for name in QUANTITIES[quantity])
         notes.append(f"derived {names} from the motion, as it has no such columns")
-    in_air = {name: values[flying] for name, values in whole.items()}
-    in_air["time"] = clock.time[flying]
-    return _recording(str(path), in_air, clock.step, vehicle.mass, notes)
+    return log | derived, flying
+
+
+def _from_0_to_1(commands: np.ndarray, flying: np.ndarray) -> np.ndarray:
+    low, high = np.quantile(commands[flying], [0.01, 0.99])
+    if low > 800 and high < 2200:
+        return from_pulses(commands)
+    if low < -0.05 or high > 1.05:
+        raise ValueError(
+            f"command1 to command4 run from {low:.4g} to {high:.4g}. They must be from 0 to 1, or "
+            "pulses of 1,000 to 2,000 microseconds. For 16 bits, give --columns "
+            "'command1=command1*1.526e-5' and so on"
+        )
+    return np.asarray(commands.clip(0, 1))
 
 
 def _clock(time: np.ndarray, max_gap: float) -> Clock:
@@ -126,60 +195,29 @@ def _check_airtime(samples: int, step: float, clearance: float) -> None:
         )
 
 
-def _near_rest(log: Log, vehicle: Vehicle, step: float, clearance: float) -> np.ndarray:
-    """The origin may lie anywhere, and a log may begin in the air: so no height is the floor."""
-    position = log["position"]
-    count = len(position)
-    resting = np.linalg.norm(log["velocity"], axis=1) < 0.2
-    if "rotor_speeds" in log:  # something other than the rotors carries it
-        thrust = vehicle.thrust_coefficient * np.square(log["rotor_speeds"]).sum(axis=1)
-        carried = np.linalg.norm(log["specific_force"], axis=1) - thrust / vehicle.mass
-        resting &= carried > 0.4 * GRAVITY
-    else:  # it is stiller than a hover, at its lowest or at either end of the log
-        half = max(1, round(0.25 / step))
-        before, after = (
-            position[np.clip(np.arange(count) + by, 0, count - 1)] for by in (-half, half)
-        )
-        resting &= np.linalg.norm(after - before, axis=1) < 0.005
-        height = position[:, 2]
-        floors = np.array([height.min(), height[0], height[-1]])
-        resting &= (abs(height[:, None] - floors) < 0.05).any(axis=1)
-
-    near = np.zeros(count, bool)
-    for order in (slice(None), slice(None, None, -1)):  # the last rest, and then the next
-        rest = np.maximum.accumulate(np.where(resting[order], np.arange(count), -1))
-        distance = np.linalg.norm(position[order] - position[order][rest], axis=1)
-        near[order] |= (rest >= 0) & (distance < clearance)
-    return near
-
-
-def _without_bounces(flying: np.ndarray, step: float) -> np.ndarray:
-    """A hop of under half a second, from the ground to the ground, is not flight."""
-    run = np.cumsum(np.diff(flying, prepend=flying[0]))
-    is_brief = np.bincount(run)[run] * step < 0.5
-    return np.asarray(flying & ~(is_brief & (run > 0) & (run < run[-1])))
-
-
-def _recording(name: str, log: Log, step: float, mass: float, notes: list[str]) -> Recording:
+def _recording(
+    name: str, log: Log, step: float, commands: Commands | None, notes: list[str]
+) -> Recording:
     attitude = rotation(log["quaternion"])
     speed, rate = (np.linalg.norm(log[key], axis=1) for key in ("velocity", "body_rates"))
     tilt = np.arccos(np.clip(attitude.apply(UP)[:, 2], -1, 1))
-    rotor_speed = force = errors = None
-    if "rotor_speeds" in log:
-        rotor_speed = np.sqrt(np.square(log["rotor_speeds"]).mean(axis=1))
-        force = mass * log["specific_force"]
+    errors = None
     if "estimated_position" in log:
         parts = [log[f"estimated_{key}"] - log[key] for key in ("position", "velocity")]
         turn = attitude.inv() * rotation(log["estimated_quaternion"])
         errors = np.stack([*parts, turn.as_rotvec()], axis=1)
+        if not parts[0].any():
+            notes.append("its position is only the drone's own estimate, so no error of that shows")
     return Recording(
         name=name,
         step=step,
         time=log["time"],
         regime=np.column_stack([speed, rate, tilt]),
         body_velocity=attitude.apply(log["velocity"], inverse=True),
-        rotor_speed=rotor_speed,
-        force=force,
+        body_rates=log["body_rates"],
+        rotor_speeds=log.get("rotor_speeds"),
+        commands=commands,
+        specific_force=log.get("specific_force"),
         estimate_errors=errors,
         notes=notes,
     )

@@ -8,6 +8,15 @@ from typing import Any, NamedTuple
 from flybots.fit.observation import PARTS
 
 _FORCE_MODELS = ("given_vehicle", "fitted_vehicle", "with_residuals")
+_VEHICLE_UNITS = {
+    "thrust_coefficient": "N / (rad/s)^2",
+    "drag": "N s/m",
+    "rotor_drag": "N / (rad/s) / (m/s)",
+    "translational_lift": "N / (m/s)^2",
+    "quadratic_drag": "N / (m/s)^2",
+    "max_rotor_speed": "rad/s",
+    "motor_time_constant": "s",
+}
 
 
 class Section(NamedTuple):
@@ -22,17 +31,9 @@ def printable(text: str) -> str:
 
 def sections(summary: Mapping[str, Any]) -> Iterator[Section]:
     if "force" in summary:
-        yield Section(
-            "Vehicle",
-            ["", "thrust coefficient, N / (rad/s)^2", "drag x, y, z, N s/m"],
-            [
-                [label, f"{v['thrust_coefficient']:.4g}", ", ".join(f"{d:.3g}" for d in v["drag"])]
-                for label, v in (
-                    ("given", summary["given_vehicle"]),
-                    ("fitted", summary["vehicle"]),
-                )
-            ],
-        )
+        yield _vehicle(summary["given_vehicle"], summary["vehicle"])
+        if "motors" in summary:
+            yield from _motors(summary["motors"])
         yield Section(
             "Force error on flights left out of the fit: RMS in N, along x and y / along z",
             ["", *(model.replace("_", " ") for model in _FORCE_MODELS), "in band"],
@@ -86,6 +87,31 @@ def _rows(model: Mapping[str, Any]) -> list[tuple[str, Any]]:
     left_out = model["left_out"]
     rows = zip(short_names(list(left_out)), left_out.values(), strict=True)
     return [*rows, ("pooled", model["pooled"])]
+
+
+def _vehicle(given: Mapping[str, Any], fitted: Mapping[str, Any]) -> Section:
+    def text(value: Any) -> str:
+        return ", ".join(f"{v:.3g}" for v in value) if isinstance(value, tuple) else f"{value:.4g}"
+
+    rows = [[f"{k}, {unit}", text(given[k]), text(fitted[k])] for k, unit in _VEHICLE_UNITS.items()]
+    return Section("Vehicle", ["", "given", "fitted"], rows)
+
+
+def _motors(model: Mapping[str, Any]) -> Iterator[Section]:
+    curve = "{:.3g} {:+.3g} u {:+.3g} u^2".format(*model["thrust_curve"])
+    rows = [["a rotor's thrust at the command u, N", curve]]
+    rows.append(["commands flown", "{:.2f} to {:.2f}".format(*model["commands_flown"])])
+    for name in ("lag", "delay"):
+        rows.append([f"{name}, s", "not shown" if model[name] is None else f"{model[name]:g}"])
+    yield Section("Motors", ["", "fitted"], rows)
+    if "pooled" in model:
+        unit = model["pooled"]["unit"]
+        what = "Force along z" if unit == "N" else "Rotor speeds"
+        yield Section(
+            f"{what} from the commands alone, on flights left out: RMS error in {unit}",
+            ["", "with no lag or delay", "fitted"],
+            [[name, f"{row['no_lag']:.3g}", f"{row['fitted']:.3g}"] for name, row in _rows(model)],
+        )
 
 
 def _observation_model(model: Mapping[str, Any]) -> Section:

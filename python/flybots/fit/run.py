@@ -2,32 +2,38 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from flybots.checks import number, unknown
 from flybots.files import StrPath
+from flybots.fit import notes as advice
 from flybots.fit.columns import parse_mapping
-from flybots.fit.comparisons import Comparison, compare_force, compare_observation, force_figures
-from flybots.fit.force import check_thrust, fit_force, fit_vehicle, unmoved_axes
+from flybots.fit.comparisons import Comparison, compare_force, compare_motors, compare_observation
+from flybots.fit.dynamics import Dynamics, fit_dynamics, fit_vehicle_and_motors
+from flybots.fit.given import check_thrust, load_vehicle, typical_vehicle
 from flybots.fit.observation import fit_observation
-from flybots.fit.recording import CLEARANCE, MAX_GAP, NeverFlies, Recording, read_recording
+from flybots.fit.recording import CLEARANCE, MAX_GAP, Recording, read_recording, several
 from flybots.fit.result import FitResult
 from flybots.fit.signals import FRAMES
-from flybots.residuals import ForceModel, Residuals
+from flybots.fit.topics import NeverFlies
+from flybots.residuals import Process, Residuals
 from flybots.vehicle import Vehicle
 
 MAX_LOGS = 1000
 MAX_FOLDS = 8
 """More flights than this are left out in groups, which keeps the time linear."""
-STRETCHES = 4
-"""A lone flight is cut into so many, since the fit compares flights with one another."""
+
+Model = TypeVar("Model")
 
 
 def fit_logs(
     logs: StrPath | Sequence[StrPath],
-    vehicle: Vehicle | StrPath,
+    vehicle: Vehicle | StrPath | None = None,
     *,
+    mass: float | None = None,
+    diagonal: float | None = None,
     columns: Mapping[str, str] | None = None,
     test_logs: StrPath | Sequence[StrPath] = (),
     clearance: float = CLEARANCE,
@@ -37,16 +43,18 @@ def fit_logs(
     """Fits every model that the logs have columns for. It writes nothing: see `FitResult.save`.
 
     Args:
-        logs: CSV files, each of one flight. One that never takes off is skipped with a note.
+        logs: CSV, PX4 (.ulg) or ArduPilot (.bin) files. One that never takes off is skipped.
         vehicle: The drone as far as it is known. Its mass is taken as measured.
+        mass: At take-off, kg. It replaces the vehicle's, and is needed if there is none.
+        diagonal: Between opposite motors, m. It is needed if there is no vehicle.
         columns: For logs with other names or units: `{"t": "timestamp*1e-6", "px": "x"}`.
         test_logs: Flights to measure the errors on, in place of leaving out each of `logs`.
         clearance: Samples this near to where the drone rests are on the ground, m. 0 keeps all.
         max_gap: A longer pause between two samples splits a flight, s.
-        frame: The logs' axes: "enu" with the body forward, left, up, or "ned" with it forward,
+        frame: A CSV's axes: "enu" with the body forward, left, up, or "ned" with it forward,
             right, down.
     """
-    given = vehicle if isinstance(vehicle, Vehicle) else Vehicle.load(vehicle)
+    known = load_vehicle(vehicle, mass, diagonal)
     mapping = parse_mapping(columns or {})
     limits = number("clearance", clearance, 0), number("max_gap", max_gap, 0)
     if frame not in FRAMES:
@@ -60,7 +68,7 @@ def fit_logs(
         found, skipped = [], []
         for path in files:
             try:
-                found.append(read_recording(path, given, mapping, *limits, frame))
+                found.append(read_recording(path, known, mapping, *limits, frame))
             except NeverFlies as error:
                 skipped.append(str(error))
         if skipped and not found:
@@ -70,48 +78,83 @@ def fit_logs(
         return found
 
     flights, tests = read(paths), read(test_paths)
-    for flight in _with_force(flights + tests):
+    given = known or typical_vehicle(mass, diagonal, flights)
+    for flight in flights + tests:
         check_thrust(flight, given)
+    if not known:
+        notes.append(advice.TYPICAL)
 
-    fitted, force, observation = given, None, None
+    names = ", ".join(Path(flight.name).name for flight in flights)
+    fitted, force, motors, observation = given, None, None, None
     comparisons: dict[str, list[Comparison]] = {}
     if some := _with_force(flights):
-        fitted, force = _fit_dynamics(some, given)
-        comparisons["force"] = [
-            compare_force(force, given, flight) for flight in _with_force(tests)
-        ]
-        if not comparisons["force"]:
-            for kept, left_out in _folds(some):
-                _, model = _fit_dynamics(kept, given)
-                comparisons["force"] += [compare_force(model, given, flight) for flight in left_out]
-        notes += _vehicle_notes(some, given) + _error_notes(comparisons["force"])
+        (fitted, force, motors), comparisons = _dynamics(some, _with_force(tests), given)
+        origin = given.name if known else "a typical drone of this mass and size"
+        source = f"{'Motors, thrust' if motors else 'Thrust'} and drag fitted to {names}."
+        fitted = dataclasses.replace(
+            fitted, name=f"{given.name}-fitted", source=f"{source} The rest is from {origin}."
+        )
+        notes += [*advice.on_vehicle(some, given, motors), *advice.on_errors(comparisons["force"])]
     if some := _with_estimate(flights):
-        observation = fit_observation(_several(some))
-        comparisons["observation"] = [
-            compare_observation(observation, f) for f in _with_estimate(tests)
-        ]
-        if not comparisons["observation"]:
-            for kept, left_out in _folds(some):
-                process = fit_observation(_several(kept))
-                comparisons["observation"] += [compare_observation(process, f) for f in left_out]
+        observation, comparisons["observation"] = _observation(some, _with_estimate(tests))
 
-    tried = {
-        comparison.name
-        for model_comparisons in comparisons.values()
-        for comparison in model_comparisons
-    }
+    tried = {comparison.name for some in comparisons.values() for comparison in some}
     if unused := [flight.name for flight in tests if flight.name not in tried]:
         raise ValueError(
             f"{unused[0]}: it has no columns to test the {', '.join(comparisons)} model"
         )
-    names = ", ".join(Path(flight.name).name for flight in flights)
-    if force:
-        source = f"Thrust coefficient and drag fitted to {names}. The rest is from {given.name}."
-        fitted = dataclasses.replace(fitted, name=f"{given.name}-fitted", source=source)
     seconds = {flight.name: flight.seconds for flight in flights}
-    return FitResult(
-        fitted, Residuals(observation, force, names), given, seconds, comparisons, notes
-    )
+    residuals = Residuals(observation, force, names)
+    return FitResult(fitted, residuals, given, seconds, comparisons, notes, motors)
+
+
+def _dynamics(
+    flights: list[Recording], tests: list[Recording], given: Vehicle
+) -> tuple[Dynamics, dict[str, list[Comparison]]]:
+    whole = fit_dynamics(flights, given)
+    tests = [flight for flight in tests if whole.motors or flight.rotor_speeds is not None]
+    forces, motors = [], []
+    for model, kept, left_out in _trials(whole, lambda f: fit_dynamics(f, given), flights, tests):
+        forces += [
+            compare_force(model, given, flight)
+            for flight in left_out
+            if model.motors or flight.rotor_speeds is not None
+        ]
+        if model.motors and (commanded := [flight for flight in left_out if flight.commands]):
+            models = (model.vehicle, model.motors), fit_vehicle_and_motors(kept, given, True)
+            motors += [compare_motors(models, flight) for flight in commanded]
+    # Speeds and forces cannot be pooled, and speeds tell more.
+    motors = [comparison for comparison in motors if comparison.measured.shape[1] > 1] or motors
+    return whole, {"force": forces} | ({"motors": motors} if motors else {})
+
+
+def _observation(
+    flights: list[Recording], tests: list[Recording]
+) -> tuple[Process, list[Comparison]]:
+    def fit(some: list[Recording]) -> Process:
+        return fit_observation(several(some))
+
+    whole = fit(flights)
+    trials = _trials(whole, fit, flights, tests)
+    return whole, [compare_observation(model, f) for model, _, left_out in trials for f in left_out]
+
+
+def _trials(
+    whole: Model,
+    fit: Callable[[list[Recording]], Model],
+    flights: list[Recording],
+    tests: list[Recording],
+) -> Iterator[tuple[Model, list[Recording], list[Recording]]]:
+    """Each is a model, the flights that it was fitted to, and those to try it on."""
+    if tests:
+        yield whole, flights, tests
+        return
+    flights = several(flights)
+    count = min(len(flights), MAX_FOLDS)
+    for fold in range(count):
+        start, end = (len(flights) * edge // count for edge in (fold, fold + 1))
+        kept = flights[:start] + flights[end:]
+        yield fit(kept), kept, flights[start:end]
 
 
 def _as_paths(logs: StrPath | Sequence[StrPath]) -> list[Path]:
@@ -129,47 +172,8 @@ def _check_paths(paths: list[Path], test_paths: list[Path]) -> None:
 
 
 def _with_force(flights: list[Recording]) -> list[Recording]:
-    return [flight for flight in flights if flight.force is not None]
+    return [flight for flight in flights if flight.specific_force is not None]
 
 
 def _with_estimate(flights: list[Recording]) -> list[Recording]:
     return [flight for flight in flights if flight.estimate_errors is not None]
-
-
-def _several(flights: list[Recording]) -> list[Recording]:
-    return flights if len(flights) > 1 else flights[0].split(STRETCHES)
-
-
-def _folds(flights: list[Recording]) -> Iterator[tuple[list[Recording], list[Recording]]]:
-    """The flights to fit, and those to leave out."""
-    flights = _several(flights)
-    count = min(len(flights), MAX_FOLDS)
-    for fold in range(count):
-        start, end = (len(flights) * edge // count for edge in (fold, fold + 1))
-        yield flights[:start] + flights[end:], flights[start:end]
-
-
-def _fit_dynamics(flights: list[Recording], given: Vehicle) -> tuple[Vehicle, ForceModel]:
-    vehicle = fit_vehicle(flights, given)
-    return vehicle, fit_force(_several(flights), vehicle)
-
-
-def _vehicle_notes(flights: list[Recording], given: Vehicle) -> list[str]:
-    notes = []
-    if axes := unmoved_axes(flights):
-        notes.append(f"Too little motion along body {', '.join(axes)}: that drag stays as given.")
-    fastest = max(f.rotor_speed.max() for f in flights if f.rotor_speed is not None)
-    if fastest > 1.01 * given.max_rotor_speed:
-        notes.append(
-            f"The four rotors reach {fastest:.0f} rad/s together, above the vehicle's "
-            f"max_rotor_speed of {given.max_rotor_speed:.0f}, which stays as given."
-        )
-    return notes
-
-
-def _error_notes(comparisons: list[Comparison]) -> list[str]:
-    figures = force_figures(comparisons)
-    fitted, given = figures["with_residuals"], figures["given_vehicle"]
-    if any(fitted[axes] > 1.1 * given[axes] + 1e-4 for axes in fitted):
-        return ["The given vehicle predicts the forces left out better: fit more varied flights."]
-    return []

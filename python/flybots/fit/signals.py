@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from flybots.fit.table import Log
+from flybots.fit.columns import Log
 from flybots.vehicle import GRAVITY
 
 if TYPE_CHECKING:
@@ -60,14 +60,18 @@ def rotation(quaternions: np.ndarray) -> "Rotation":
     return Rotation.from_quat(quaternions)
 
 
-def with_quaternion(log: Log) -> Log:
-    """In place of Euler angles, which turn by yaw, then pitch, then roll."""
+def from_angles(angles: np.ndarray) -> np.ndarray:
+    """Quaternions from roll, pitch and yaw, which turn by yaw, then pitch, then roll."""
     from scipy.spatial.transform import Rotation
 
+    return np.asarray(Rotation.from_euler("xyz", angles).as_quat())
+
+
+def with_quaternion(log: Log) -> Log:
     if "angles" not in log:
         return log
     others = {name: values for name, values in log.items() if name != "angles"}
-    return others | {"quaternion": Rotation.from_euler("xyz", log["angles"]).as_quat()}
+    return others | {"quaternion": from_angles(log["angles"])}
 
 
 def in_our_axes(log: Log, frame: str) -> Log:
@@ -96,7 +100,7 @@ def derive(log: Log, clock: Clock) -> tuple[Log, np.ndarray]:
         derived["velocity"] = windows.slope(log["position"])
     if "body_rates" not in log:
         derived["body_rates"] = windows.body_rates(attitude)
-    if "rotor_speeds" in log and "specific_force" not in log:
+    if log.keys() & {"rotor_speeds", "commands"} and "specific_force" not in log:
         acceleration = windows.slope((log | derived)["velocity"])
         derived["specific_force"] = attitude.apply(acceleration + GRAVITY * UP, inverse=True)
     if not derived:

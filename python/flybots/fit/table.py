@@ -1,4 +1,4 @@
-"""Reads the numbers of a CSV flight log, and drops its blemished rows."""
+"""Reads the numbers of a flight log, and drops its blemished rows."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,41 +9,59 @@ import numpy as np
 from flybots import tables
 from flybots.checks import plural
 from flybots.fit import columns
+from flybots.fit.ardupilot import read_ardupilot
+from flybots.fit.columns import Log
+from flybots.fit.px4 import read_px4
+from flybots.fit.topics import join
 
 MAX_LOG_BYTES = 1 << 30
 MAX_BLEMISHED = 0.2
 """The share of rows beyond which they are no blemishes, but a fault of the whole log."""
 
-_CONVERTERS = {".ulg": "pyulog's ulog2csv", ".bin": "pymavlink's mavlogdump.py"}
-
-Log = dict[str, np.ndarray]
-"""Those of `columns.QUANTITIES` that a log has, in SI units, with a row for each sample."""
+_AUTOPILOTS = {".ulg": read_px4, ".bin": read_ardupilot}
 
 
 class Table(NamedTuple):
     log: Log
     notes: list[str]
+    is_autopilots: bool = False
+    """Then it is in north-east-down axes, and `log` also has "landed"."""
 
 
 def read_table(path: Path, mapping: Mapping[str, columns.Source]) -> Table:
     """Raises a ValueError with the cause, for the caller to add the file's name."""
-    if converter := _CONVERTERS.get(path.suffix.lower()):
-        raise ValueError(
-            f"it is an autopilot's binary log. Export it with {converter}, join the columns into "
-            "one CSV file, and give --frame ned"
-        )
-    if path.stat().st_size > MAX_LOG_BYTES:
+    if (size := path.stat().st_size) > MAX_LOG_BYTES:
         raise ValueError(f"a log may have at most {MAX_LOG_BYTES >> 20:,} MiB; split or thin it")
+    if not size:
+        raise ValueError("the file is empty")
+    if not (read := _AUTOPILOTS.get(path.suffix.lower())):
+        return _read_csv(path, mapping)
+    try:
+        topics = read(path)
+    except KeyError as error:
+        raise ValueError(f"its messages lack the field {error}") from error
+    named, notes = join(topics)
+    chosen = columns.choose(list(named), mapping)
+    numbers = np.column_stack(list(named.values()))[:, [index for index, _ in chosen.values()]]
+    landed = topics.landings.at(named["t"])[:, None]
+    return Table(_by_quantity(numbers, chosen) | {"landed": landed}, notes, is_autopilots=True)
+
+
+def _by_quantity(numbers: np.ndarray, chosen: Mapping[str, tuple[int, float]]) -> Log:
+    """`numbers` has a column for each of `chosen`."""
+    scaled = dict(zip(chosen, (numbers * [factor for _, factor in chosen.values()]).T, strict=True))
+    return {
+        quantity: np.column_stack([scaled[name] for name in names])
+        for quantity, names in columns.QUANTITIES.items()
+        if names[0] in chosen
+    }
+
+
+def _read_csv(path: Path, mapping: Mapping[str, columns.Source]) -> Table:
     header = tables.find_header(path, lambda names: columns.count_known(names, mapping))
     chosen = columns.choose(header.names, mapping)
-    indices, factors = zip(*chosen.values(), strict=True)
-    numbers, lines, faults = tables.read_columns(path, header, indices)
-    count = len(lines) + len(faults)
-    order, log = list(chosen), {}
-    for quantity, names in columns.QUANTITIES.items():
-        if names[0] in chosen:
-            at = [order.index(name) for name in names]
-            log[quantity] = numbers[:, at] * np.take(factors, at)
+    numbers, lines, faults = tables.read_columns(path, header, [at for at, _ in chosen.values()])
+    count, log = len(lines) + len(faults), _by_quantity(numbers, chosen)
 
     for find_faults in (_bad_values, _leaping_times, _late_times):
         found = find_faults(log)
@@ -64,7 +82,7 @@ def read_table(path: Path, mapping: Mapping[str, columns.Source]) -> Table:
 def _bad_values(log: Log) -> dict[int, str]:
     faults = {}
     for quantity, values in log.items():
-        if quantity == "time":
+        if quantity in ("time", "commands"):
             continue
         names, lengths = ", ".join(columns.QUANTITIES[quantity]), np.linalg.norm(values, axis=1)
         if quantity.endswith("quaternion"):  # motion capture writes zeros when it loses sight
@@ -72,7 +90,7 @@ def _bad_values(log: Log) -> dict[int, str]:
         elif quantity == "angles":  # only the yaw may add up
             bad, want = abs(values[:, :2]).max(axis=1) > 6.3, "in rad"
         else:
-            bad, want = lengths > 1e5, "in SI units"
+            bad, want = lengths > columns.LARGEST, "in SI units"
         for row in np.flatnonzero(bad).tolist():
             faults[row] = f"{names} must be {want}; their length is {lengths[row]:.3g}"
     return faults
