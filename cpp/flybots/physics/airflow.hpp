@@ -43,10 +43,11 @@ void take_motion(const Disturbance<S>& outside, const State<S>& state, Motion<S>
   motion.height = state.position.z() + state.remainder.z();
 }
 
-/// With the rotors' gyroscopic torque.
+/// With the rotors' gyroscopic torque. One copy for all callers is as fast, and compiles sooner.
 template <class S>
-void feel_air(const ExtraConstants<S>& nominal, const Extras<S>& extras, const Drive<S>& drive,
-              const Motion<S>& motion, Wrench<S>& wrench) {
+[[gnu::flatten, gnu::noinline]] void feel_air(const ExtraConstants<S>& nominal,
+                                              const Extras<S>& extras, const Drive<S>& drive,
+                                              const Motion<S>& motion, Wrench<S>& wrench) {
   wrench = air_wrench(nominal.hubs, extras.air, drive.speeds, motion.airspeed, motion.body_rates);
   wrench.torque.x() -= motion.body_rates.y() * drive.momentum;
   wrench.torque.y() += motion.body_rates.x() * drive.momentum;
