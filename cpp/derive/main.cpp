@@ -27,7 +27,8 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(tidy);
 
   DERIVE(build_extras);
-  DERIVE(limit_commands);
+  DERIVE(clip_commands);
+  DERIVE(shrink_commands);
   DERIVE(drive_rotors);
   DERIVE(draw_power);
   DERIVE(take_motion);

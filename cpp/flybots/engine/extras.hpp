@@ -16,8 +16,9 @@ class ExtraPhysics {
       : settings_(settings), constants_(constants), airframes_(airframes) {
     const Vehicle& vehicle = settings.vehicle;
     if (!settings.has_extras()) return;
-    model_ = {{vehicle, settings.physics_step(), settings.action_mode != ActionMode::kRotors},
-              settings.ground_effect};
+    model_ = {{vehicle, settings.physics_step()},
+              settings.ground_effect,
+              settings.action_mode != ActionMode::kRotors};
     build_extras<Real>(constants, model_->constants, {}, {}, nominal_);
     if (varies(settings.extra_factors) || varies(settings.factors)) {
       drawn_ = storage.allocate<Extras<Real>>();

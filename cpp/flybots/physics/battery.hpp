@@ -34,14 +34,20 @@ S cell_voltage(const Extras<S>& extras, const Cell<S>& cell, S power) {
   return 0.5 * (unloaded + sqrt(max(square(unloaded) - 0.044 * power, S(0.0))));
 }
 
-/// A mixer's commands shrink together, or full throttle would leave it no torque.
 template <class S>
-void limit_commands(const ExtraConstants<S>& nominal, const Cell<S>& cell, const Vec4<S>& commands,
-                    Vec4<S>& allowed) {
+void clip_commands(const ExtraConstants<S>& nominal, const Cell<S>& cell, const Vec4<S>& commands,
+                   Vec4<S>& allowed) {
+  const S top = nominal.speed_per_volt * cell.voltage;
+  allowed = commands.unaryExpr([&](const S& command) { return min(command, top); });
+}
+
+/// For a mixer's commands. Clipped, they would leave it no torque at full throttle.
+template <class S>
+void shrink_commands(const ExtraConstants<S>& nominal, const Cell<S>& cell, const Vec4<S>& commands,
+                     Vec4<S>& allowed) {
   const S top = nominal.speed_per_volt * cell.voltage;
   const S greatest = max(max(commands[0], commands[1]), max(commands[2], commands[3]));
-  const S share = top / max(top, nominal.mixed * greatest);
-  allowed = commands.unaryExpr([&](const S& command) { return min(command * share, top); });
+  allowed = commands * min(S(1.0), top / max(greatest, S(1e-3)));
 }
 
 /// Takes the cell through one physics step, at whose end the rotors have these `speeds`.

@@ -69,7 +69,7 @@ template <class S>
 struct ExtraConstants {
   static constexpr Role kRole = Role::kLasting;
 
-  ExtraConstants(const Vehicle& vehicle, double physics_step, bool has_mixer)
+  ExtraConstants(const Vehicle& vehicle, double physics_step)
       : hubs(hubs_of<S>(vehicle)),
         spins(broadcast<S>(vehicle.rotor_spins)),
         air(vehicle),
@@ -81,7 +81,6 @@ struct ExtraConstants {
         shared_lag(vehicle.motor_time_constant_down ? 0 : vehicle.motor_time_constant),
         rotor_radius(vehicle.rotor_radius),
         speed_per_volt(vehicle.max_rotor_speed / kFullCellVolts),
-        mixed(has_mixer ? 1.0 : 0.0),
         cell_settling(-std::expm1(-physics_step / kCellLag)) {
     if (const auto& battery = vehicle.battery) {
       cell_load =
@@ -101,7 +100,6 @@ struct ExtraConstants {
   S rotor_radius;
   S ground = 0.0;     // its height, m
   S speed_per_volt;   // the top rotor speed over a cell's voltage
-  S mixed;            // 1 if the rotors' commands come from the mixer, else 0
   S cell_settling;    // the share of the way that the polarisation goes in a step
   S cell_load = 0.0;  // W for each cell and Ah, over the sum of thrust times rotor speed
 };

@@ -12,6 +12,7 @@ template <class S>
 struct ExtraModel {
   ExtraConstants<S> constants;
   bool has_ground_effect;
+  bool has_mixer;
 };
 
 /// What passes from stage to stage within a control step.
@@ -66,10 +67,12 @@ void integrate_fully(const Constants<S>& constants, const Airframe<S>& airframe,
                      const Disturbance<S>& outside, bool is_first, State<S>& state, Run& run) {
   const ExtraConstants<S>& nominal = drone.model->constants;
   ExtraSignals<S>& signals = drone.signals;
-  if (drone.cell != nullptr) {
-    run(stage<limit_commands<S>>, nominal, *drone.cell, rotor_commands, signals.allowed);
-  } else {
+  if (drone.cell == nullptr) {
     run.copy(rotor_commands, signals.allowed);
+  } else if (drone.model->has_mixer) {
+    run(stage<shrink_commands<S>>, nominal, *drone.cell, rotor_commands, signals.allowed);
+  } else {
+    run(stage<clip_commands<S>>, nominal, *drone.cell, rotor_commands, signals.allowed);
   }
   run(stage<drive_rotors<S>>, constants, nominal, airframe, drone.extras, signals.allowed,
       state.rotor_speeds, signals.drive);
