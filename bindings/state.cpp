@@ -25,8 +25,11 @@ py::dict get_conditions(PySimulator& sim) {
   py::dict result;
   const ConditionArrays arrays{
       add_array(result, "factors", {sim.size, kFactorCount + kExtraFactorCount}),
-      add_array(result, "voltage", {sim.size}), add_array(result, "wind", {sim.size, 3}),
-      add_array(result, "force", {sim.size, 3}), add_array(result, "torque", {sim.size, 3})};
+      add_array(result, "voltage", {sim.size}),
+      add_array(result, "action_delay", {sim.size}),
+      add_array(result, "wind", {sim.size, 3}),
+      add_array(result, "force", {sim.size, 3}),
+      add_array(result, "torque", {sim.size, 3})};
   sim.run([&] { sim.core->get_conditions(arrays); });
   return result;
 }

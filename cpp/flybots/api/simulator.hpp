@@ -60,11 +60,12 @@ struct StateArrays {
 
 /// What the drones are subject to at present.
 struct ConditionArrays {
-  double* factors;  // kFactorCount + kExtraFactorCount, in the order of their options
-  double* voltage;  // 1, of the battery; 0 with none
-  double* wind;     // 3, world frame
-  double* force;    // 3, body frame: all but gravity
-  double* torque;   // 3, body frame
+  double* factors;       // kFactorCount + kExtraFactorCount, in the order of their options
+  double* voltage;       // 1, of the battery; 0 with none
+  double* action_delay;  // 1, s
+  double* wind;          // 3, world frame
+  double* force;         // 3, body frame: all but gravity
+  double* torque;        // 3, body frame
 };
 
 /// What one drone flies among.
@@ -134,10 +135,12 @@ struct RaceLesson {
   double guide_acceleration = 1;  // which sets the guide's speeds, m/s^2
   double miss = 200;              // for each m^2 by which it crosses a gate outside its middle
   double free_share = 0.55;       // of the room in a gate: that middle
+  double centring = 1;            // at 1, cutting a corner at a gate gains no progress
   double drift = 0;               // deviations of the estimate's drift to leave room for
   double bar = 53;                // for each step near a frame, an obstacle or the bounds
   double margin = 0.2;            // what is near, for the last two
-  double ground = 2;              // for each step and m^2 below the safe height
+  double frame_margin = 0.2;  // and for a frame with the usual room; it is less for a tighter one
+  double ground = 2;          // for each step and m^2 below the safe height
   double safe_height = 0.5;
   double rates = 2e-3;   // for the squares of the last three actions
   double change = 5e-3;  // and for those of each action's change

@@ -128,7 +128,11 @@ class Autopilot {
     const S yaw_rate = cascade_.yaw_rate_towards(goal, state);
     Vec4<S> action;
     if (mode == ActionMode::kVelocity) {
-      action << velocity / max_speed_, yaw_rate / max_rates_.z();
+      // Too fast a goal is slowed as a whole, so that the drone keeps its direction.
+      const S share = 1.0 / max(goal.velocity.norm() / max_speed_, 1.0);
+      const Vec3<S> lead = cascade_.lead_for(goal.acceleration * square(share));
+      action << (velocity - goal.velocity * (1.0 - share) + lead) / max_speed_,
+          yaw_rate / max_rates_.z();
       return clamp_each(action, 1.0);
     }
     if (mode == ActionMode::kAttitude) {

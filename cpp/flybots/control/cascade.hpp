@@ -129,6 +129,31 @@ class Cascade {
     return Vec3<S>(-swing.y(), swing.x(), S(0.0)) + rotation.row(2).transpose() * yaw_rate;
   }
 
+  /// The goal with more feedback added to it, for a drone that must stay within `room` m of it.
+  /// It adds nothing where the usual gains will do, since they cope better with a delay.
+  [[nodiscard]] Goal<S> tightened(Goal<S> goal, const State<S>& state, double room) const {
+    constexpr double kUsualPush = 0.25;  // m/s^2, of all that the model leaves out
+    const S sag = kUsualPush / (velocity_gain_ * position_gain_);
+    // Where the torque limits the loops, more gain would only saturate it.
+    const S share = select(velocity_gain_ < 0.41 * attitude_gain_ || angular_braking_ < 10.0,
+                           S(0.0), clamp<S>(3.0 * sag / std::max(room, 0.01) - 1.0, 0.0, 1.0));
+    const S gain = attitude_gain_;
+    goal.acceleration += ((goal.velocity - state.velocity) * (0.7 * gain) +
+                          (goal.position - state.position) * (0.25 * gain * gain)) *
+                         share;
+    const Vec3<S> up = state.attitude * Vec3<S>::UnitZ();
+    const Vec3<S> swing = state.attitude * state.body_rates.cross(Vec3<S>::UnitZ());
+    const Vec3<S> lacking = goal.acceleration + goal.velocity * drag_per_mass_.x() - up * gravity_;
+    goal.jerk.template head<2>() +=
+        (lacking * (0.67 * gain) - swing * (0.13 * gravity_)).template head<2>() * share;
+    return goal;
+  }
+
+  /// By how much a velocity must lead the drone's to bring about an acceleration.
+  [[nodiscard]] Vec3<S> lead_for(const Vec3<S>& acceleration) const {
+    return acceleration / velocity_gain_;
+  }
+
   /// How long a new acceleration takes to come about, s.
   [[nodiscard]] S tilting_time() const { return 1.0 / attitude_gain_; }
 

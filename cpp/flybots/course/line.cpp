@@ -51,6 +51,8 @@ Line::Line(const FreeSpace& space, const Point& start) {
 /// As fast as the bends and the clearance allow, and as can be reached and braked from.
 void Line::plan_speeds() {
   constexpr double kBraking = 0.7;  // m/s^2
+  constexpr double kCrawl =
+      0.35;  // m/s; any slower, and a drift of the estimate could halt a drone
   const std::size_t last = stations_.size() - 1;
   const auto piece = [&](std::size_t i) {
     i = std::min(i, last - 1);
@@ -62,9 +64,9 @@ void Line::plan_speeds() {
     const double bend = (piece(i).normalized() - in.normalized()).norm();
     const double radius = (in.norm() + piece(i).norm()) / 2 / std::max(bend, 1e-6);
     stations_[i].way = (piece(i).normalized() + 0.99 * in.normalized()).normalized();
-    speeds2[i] = std::min(radius, 4 * stations_[i].clearance);
+    speeds2[i] = std::max(std::min(radius, 4 * stations_[i].clearance), kCrawl * kCrawl);
   }
-  speeds2[0] = std::min(speeds2[0], 2 * kBraking * piece(0).norm());
+  speeds2[0] = kCrawl * kCrawl;
   for (std::size_t i = 0; i < last; ++i)
     speeds2[i + 1] = std::min(speeds2[i + 1], speeds2[i] + 2 * kBraking * piece(i).norm());
   for (std::size_t i = last; i-- > 0;)
@@ -95,8 +97,13 @@ Line::Station Line::at(int leg, double place) const {
   const Station& to = stations_[static_cast<std::size_t>(along) + 1];
   const double share = along - std::floor(along);
   const auto blend = [share](const Point& a, const Point& b) { return Point(a + (b - a) * share); };
-  return {blend(from.position, to.position), blend(from.way, to.way).normalized(),
-          blend(from.velocity, to.velocity), blend(from.acceleration, to.acceleration),
+  // Where the line turns back on itself, the two ways would cancel and leave a drone standing.
+  const Point way =
+      (from.way.dot(to.way) > 0.5 ? blend(from.way, to.way) : Point(to.position - from.position))
+          .normalized();
+  return {blend(from.position, to.position), way,
+          way * std::lerp(from.velocity.norm(), to.velocity.norm(), share),
+          blend(from.acceleration, to.acceleration),
           std::lerp(from.clearance, to.clearance, share)};
 }
 

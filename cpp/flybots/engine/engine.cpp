@@ -89,10 +89,11 @@ class Engine final : public Simulator {
 
   void get_conditions(const ConditionArrays& conditions) override {
     for_each([&](std::size_t block) {
-      const auto [factors, extra_factors, voltage, wind, wrench] = fleet_.conditions(block);
+      const auto [factors, extra_factors, voltage, delay, wind, wrench] = fleet_.conditions(block);
       write_rows(fleet_, block, in_a_row(factors.as_vector(), extra_factors.as_vector()),
                  conditions.factors);
       write_rows(fleet_, block, std::array{voltage}, conditions.voltage);
+      write_rows(fleet_, block, std::array{delay}, conditions.action_delay);
       write_rows(fleet_, block, wind, conditions.wind);
       write_rows(fleet_, block, wrench.force, conditions.force);
       write_rows(fleet_, block, wrench.torque, conditions.torque);

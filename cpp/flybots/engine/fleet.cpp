@@ -311,6 +311,7 @@ Fleet::Conditions Fleet::conditions(std::size_t block) const {
       airframes_.variation(drones.key),
       extras_.factors(drones.key),
       extras_.voltage(block, state.rotor_speeds),
+      filter_.delay(block) * settings_.physics_step(),
       wind_[block],
       {body_force<Real>(airframes_[block], thrusts.sum(), airspeed, residual.force + extra.force),
        body_torque<Real>(model_.constants, thrusts, residual.torque + extra.torque)}};
@@ -318,8 +319,7 @@ Fleet::Conditions Fleet::conditions(std::size_t block) const {
 
 Vec4<Real> Fleet::cascaded_action(std::size_t block) {
   const State<Real> believed = estimate(block);
-  const Goal<Real> goal =
-      task_->pursue(block, blocks_[block].flying(), believed.position, time(block));
+  const Goal<Real> goal = task_->pursue(block, blocks_[block].flying(), believed, time(block));
   return model_.autopilot.pursue(model_.mode, goal, believed, cascades_[block]);
 }
 

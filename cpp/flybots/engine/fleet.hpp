@@ -38,7 +38,8 @@ class Fleet {
   struct Conditions {
     Variation<Real> variation;
     ExtraFactors<Real> extra_factors;
-    Real voltage;  // 0 with no battery
+    Real voltage;       // 0 with no battery
+    Real action_delay;  // s
     Vec3<Real> wind;
     Wrench<Real> wrench;
   };
@@ -104,7 +105,7 @@ class Fleet {
   void set_state(std::size_t block, Mask who, const State<Real>& state);
   [[nodiscard]] Conditions conditions(std::size_t block) const;
 
-  /// Call it before `cascaded_action`. It throws unless the task has something to fly to.
+  /// Call it from one thread, before `cascaded_action`.
   void prepare_to_pursue() { task_->prepare_to_pursue(); }
   Vec4<Real> cascaded_action(std::size_t block);
 

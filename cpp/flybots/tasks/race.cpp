@@ -55,7 +55,8 @@ Race::Race(Options& options)
           "clearance_weight", 0, "cost of each step close to a frame, added to the crash term")),
       gate_bonus_(options.reward("gate_bonus", 0, "reward for passing a gate")),
       guide_weight_(options.reward(
-          "guide_weight", 0, "reward per m flown as the planned line asks, added to progress")),
+          "guide_weight", 0,
+          "reward per m along the planned line, less for straying; added to progress")),
       guide_acceleration_(options.number(
           "guide_acceleration", 0, {0, 100},
           "sets the speeds on the planned line, m/s^2; 0 suits the cascaded controller")) {}
@@ -70,6 +71,11 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   if (guide_acceleration_ == 0)
     guide_acceleration_ = get_lane(autopilot_->cascade().easy_acceleration(), 0);
   if (guide_weight_ != 0) guide_->switch_on();
+  for (const TrackGate& gate :
+       course_->is_random() ? std::vector{TrackGate{}} : settings_.track.gates) {
+    const double half = std::min(gate.width, gate.height) / 2;
+    least_room_ = std::min(least_room_, gate.radius > 0 ? gate.radius : half - radius_);
+  }
   standings_ = storage.allocate<Standing>();
   Standing& first = standings_[0];
   storage.name("next_gate", standings_, first.next_gate);
@@ -78,6 +84,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   storage.name("lap_start", standings_, first.lap_start);
   storage.name("steps_in_view", standings_, first.steps_in_view);
   storage.name("place_on_line", standings_, first.place);
+  storage.name("trim", standings_, first.trim);
   start_.prepare(*course_, radius_, laps_, storage);
 
   return {view_.slices(settings_),
@@ -106,8 +113,10 @@ State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
   const RaceStart::Place place = start_.draw(block, spawn);
   Standing& standing = standings_[block];
   const Real at_line = select(place.is_mid_course, Real(0.0), Real(1.0));
-  copy_lanes(spawn.who, {place.next_gate, 0.0, 0.0, -1.0, 0.0, {0.0, at_line}, standing.gate},
-             standing);
+  copy_lanes(
+      spawn.who,
+      {place.next_gate, 0.0, 0.0, -1.0, 0.0, {0.0, at_line}, Vec3<Real>::Zero(), standing.gate},
+      standing);
   find_gate(block);
   guide_->restart(block, spawn.who);
   course_->reveal(block, spawn.who, place.state.position);
@@ -201,28 +210,36 @@ Mask Race::has_finished(std::size_t block) const {
   return laps_ > 0 ? at_open_end || standing.laps >= Real(laps_) : at_open_end;
 }
 
-Goal<Real> Race::pursue(std::size_t block, Mask who, const Vec3<Real>& position, Real /*time*/) {
+Goal<Real> Race::pursue(std::size_t block, Mask who, const State<Real>& estimate, Real /*time*/) {
+  constexpr double kForesight = 0.65;  // tilting times
+  constexpr double kTrimRate = 0.14;   // for each tilting time
+  constexpr double kMostTrim = 0.3;    // m
   Standing& standing = standings_[block];
-  const double foresight = get_lane(autopilot_->cascade().tilting_time(), 0);
-  const auto [lead, line, acceleration] = guide_->advise(
-      block, who, standing.next_gate, position, standing.place, guide_acceleration_, foresight);
-  const Vec3<Real>& way = lead.passage.way;
-  return {line,
-          lead.velocity - (line - position) * (0.5 * lead.pull),
-          acceleration,
-          Vec3<Real>::Zero(),
-          atan2(way.y(), way.x()),
-          1.0};
+  const Cascade<Real>& cascade = autopilot_->cascade();
+  const double response = get_lane(cascade.tilting_time(), 0);
+  const RaceGuide::Advice advice =
+      guide_->advise(block, who, standing.next_gate, estimate.position, standing.place,
+                     guide_acceleration_, kForesight * response);
+  const Vec3<Real> error = advice.line - estimate.position;
+  const Vec3<Real> trim = standing.trim + error * Real(kTrimRate * control_step_ / response);
+  standing.trim = select<Real, 3>(who, clamp_each(trim, kMostTrim), standing.trim);
+  Goal<Real> goal =
+      cascade.tightened({advice.line, advice.lead.passage.way * advice.speed, advice.acceleration},
+                        estimate, least_room_);
+  goal.position += standing.trim;
+  return goal;
 }
 
 [[gnu::noinline]] Real Race::guide_reward(std::size_t block, const Transition& step) {
+  constexpr double kHaste = 1.4;  // of the line's speed, beyond which more earns no more
   Standing& standing = standings_[block];
-  const Lead<Real> lead = guide_
-                              ->advise(block, step.live, standing.next_gate, step.after.position,
-                                       standing.place, guide_acceleration_)
-                              .lead;
-  const Real speed = abs(lead.velocity.dot(lead.passage.way));
-  return guide_weight_ * control_step_ * (speed - (step.after.velocity - lead.velocity).norm());
+  const State<Real>& state = step.after;
+  const RaceGuide::Advice advice = guide_->advise(
+      block, step.live, standing.next_gate, state.position, standing.place, guide_acceleration_);
+  const Real along = min(state.velocity.dot(advice.lead.passage.way), kHaste * advice.speed);
+  const Real leeway = min(advice.clearance, Real(2.5 * std::max(least_room_, 0.05)));
+  const Real astray = min((advice.line - state.position).norm() / leeway, 2.0);
+  return guide_weight_ * control_step_ * (along - advice.speed * astray);
 }
 
 Real Race::progress_reward(const Gate<Real>& gate, const Transition& step) const {

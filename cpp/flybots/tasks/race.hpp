@@ -28,7 +28,7 @@ class Race final : public Task {
     find_gate(block);
   }
   void prepare_to_pursue() override { guide_->switch_on(); }
-  Goal<Real> pursue(std::size_t block, Mask who, const Vec3<Real>& position, Real time) override;
+  Goal<Real> pursue(std::size_t block, Mask who, const State<Real>& estimate, Real time) override;
   void set_lesson(const Lesson& lesson) override;
   Mask practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) override;
   [[nodiscard]] Scenery scenery(std::size_t block) const override {
@@ -43,6 +43,7 @@ class Race final : public Task {
     Real lap_start;  // when the first gate was last passed, s; negative until then
     Real steps_in_view;
     RaceGuide::Place place;
+    Vec3<Real> trim;  // how far off the line the cascaded controller aims, to stay on it
     Gate<Real> gate;  // the next
   };
 
@@ -84,6 +85,7 @@ class Race final : public Task {
   bool commands_rates_ = true;
   double control_step_ = 0;
   double radius_ = 0;
+  double least_room_ = 1;  // in any gate, on each side of the drone, m
   std::unique_ptr<Course> course_;
   std::unique_ptr<RaceGuide> guide_;
   PerBlock<Standing> standings_;

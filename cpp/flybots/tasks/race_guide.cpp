@@ -44,7 +44,7 @@ Line RaceGuide::plan(std::size_t block, int lane) const {
                                                       double acceleration, double foresight) {
   constexpr double kPull = 0.5;  // so that a drone rejoins the line within about four clearances
   const Vec3<Real> zero = Vec3<Real>::Zero();
-  Advice advice{{{position, zero}, zero, 0.0}, position, zero};
+  Advice advice{{{position, zero}, zero, 0.0}, position, 0.0, 1.0, zero};
   const double pace = std::sqrt(acceleration);
   for_each_lane(who, [&](int lane) {
     Line& line = lines_[course_.is_random() ? block * kWidth + lane : 0];
@@ -73,6 +73,8 @@ Line RaceGuide::plan(std::size_t block, int lane) const {
     set_point(advice.lead.velocity, lane, here.velocity * pace + (here.position - own) * pull);
     set_lane(advice.lead.pull, lane, pull);
     set_point(advice.line, lane, here.position + shift);
+    set_lane(advice.speed, lane, pace * here.velocity.norm());
+    set_lane(advice.clearance, lane, here.clearance);
     if (foresight == 0) return;
     const double ahead = foresight * pace * here.velocity.norm() / (line.spacing(leg) + 1e-9);
     set_point(advice.acceleration, lane, line.at(leg, along + ahead).acceleration * acceleration);

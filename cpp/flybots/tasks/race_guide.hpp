@@ -20,7 +20,9 @@ class RaceGuide {
 
   struct Advice {
     Lead<Real> lead;
-    Vec3<Real> line;          // the nearest point of it
+    Vec3<Real> line;  // the nearest point of it
+    Real speed;
+    Real clearance;
     Vec3<Real> acceleration;  // a little further on
   };
 

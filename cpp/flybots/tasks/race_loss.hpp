@@ -20,8 +20,10 @@ struct RaceLoss {
   S guide;  // for each step, and so in s
   S miss;
   S free_share;
+  S centring;
   S bar;
   S margin;
+  S frame_margin;
   S drift;
   S ground;
   S safe_height;
@@ -105,8 +107,8 @@ void add_crossing_loss(const RaceLoss<S>& weight, const Gate<S>& gate, const Gat
   const S knee = min(miss, 0.5 / tightness(room));  // m, beyond which the charge grows linearly
   const S charge = weight.miss * square(tightness(room)) * knee * (miss - 0.5 * knee);
   const Vec3<S> at = from + path * clamp(fraction, 0.0, 1.0);
-  loss += select(crosses > 0.0, charge + potential(weight, gate, at) - potential(weight, next, at),
-                 S(0.0));
+  const S detour = potential(weight, gate, at) - potential(weight, next, at);
+  loss += select(crosses > 0.0, charge + weight.centring * detour, S(0.0));
 }
 
 /// Where a drone is, and its direction of flight, which is shorter than 1 at a crawl.
@@ -123,11 +125,12 @@ struct Passage {
   }
 };
 
-/// How far a drone is inside the margin that it should leave around a frame, in usual rooms.
+/// How far a drone is inside the margin that it should leave around a thing, scaled to
+/// the metres of a usual course.
 template <class S>
 S intrusion(const RaceLoss<S>& weight, const Gate<S>& gate, const Vec3<S>& position) {
-  const S depth =
-      0.2 - (distance_to(gate, position) - weight.drone_radius) * tightness(room_in(weight, gate));
+  const S depth = weight.frame_margin - (distance_to(gate, position) - weight.drone_radius) *
+                                            tightness(room_in(weight, gate));
   return select(gate.is_solid(), max(depth, 0.0), S(0.0));
 }
 

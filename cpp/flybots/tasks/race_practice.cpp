@@ -4,7 +4,7 @@
 namespace flybots {
 namespace {
 
-/// Crossing a gate's plane this near to its centre counts as a pass, in the lesson's lengths.
+/// Going by a gate this near to its centre counts as a pass, in the lesson's lengths.
 constexpr double kWidestMiss = 2.5;
 
 /// This far under the ground or out of bounds, a drone's practice is over, m.
@@ -14,10 +14,11 @@ constexpr double kDeepest = 1;
 
 void Race::set_lesson(const Lesson& lesson) {
   const RaceLesson& own = lesson_ = lesson.race;
-  loss_ = {radius_,    own.length,          own.progress,    own.guide * control_step_,
-           own.miss,   own.free_share,      own.bar,         own.margin,
-           own.drift,  own.ground,          own.safe_height, own.rates,
-           own.change, 1 / own.least_speed, own.top_speed};
+  loss_ = {radius_,         own.length,       own.progress, own.guide * control_step_,
+           own.miss,        own.free_share,   own.centring, own.bar,
+           own.margin,      own.frame_margin, own.drift,    own.ground,
+           own.safe_height, own.rates,        own.change,   1 / own.least_speed,
+           own.top_speed};
   if (own.guide > 0) guide_->switch_on();
 }
 
@@ -27,7 +28,11 @@ Mask Race::practise(std::size_t block, const Transition& step, Tape& tape, Real&
   const State<Real>& after = step.after;
   const Vec3<Real> from = step.from - gate.centre;
   const Vec3<Real> to = after.position - gate.centre;
-  const Mask goes_by = from.dot(gate.normal) <= 0.0 && to.dot(gate.normal) > 0.0 &&
+  const Vec3<Real> path = to - from;
+  const Mask is_waypoint = gate.radius > 0.0;
+  const Mask crosses = from.dot(gate.normal) <= 0.0 && to.dot(gate.normal) > 0.0;
+  const Mask is_nearest = abs(from.dot(path)) < path.squaredNorm();
+  const Mask goes_by = ((is_waypoint && is_nearest) || (!is_waypoint && crosses)) &&
                        to.norm() < max(Real(kWidestMiss * lesson_.length), 2.0 * gate.reach);
   const Mask passed = step.live && (goes_by || find_pass(gate, step.from, after.position).passed);
   course_->reveal(block, step.live, after.position);
@@ -63,7 +68,7 @@ void Race::charge_for_nearness(std::size_t block, const State<Real>& state, Tape
   const Scenery things = scenery(block);
   const Passage<Real> passage{state.position, state.velocity / max(state.velocity.norm(), 1.0)};
   const auto is_near = [&](const auto& thing) {
-    const Real reach = thing.reach + (radius_ + std::max(lesson_.margin, 0.2));
+    const Real reach = thing.reach + (radius_ + std::max(lesson_.margin, lesson_.frame_margin));
     return any((thing.centre - state.position).squaredNorm() < square(reach)) &&
            any(intrusion(loss_, thing, state.position) > 0.0);
   };

@@ -126,14 +126,13 @@ Vec3<Real> RaceStart::clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& p
   return result;
 }
 
-/// Nor into an obstacle, or out of a track's own bounds.
+/// Nor into another frame or an obstacle, or out of a track's own bounds.
 Mask RaceStart::is_hemmed_in(std::size_t block, const Vec3<Real>& position) const {
-  const Scenery scenery = course_->scenery(block);
-  Mask result =
-      scenery.bounds != nullptr ? course_->outline(block).depth_of(position) < 0.0 : Mask{};
-  for (const Obstacle<Real>& obstacle : scenery.obstacles)
-    result = result || distance_to(obstacle, position) < drone_radius_ + kClearance;
-  return result;
+  Scenery things = course_->scenery(block);
+  things.ground = Scenery::kNoGround;
+  const Mask is_out = course_->outline(block).depth_of(position) < 0.0;
+  return things.distance(position) < drone_radius_ + kClearance / 2 ||
+         (things.bounds != nullptr ? is_out : Mask{});
 }
 
 }  // namespace flybots

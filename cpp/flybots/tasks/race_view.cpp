@@ -80,12 +80,13 @@ RaceView::RaceView(Options& options)
 
 std::vector<Slice> RaceView::slices(const CourseSettings& settings) const {
   const Track& track = settings.track;
+  // However long the legs, what is taken from the next gate matters most when it is near.
   const double scale = course_scale(track);
   const char* axes = relative_heading_
                          ? "axes turned about the vertical to the next gate's right, forward and up"
                          : "world frame";
   const char* origin = relative_position_ ? "the drone minus the next gate's centre, " : "";
-  Slice position{"position", 3, text(origin, axes, ", m"), {5 * scale}};
+  Slice position{"position", 3, text(origin, axes, ", m"), {5 * std::min(scale, 1.0)}};
   if (!relative_position_ && !relative_heading_ && !track.gates.empty()) {
     Eigen::AlignedBox3d box(broadcast<double>(track.start));
     for (const TrackGate& gate : track.gates) box.extend(broadcast<double>(gate.position));
@@ -97,7 +98,7 @@ std::vector<Slice> RaceView::slices(const CourseSettings& settings) const {
       position,
       {"velocity", 3, text(axes, ", m/s"), {4 * std::sqrt(scale)}},
       {"rotation", 9, text("the matrix from the body frame to the ", axes, ", row by row"), {0.6}},
-      {"gate_corners", 12, kCornersMeaning, {3 * scale}},
+      {"gate_corners", 12, kCornersMeaning, {3 * std::min(scale, 1.0)}},
       {"previous_action",
        kActionSize,
        "the policy's last output, before smoothing; zeros at the start",

@@ -133,12 +133,9 @@ class Task {
   }
 
   /// Called from one thread, before `pursue`.
-  virtual void prepare_to_pursue() {
-    if (goal(0, 0.0)) return;
-    throw std::invalid_argument("the cascaded controller flies to a point, and this task has none");
-  }
+  virtual void prepare_to_pursue() {}
   /// Where the cascaded controller should fly these drones, once in each step.
-  virtual Goal<Real> pursue(std::size_t block, Mask /*who*/, const Vec3<Real>& /*position*/,
+  virtual Goal<Real> pursue(std::size_t block, Mask /*who*/, const State<Real>& /*estimate*/,
                             Real time) {
     return goal(block, time).value_or(Goal<Real>{});
   }

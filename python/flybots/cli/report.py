@@ -21,6 +21,7 @@ _FIGURES = {
     "pct_lap": ("flew a full lap", "{:.1f}%"),
     "pct_gate_in_view": ("next gate in view", "{:.1f}%"),
     "lap_time": ("median flying lap", "{:.2f} s"),
+    "race_time": ("median race time", "{:.2f} s"),
     "best_lap_time": ("best flying lap", "{:.2f} s"),
     "final_distance": ("final distance", "{:.3f} m"),
     "tracking_error": ("tracking error, RMS", "{:.3f} m"),

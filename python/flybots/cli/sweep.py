@@ -32,6 +32,7 @@ _FIGURES = {
     "mean_return": ("return", 1),
     "pct_success": ("success, %", 1),
     "lap_time": ("flying lap, s", 2),
+    "race_time": ("race, s", 2),
     "tracking_error": ("error, m", 3),
     "final_distance": ("distance, m", 3),
 }

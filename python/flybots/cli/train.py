@@ -150,6 +150,9 @@ def _introduce(training: Run, console: Console) -> None:
         "Machine": f"{counted(sim.threads, 'thread')}, {sim.backend}",
         "Output": str(training.outputs.policy_path),
     }
+    if derived := training.plan.derived:
+        lines["Options"] = ", ".join(f"{name}={value}" for name, value in derived.items())
+        lines["Options"] += ", for this course and these conditions"
     if shaping := training.config.shaping:
         changes = ", ".join(f"{name}={value}" for name, value in shaping.items())
         lines["Shaping"] = f"{changes} while training; returns shown are the task's own"
@@ -191,9 +194,10 @@ class _ProgressDisplay(progress.Progress):
 
     def show(self, training: Run) -> None:
         learner, row = training.learner, training.history[-1]
-        self.update(self._bar, completed=learner.iteration, description=_describe(row))
+        done, total = learner.iteration, learner.iterations
+        self.update(self._bar, completed=done, total=total, description=_describe(row))
         if self.disable and row["iteration"] == learner.iteration:
-            share = learner.iteration / learner.iterations
+            share = learner.iteration / learner.round_length
             with contextlib.suppress(OSError):  # such as of output to a full disk
                 self.console.print(f"{share:4.0%} {row['seconds']:6.1f} s  {_describe(row)}")
 
@@ -206,4 +210,6 @@ def _describe(row: dict[str, Any]) -> str:
         text += f", {row['mean_gates']:.1f} gates"
     if row.get("lap_time"):
         text += f", lap {row['lap_time']:.2f} s"
+    if row.get("race_time"):
+        text += f", race {row['race_time']:.2f} s"
     return text

@@ -9,7 +9,6 @@ from flybots.checks import counted
 from flybots.cli import flags
 from flybots.learn.ranking import SOLVED_PERCENT
 from flybots.learn.run import Run
-from flybots.sim.options import base_of
 
 _MOST_EPISODES = 2000
 _AT_ONCE = 5
@@ -56,10 +55,8 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
     if evaluation["mean_length"] <= _AT_ONCE:
         yield "Episodes end at once: check where drones start, the limits, and max_episode_steps."
         return
-    recipe = learner.recipe(training.plan.recipe, base_of(training.task))
-    tuned = {**learner.defaults, **(recipe.settings if recipe else {})}
     name = learner.budget_setting
-    budget = max(4 * getattr(training.config, name), tuned.get(name, 0))
+    budget = max(4 * getattr(training.config, name), training.plan.tuned.get(name, 0))
     yield f"A longer run: {flags.flag(name)} {budget:_}"
     if not training.best.hidden_sizes:
         yield "A network in place of a linear policy: --optimizer ppo"

@@ -49,7 +49,7 @@ class ActorCritic(GradientLearner):
             raise ValueError(
                 "PPO needs at least one hidden layer; ars and cem train linear policies"
             )
-        return given
+        return super().complete(given)
 
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)

@@ -12,7 +12,9 @@ from flybots import backends
 from flybots.learn.descent import Soap
 from flybots.learn.gradient import FlyingOn, GradientSettings
 from flybots.learn.learner import Assignment
-from flybots.learn.recipes import BPTT_GOAL_RECIPES, DEFAULT, Recipe, Resuming, Values
+from flybots.learn.race_lesson import STYLES, race_lesson
+from flybots.learn.race_recipes import BPTT_RACE_RECIPES
+from flybots.learn.recipes import BPTT_GOAL_RECIPES, Resuming, Values
 from flybots.learn.settings import setting
 from flybots.learn.survey import Survey
 from flybots.policy.mlp import MLPPolicy
@@ -23,35 +25,20 @@ SLOPE_LIMIT = 100.0
 """On the length of each drone's slope in its state, at every step of the way back."""
 _WITHOUT_SLOPE = ("alive_bonus", "near_bonus", "near_radius", "finish_bonus", "deadline")
 """Options of rewards that come in jumps."""
-FIRST_LOOK_WEIGHT = 0.08
-"""Any racer begins by looking at its gates. One that first learns to fly sideways or backwards
-settles on a slower line."""
+OVERTIME_PACE = 0.75
+"""Each round of overtime multiplies a racer's top speed by this, and its freedom from the line."""
 
 
 @dataclasses.dataclass(frozen=True)
 class BPTTSettings(GradientSettings):
     turn_every: int = setting(60, "updates between new axes for SOAP", (1, 10**6))
     look_weight: float = setting(0.0, "on a race, the charge for looking off the gate", (0, 100))
-    # At full strength from the start, the charge would keep a drone from ever trying a gate.
     caution_ramp: int = setting(
         735, "on a race, the updates over which the charges at gates rise to the full", (0, 10**9)
     )
-
-
-_RACE = {
-    # With fewer drones or staler axes, chance sends some seeds round a gate the long way.
-    "n_envs": 64,
-    "turn_every": 15,
-    "timesteps": 3_276_800,
-    "n_steps": 64,
-    "lr": 5.5e-3,
-    "shaping": {
-        "residual_scale": 1.75,  # most crashes come from their rare large draws
-        "spawn_mid_course_prob": 0.5,
-        "spawn_jitter": 2.0,
-        "max_episode_steps": 500,  # so that drones from the line begin a second lap
-    },
-}
+    guided: int = setting(0, "and those over which the planned line gives up the lead", (0, 10**9))
+    top_speed: float = setting(0.0, "on a race, more is charged for, m/s; 0 is none", (0, 1000))
+    style: str = setting("steady", "on a race, how much room to leave", list(STYLES))
 
 
 class BPTT(FlyingOn):
@@ -66,11 +53,7 @@ class BPTT(FlyingOn):
         "lr": 8e-3,
         "warm_up": 20,
     }
-    recipes = (
-        *BPTT_GOAL_RECIPES,
-        Recipe(DEFAULT, "race", _RACE | {"look_weight": 0.15}),
-        Recipe("fast", "race", _RACE),
-    )
+    recipes = (*BPTT_GOAL_RECIPES, *BPTT_RACE_RECIPES)
     evaluations = 3  # on a race, each costs as much as a hundred updates
     longest_gap = 1000
     config: BPTTSettings
@@ -109,8 +92,8 @@ class BPTT(FlyingOn):
     @classmethod
     def fine_tuning(cls, tuned: BPTTSettings, resuming: Resuming) -> Values:  # type: ignore[override]
         if resuming == "other task":  # a cautious drone would never try the new gates
-            return {"lr": tuned.lr, "caution_ramp": tuned.caution_ramp}
-        return {"lr": tuned.lr / 5, "caution_ramp": 0}
+            return {"lr": tuned.lr, "caution_ramp": tuned.caution_ramp, "guided": tuned.guided}
+        return {"lr": tuned.lr / 5, "caution_ramp": 0, "guided": 0}
 
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
@@ -133,39 +116,28 @@ class BPTT(FlyingOn):
 
     @property
     def usual_gap(self) -> int:
-        return -(-self.iterations // self.evaluations)  # so that none comes just before the last
+        return -(-self.round_length // self.evaluations)  # so that none comes just before the last
 
     def policy(self) -> MLPPolicy:
         return self.current.with_parameters(self.current.parameters)
 
-    def race_lesson(self) -> dict[str, float]:
-        config, survey = self.config, self.survey
-        assert survey is not None
-        ramp = min(config.caution_ramp, 0.7 * self.iterations)
-        caution = min(self.iteration / ramp, 1.0) if ramp else 1.0
-        return {
-            "length": survey.length,
-            "progress": 1.0,
-            "guide": 0.0,
-            "guide_acceleration": 1.0,
-            "miss": 200 * 0.045 ** (1 - caution),
-            "free_share": 0.55,
-            "drift": 0.0,
-            "bar": 53 * caution**3,
-            "margin": 0.2,
-            "ground": 2.0,
-            "safe_height": 0.5,
-            "rates": 2e-3,
-            "change": 5e-3,
-            "least_speed": (0.5 * survey.acceleration) ** 0.5,
-            "top_speed": 100.0,
-            "look": max(config.look_weight, FIRST_LOOK_WEIGHT * (1 - caution / 0.7)),
-        }
+    def race_lesson(self, survey: Survey) -> dict[str, float]:
+        """A round of overtime goes through the lessons again: guided, and more slowly."""
+        config, length = self.config, self.round_length
+        round_, done = divmod(self.iteration, length)
+        ramp = min(config.caution_ramp, 0.7 * length)
+        guided = min(length if round_ else config.guided, 0.35 * length)
+        caution, freedom = (min(done / over, 1.0) if over else 1.0 for over in (ramp, guided))
+        pace = OVERTIME_PACE**round_
+        top_speed = config.top_speed or (survey.top_speed if round_ else 1e3)
+        return race_lesson(
+            survey, config.style, config.look_weight, top_speed * pace, caution, freedom * pace
+        )
 
     def practise(self) -> float:
         """Flies a window, leaves its gradient in `gradient`, and returns its mean loss."""
         config, gradient, parameters = self.config, self.gradient, self.current.parameters
-        race = self.race_lesson() if self.survey else {}
+        race = self.race_lesson(self.survey) if self.survey else {}
         loss = self.sim.engine.practise(
             self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, race
         )

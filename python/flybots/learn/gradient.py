@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,16 +22,27 @@ class GradientSettings(Settings):
     lr: float = setting(2e-3, "learning rate at the start", (0, 1))
     lr_decay: bool = setting(True, "let the learning rate fall linearly to zero")
     warm_up: int = setting(0, "rollouts over which it first rises from zero", (0, 10**6))
+    overtime: int = setting(0, "further budgets that a run may spend until it is solved", (0, 100))
 
 
 class GradientLearner(Learner):
     budget_setting = "timesteps"
+    free_settings: ClassVar[tuple[str, ...]] = ("overtime",)
     keeps_records = True
     config: GradientSettings
 
     @classmethod
     def count_iterations(cls, config: GradientSettings) -> int:
         return max(config.timesteps // (config.n_envs * config.n_steps), 1)
+
+    @classmethod
+    def count_rounds(cls, config: GradientSettings) -> int:
+        return 1 + config.overtime
+
+    @classmethod
+    def complete(cls, given: Values) -> Values:
+        """A budget of the caller's own is all that they mean to spend."""
+        return {"overtime": 0, **given} if "timesteps" in given else given
 
     @classmethod
     def count_drones(cls, config: GradientSettings) -> int:
@@ -61,15 +73,16 @@ class GradientLearner(Learner):
 
     @property
     def budget(self) -> str:
-        steps = self.iterations * self.rollout_size
-        return (
-            f"{steps:,} steps, in rollouts of {self.config.n_envs} drones x {self.config.n_steps}"
-        )
+        config, steps = self.config, self.round_length * self.rollout_size
+        text = f"{steps:,} steps, in rollouts of {config.n_envs} drones x {config.n_steps}"
+        rounds = self.count_rounds(config)
+        return f"{text}; up to {rounds} times that until it is solved" if rounds > 1 else text
 
     @property
     def learning_rate(self) -> float:
-        warmth = min((self.iteration + 1) / (self.config.warm_up + 1), 1)
-        spent = self.iteration / self.iterations if self.config.lr_decay else 0
+        done = self.iteration % self.round_length
+        warmth = min((done + 1) / (self.config.warm_up + 1), 1)
+        spent = done / self.round_length if self.config.lr_decay else 0
         return warmth * self.config.lr * (1 - spent)
 
 

@@ -86,6 +86,11 @@ class Learner(abc.ABC):
         """In the budget."""
 
     @classmethod
+    def count_rounds(cls, config: Any) -> int:
+        """How many times a run may spend the budget, while it is not solved."""
+        return 1
+
+    @classmethod
     @abc.abstractmethod
     def count_drones(cls, config: Any) -> int:
         """In its simulator."""
@@ -128,7 +133,8 @@ class Learner(abc.ABC):
         drones = self.count_drones(self.config)
         self.sim = VecSim(assignment.task, drones, self.seeds.training, **assignment.options)
         self.sim.reset()  # from here on, a reset goes to the next episode
-        self.iterations = self.count_iterations(self.config)
+        self.round_length = self.iterations = self.count_iterations(self.config)
+        """`iterations` grows by that with each round of overtime."""
         self.iteration = 0
         self.steps = 0
 
@@ -139,7 +145,13 @@ class Learner(abc.ABC):
 
     @property
     def usual_gap(self) -> int:
-        return max(self.iterations // self.evaluations, 1)
+        return max(self.round_length // self.evaluations, 1)
+
+    def add_round(self) -> bool:
+        """Whether there was one left."""
+        is_left = self.iterations < self.round_length * self.count_rounds(self.config)
+        self.iterations += self.round_length if is_left else 0
+        return is_left
 
     @abc.abstractmethod
     def policy(self) -> MLPPolicy:

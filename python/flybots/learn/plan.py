@@ -28,6 +28,10 @@ class Plan:
     """Every option of the task in force, with no shaping."""
     machine: dict[str, Any]
     recipe: str
+    tuned: Values
+    """The settings of that recipe, for these options."""
+    derived: Values
+    """The options that it added for them."""
     command: str | None = None
     """The fingerprint of a run that started from nothing, and whose budget has not changed."""
     checkpoint: Checkpoint | None = None
@@ -67,8 +71,9 @@ def make_plan(
     obstacle = origin.difference(request.task, choice.options, same)
     if origin.checkpoint and not obstacle:
         record = origin.checkpoint.record
-        left = choice.learner.count_iterations(same) - record.iteration
-        if left > 0 or (left == 0 and not record.finished):
+        budget, rounds = choice.learner.count_iterations(same), choice.learner.count_rounds(same)
+        may_go_on = not record.finished and record.iteration <= budget * rounds
+        if record.iteration < budget or may_go_on:
             return continued(_plan(request, choice, same), origin)
         obstacle = f"its run has spent the budget; more {choice.learner.budget_setting} extend it"
     return restarted(request, choice, origin, obstacle)
@@ -119,7 +124,10 @@ def _plan(
 ) -> Plan:
     shaped = resolve_options(request.task, choice.options | config.shaping)
     assignment = Assignment(request.task, shaped | request.machine, config, start, resuming)
-    return Plan(assignment, choice.options, request.machine, choice.recipe.name)
+    tuned = {**choice.learner.defaults, **choice.recipe.settings}
+    return Plan(
+        assignment, choice.options, request.machine, choice.recipe.name, tuned, choice.derived
+    )
 
 
 def _requeued(plan: Plan, places: Places) -> Plan:

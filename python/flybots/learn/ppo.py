@@ -15,9 +15,11 @@ import numpy as np
 from flybots import backends
 from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
 from flybots.learn.descent import Adam, Soap
-from flybots.learn.gradient import FlyingOn
+from flybots.learn.gradient import FlyingOn, GradientSettings
+from flybots.learn.imitation import CLASSROOM, gather_lessons, imitation_loss
 from flybots.learn.learner import Assignment, one_blas_thread
-from flybots.learn.recipes import DEFAULT, HOVER_SHAPING, PPO_RECIPES, RACE_SHAPING, Recipe
+from flybots.learn.race_recipes import PPO_RACE_RECIPE
+from flybots.learn.recipes import DEFAULT, HOVER_SHAPING, PPO_RECIPES, Recipe, Resuming, Values
 from flybots.learn.settings import setting
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy, finite_floats
@@ -27,17 +29,12 @@ from flybots.sim.codes import FLYING
 Slope = tuple[float, np.ndarray]
 """A loss and its gradient."""
 
+IMITATION_RATE = 6e-3
+CRITICS_HEAD_START = 8
+"""Rollouts."""
+
 # Most crashes come just after the start, or from a rare large draw of the residuals.
 _HOVER = {"shaping": HOVER_SHAPING | {"max_episode_steps": 200, "residual_scale": 1.3}}
-# It learns a faster lap than SB3 does, and needs more caution to keep it reliable.
-_RACE = {
-    "timesteps": 12_000_000,
-    "lr": 4e-3,
-    "gamma": 0.992,
-    "gae_lambda": 0.94,
-    "ent_coef": 0.003,
-    "shaping": RACE_SHAPING | {"crash_penalty": 4.0, "residual_scale": 1.6},
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +42,9 @@ class PPOSettings(ActorCriticSettings):
     soap: bool = setting(True, "descend by SOAP, which needs fewer steps than Adam")
     bfloat16: bool = setting(True, "multiply in bfloat16 where the CPU can")
     privileged_critic: bool = setting(False, "show the critic the true state and conditions too")
+    imitation: int = setting(
+        0, "rollouts in which it first copies the cascaded controller", (0, 10**6)
+    )
 
 
 class Samples(NamedTuple):
@@ -109,11 +109,17 @@ class PPO(ActorCritic, FlyingOn):
     name = "ppo"
     settings = PPOSettings
     defaults = {**PPO_DEFAULTS, "epochs": 2, "lr": 3e-3}
-    recipes = (*PPO_RECIPES, Recipe(DEFAULT, "hover", _HOVER), Recipe(DEFAULT, "race", _RACE))
+    recipes = (*PPO_RECIPES, Recipe(DEFAULT, "hover", _HOVER), PPO_RACE_RECIPE)
     config: PPOSettings
+
+    @classmethod
+    def fine_tuning(cls, tuned: GradientSettings, resuming: Resuming) -> Values:
+        keeps_its_way = {} if resuming == "other task" else {"imitation": 0}
+        return {**super().fine_tuning(tuned, resuming), **keeps_its_way}
 
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
+        self._own_conditions = {k: v for k, v in self.sim.options.items() if k in CLASSROOM}
         core = backends.load(self.sim.backend)
         bfloat16 = self.config.bfloat16 and core.has_bfloat16()
         self.method = "PPO, in bfloat16" if bfloat16 else "PPO"
@@ -149,6 +155,10 @@ class PPO(ActorCritic, FlyingOn):
     def improve(self) -> dict[str, float]:
         config, random = self.config, self.random()
         self.stagger(self.sim)
+        if self._imitation:
+            self._set_conditions()
+        if self.iteration < self._imitation:
+            return self._imitate(random)
         flying = self.template.with_parameters(self.actor)
         experience = collect(
             self.sim, flying, np.exp(self.log_std), config.n_steps, random, config.privileged_critic
@@ -158,16 +168,28 @@ class PPO(ActorCritic, FlyingOn):
         known = _joined(experience.observations, experience.hidden)
         samples, targets = self._prepare(experience, known)
 
-        count = max(self.rollout_size // config.batch_size, 1)
-        orders = (random.permutation(self.rollout_size) for _ in range(config.epochs))
-        batches = [rows for order in orders for rows in np.array_split(order, count)]
+        batches = self._batches(random)
         in_actor = functools.partial(self.actor_gradient, observations, samples)
         in_critic = functools.partial(self.critic_gradient, known, targets)
         pool = ThreadPoolExecutor(min(self.sim.threads, 2), initializer=one_blas_thread)
         with one_blas_thread(), pool:
             losses = [
-                pool.submit(self._fit, self.actor_and_noise, self.actor_descent, in_actor, batches),
-                pool.submit(self._fit, self.critic, self.critic_descent, in_critic, batches),
+                pool.submit(
+                    self._fit,
+                    self.actor_and_noise,
+                    self.actor_descent,
+                    in_actor,
+                    batches,
+                    self._actor_rate,
+                ),
+                pool.submit(
+                    self._fit,
+                    self.critic,
+                    self.critic_descent,
+                    in_critic,
+                    batches,
+                    self.learning_rate,
+                ),
             ]
 
         terms = dict(zip(self.sim.info_kinds, experience.info_sums.sum(axis=0), strict=True))
@@ -177,6 +199,45 @@ class PPO(ActorCritic, FlyingOn):
             "action_noise": float(np.exp(self.log_std).mean()),
             **{name: float(terms[name]) / self.rollout_size for name in self.sim.reward_terms},
         }
+
+    def _set_conditions(self) -> None:
+        wanted = CLASSROOM if self.iteration < self._imitation else self._own_conditions
+        if any(self.sim.options[name] != wanted[name] for name in self._own_conditions):
+            self.sim.set_options(**{name: wanted[name] for name in self._own_conditions})
+
+    def _imitate(self, random: np.random.Generator) -> dict[str, float]:
+        def act(observations: np.ndarray) -> np.ndarray:
+            return np.asarray(self.actor_net.forward(self.actor, observations, None, False))
+
+        def slope(rows: np.ndarray) -> Slope:
+            actions = self.actor_net.forward(self.actor, observations, rows, True)
+            loss, in_actions = imitation_loss(actions, wanted[rows])
+            return loss, np.append(self.actor_net.backward(in_actions), np.zeros_like(self.log_std))
+
+        done = self.iteration / self._imitation
+        share = max(1 - 3 * done, 0)
+        observations, wanted = gather_lessons(self.sim, act, share, self.config.n_steps, random)
+        self.steps += self.rollout_size
+        rate, batches = IMITATION_RATE * (1 - done), self._batches(random)
+        loss = self._fit(self.actor_and_noise, self.actor_descent, slope, batches, rate)
+        return {"imitation_loss": loss}
+
+    @property
+    def _imitation(self) -> int:
+        return min(self.config.imitation, self.round_length // 2)
+
+    @property
+    def _actor_rate(self) -> float:
+        """After imitation it waits for the critic, whose first advice would undo the lessons."""
+        if not self._imitation:
+            return self.learning_rate
+        since = self.iteration - self._imitation
+        return self.learning_rate * min(max(since / CRITICS_HEAD_START - 1, 0), 1)
+
+    def _batches(self, random: np.random.Generator) -> list[np.ndarray]:
+        count = max(self.rollout_size // self.config.batch_size, 1)
+        orders = (random.permutation(self.rollout_size) for _ in range(self.config.epochs))
+        return [rows for order in orders for rows in np.array_split(order, count)]
 
     @property
     def _privileged_rows(self) -> slice:
@@ -255,6 +316,7 @@ class PPO(ActorCritic, FlyingOn):
         descent: Adam,
         slope: Callable[[np.ndarray], Slope],
         batches: list[np.ndarray],
+        rate: float,
     ) -> float:
         """Takes a step for each batch of rows, and returns the mean loss."""
         total = 0.0
@@ -265,7 +327,7 @@ class PPO(ActorCritic, FlyingOn):
             self.check_finite("a gradient is", length)
             if length > self.config.max_grad_norm:
                 gradient *= self.config.max_grad_norm / length
-            parameters -= descent.step(gradient, self.learning_rate)
+            parameters -= descent.step(gradient, rate)
         return total / len(batches)
 
     def _values(self, observations: np.ndarray) -> np.ndarray:

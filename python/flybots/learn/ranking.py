@@ -8,6 +8,8 @@ from flybots.evaluation import progress
 Report = Mapping[str, Any]
 
 SOLVED_PERCENT = 90.0
+SAFELY_SOLVED_PERCENT = 95.0
+"""On the held-out episodes, which are few and flatter the policy that they chose."""
 HELD_OUT_EPISODES = 256
 TIE = 3.5 / HELD_OUT_EPISODES
 """Up to three lucky episodes say nothing about which policy is better."""
@@ -16,6 +18,10 @@ TIE = 3.5 / HELD_OUT_EPISODES
 def is_solved(report: Report) -> bool | None:
     """None where the task does not say what success is."""
     return report["pct_success"] >= SOLVED_PERCENT if "pct_success" in report else None
+
+
+def needs_overtime(report: Report) -> bool:
+    return bool(report.get("pct_success", 100) < SAFELY_SOLVED_PERCENT)
 
 
 def is_better(row: Report, best: Report, history: Sequence[Report]) -> bool:

@@ -1,7 +1,7 @@
 """What a recipe is, and what the learners' recipes share. docs/training.md has what they reach."""
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 Values = Mapping[str, Any]
@@ -29,6 +29,8 @@ class Recipe(NamedTuple):
     """Task options that belong to it. Unlike shaping, they hold in evaluation too."""
     fine_tuning: Mapping[Resuming, Values] | None = None
     """Settings for a run that starts from a policy, in place of the learner's `fine_tuning`."""
+    fit: Callable[[Values], tuple[Values, Values]] | None = None
+    """Gives further settings and options, which follow from the options in force."""
 
 
 # A pull that reaches the starting height, and a margin on the touchdown.

@@ -37,6 +37,8 @@ class Choice(NamedTuple):
     """Of the checkpoint that is resumed, if its learner and recipe stay."""
     guide: MLPPolicy | None
     """The resumed policy, which hands settings on unless the caller names a recipe."""
+    derived: Values
+    """Those of `options` that the recipe added to suit the rest."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,9 +83,18 @@ class Request:
             if self.recipe in (None, own):
                 earlier, recipe = origin.checkpoint.config, learner.recipe(own, base) or recipe
         options = resolve_options(self.task, origin.options(self.task, given) if origin else given)
+        derived = {}
+        if recipe.fit:
+            settings, needed = recipe.fit(options)
+            recipe = recipe._replace(settings={**recipe.settings, **settings})
+            chosen = {*given, *own_options(self.task)}
+            if not origin:  # a policy that is resumed observes what it did
+                derived = {name: value for name, value in needed.items() if name not in chosen}
+        if derived:
+            options = resolve_options(self.task, given | derived)
         check_ends(self.task, options)
         guide = origin.policy if origin and not self.recipe else None
-        return Choice(learner, recipe, options, earlier, guide)
+        return Choice(learner, recipe, options, earlier, guide, derived)
 
     def _learner(self, preferred: str | None, start: MLPPolicy | None) -> type[Learner]:
         named = {"optimizer": self.config.optimizer} if self.config else {}

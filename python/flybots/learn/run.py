@@ -13,7 +13,7 @@ from flybots.learn.config import LEARNERS, TrainConfig
 from flybots.learn.learner import one_blas_thread
 from flybots.learn.outputs import Outputs, Places
 from flybots.learn.plan import Plan, make_plan
-from flybots.learn.ranking import HELD_OUT_EPISODES, is_better, is_solved
+from flybots.learn.ranking import HELD_OUT_EPISODES, is_better, is_solved, needs_overtime
 from flybots.learn.stopping import signals_as_exceptions
 from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.rollouts import fly
@@ -125,6 +125,8 @@ class Run:
         learner, record = self.learner, checkpoint.record
         learner.restore(checkpoint.learner_state)
         learner.iteration, learner.steps = record.iteration, record.steps
+        while learner.iterations < learner.iteration and learner.add_round():
+            pass
         self.history = list(record.history)
         self.best, self._best_row = checkpoint.best, record.best_row
         self.was_finished = record.finished and learner.iteration == learner.iterations
@@ -140,7 +142,7 @@ class Run:
         every = min(learner.usual_gap, learner.longest_gap)
         self._take_copy()
         try:
-            while learner.iteration < learner.iterations:
+            while self._goes_on():
                 figures = learner.improve()
                 learner.check_finite("a figure of the update is", list(figures.values()))
                 learner.iteration += 1
@@ -149,7 +151,7 @@ class Run:
                     self._judge(figures)
                 if is_due or time.perf_counter() - self._copied_at > SECONDS_AT_RISK:
                     self._take_copy()
-                if is_due and learner.iteration < learner.iterations:
+                if is_due and self._goes_on():
                     self._record_progress()
                 if on_progress is not None:
                     on_progress(self)
@@ -160,6 +162,12 @@ class Run:
                 if outputs.policy_path not in outputs.saved:
                     outputs.save_unfinished(self.best, outputs.policy_path)
             raise
+
+    def _goes_on(self) -> bool:
+        learner = self.learner
+        if learner.iteration < learner.iterations:
+            return True
+        return needs_overtime(self.best_row) and learner.add_round()
 
     def _policy(self) -> MLPPolicy:
         policy = self.learner.policy()

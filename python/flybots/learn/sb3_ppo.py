@@ -37,7 +37,7 @@ class SB3Settings(ActorCriticSettings):
 class SB3PPO(ActorCritic):
     name = "sb3-ppo"
     settings = SB3Settings
-    free_settings = ("device",)
+    free_settings = (*ActorCritic.free_settings, "device")
     defaults = PPO_DEFAULTS
     recipes = (*PPO_RECIPES, Recipe(DEFAULT, "race", _RACE))
     config: SB3Settings

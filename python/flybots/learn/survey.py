@@ -2,16 +2,15 @@
 
 import dataclasses
 import math
+import statistics
 from typing import Self
-
-import numpy as np
 
 from flybots.learn.recipes import Values
 from flybots.track import Track
 from flybots.track.entries import GATE_SIZE
 
 USUAL_ROOM = 0.45
-"""m; what a gate of the usual size leaves on each side of a racing drone."""
+"""What a gate of the usual size leaves on each side of a racing drone, m."""
 _RANDOM_LEGS = (8.0,) * 6
 
 
@@ -25,15 +24,22 @@ class Survey:
     """On each side of the drone, in the tightest gate."""
     legs: tuple[float, ...]
     """Straight from gate to gate."""
+    laps: int
+    has_odd_gates: bool
+    """Any that tilts, or is flown twice."""
     has_obstacles: bool
-    obstacles_move: bool
+    has_bounds: bool
     gates_move: bool
+    estimate_drifts: bool
+    has_rate_loop: bool
     acceleration: float
     """The most that the drone has sideways in level flight, m/s^2."""
     motor_lag: float
     delay: float
     """The longest, from sensing to acting."""
     control_rate: float
+    time_limit: int
+    """In steps."""
 
     @classmethod
     def of(cls, options: Values) -> Self:
@@ -43,23 +49,57 @@ class Survey:
         sizes = [min(gate.width, gate.height) for gate in gates] or [GATE_SIZE]
         rooms = [g.radius or min(g.width, g.height) / 2 - vehicle.radius for g in gates]
         legs = [math.dist(gate.position, gates[n - 1].position) for n, gate in enumerate(gates)]
-        has_obstacles = is_fixed and bool(track.obstacles)
+        framed = [(n, gate) for n, gate in enumerate(gates) if not gate.radius]
         lift = 4 * vehicle.thrust_coefficient * vehicle.max_rotor_speed**2 / vehicle.mass
         longest_delay = options["action_delay"] + options["action_delay_range"][1]
         return cls(
-            gate_size=float(np.median(sizes)),
+            gate_size=statistics.median(sizes),
             room=max(min(rooms, default=GATE_SIZE / 2 - vehicle.radius), 0.02),
             legs=tuple(legs) or _RANDOM_LEGS,
-            has_obstacles=has_obstacles,
-            obstacles_move=has_obstacles and any(options["obstacle_jitter"]),
+            laps=options["laps"],
+            has_odd_gates=any(g.pitch or g.roll or g.frame_index != n for n, g in framed),
+            has_obstacles=is_fixed and bool(track.obstacles),
+            has_bounds=is_fixed and track.bounds is not None,
             gates_move=any(options["gate_jitter"]) or options["gate_yaw_jitter_deg"] > 0,
+            estimate_drifts=options["observation_residual"],
+            has_rate_loop=options["action_mode"] not in ("wrench", "rotors"),
             acceleration=math.sqrt(lift**2 - options["gravity"] ** 2),
             motor_lag=vehicle.motor_time_constant,
             delay=longest_delay + options["observation_delay"],
             control_rate=options["control_rate"],
+            time_limit=options["max_episode_steps"],
         )
 
     @property
     def length(self) -> float:
         """1 for gates of the usual size or more."""
         return min(self.gate_size / GATE_SIZE, 1.0)
+
+    @property
+    def roominess(self) -> float:
+        """1 for the usual room or more."""
+        return min(max(round(self.room / USUAL_ROOM, 3), 0.2), 1.0)
+
+    @property
+    def top_speed(self) -> float:
+        """At which a drone crosses about its room in the time that it takes to respond, m/s."""
+        response = max(self.motor_lag + self.delay / 3, 0.028) + 0.007
+        return 1.15 * max(self.room, 0.09) / response
+
+    @property
+    def difficulty(self) -> float:
+        """How many times the usual budget it takes. Precision is slow to learn."""
+        return float(self.roominess**-0.6 * math.sqrt(max(len(self.legs) / 7, 1)))
+
+    @property
+    def slow_race_time(self) -> float:
+        """For its laps, or for one."""
+        speed = min(self.top_speed, 10.0) / 3
+        return max(self.laps, 1) * sum(leg / speed for leg in self.legs)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a nimble drone can fly it by heading for each gate in turn."""
+        is_cluttered = self.has_obstacles or self.has_bounds or self.has_odd_gates
+        is_easy = self.roominess == 1 and self.top_speed >= 10 and max(self.legs) <= 16
+        return is_easy and not is_cluttered

@@ -18,6 +18,7 @@ _MEASURES = {
     "mean_return": "held-out return",
     "mean_gates": "gates passed",
     "lap_time": "flying lap (s)",
+    "race_time": "race time (s)",
     "tracking_error": "tracking error (m)",
     "final_distance": "final distance (m)",
     "mean_length": "episode length (steps)",

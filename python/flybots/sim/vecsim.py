@@ -157,11 +157,13 @@ class VecSim:
         `force` and `torque` are all but gravity, in the body frame, and `wind` is in the world
         frame. `mass_factor`, `inertia_factor`, `thrust_factor`, `motor_lag_factor` and
         `drag_factor` are this episode's draws, and each optional field of the vehicle adds its
-        own. A battery adds `voltage`.
+        own. A battery adds `voltage`, and `action_delay_range` adds `action_delay`.
         """
         conditions = dict(self.engine.get_conditions())
         if self.vehicle.battery is None:
             del conditions["voltage"]
+        if not any(self.options["action_delay_range"]):
+            del conditions["action_delay"]
         factors = named_factors(conditions.pop("factors"), self.vehicle)
         return conditions | factors
 

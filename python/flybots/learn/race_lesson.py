@@ -1,0 +1,57 @@
+"""What `bptt` charges a racer, as its training goes on. docs/gradients.md has the terms."""
+
+import math
+
+from flybots.learn.survey import Survey
+
+FIRST_LOOK_WEIGHT = 0.08
+"""Any racer begins by looking at its gates. One that first learns to fly sideways or backwards
+settles on a slower line."""
+
+_STEADY = {
+    "miss": 200.0,
+    "free_share": 0.55,
+    "centring": 1.0,
+    "bar": 53.0,
+    "frame_margin": 0.2,
+    "ground": 2.0,
+    "safe_height": 0.5,
+    "rates": 2e-3,
+    "change": 5e-3,
+}
+STYLES = {
+    "steady": _STEADY,
+    "wary": _STEADY | {"bar": 100.0, "frame_margin": 0.35, "ground": 6.0},
+    "daring": _STEADY
+    | {"miss": 330.0, "free_share": 0.92, "centring": 0.0, "ground": 40.0, "safe_height": 0.17}
+    | {"rates": 1e-4, "change": 5e-4},
+}
+
+
+def race_lesson(
+    survey: Survey, style: str, look_weight: float, top_speed: float, caution: float, freedom: float
+) -> dict[str, float]:
+    """The core's `RaceLesson`.
+
+    Args:
+        caution: From 0 to 1. At full strength from the start, the charges at gates and obstacles
+            would keep a drone from ever trying one.
+        freedom: From 0, where the drone is to follow the planned line, to 1, where it races.
+    """
+    full, roominess = STYLES[style], survey.roominess
+    round_a_turn = math.sqrt(0.5 * survey.acceleration)  # of 0.5 m
+    return full | {
+        "length": survey.length,
+        "progress": freedom,
+        "guide": 2 * (1 - freedom),
+        "guide_acceleration": 0.25 * survey.acceleration * math.sqrt(roominess),
+        "miss": full["miss"] * 0.045 ** (1 - caution),
+        "free_share": full["free_share"] * (1 if style == "daring" else roominess**0.35),
+        "centring": 1 - (1 - full["centring"]) * min(max(1.5 * caution - 0.5, 0), 1),
+        "drift": 3 * (1 - roominess) if survey.estimate_drifts else 0,
+        "bar": full["bar"] * caution**3,
+        "margin": 0.25 * math.sqrt(roominess),
+        "least_speed": min(round_a_turn, 0.38 * top_speed),
+        "top_speed": top_speed,
+        "look": max(look_weight, FIRST_LOOK_WEIGHT * (1 - caution / 0.7)),
+    }

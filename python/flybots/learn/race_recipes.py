@@ -1,0 +1,144 @@
+"""Recipes for a race, which follow from the course and the drone. docs/racing.md explains them."""
+
+import math
+import statistics
+from typing import Any
+
+from flybots.learn.recipes import DEFAULT, RACE_SHAPING, Recipe, Values
+from flybots.learn.survey import Survey
+
+SLOW_MOTORS = 0.05
+"""s of lag, from which the last action tells too little of how a drone is turning."""
+
+_BY_GRADIENTS = {
+    # With fewer drones or staler axes, chance sends some seeds round a gate the long way.
+    "n_envs": 64,
+    "turn_every": 15,
+    "timesteps": 3_276_800,
+    "n_steps": 64,
+    "lr": 5.5e-3,
+    "overtime": 3,
+    "shaping": {
+        "residual_scale": 1.75,  # most crashes come from their rare large draws
+        "spawn_mid_course_prob": 0.5,
+        "spawn_jitter": 2.0,
+        "max_episode_steps": 500,  # so that drones from the line begin a second lap
+    },
+}
+_GENERALIST = _BY_GRADIENTS | {
+    "hidden_sizes": (128, 128),
+    "timesteps": 50_000_000,
+    "n_envs": 96,
+    "n_steps": 96,
+    "lr": 3e-3,
+    "turn_every": 30,
+    "caution_ramp": 700,
+    "look_weight": 0.15,
+    "top_speed": 9.0,
+    "style": "wary",
+    "overtime": 0,
+}
+_TIME_OPTIMAL = _BY_GRADIENTS | {
+    "timesteps": 30_000_000,
+    "n_steps": 160,
+    "caution_ramp": 1500,
+    "style": "daring",
+    "overtime": 0,
+    "shaping": {"spawn_mid_course_prob": 0.5, "spawn_jitter": 0.5, "max_episode_steps": 1200},
+}
+# It learns a faster lap than SB3 does, and needs more caution to keep it reliable.
+_BY_PPO = {
+    "timesteps": 12_000_000,
+    "lr": 4e-3,
+    "gamma": 0.992,
+    "gae_lambda": 0.94,
+    "ent_coef": 0.003,
+    "overtime": 1,
+    "shaping": RACE_SHAPING | {"crash_penalty": 4.0, "residual_scale": 1.6},
+}
+
+
+def needed_options(survey: Survey) -> dict[str, Any]:
+    """What a policy must observe in these conditions, and time enough to finish."""
+    options: dict[str, Any] = {}
+    if survey.delay > 0:
+        options |= {"history": 2, "observe_body_rates": True}
+    if not survey.has_rate_loop or survey.motor_lag >= SLOW_MOTORS:
+        options["observe_body_rates"] = True
+    if survey.gates_move:
+        options["gates_ahead"] = 2
+    if survey.has_obstacles:
+        scale = round(min(max(0.75 * survey.gate_size, 0.3), 1.0), 2)
+        options |= {"observe_obstacles": True, "obstacle_scale": scale}
+    steps = math.ceil(survey.slow_race_time * survey.control_rate)
+    return options | ({"max_episode_steps": steps} if steps > survey.time_limit > 0 else {})
+
+
+def _fit_to_gradients(options: Values) -> tuple[Values, Values]:
+    survey = Survey.of(options)
+    rollouts = round(800 * survey.difficulty)
+    settings = {
+        "timesteps": rollouts * 64 * 64,
+        "n_steps": round(64 * survey.control_rate / 48),  # as long in seconds at any rate
+        "top_speed": round(survey.top_speed, 1),
+        # On a plain course a drone finds a faster line by itself.
+        "guided": 0 if survey.is_plain else round(0.35 * rollouts),
+    }
+    return settings, needed_options(survey)
+
+
+def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
+    """Noise alone seldom finds a way through a tight gate or round a wall. So on any but a plain
+    course PPO first copies the cascaded controller, and is then paid for keeping to its line."""
+    survey = Survey.of(options)
+    if survey.is_plain:
+        return {}, needed_options(survey)
+    acceleration = 0.15 * survey.acceleration * math.sqrt(survey.roominess)
+    usual_speed = math.sqrt(acceleration * min(statistics.mean(survey.legs), 5) / 2)
+    length = math.sqrt(max(len(survey.legs) / 7, 1))
+    settings = {
+        "hidden_sizes": (64, 64),
+        "timesteps": round(640 * length) * 256 * 32,
+        "imitation": round(160 * length),
+        "n_envs": 256,
+        "batch_size": 1024,
+        "gamma": 0.985,
+        "gae_lambda": 0.9,
+        "ent_coef": 0.0,
+        "log_std_init": -1.3,
+        "overtime": 2,
+        "shaping": {
+            "guide_weight": round(2.8 / usual_speed, 2),
+            "guide_acceleration": round(acceleration, 2),
+            "progress_weight": 0.4,
+            "perception_weight": 0.0,
+            "gate_bonus": 1.0,
+            "crash_penalty": 8.0,
+            "max_episode_steps": 400,
+            "residual_scale": 1.2,
+        },
+    }
+    from_the_gate = {
+        "relative_position": True,
+        "relative_heading": True,
+        "observe_body_rates": True,
+    }
+    return settings, needed_options(survey) | from_the_gate
+
+
+_ANY_TRACK = {
+    "track": "random",
+    "gates_ahead": 2,
+    "relative_position": True,
+    "relative_heading": True,
+    "observe_obstacles": True,
+}
+_IDEAL = {"obs_noise": False, "action_smoothing": 1.0}
+
+BPTT_RACE_RECIPES = (
+    Recipe(DEFAULT, "race", _BY_GRADIENTS | {"look_weight": 0.15}, fit=_fit_to_gradients),
+    Recipe("fast", "race", _BY_GRADIENTS, fit=_fit_to_gradients),
+    Recipe("generalist", "race", _GENERALIST, _ANY_TRACK),
+    Recipe("time-optimal", "race", _TIME_OPTIMAL, _IDEAL),
+)
+PPO_RACE_RECIPE = Recipe(DEFAULT, "race", _BY_PPO, fit=_fit_to_ppo)
