@@ -131,3 +131,40 @@ def test_ctrl_c_stops_a_flight_inside_the_core():
             flybots.evaluate("hover", "cascaded", 20_000, max_episode_steps=10**7)
     finally:
         signal.signal(signal.SIGALRM, before)
+
+
+LSY = {"track": "lsy", "vehicle": "crazyflie-brushless"}
+
+
+def stopped_at_once(folder, monkeypatch, **keywords):
+    monkeypatch.setattr("flybots.learn.run.HELD_OUT_EPISODES", 8)
+    with pytest.raises(KeyboardInterrupt):
+        flybots.train("race", checkpoint_dir=folder, on_progress=interrupt_at(1), **keywords)
+
+
+@pytest.mark.parametrize("optimizer", ["bptt", "ppo"])
+def test_a_checkpoint_on_another_course_gets_the_settings_of_that_course(
+    tmp_path, monkeypatch, optimizer
+):
+    stopped_at_once(tmp_path, monkeypatch, optimizer=optimizer, n_envs=8, residual_scale=0.5)
+    config = make_plan("race", None, None, tmp_path, LSY).assignment.config
+    keywords = {"optimizer": optimizer, "residual_scale": 0.5, **LSY}
+    fresh = make_plan("race", None, None, None, keywords).assignment.config
+    for name in ("timesteps", "top_speed", "guided", "imitation", "gamma", "shaping"):
+        assert getattr(config, name) == getattr(fresh, name), name
+    assert config.n_envs == 8
+    assert make_plan("race", None, None, tmp_path, {}).checkpoint
+
+
+def test_a_resumed_policy_gets_time_for_more_laps_unless_its_run_declined_it(tmp_path, monkeypatch):
+    def limit(resume, **options):
+        return make_plan("race", None, None, resume, options).task_options["max_episode_steps"]
+
+    assert limit("race", laps=20) == limit(None, laps=20) > limit("race")
+    stopped_at_once(tmp_path, monkeypatch, laps=20, max_episode_steps=100, n_envs=8)
+    assert limit(tmp_path) == 100
+
+
+def test_sb3_gets_the_observation_that_a_delay_needs():
+    plan = make_plan("race", None, None, None, {"optimizer": "sb3-ppo", "action_delay": 0.02})
+    assert plan.derived == {"history": 2, "observe_body_rates": True}

@@ -56,7 +56,7 @@ class Origin:
         if self.policy.task != task_name(task):
             left_open = {k: v for k, v in self.policy.options.items() if k not in own_options(task)}
             return inherited(task, left_open, given)
-        trained, options = self._trained_with(task), declared(task)
+        trained, options = self.trained_with(task), declared(task)
         replaced = RESIDUAL_SWITCHES if wants_residuals(given) else ()
         kept = {
             name: value
@@ -86,7 +86,7 @@ class Origin:
             return f"this flybots has no setting {', '.join(lost)}"
         return ""
 
-    def _trained_with(self, task: str | Task) -> dict[str, Any]:
+    def trained_with(self, task: str | Task) -> dict[str, Any]:
         """An option that the file lacks is newer than the file, and so was off."""
         known = {
             name: value for name, value in self.policy.options.items() if name in declared(task)
@@ -94,7 +94,7 @@ class Origin:
         return resolve_options(base_of(task), known)
 
     def _changed_options(self, task: str | Task, options: Mapping[str, Any]) -> list[str]:
-        before, now = _all_gates_as_zero(self._trained_with(task)), _all_gates_as_zero(options)
+        before, now = _all_gates_as_zero(self.trained_with(task)), _all_gates_as_zero(options)
         return [name for name, value in now.items() if before[name] != value]
 
     def _changed_settings(self, config: TrainConfig) -> list[str]:

@@ -32,6 +32,11 @@ class Recipe(NamedTuple):
     fit: Callable[[Values], tuple[Values, Values]] | None = None
     """Gives further settings and options, which follow from the options in force."""
 
+    def fitted(self, options: Values) -> tuple["Recipe", Values]:
+        """Itself with those settings, and the options that it would add."""
+        settings, needed = self.fit(options) if self.fit else ({}, {})
+        return self._replace(settings={**self.settings, **settings}), needed
+
 
 # A pull that reaches the starting height, and a margin on the touchdown.
 LANDING = Recipe(

@@ -34,7 +34,7 @@ class Choice(NamedTuple):
     options: dict[str, Any]
     """Every option of the task in force, with no shaping."""
     earlier: TrainConfig | None
-    """Of the checkpoint that is resumed, if its learner and recipe stay."""
+    """Of the checkpoint that is resumed, if its learner and recipe stay; fitted to `options`."""
     guide: MLPPolicy | None
     """The resumed policy, which hands settings on unless the caller names a recipe."""
     derived: Values
@@ -82,19 +82,28 @@ class Request:
             own = origin.checkpoint.record.recipe
             if self.recipe in (None, own):
                 earlier, recipe = origin.checkpoint.config, learner.recipe(own, base) or recipe
-        options = resolve_options(self.task, origin.options(self.task, given) if origin else given)
-        derived = {}
-        if recipe.fit:
-            settings, needed = recipe.fit(options)
-            recipe = recipe._replace(settings={**recipe.settings, **settings})
-            chosen = {*given, *own_options(self.task)}
-            if not origin:  # a policy that is resumed observes what it did
-                derived = {name: value for name, value in needed.items() if name not in chosen}
-        if derived:
-            options = resolve_options(self.task, given | derived)
+
+        def in_force(values: Values) -> dict[str, Any]:
+            handed_on = origin.options(self.task, values) if origin else values
+            return resolve_options(self.task, handed_on)
+
+        options = in_force(given)
+        fitted, needed = recipe.fitted(options)
+        fixed = {*given, *own_options(self.task)}
+        if origin:  # a policy that is resumed observes what it did
+            fixed |= {name for name, option in declared(self.task).items() if option.inherited}
+        if origin and recipe.fit and "track" in origin.policy.options:
+            fitted_then, declined = recipe.fitted(origin.trained_with(self.task))
+            fixed |= declined.keys()
+            if earlier:
+                earlier = _refitted(
+                    earlier, _config(learner, fitted_then), _config(learner, fitted)
+                )
+        if derived := {name: value for name, value in needed.items() if name not in fixed}:
+            options = in_force(given | derived)
         check_ends(self.task, options)
         guide = origin.policy if origin and not self.recipe else None
-        return Choice(learner, recipe, options, earlier, guide, derived)
+        return Choice(learner, fitted, options, earlier, guide, derived)
 
     def _learner(self, preferred: str | None, start: MLPPolicy | None) -> type[Learner]:
         named = {"optimizer": self.config.optimizer} if self.config else {}
@@ -138,9 +147,22 @@ class Request:
         return dataclasses.replace(config, **changes)
 
 
+def _config(learner: type[Learner], recipe: Recipe) -> TrainConfig:
+    return TrainConfig(optimizer=learner.name, **{**learner.defaults, **recipe.settings})
+
+
+def _refitted(earlier: TrainConfig, then: TrainConfig, now: TrainConfig) -> TrainConfig:
+    """What a run left to its recipe, which gave `then`, follows the recipe to another course."""
+    left = {name for name in SETTINGS if getattr(earlier, name) == getattr(then, name)}
+    if earlier.shaping and earlier.shaping.items() <= then.shaping.items():
+        left.add("shaping")  # less what the run's own options outranked
+    changed = [name for name in left if getattr(now, name) != getattr(then, name)]
+    return dataclasses.replace(earlier, **{name: getattr(now, name) for name in changed})
+
+
 def _tuned(choice: Choice, resuming: Resuming | None) -> TrainConfig:
     learner, recipe = choice.learner, choice.recipe
-    tuned = TrainConfig(optimizer=learner.name, **{**learner.defaults, **recipe.settings})
+    tuned = _config(learner, recipe)
     if resuming is None:
         return tuned
     own = recipe.fine_tuning
