@@ -7,6 +7,9 @@ from pathlib import Path
 
 import flybots
 from flybots.cli.main import main
+from flybots.learn.identity import fingerprint
+from flybots.sweep.job import Job
+from flybots.sweep.store import Store
 
 
 def test_its_finished_runs_still_count_and_a_new_one_joins_them(tmp_path, monkeypatch, capsys):
@@ -30,3 +33,17 @@ def test_its_finished_runs_still_count_and_a_new_one_joins_them(tmp_path, monkey
     file.write_text(file.read_text().replace("iterations = 3", "iterations = 4"))
     assert main(["sweep", "sweep.toml", "--dry-run"]) == 0
     assert "Runs     3 to do\n" in capsys.readouterr().out
+
+
+def test_a_race_by_ppo_is_not_made_again_for_the_overtime_that_its_recipe_has_gained(tmp_path):
+    released = json.loads((Path(__file__).parent / "format_1/sweep_identity_race.json").read_text())
+    record = tmp_path / "runs/earlier/run.json"
+    record.parent.mkdir(parents=True)
+    record.write_text(json.dumps({"details": {"identity": released}}))
+
+    def earlier_name(**keywords):
+        job = Job("race", {"optimizer": "ppo", **keywords}, 20)
+        return Store(tmp_path).renamed(()).get(fingerprint(job.identity(job.plan())))
+
+    assert earlier_name() == earlier_name(timesteps=12_000_000) == "earlier"
+    assert earlier_name(overtime=5) is None

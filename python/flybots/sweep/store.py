@@ -9,8 +9,9 @@ from pathlib import Path
 
 import flybots
 from flybots.files import check_writable, move_aside, write_atomically
-from flybots.learn.config import stored_config
+from flybots.learn.config import LEARNERS, stored_config
 from flybots.learn.identity import fingerprint, identity
+from flybots.learn.recipes import DEFAULT
 from flybots.sim.options import from_json, resolve_options
 from flybots.sweep.grid import Cell
 from flybots.sweep.job import POLICY, Outcome
@@ -85,10 +86,17 @@ class Store:
                 then = json.loads(path.read_bytes())["details"]["identity"]
                 base = then["task"] if isinstance(then["task"], str) else then["task"]["base"]
                 options = resolve_options(base, from_json(then["options"]))
-                now = identity(base, options, stored_config(then["config"]))
-                now |= {"task": then["task"], "flybots": flybots.__version__}
-                names[fingerprint(then | now)] = path.parent.name
+                # A finished run is not made again for the overtime that recipes have gained.
+                for gained in ({}, _usual_overtime(base, then["config"]["optimizer"])):
+                    now = identity(base, options, stored_config(gained | then["config"]))
+                    now |= {"task": then["task"], "flybots": flybots.__version__}
+                    names[fingerprint(then | now)] = path.parent.name
         return names
+
+
+def _usual_overtime(base: str, optimizer: str) -> dict[str, int]:
+    recipe = LEARNERS[optimizer].recipe(DEFAULT, base)
+    return {"overtime": recipe.settings.get("overtime", 0)} if recipe else {}
 
 
 def _checksum(content: bytes) -> str:
