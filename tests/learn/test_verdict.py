@@ -1,12 +1,16 @@
 """The choice of the best policy, and what a run says of it."""
 
+import dataclasses
 import json
 
 import pytest
 
 import flybots
 from flybots.cli.main import main
+from flybots.cli.verdict import explain_failure
+from flybots.learn.plan import make_plan
 from flybots.learn.ranking import is_better
+from flybots.learn.run import Run
 from support.echo import Echo
 
 
@@ -63,3 +67,14 @@ def test_a_solved_task_gets_no_advice(tmp_path, monkeypatch, capsys):
 )
 def test_the_result_says_whether_it_is_solved(task, iterations, solved):
     assert flybots.train(task, iterations=iterations).solved is solved
+
+
+def test_the_advice_goes_beyond_the_overtime_spent_and_knows_every_delay(monkeypatch):
+    monkeypatch.setattr("flybots.learn.run.HELD_OUT_EPISODES", 8)
+    keywords = {"timesteps": 64, "n_envs": 4, "n_steps": 16, "overtime": 3, "history": 1}
+    plan = make_plan("race", None, None, None, keywords | {"action_delay_range": (0, 0.02)})
+    run = Run(dataclasses.replace(plan, tuned={}))
+    assert run.finish().steps == 256
+    advice = explain_failure(run, run.final_evaluation(8))
+    assert "--timesteps 512\n" in advice
+    assert "--history 4" in advice

@@ -56,7 +56,9 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
         yield "Episodes end at once: check where drones start, the limits, and max_episode_steps."
         return
     name = learner.budget_setting
-    budget = max(4 * getattr(training.config, name), training.plan.tuned.get(name, 0))
+    rounds = learner.iterations // learner.round_length  # a budget that is named has no overtime
+    longer = max(4, 2 * rounds) * getattr(training.config, name)
+    budget = max(longer, training.plan.tuned.get(name, 0))
     yield f"A longer run: {flags.flag(name)} {budget:_}"
     if not training.best.hidden_sizes:
         yield "A network in place of a linear policy: --optimizer ppo"
@@ -64,6 +66,7 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
         yield "A learner that explores, and sees further ahead: --optimizer ppo"
     if evaluation.get("mean_gates", 1) < 1 and options["num_gates"] != 1:
         yield "One gate first, with --num-gates 1, and then --resume that policy with more"
-    if options.get("history") == 1 and (options["action_delay"] or options["randomize"]):
+    delays = options["action_delay"], *options["action_delay_range"], options["observation_delay"]
+    if options["history"] == 1 and (any(delays) or options["randomize"]):
         yield "A memory, to make up for the delay or the unknown drone: --history 4"
     yield f"Another seed: --seed {training.config.seed + 1}"
