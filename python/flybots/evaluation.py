@@ -166,15 +166,16 @@ def _percent(flags: np.ndarray) -> float:
 def _summarise_race(sim: VecSim, flown: Episodes) -> dict[str, Any]:
     gates, laps = flown.info["gates_passed"], flown.info["laps"]
     lap_times = flown.events["lap_time"][:, 1]
-    full_lap = laps > 0
+    full_lap, finished = laps > 0, flown.reasons == sim.reasons.index("finished")
     if sim.options["spawn_mid_course_prob"] > 0:  # the first lap counted may be a part of one
-        track = sim.options["track"]
-        for drone in np.flatnonzero(laps == 1):
+        track, raced = sim.options["track"], sim.options["num_gates"] or None
+        for drone in np.flatnonzero((laps == 1) | finished):
             own = track if isinstance(track, Track) else sim.get_track(int(drone))
-            full_lap[drone] = gates[drone] >= len(own.gates)
+            count = len(own.gates[:raced])
+            full_lap[drone] &= gates[drone] >= count
+            finished[drone] &= gates[drone] % count == 0
     crashed = ~sim.reason_truncates[flown.reasons]
     aimed_at, crashes = np.unique(flown.info["next_gate"][crashed], return_counts=True)
-    finished = flown.reasons == sim.reasons.index("finished")
     race_times = flown.lengths[finished] / sim.options["control_rate"]
     return {
         "mean_gates": float(gates.mean()),

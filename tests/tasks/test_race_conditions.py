@@ -46,6 +46,15 @@ def test_race_time_is_the_median_time_to_the_finish():
     assert two["race_time"] - one["race_time"] == pytest.approx(two["lap_time"], abs=0.25)
 
 
+@pytest.mark.parametrize("laps", [1, 2])
+def test_race_time_leaves_out_races_that_began_part_of_the_way_round(laps):
+    line, anywhere = (
+        flybots.evaluate("race", "race", 64, spawn_mid_course_prob=chance, laps=laps)["race_time"]
+        for chance in (0.0, 0.8)
+    )
+    assert anywhere == pytest.approx(line, rel=0.02)
+
+
 def shifts(sim):
     """As drone x thing x (x, y, z, yaw in degrees), for the gates and then the obstacles."""
 
