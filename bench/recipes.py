@@ -17,6 +17,14 @@ LANDED = ("pct_landed", "{:.1f}", "% land")
 ERROR = ("tracking_error", "{:.3f}", " m RMS")
 LAP = ("lap_time", "{:.2f}", " s a lap")
 IN_VIEW = ("pct_gate_in_view", "{:.0f}", "% in view")
+FINISHED = ("pct_finished", "{:.1f}", "% finish")
+RACE_TIME = ("race_time", "{:.2f}", " s")
+
+LSY = "race --track lsy --vehicle crazyflie-brushless --laps 1"
+COMPETITION = (
+    "--gate-jitter 0.15 0.15 0.1 --gate-yaw-jitter-deg 11.5 --obstacle-jitter 0.15 0.15 0.05 "
+    "--sensor-range 0.7 --mass-range 0.885 1.115 --action-delay-range 0.02 0.04"
+)
 
 
 class Row(NamedTuple):
@@ -42,6 +50,9 @@ RUNS = {
     "race": Row(10, (SURVIVAL, LAP, IN_VIEW)),
     "race --recipe fast": Row(10, (SURVIVAL, LAP, IN_VIEW)),
     "race --optimizer ppo": Row(5, (SURVIVAL, LAP, IN_VIEW)),
+    "race --action-delay 0.021 --randomize 0.1": Row(3, (SURVIVAL, LAP)),
+    LSY: Row(3, (FINISHED, RACE_TIME)),
+    f"{LSY} {COMPETITION}": Row(3, (FINISHED, RACE_TIME)),
     "race --no-bfloat16": Row(3, (SURVIVAL, LAP)),
     "race --no-soap --lr 2e-3": Row(3, (SURVIVAL, LAP)),
 }

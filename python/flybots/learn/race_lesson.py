@@ -48,7 +48,7 @@ def race_lesson(
         "miss": full["miss"] * 0.045 ** (1 - caution),
         "free_share": full["free_share"] * (1 if style == "daring" else roominess**0.35),
         "centring": 1 - (1 - full["centring"]) * min(max(1.5 * caution - 0.5, 0), 1),
-        "drift": 3 * (1 - roominess) if survey.estimate_drifts else 0,
+        "drift": 4 * (1 - roominess) if survey.estimate_drifts else 0,
         "bar": full["bar"] * caution**3,
         "margin": 0.25 * math.sqrt(roominess),
         "least_speed": min(round_a_turn, 0.38 * top_speed),

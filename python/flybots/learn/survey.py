@@ -11,6 +11,7 @@ from flybots.track.entries import GATE_SIZE
 
 USUAL_ROOM = 0.45
 """What a gate of the usual size leaves on each side of a racing drone, m."""
+_DRIFT_AT_REST = 0.02  # m
 _RANDOM_LEGS = (8.0,) * 6
 
 
@@ -84,7 +85,7 @@ class Survey:
     def top_speed(self) -> float:
         """At which a drone crosses about its room in the time that it takes to respond, m/s."""
         response = max(self.motor_lag + self.delay / 3, 0.028) + 0.007
-        return 1.15 * max(self.room, 0.09) / response
+        return 1.2 * max(self.room - _DRIFT_AT_REST, 0.08) / response
 
     @property
     def difficulty(self) -> float:

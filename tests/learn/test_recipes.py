@@ -1,0 +1,164 @@
+"""Recipes that follow from the course and the drone, imitation, and overtime."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import flybots
+from flybots.learn import race_lesson
+from flybots.learn.config import LEARNERS
+from flybots.learn.imitation import imitation_loss
+from flybots.learn.plan import make_plan
+from support.recordings import DATA
+
+LSY = {"track": "lsy", "vehicle": "crazyflie-brushless"}
+TINY = {"timesteps": 1024, "n_envs": 8, "n_steps": 16, "hidden_sizes": (8,)}
+SHORT = {"max_episode_steps": 30, "obs_noise": False}
+SMALL_COURSE = DATA.parent / "faults" / "small_course.toml"
+
+
+def plan_of(resume=None, **keywords):
+    return make_plan("race", None, None, resume, keywords)
+
+
+@pytest.mark.parametrize("optimizer", ["bptt", "ppo"])
+def test_the_default_race_needs_nothing_added(optimizer):
+    plan = plan_of(optimizer=optimizer)
+    assert plan.task_options == flybots.VecSim("race").options
+    assert (plan.assignment.config.guided, plan.assignment.config.imitation) == (0, 0)
+
+
+@pytest.mark.parametrize("optimizer", ["bptt", "ppo"])
+@pytest.mark.parametrize(
+    ("conditions", "needed"),
+    [
+        ({"action_delay": 0.02}, {"history": 2, "observe_body_rates": True}),
+        ({"action_delay_range": (0, 0.02)}, {"history": 2}),
+        ({"action_mode": "rotors"}, {"observe_body_rates": True}),
+        ({"gate_jitter": (0.1, 0, 0)}, {"gates_ahead": 2}),
+        (LSY, {"observe_obstacles": True, "obstacle_scale": 0.3}),
+    ],
+)
+def test_a_policy_gets_the_observation_that_it_needs(conditions, needed, optimizer):
+    options = plan_of(optimizer=optimizer, **conditions).task_options
+    assert {name: options[name] for name in needed} == needed
+
+
+def test_the_callers_options_and_a_resumed_policys_outrank_those():
+    assert plan_of(action_delay=0.02, history=1).task_options["history"] == 1
+    assert plan_of("race", action_delay=0.02).task_options["history"] == 1
+
+
+def test_many_laps_get_the_time_that_they_take():
+    limit = plan_of(laps=20).task_options["max_episode_steps"]
+    assert flybots.evaluate("race", "race", 16, laps=20, max_episode_steps=limit)["race_time"] > 70
+
+
+@pytest.mark.parametrize("optimizer", ["bptt", "ppo"])
+def test_a_recipe_goes_by_the_course_and_not_by_its_name(optimizer):
+    def config(name):
+        track = flybots.Track.from_dict(flybots.Track.load("lsy").to_dict() | {"name": name})
+        return plan_of(optimizer=optimizer, **LSY | {"track": track}).assignment.config
+
+    assert config("lsy") == config("train") != plan_of(optimizer=optimizer).assignment.config
+
+
+def test_tighter_gates_and_slower_motors_mean_less_speed():
+    def top_speed(size, lag):
+        gates = [flybots.Gate((0, 4, 2), 0, size), flybots.Gate((5, 4, 2), 180, size)]
+        vehicle = dataclasses.replace(flybots.Vehicle.load("racer"), motor_time_constant=lag)
+        track = flybots.Track((0, 0, 1), gates)
+        return plan_of(track=track, vehicle=vehicle).assignment.config.top_speed
+
+    assert top_speed(0.6, 0.08) < top_speed(0.6, 0.04) < top_speed(1.2, 0.04)
+
+
+def test_an_unsolved_run_goes_on_to_its_limit_and_a_solved_one_stops():
+    assert plan_of().assignment.config.overtime == 3
+    assert flybots.train("race", **TINY, **SHORT).steps == 1024
+    unsolved = flybots.train("race", overtime=2, **TINY, **SHORT)
+    assert (unsolved.steps, unsolved.solved) == (3 * 1024, False)
+    budget = {"timesteps": 256, "n_envs": 8, "n_steps": 16}
+    solved = flybots.train("race", resume="race", overtime=2, max_episode_steps=300, **budget)
+    assert (solved.steps, solved.solved) == (256, True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "stops"),
+    [({"overtime": 2}, (8, 12)), ({"optimizer": "ppo", "overtime": 1, "imitation": 4}, (3, 6, 12))],
+)
+def test_a_run_that_is_stopped_in_overtime_or_in_imitation_ends_as_it_would(
+    settings, stops, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("flybots.learn.run.SECONDS_AT_RISK", 0)
+    monkeypatch.setattr("flybots.learn.run.HELD_OUT_EPISODES", 8)
+    keywords = {"resume": "auto", **settings, **TINY, **SHORT, **LSY}
+    last = {}
+
+    def note(run):
+        last["policy"] = run.learner.policy().parameters
+
+    def stop(run):
+        note(run)
+        if run.learner.iteration in stops:
+            raise KeyboardInterrupt
+
+    flybots.train("race", checkpoint_dir=tmp_path / "whole", on_progress=note, **keywords)
+    undisturbed = last.pop("policy")
+    for _ in stops:
+        with pytest.raises(KeyboardInterrupt):
+            flybots.train("race", checkpoint_dir=tmp_path, on_progress=stop, **keywords)
+    flybots.train("race", checkpoint_dir=tmp_path, on_progress=stop, **keywords)
+    assert np.array_equal(last["policy"], undisturbed)
+
+
+def test_the_imitation_loss_has_its_gradient():
+    actions, wanted, step = np.random.default_rng(0).normal(0, 0.1, (3, 9, 4))
+    ahead, behind = (imitation_loss(actions + by * step, wanted)[0] for by in (1e-5, -1e-5))
+    slope = (imitation_loss(actions, wanted)[1] * step).sum()
+    assert (ahead - behind) / 2e-5 == pytest.approx(slope, rel=1e-5)
+
+
+def test_imitation_alone_gets_a_drone_round_its_course(monkeypatch):
+    monkeypatch.setattr(LEARNERS["ppo"], "evaluations", 2)
+    monkeypatch.setattr("flybots.learn.run.HELD_OUT_EPISODES", 32)
+    gates = [flybots.Gate((0, 3, 1.5), 0, 1.5), flybots.Gate((0, 8, 1.5), 0, 1.5)]
+    wall = flybots.Obstacle("box", (0, 5.5, 2), size=(2, 0.1, 4))
+    track = flybots.Track((0, 0, 1), gates, obstacles=[wall])
+    options = {"track": track, "laps": 1, "obs_noise": False, "spawn_mid_course_prob": 0.0}
+    result = flybots.train("race", optimizer="ppo", timesteps=300_000, n_envs=64, **options)
+    assert "train/imitation_loss" in result.history[1]
+    assert result.history[1]["pct_finished"] > 80
+
+
+def test_slopes_through_obstacles_and_drawn_delays_are_central_differences(
+    monkeypatch,
+):
+    """Without the charges whose slopes are taken only across the way of flight."""
+    monkeypatch.setattr("flybots.learn.bptt.SLOPE_LIMIT", 1e9)
+    monkeypatch.setitem(race_lesson.STYLES["steady"], "bar", 0.0)
+    settings = {"caution_ramp": 0, "guided": 0, "look_weight": 0, "backend": "reference"}
+    conditions = {"obs_noise": False, "action_delay_range": (0.01, 0.05), **LSY}
+    learner = LEARNERS["bptt"](plan_of(**settings, **conditions, **TINY).assignment)
+    random = np.random.default_rng(0)
+    middle = learner.current.parameters + random.normal(0, 0.05, learner.current.parameter_count)
+    start = learner.sim.snapshot()
+
+    def loss_at(parameters):
+        learner.sim.restore(start)
+        learner.current.parameters = parameters
+        return learner.practise()
+
+    loss_at(middle)
+    gradient = learner.gradient.astype(float)
+    step = 3e-4 * gradient / np.linalg.norm(gradient)
+    difference = (loss_at(middle + step) - loss_at(middle - step)) / 2
+    assert difference == pytest.approx(gradient @ step, rel=1e-2)
+
+
+@pytest.mark.skipif(not SMALL_COURSE.exists(), reason=f"{SMALL_COURSE} is absent")
+def test_a_crazyflie_learns_a_room_with_small_gates_with_no_flags():
+    result = flybots.train("race", track=SMALL_COURSE, vehicle="crazyflie")
+    assert result.solved
+    assert flybots.evaluate("race", result.policy, 200, obs_noise=True)["pct_success"] >= 90
