@@ -50,7 +50,34 @@ def test_the_callers_options_and_a_resumed_policys_outrank_those():
     assert plan_of("race", action_delay=0.02).task_options["history"] == 1
 
 
-def test_many_laps_get_the_time_that_they_take():
+@pytest.mark.parametrize("optimizer", ["bptt", "ppo"])
+def test_one_gate_has_a_recipe_too(optimizer):
+    assert plan_of(optimizer=optimizer, num_gates=1, **LSY).assignment.config.timesteps < 1e7
+
+
+def test_windows_and_episodes_last_as_long_at_any_control_rate():
+    usual, fast = (plan_of(control_rate=rate).assignment.config for rate in (48, 96))
+    assert (fast.n_steps, fast.timesteps) == (2 * usual.n_steps, 2 * usual.timesteps)
+    assert fast.shaping["max_episode_steps"] == 2 * usual.shaping["max_episode_steps"]
+
+
+def test_imitation_leaves_the_conditions_as_they_were():
+    keywords = {"optimizer": "ppo", "imitation": 1, **TINY}
+    learner = LEARNERS["ppo"](make_plan("waypoint", None, None, None, keywords).assignment)
+    before = dict(learner.sim.options)
+    for learner.iteration in range(2):
+        learner.improve()
+    assert learner.sim.options == before
+
+
+def test_a_damaged_place_on_the_line_is_no_crash():
+    sim = flybots.VecSim("race", 3)
+    sim.restore(sim.snapshot() | {"place_on_line": sim.snapshot()["place_on_line"] * np.nan})
+    assert np.isfinite(sim.cascaded_actions()).all()
+
+
+def test_many_laps_get_the_time_that_they_take_and_train_on_short_episodes():
+    assert plan_of(laps=20).assignment.options["max_episode_steps"] == 500
     limit = plan_of(laps=20).task_options["max_episode_steps"]
     assert flybots.evaluate("race", "race", 16, laps=20, max_episode_steps=limit)["race_time"] > 70
 

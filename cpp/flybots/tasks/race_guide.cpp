@@ -52,7 +52,7 @@ Line RaceGuide::plan(std::size_t block, int lane) const {
     const int gates = static_cast<int>(get_lane(course_.outline(block).gates, lane));
     const int next = std::clamp(static_cast<int>(get_lane(next_gate, lane)), 0, gates - 1);
     const int leg = next == 0 && get_lane(place.is_first_leg, lane) == 0 ? gates : next;
-    double along = std::clamp<double>(get_lane(place.along, lane), 0, line.segments_in(leg));
+    double along = std::fmin(std::fmax(get_lane(place.along, lane), 0.0), line.segments_in(leg));
 
     // The line goes with the gates at both ends of the leg, as far as the drone knows their jitter.
     const auto moved = [&](int gate) {

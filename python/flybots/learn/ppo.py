@@ -25,6 +25,7 @@ from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy, finite_floats
 from flybots.rollouts import Experience, collect
 from flybots.sim.codes import FLYING
+from flybots.sim.options import RESIDUAL_SWITCHES
 
 Slope = tuple[float, np.ndarray]
 """A loss and its gradient."""
@@ -154,9 +155,9 @@ class PPO(ActorCritic, FlyingOn):
 
     def improve(self) -> dict[str, float]:
         config, random = self.config, self.random()
-        self.stagger(self.sim)
         if self._imitation:
             self._set_conditions()
+        self.stagger(self.sim)
         if self.iteration < self._imitation:
             return self._imitate(random)
         flying = self.template.with_parameters(self.actor)
@@ -173,24 +174,9 @@ class PPO(ActorCritic, FlyingOn):
         in_critic = functools.partial(self.critic_gradient, known, targets)
         pool = ThreadPoolExecutor(min(self.sim.threads, 2), initializer=one_blas_thread)
         with one_blas_thread(), pool:
-            losses = [
-                pool.submit(
-                    self._fit,
-                    self.actor_and_noise,
-                    self.actor_descent,
-                    in_actor,
-                    batches,
-                    self._actor_rate,
-                ),
-                pool.submit(
-                    self._fit,
-                    self.critic,
-                    self.critic_descent,
-                    in_critic,
-                    batches,
-                    self.learning_rate,
-                ),
-            ]
+            actor = self.actor_and_noise, self.actor_descent, in_actor, batches, self._actor_rate
+            critic = self.critic, self.critic_descent, in_critic, batches, self.learning_rate
+            losses = [pool.submit(self._fit, *actor), pool.submit(self._fit, *critic)]
 
         terms = dict(zip(self.sim.info_kinds, experience.info_sums.sum(axis=0), strict=True))
         return {
@@ -201,9 +187,12 @@ class PPO(ActorCritic, FlyingOn):
         }
 
     def _set_conditions(self) -> None:
-        wanted = CLASSROOM if self.iteration < self._imitation else self._own_conditions
-        if any(self.sim.options[name] != wanted[name] for name in self._own_conditions):
-            self.sim.set_options(**{name: wanted[name] for name in self._own_conditions})
+        classroom = {name: CLASSROOM[name] for name in self._own_conditions}
+        wanted = classroom if self.iteration < self._imitation else self._own_conditions
+        if any(self.sim.options[name] != value for name, value in wanted.items()):
+            # Naming a residual_scale alone would switch the residuals on.
+            switches = {name: self.sim.options[name] for name in RESIDUAL_SWITCHES}
+            self.sim.set_options(**wanted, **switches)
 
     def _imitate(self, random: np.random.Generator) -> dict[str, float]:
         def act(observations: np.ndarray) -> np.ndarray:

@@ -5,11 +5,17 @@ import statistics
 from typing import Any
 
 from flybots.learn.recipes import DEFAULT, RACE_SHAPING, Recipe, Values
-from flybots.learn.survey import Survey
+from flybots.learn.survey import USUAL_RATE, Survey
 
 SLOW_MOTORS = 0.05
 """s of lag, from which the last action tells too little of how a drone is turning."""
 
+_PRACTICE = {
+    "residual_scale": 1.75,  # most crashes come from their rare large draws
+    "spawn_mid_course_prob": 0.5,
+    "spawn_jitter": 2.0,
+    "max_episode_steps": 500,  # so that drones from the line begin a second lap
+}
 _BY_GRADIENTS = {
     # With fewer drones or staler axes, chance sends some seeds round a gate the long way.
     "n_envs": 64,
@@ -18,12 +24,7 @@ _BY_GRADIENTS = {
     "n_steps": 64,
     "lr": 5.5e-3,
     "overtime": 3,
-    "shaping": {
-        "residual_scale": 1.75,  # most crashes come from their rare large draws
-        "spawn_mid_course_prob": 0.5,
-        "spawn_jitter": 2.0,
-        "max_episode_steps": 500,  # so that drones from the line begin a second lap
-    },
+    "shaping": _PRACTICE,
 }
 _GENERALIST = _BY_GRADIENTS | {
     "hidden_sizes": (128, 128),
@@ -74,12 +75,18 @@ def needed_options(survey: Survey) -> dict[str, Any]:
     return options | ({"max_episode_steps": steps} if steps > survey.time_limit > 0 else {})
 
 
+def fit_options(options: Values) -> tuple[Values, Values]:
+    """For a recipe whose settings are the same on any course."""
+    return {}, needed_options(Survey.of(options))
+
+
 def _fit_to_gradients(options: Values) -> tuple[Values, Values]:
     survey = Survey.of(options)
     rollouts = round(800 * survey.difficulty)
     settings = {
-        "timesteps": rollouts * 64 * 64,
-        "n_steps": round(64 * survey.control_rate / 48),  # as long in seconds at any rate
+        "timesteps": rollouts * 64 * survey.steps(64),
+        "n_steps": survey.steps(64),
+        "shaping": _PRACTICE | {"max_episode_steps": survey.steps(500)},
         "top_speed": round(survey.top_speed, 1),
         # On a plain course a drone finds a faster line by itself.
         "guided": 0 if survey.is_plain else round(0.35 * rollouts),
@@ -102,7 +109,7 @@ def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
         "imitation": round(160 * length),
         "n_envs": 256,
         "batch_size": 1024,
-        "gamma": 0.985,
+        "gamma": round(0.985 ** (USUAL_RATE / survey.control_rate), 5),
         "gae_lambda": 0.9,
         "ent_coef": 0.0,
         "log_std_init": -1.3,
@@ -114,7 +121,7 @@ def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
             "perception_weight": 0.0,
             "gate_bonus": 1.0,
             "crash_penalty": 8.0,
-            "max_episode_steps": 400,
+            "max_episode_steps": survey.steps(400),
             "residual_scale": 1.2,
         },
     }
@@ -138,7 +145,7 @@ _IDEAL = {"obs_noise": False, "action_smoothing": 1.0}
 BPTT_RACE_RECIPES = (
     Recipe(DEFAULT, "race", _BY_GRADIENTS | {"look_weight": 0.15}, fit=_fit_to_gradients),
     Recipe("fast", "race", _BY_GRADIENTS, fit=_fit_to_gradients),
-    Recipe("generalist", "race", _GENERALIST, _ANY_TRACK),
-    Recipe("time-optimal", "race", _TIME_OPTIMAL, _IDEAL),
+    Recipe("generalist", "race", _GENERALIST, _ANY_TRACK, fit=fit_options),
+    Recipe("time-optimal", "race", _TIME_OPTIMAL, _IDEAL, fit=fit_options),
 )
 PPO_RACE_RECIPE = Recipe(DEFAULT, "race", _BY_PPO, fit=_fit_to_ppo)

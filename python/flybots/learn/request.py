@@ -136,6 +136,7 @@ class Request:
             name: value
             for name, value in config.shaping.items()
             if name not in usual
+            or name in choice.derived
             or (name not in chosen and choice.options[name] == usual[name].default)
         }
         return self._changed(choice, config, shaping)

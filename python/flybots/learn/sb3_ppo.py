@@ -16,10 +16,9 @@ import numpy as np
 from flybots.files import write_atomically
 from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
 from flybots.learn.learner import Assignment
-from flybots.learn.race_recipes import needed_options
+from flybots.learn.race_recipes import fit_options
 from flybots.learn.recipes import DEFAULT, PPO_RECIPES, RACE_SHAPING, Recipe, Values
 from flybots.learn.settings import setting
-from flybots.learn.survey import Survey
 from flybots.policy import sb3_zip
 from flybots.policy.layers import absorb_scaling
 from flybots.policy.mlp import MLPPolicy
@@ -29,10 +28,6 @@ if TYPE_CHECKING:
     import stable_baselines3
 
 _RACE = {"timesteps": 10_000_000, "n_steps": 64, "ent_coef": 0.003, "shaping": RACE_SHAPING}
-
-
-def _fit_to_race(options: Values) -> tuple[Values, Values]:
-    return {}, needed_options(Survey.of(options))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +40,7 @@ class SB3PPO(ActorCritic):
     settings = SB3Settings
     free_settings = (*ActorCritic.free_settings, "device")
     defaults = PPO_DEFAULTS
-    recipes = (*PPO_RECIPES, Recipe(DEFAULT, "race", _RACE, fit=_fit_to_race))
+    recipes = (*PPO_RECIPES, Recipe(DEFAULT, "race", _RACE, fit=fit_options))
     config: SB3Settings
 
     @classmethod

@@ -11,6 +11,7 @@ from flybots.track.entries import GATE_SIZE
 
 USUAL_ROOM = 0.45
 """What a gate of the usual size leaves on each side of a racing drone, m."""
+USUAL_RATE = 48  # Hz
 _DRIFT_AT_REST = 0.02  # m
 _RANDOM_LEGS = (8.0,) * 6
 
@@ -25,6 +26,8 @@ class Survey:
     """On each side of the drone, in the tightest gate."""
     legs: tuple[float, ...]
     """Straight from gate to gate."""
+    run_up: float
+    """From the start to the first gate."""
     laps: int
     has_odd_gates: bool
     """Any that tilts, or is flown twice."""
@@ -50,13 +53,15 @@ class Survey:
         sizes = [min(gate.width, gate.height) for gate in gates] or [GATE_SIZE]
         rooms = [g.radius or min(g.width, g.height) / 2 - vehicle.radius for g in gates]
         legs = [math.dist(gate.position, gates[n - 1].position) for n, gate in enumerate(gates)]
+        run_up = math.dist(track.start, gates[0].position) if gates else _RANDOM_LEGS[0]
         framed = [(n, gate) for n, gate in enumerate(gates) if not gate.radius]
         lift = 4 * vehicle.thrust_coefficient * vehicle.max_rotor_speed**2 / vehicle.mass
         longest_delay = options["action_delay"] + options["action_delay_range"][1]
         return cls(
             gate_size=statistics.median(sizes),
             room=max(min(rooms, default=GATE_SIZE / 2 - vehicle.radius), 0.02),
-            legs=tuple(legs) or _RANDOM_LEGS,
+            legs=(tuple(legs) if any(legs) else (max(run_up, 1.0),)) if gates else _RANDOM_LEGS,
+            run_up=run_up,
             laps=options["laps"],
             has_odd_gates=any(g.pitch or g.roll or g.frame_index != n for n, g in framed),
             has_obstacles=is_fixed and bool(track.obstacles),
@@ -70,6 +75,10 @@ class Survey:
             control_rate=options["control_rate"],
             time_limit=options["max_episode_steps"],
         )
+
+    def steps(self, usual: int) -> int:
+        """As many as last as long as so many do at the usual control rate."""
+        return max(round(usual * self.control_rate / USUAL_RATE), 1)
 
     @property
     def length(self) -> float:
@@ -96,7 +105,7 @@ class Survey:
     def slow_race_time(self) -> float:
         """For its laps, or for one."""
         speed = min(self.top_speed, 10.0) / 3
-        return max(self.laps, 1) * sum(leg / speed for leg in self.legs)
+        return (self.run_up + max(self.laps, 1) * sum(self.legs)) / speed
 
     @property
     def is_plain(self) -> bool:
