@@ -146,7 +146,6 @@ def test_every_help_has_an_example(cli, command):
         ("evaluate landing --policy hover", "trained on hover, not landing"),
         ("play landing --policy hover --gif a.gif", "give --transfer"),
         ("evaluate hover --policy race", "trained on race"),
-        ("evaluate race --policy cascaded", "this task has none"),
         ("evaluate hover --policy cascaded --episodes 0", "episodes must be a whole number"),
     ],
 )

@@ -43,6 +43,7 @@ def test_a_function_is_reported_as_the_policy_that_it_calls():
         flybots.evaluate("race", pilot, 8, max_episode_steps=400) for pilot in (policy, policy.act)
     )
     assert outside.pop("crashes_by_gate") == inside.pop("crashes_by_gate")
+    assert outside.pop("race_time") is inside.pop("race_time") is None
     assert outside == pytest.approx(inside, rel=1e-2, abs=1e-2)
 
 

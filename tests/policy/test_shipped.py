@@ -101,3 +101,17 @@ def test_the_racers_are_fast_and_last_and_the_default_one_sees_its_gate(name, la
     assert report["pct_time_limit"] >= 99
     assert report["lap_time"] <= lap_time
     assert report["pct_gate_in_view"] >= in_view
+
+
+def test_the_generalist_lasts_on_unseen_tracks_and_is_quick_on_train():
+    unseen = flybots.evaluate("race", "race-generalist", 600, seed=1, obs_noise=True)
+    assert unseen["pct_success"] >= 98.5  # 99% less its sampling error
+    on_train = flybots.evaluate("race", "race-generalist", 100, track="train", obs_noise=True)
+    assert on_train["pct_success"] >= 99
+    assert on_train["lap_time"] <= 5.3
+
+
+def test_the_split_s_racer_is_near_the_optimum():
+    report = flybots.evaluate("race", "race-split-s", 100)
+    assert report["pct_success"] >= 99
+    assert report["lap_time"] <= 6.25
