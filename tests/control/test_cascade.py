@@ -84,3 +84,12 @@ def test_it_goes_round_a_wall_and_back_through_a_gate(vehicle):
     gates = [Gate((0, 3, 1.5), 0, 1.4), Gate((0, 11, 2), -90, 1.4), Gate((0, 3, 1.5), 180, 1.4)]
     wall = Obstacle("box", (0, 7, 2.5), size=(4, 0.1, 5))
     assert finishing(track=Track((0, 0, 0.5), gates, obstacles=[wall]), vehicle=vehicle) == 100
+
+
+def test_it_never_comes_to_rest_in_a_hairpin():
+    there_and_back = Track((0, 0, 1), [Gate((0, 4, 1.5), 0), Gate((0, 4, 1.5), 180)])
+    report = flybots.evaluate("race", "cascaded", 32, track=there_and_back, laps=2)
+    assert report["pct_finished"] == 100
+    by_a_pole = {"track": "lsy", "obstacle_jitter": (0.15, 0.15, 0.05), "laps": 1}
+    report = flybots.evaluate("race", "cascaded", 32, vehicle="crazyflie-brushless", **by_a_pole)
+    assert report["pct_time_limit"] == 0

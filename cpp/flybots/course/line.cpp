@@ -97,10 +97,11 @@ Line::Station Line::at(int leg, double place) const {
   const Station& to = stations_[static_cast<std::size_t>(along) + 1];
   const double share = along - std::floor(along);
   const auto blend = [share](const Point& a, const Point& b) { return Point(a + (b - a) * share); };
-  // Where the line turns back on itself, the two ways would cancel and leave a drone standing.
-  const Point way =
-      (from.way.dot(to.way) > 0.5 ? blend(from.way, to.way) : Point(to.position - from.position))
-          .normalized();
+  // Where the line turns back on itself, a blended way would not lead along the segment, and would
+  // leave a drone standing.
+  const Point smooth = blend(from.way, to.way);
+  const Point straight = (to.position - from.position).normalized();
+  const Point way = smooth.dot(straight) > 0.7 ? smooth.normalized() : straight;
   return {blend(from.position, to.position), way,
           way * std::lerp(from.velocity.norm(), to.velocity.norm(), share),
           blend(from.acceleration, to.acceleration),

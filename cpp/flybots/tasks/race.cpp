@@ -223,9 +223,11 @@ Goal<Real> Race::pursue(std::size_t block, Mask who, const State<Real>& estimate
   const Vec3<Real> error = advice.line - estimate.position;
   const Vec3<Real> trim = standing.trim + error * Real(kTrimRate * control_step_ / response);
   standing.trim = select<Real, 3>(who, clamp_each(trim, kMostTrim), standing.trim);
-  Goal<Real> goal =
-      cascade.tightened({advice.line, advice.lead.passage.way * advice.speed, advice.acceleration},
-                        estimate, least_room_);
+  // Braking for a hairpin would hold back for good a drone that is already too slow.
+  const Vec3<Real>& way = advice.lead.passage.way;
+  const Real keeps_up = clamp(2.0 * estimate.velocity.dot(way) / max(advice.speed, 1e-3), 0.0, 1.0);
+  Goal<Real> goal = cascade.tightened(
+      {advice.line, way * advice.speed, advice.acceleration * keeps_up}, estimate, least_room_);
   goal.position += standing.trim;
   return goal;
 }
