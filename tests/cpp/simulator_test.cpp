@@ -23,6 +23,18 @@ std::vector<std::pair<std::string, OptionValues>> every_task() {
   tasks.emplace_back("hover", every_effect()).second["action_mode"] = std::string("velocity");
   tasks.emplace_back("race", every_effect())
       .second.insert({{"history", 7.0}, {"observation_delay", 0.05}, {"observe_obstacles", true}});
+  OptionValues& moving = tasks.emplace_back("race", every_effect()).second;
+  Track cluttered = loop_track();
+  cluttered.obstacles.push_back({ObstacleShape::kCylinder, {1, 2, 1}, 0, {0.1, 0.1, 1}});
+  const std::vector<double> jitter{0.1, 0.1, 0.1};
+  moving.erase("action_delay");
+  moving.insert({{"track", cluttered},
+                 {"gate_jitter", jitter},
+                 {"obstacle_jitter", jitter},
+                 {"sensor_range", 1.0},
+                 {"guide_weight", 1.0},
+                 {"observe_obstacles", true},
+                 {"action_delay_range", std::vector{0.01, 0.05}}});
   return tasks;
 }
 
@@ -183,7 +195,7 @@ TEST(SimulatorApi, AnUnrolledFlightLeavesTheSimulatorAsItWas) {
   std::vector<double> positions(kRows * 3);
   const Unrolled flight = batch.sim->unroll(actions, {.position = positions.data()});
   std::vector<double> in_actions(actions.size());
-  std::vector<double> in_factors(kDrones * 5);
+  std::vector<double> in_factors(kDrones * (kFactorCount + kExtraFactorCount));
   batch.sim->backward(flight, {.position = positions.data()},
                       {in_actions.data(), {}, in_factors.data()});
   EXPECT_TRUE(batch.stored() == before);
