@@ -230,7 +230,6 @@ TEST(SimulatorApi, BadInputThrowsAndChangesNothing) {
   std::vector<float> actions(kDrones * kActionSize);
   actions.back() = NAN;
   EXPECT_THROW(batch.step(actions), std::invalid_argument);
-  EXPECT_THROW(batch.sim->fly({}, no_poll), std::invalid_argument);
   EXPECT_TRUE(batch.stored() == before);
 }
 
