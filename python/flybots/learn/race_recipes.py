@@ -94,6 +94,11 @@ def _fit_to_gradients(options: Values) -> tuple[Values, Values]:
     return settings, needed_options(survey)
 
 
+def _fit_to_speed(options: Values) -> tuple[Values, Values]:
+    settings, needed = _fit_to_gradients(options)
+    return {**settings, "top_speed": 0.0} if Survey.of(options).is_plain else settings, needed
+
+
 def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
     """Noise alone seldom finds a way through a tight gate or round a wall. So on any but a plain
     course PPO first copies the cascaded controller, and is then paid for keeping to its line."""
@@ -144,7 +149,7 @@ _IDEAL = {"obs_noise": False, "action_smoothing": 1.0}
 
 BPTT_RACE_RECIPES = (
     Recipe(DEFAULT, "race", _BY_GRADIENTS | {"look_weight": 0.15}, fit=_fit_to_gradients),
-    Recipe("fast", "race", _BY_GRADIENTS, fit=_fit_to_gradients),
+    Recipe("fast", "race", _BY_GRADIENTS, fit=_fit_to_speed),
     Recipe("generalist", "race", _GENERALIST, _ANY_TRACK, fit=fit_options),
     Recipe("time-optimal", "race", _TIME_OPTIMAL, _IDEAL, fit=fit_options),
 )
