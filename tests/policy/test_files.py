@@ -45,7 +45,8 @@ def test_a_policy_comes_back_whole_and_needs_no_other_file(tmp_path):
     policy.save(tmp_path / "deep" / "policy")
     loaded = MLPPolicy.load(tmp_path / "deep" / "policy")
     assert np.array_equal(loaded.parameters, policy.parameters)
-    assert np.array_equal(loaded.act(SEEN), policy.act(SEEN))
+    seen = np.resize(SEEN, (9, policy.observation_size))
+    assert np.array_equal(loaded.act(seen), policy.act(seen))
     assert (loaded.task, loaded.options) == ("race", policy.options)
     assert loaded.options["vehicle"].name == "mine"
     assert loaded.training.keys() == {"critic", "log_std"}

@@ -90,6 +90,7 @@ def test_a_zip_that_cannot_be_read_exactly_is_refused(tmp_path, settings, messag
 
 def test_our_zip_flies_the_same_in_sb3_and_here(tmp_path):
     start = flybots.pretrained("race-split-s")
+    start.output = "clip"  # as PPO's are
     result = flybots.train("race", resume=start, save_path=tmp_path / "race.npz", **SMALL)
     expected = result.policy.act(SEEN)
     assert 0.1 < np.abs(expected).mean() < 0.99
