@@ -82,8 +82,9 @@ Points spaced_evenly(const Points& points, int segments) {
   double owed = spacing;
   for (std::size_t i = 1; i < points.size(); ++i) {
     const Point piece = points[i] - points[i - 1];
-    for (; owed < piece.norm() && std::ssize(result) < segments; owed += spacing) {
+    while (owed < piece.norm() && std::ssize(result) < segments) {
       result.emplace_back(points[i - 1] + piece * (owed / piece.norm()));
+      owed += spacing;
     }
     owed -= piece.norm();
   }
