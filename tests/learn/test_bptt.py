@@ -6,8 +6,11 @@ import pytest
 import flybots
 from flybots.learn.config import LEARNERS
 from flybots.learn.plan import make_plan
+from flybots.learn.race_lesson import STYLES
 
 TINY = {"timesteps": 640, "n_envs": 8, "n_steps": 16, "hidden_sizes": (8,)}
+BARE_RACE = {"obs_noise": False, "caution_ramp": 0, "look_weight": 0, "guided": 0}
+AMONG_POLES = {"track": "lsy", "vehicle": "crazyflie-brushless", "action_delay_range": (0.01, 0.05)}
 
 
 class Rewarded(flybots.Task):
@@ -68,11 +71,14 @@ def test_only_a_race_has_gates_to_look_at():
         ("hover", {"observe_heading": True, "action_mode": "wrench"}),
         ("waypoint", {"history": 2, "action_delay": 0.03, "observation_delay": 0.02}),
         ("trajectory", {"action_mode": "velocity", "wind": (1, 2, 0), "randomize": 0.1}),
-        ("race", {"obs_noise": False, "caution_ramp": 0, "look_weight": 0}),
+        ("race", BARE_RACE),
+        ("race", BARE_RACE | AMONG_POLES),
     ],
 )
 def test_the_gradient_is_that_of_central_differences(task, options, monkeypatch):
     monkeypatch.setattr("flybots.learn.bptt.SLOPE_LIMIT", 1e9)
+    if "track" in options:  # the slope of that charge is taken only across the way of flight
+        monkeypatch.setitem(STYLES["steady"], "bar", 0.0)
     learner = learner_for(task, optimizer="bptt", backend="reference", **TINY, **options)
     random = np.random.default_rng(0)
     middle = learner.current.parameters + random.normal(0, 0.05, learner.current.parameter_count)

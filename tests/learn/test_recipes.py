@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.learn import race_lesson
 from flybots.learn.config import LEARNERS
 from flybots.learn.imitation import imitation_loss
 from flybots.learn.plan import make_plan
@@ -157,31 +156,6 @@ def test_imitation_alone_gets_a_drone_round_its_course(monkeypatch):
     result = flybots.train("race", optimizer="ppo", timesteps=300_000, n_envs=64, **options)
     assert "train/imitation_loss" in result.history[1]
     assert result.history[1]["pct_finished"] > 80
-
-
-def test_slopes_through_obstacles_and_drawn_delays_are_central_differences(
-    monkeypatch,
-):
-    """Without the charges whose slopes are taken only across the way of flight."""
-    monkeypatch.setattr("flybots.learn.bptt.SLOPE_LIMIT", 1e9)
-    monkeypatch.setitem(race_lesson.STYLES["steady"], "bar", 0.0)
-    settings = {"caution_ramp": 0, "guided": 0, "look_weight": 0, "backend": "reference"}
-    conditions = {"obs_noise": False, "action_delay_range": (0.01, 0.05), **LSY}
-    learner = LEARNERS["bptt"](plan_of(**settings, **conditions, **TINY).assignment)
-    random = np.random.default_rng(0)
-    middle = learner.current.parameters + random.normal(0, 0.05, learner.current.parameter_count)
-    start = learner.sim.snapshot()
-
-    def loss_at(parameters):
-        learner.sim.restore(start)
-        learner.current.parameters = parameters
-        return learner.practise()
-
-    loss_at(middle)
-    gradient = learner.gradient.astype(float)
-    step = 3e-4 * gradient / np.linalg.norm(gradient)
-    difference = (loss_at(middle + step) - loss_at(middle - step)) / 2
-    assert difference == pytest.approx(gradient @ step, rel=1e-2)
 
 
 @pytest.mark.skipif(not SMALL_COURSE.exists(), reason=f"{SMALL_COURSE} is absent")

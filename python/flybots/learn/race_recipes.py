@@ -107,11 +107,10 @@ def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
         return {}, needed_options(survey)
     acceleration = 0.15 * survey.acceleration * math.sqrt(survey.roominess)
     usual_speed = math.sqrt(acceleration * min(statistics.mean(survey.legs), 5) / 2)
-    length = math.sqrt(max(len(survey.legs) / 7, 1))
     settings = {
         "hidden_sizes": (64, 64),
-        "timesteps": round(640 * length) * 256 * 32,
-        "imitation": round(160 * length),
+        "timesteps": round(640 * survey.extent) * 256 * 32,
+        "imitation": round(160 * survey.extent),
         "n_envs": 256,
         "batch_size": 1024,
         "gamma": round(0.985 ** (USUAL_RATE / survey.control_rate), 5),

@@ -97,9 +97,14 @@ class Survey:
         return 1.2 * max(self.room - _DRIFT_AT_REST, 0.08) / response
 
     @property
+    def extent(self) -> float:
+        """How many times the usual budget its number of gates takes."""
+        return math.sqrt(max(len(self.legs) / 7, 1))
+
+    @property
     def difficulty(self) -> float:
-        """How many times the usual budget it takes. Precision is slow to learn."""
-        return float(self.roominess**-0.6 * math.sqrt(max(len(self.legs) / 7, 1)))
+        """That, and more for tight gates. Precision is slow to learn."""
+        return float(self.roominess**-0.6 * self.extent)
 
     @property
     def slow_race_time(self) -> float:
