@@ -16,7 +16,7 @@ LAYERS = [
     "vehicle track residuals path",
     "sim",
     "policy",
-    "rollouts evaluation trajectory deployment",
+    "rollouts seats summaries evaluation trajectory deployment",
     "render",
     "viewer",
     "envs",

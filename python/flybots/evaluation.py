@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from flybots.checks import whole_number
 from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
-from flybots.rollouts import Episodes, fly
+from flybots.rollouts import fly
 from flybots.seeds import Seeds
-from flybots.sim.codes import FLYING
 from flybots.sim.options import (
     RESIDUAL_SWITCHES,
     TaskLike,
@@ -25,11 +22,9 @@ from flybots.sim.options import (
 )
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
-from flybots.track import Track
+from flybots.summaries import list_episodes, summarise
 
 MAX_EPISODES = 1_000_000
-INFO_TYPES: dict[str, type] = {"count": int, "flag": bool}
-"""By the kind of a key in `info`. Every other kind is a float."""
 
 
 def evaluate(
@@ -66,7 +61,7 @@ def evaluate(
     flown = fly(sim, pilot)
     report = summarise(sim, flown)
     if per_episode:
-        report["per_episode"] = _list_episodes(sim, flown)
+        report["per_episode"] = list_episodes(sim, flown)
     return report
 
 
@@ -121,83 +116,3 @@ def closing_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, A
     """The conditions in which a run is judged: those it was given, but a race from the line."""
     at_the_line = {"spawn_mid_course_prob": 0.0} if "track" in declared(task) else {}
     return {**options, **at_the_line}
-
-
-def progress(report: Mapping[str, Any]) -> float:
-    """How far through its task a policy gets: gates passed, or steps where lasting is the aim."""
-    if "mean_gates" in report:
-        return float(report["mean_gates"])
-    has_goal = "final_distance" in report or "tracking_error" in report
-    ends_at_goal = "pct_goal_reached" in report or "pct_landed" in report
-    if has_goal and not ends_at_goal:
-        return float(report["mean_length"])
-    return 0.0
-
-
-def summarise(sim: VecSim, flown: Episodes) -> dict[str, Any]:
-    report: dict[str, Any] = {
-        "episodes": sim.num_envs,
-        "mean_return": float(flown.returns.mean()),
-        "std_return": float(flown.returns.std()),
-        "mean_length": float(flown.lengths.mean()),
-    }
-    if "is_success" in flown.info:  # an ending may be called "success" too, and yields to this
-        report["pct_success"] = _percent(flown.info["is_success"] != 0)
-    for code, reason in enumerate(sim.reasons):
-        if code != FLYING:
-            report.setdefault(f"pct_{reason}", _percent(flown.reasons == code))
-    if "track" in sim.options:
-        report |= _summarise_race(sim, flown)
-    if "steps_in_view" in flown.info:
-        report["pct_gate_in_view"] = float(
-            100 * flown.info["steps_in_view"].sum() / flown.lengths.sum()
-        )
-    if "distance" in flown.info:
-        report["final_distance"] = float(flown.info["distance"].mean())
-    if "tracking_error" in flown.info:
-        report["tracking_error"] = float(np.sqrt(np.mean(flown.info["tracking_error"] ** 2)))
-    return report | {name: float(flown.info[name].mean()) for name in sim.reward_terms}
-
-
-def _percent(flags: np.ndarray) -> float:
-    return 100 * int(flags.sum()) / len(flags)
-
-
-def _summarise_race(sim: VecSim, flown: Episodes) -> dict[str, Any]:
-    gates, laps = flown.info["gates_passed"], flown.info["laps"]
-    lap_times = flown.events["lap_time"][:, 1]
-    full_lap, finished = laps > 0, flown.reasons == sim.reasons.index("finished")
-    if sim.options["spawn_mid_course_prob"] > 0:  # the first lap counted may be a part of one
-        track, raced = sim.options["track"], sim.options["num_gates"] or None
-        for drone in np.flatnonzero((laps == 1) | finished):
-            own = track if isinstance(track, Track) else sim.get_track(int(drone))
-            count = len(own.gates[:raced])
-            full_lap[drone] &= gates[drone] >= count
-            finished[drone] &= gates[drone] % count == 0
-    crashed = ~sim.reason_truncates[flown.reasons]
-    aimed_at, crashes = np.unique(flown.info["next_gate"][crashed], return_counts=True)
-    race_times = flown.lengths[finished] / sim.options["control_rate"]
-    return {
-        "mean_gates": float(gates.mean()),
-        "mean_laps": float(laps.mean()),
-        "pct_lap": _percent(full_lap),
-        "lap_time": float(np.median(lap_times)) if len(lap_times) else None,
-        "best_lap_time": float(lap_times.min()) if len(lap_times) else None,
-        "race_time": float(np.median(race_times)) if len(race_times) else None,
-        "crashes_by_gate": {int(g) + 1: int(n) for g, n in zip(aimed_at, crashes, strict=True)},
-    }
-
-
-def _list_episodes(sim: VecSim, flown: Episodes) -> list[dict[str, Any]]:
-    columns = {
-        "return": flown.returns.tolist(),
-        "length": flown.lengths.tolist(),
-        "reason": [sim.reasons[code] for code in flown.reasons],
-        "final_position": sim.get_state()["position"].tolist(),
-    }
-    for name, values in flown.info.items():
-        columns[name] = values.astype(INFO_TYPES.get(sim.info_kinds[name], float)).tolist()
-    for name, events in flown.events.items():
-        starts = np.searchsorted(events[:, 0], np.arange(1, sim.num_envs))
-        columns[f"{name}s"] = [part.tolist() for part in np.split(events[:, 1], starts)]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.evaluation import evaluation_options, progress
+from flybots.evaluation import evaluation_options
 from flybots.seeds import Seeds
+from flybots.summaries import progress
 
 
 def test_a_race_report_agrees_with_stepping_by_hand():

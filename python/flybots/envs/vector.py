@@ -11,11 +11,11 @@ from flybots.checks import check_keys, unknown
 from flybots.envs.camcorder import RENDER_MODES, camcorder_for, warn_of_no_render_mode
 from flybots.envs.habits import keep_names_through_array_conversion
 from flybots.envs.single import spaces_of
-from flybots.evaluation import INFO_TYPES
 from flybots.sim.codes import FLYING
 from flybots.sim.options import TaskLike
 from flybots.sim.state import clean_mask
 from flybots.sim.vecsim import VecSim
+from flybots.summaries import INFO_TYPES
 
 _AUTORESET: dict[AutoresetMode, Any] = {
     AutoresetMode.NEXT_STEP: "next_step",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from flybots.evaluation import progress
+from flybots.summaries import progress
 
 Report = Mapping[str, Any]
 

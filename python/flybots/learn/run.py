@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from flybots.evaluation import closing_options, evaluate, summarise
+from flybots.evaluation import closing_options, evaluate
 from flybots.files import StrPath
 from flybots.learn.checkpoints import Checkpoint, Record
 from flybots.learn.config import LEARNERS, TrainConfig
@@ -19,6 +19,7 @@ from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.rollouts import fly
 from flybots.sim.options import TaskLike, task_name
 from flybots.sim.vecsim import VecSim
+from flybots.summaries import summarise
 
 Row = dict[str, Any]
 
