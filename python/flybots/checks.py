@@ -58,6 +58,11 @@ def _is_finite(value: Any) -> bool:
     return bool(abs(value) < 1e300 if isinstance(value, int) else math.isfinite(value))
 
 
+def every(flags: np.ndarray) -> bool:
+    """`flags.all()`, in a third of the time for the few numbers of one drone."""
+    return bool(np.count_nonzero(flags) == flags.size)
+
+
 def items(name: str, value: Any, count: int, of: str = "numbers") -> list[Any]:
     if isinstance(value, np.ndarray):
         value = value.tolist()

@@ -2,16 +2,26 @@
 
 import numpy as np
 
+from flybots.checks import every
+
+_XX, _XY, _XZ, _XW, _YY, _YZ, _YW, _ZZ, _ZW = 0, 1, 2, 3, 5, 6, 7, 10, 11
+"""Places in the outer product of a quaternion with itself."""
+# Row by row, a rotation matrix is the identity plus two of those products, each times +-2.
+_PRODUCTS = np.array(
+    [[_YY, _XY, _XZ, _XY, _XX, _YZ, _XZ, _YZ, _XX], [_ZZ, _ZW, _YW, _ZW, _ZZ, _XW, _YW, _XW, _YY]]
+)
+_FACTORS = (
+    2.0 * np.array([[-1, 1, 1, 1, -1, 1, 1, 1, -1], [-1, -1, 1, 1, -1, -1, -1, 1, -1]])[..., None]
+)
+_IDENTITY = np.eye(3).reshape(9, 1)
+
 
 def rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
-    """From unit quaternions x, y, z, w on the last axis."""
-    x, y, z, w = np.moveaxis(quaternion, -1, 0)
-    halves = [
-        [0.5 - y * y - z * z, x * y - z * w, x * z + y * w],
-        [x * y + z * w, 0.5 - x * x - z * z, y * z - x * w],
-        [x * z - y * w, y * z + x * w, 0.5 - x * x - y * y],
-    ]
-    return np.asarray(2 * np.moveaxis(np.array(halves), (0, 1), (-2, -1)))
+    """From unit quaternions x, y, z, w on the last axis. Few calls, as one drone pays for each."""
+    columns = quaternion.reshape(-1, 4).T
+    terms = (columns[:, None] * columns).reshape(16, -1).take(_PRODUCTS, axis=0) * _FACTORS
+    entries: np.ndarray = terms[0] + terms[1] + _IDENTITY
+    return entries.T.reshape(*quaternion.shape[:-1], 3, 3)
 
 
 def yaw_matrix(yaw: np.ndarray) -> np.ndarray:
@@ -20,11 +30,14 @@ def yaw_matrix(yaw: np.ndarray) -> np.ndarray:
 
 
 def unit_quaternions(rows: np.ndarray) -> np.ndarray:
+    """Leaves what `get_state` returned bit for bit as it was, in either precision. The small step
+    of a finite difference is not mistaken for rounding."""
+    error = np.abs(np.einsum("...i,...i", rows, rows)[..., None] - 1)
+    is_single = rows == rows.astype(np.float32)
+    if every(error < 2e-6) and every(is_single):
+        return rows
     length = np.linalg.norm(rows, axis=-1, keepdims=True)
     if (length < 1e-6).any():
         raise ValueError("quaternion must not be zero; level flight is (0, 0, 0, 1)")
-    # Leaves what `get_state` returned bit for bit as it was, in either precision. The small step
-    # of a finite difference is not mistaken for rounding.
-    is_single = (rows == rows.astype(np.float32)).all(axis=-1, keepdims=True)
-    is_unit = np.abs(length - 1) < np.where(is_single, 1e-6, 1e-14)
+    is_unit = error < np.where(is_single.all(axis=-1, keepdims=True), 2e-6, 2e-14)
     return np.asarray(rows / np.where(is_unit, 1.0, length))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from flybots.checks import every
 from flybots.sim.codes import NEVER, NEXT_STEP
 from flybots.sim.probe import probe
 from flybots.sim.script import Script
@@ -24,7 +25,7 @@ class PythonEngine:
         self._core = make_core(size, extension)
         self._script = Script(task, self._core, size, options)
         reasons = list(self._core.layout()["truncates"])
-        self._codes = {name: reasons.index(name) for name in extension["endings"]}
+        self._codes = [reasons.index(name) for name in extension["endings"]]
         names = {
             "observe": [part["name"] for part in extension["frame"] or []],
             "reward": [name.removeprefix("reward_") for name in extension["reward_terms"] or []],
@@ -51,10 +52,11 @@ class PythonEngine:
         with self._core:
             scored = self._core.move(actions)
             moved = scored["moved"]
+            state: dict[str, np.ndarray] = {}
             self._script.note(actions, moved)
-            judgement = self._judge(self._script.drones(scored), moved)
+            judgement = self._judge(self._script.drones(scored, None, state), moved)
             self._script.check_constants(scored)
-            self._present(moved)
+            self._present(moved, state)
             observation, *results, info = self._core.settle(*judgement, autoreset)
             if self._start(info.pop("restarted")):
                 observation = self._core.observe()
@@ -63,12 +65,14 @@ class PythonEngine:
             return observation, *results, info
 
     def step_single(self, action: np.ndarray, reasons: tuple[str, ...]) -> tuple[Any, ...]:
-        if np.shape(action) != (4,):
-            raise ValueError(f"action must have shape (4,); got {np.shape(action)}")
-        observation, *flags, info = self.step(np.asarray(action)[None], NEVER)
-        single = {key: value.item() for key, value in info.items() if key != "final_obs"}
+        action = np.asarray(action)
+        if action.shape != (4,):
+            raise ValueError(f"action must have shape (4,); got {action.shape}")
+        observation, *flags, info = self.step(action[None], NEVER)
+        del info["final_obs"]
+        single = {key: value.item() for key, value in info.items()}
         single["reason"] = reasons[single["reason"]]
-        return observation[0], *(flag.item() for flag in flags), single
+        return observation[0], *map(np.ndarray.item, flags), single
 
     def set_state(self, state: Arrays, mask: np.ndarray | None) -> None:
         with self._core:
@@ -120,7 +124,7 @@ class PythonEngine:
 
     def _start(self, who: np.ndarray) -> bool:
         """For drones that the core has restarted. Says whether their observations have changed."""
-        if not who.any():
+        if not np.count_nonzero(who):
             return False
         state = self._script.spawn(who)
         self._present(who)
@@ -132,20 +136,22 @@ class PythonEngine:
             terms = np.array(self._call("reward", drones)).reshape(-1, self._size)
             self._check_finite("reward", terms.T, moved)
         if "ending" in self._names:
-            reasons = np.zeros(self._size, np.uint8)
-            endings = zip(self._codes.values(), self._call("ending", drones), strict=True)
-            for code, who in reversed(list(endings)):
-                reasons[who != 0] = code
+            endings = self._call("ending", drones)
+            if any(map(np.count_nonzero, endings)):
+                reasons = np.zeros(self._size, np.uint8)
+                for code, who in zip(reversed(self._codes), reversed(endings), strict=True):
+                    reasons[who != 0] = code
         if "success" in self._names:
             doing_well = self._call("success", drones)[0] != 0
         return terms, reasons, doing_well
 
-    def _present(self, who: np.ndarray | None) -> None:
-        """Hands the core what these drones observe."""
-        if "observe" not in self._names or not (who is None or who.any()):
+    def _present(self, who: np.ndarray | None, state: dict[str, np.ndarray] | None = None) -> None:
+        """Hands the core what these drones observe. `state` is as `Script.drones` takes it."""
+        count = self._size if who is None else np.count_nonzero(who)
+        if "observe" not in self._names or not count:
             return
-        which = None if who is None or who.all() else np.flatnonzero(who)
-        frames = np.concatenate(self._call("observe", self._script.drones(None, which)), axis=1)
+        which = None if who is None or count == self._size else np.flatnonzero(who)
+        frames = np.concatenate(self._call("observe", self._script.drones(None, which, state)), 1)
         self._check_finite("observe", frames, slice(None))
         if which is not None:
             frames, rows = np.empty((self._size, frames.shape[1]), np.float32), frames
@@ -154,6 +160,8 @@ class PythonEngine:
 
     def _call(self, method: str, drones: Drones) -> list[np.ndarray]:
         results, names = self._script.call(method, drones), self._names[method]
+        if list(results) == names:
+            return list(results.values())
         if results.keys() != set(names):
             raise ValueError(
                 f"{self._task.name}.{method} must always name {names}, if need be with zeros; "
@@ -162,5 +170,5 @@ class PythonEngine:
         return [results[name] for name in names]
 
     def _check_finite(self, method: str, rows: np.ndarray, who: Any) -> None:
-        if not np.isfinite(rows).all() and not np.isfinite(rows[who]).all():
+        if not every(np.isfinite(rows)) and not every(np.isfinite(rows[who])):
             raise ValueError(f"{self._task.name}.{method} returned a value that is not finite")

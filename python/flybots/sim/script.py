@@ -1,15 +1,18 @@
 """Calls a `Task`'s methods on the drones of one core, and checks what they return."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from flybots.checks import every
+from flybots.sim.readings import Readings
 from flybots.sim.state import STATE_WIDTHS, clean_rows, clean_state
-from flybots.sim.task import Arrays, Draws, Drones, Task
+from flybots.sim.task import Arrays, Draws, Drones, Task, View
 
 _RESERVED = ("action", "previous_action", "time", "rotation", "to_body")
+_ALL = slice(None)
 _UNNAMED = {"observe": "observation", "reward": "task", "ending": "ended", "success": "success"}
 
 
@@ -17,10 +20,9 @@ class Script:
     def __init__(self, task: Task, core: Any, size: int, options: Mapping[str, Any]) -> None:
         self._task, self._core, self._size = task, core, size
         self._layout = core.layout()
-        self._dt = 1 / options["control_rate"]
-        self.drifts: bool = options["observation_residual"]
         self._has_heading = options.get("observe_heading", False)
         self.actions = {name: np.zeros((size, 4), np.float32) for name in _RESERVED[:2]}
+        self._readings = Readings(core, options, self.actions)
         self.own: dict[str, np.ndarray] = {}
         """The arrays that `spawn` returned beside the state."""
         self._constants: dict[str, float] = {}
@@ -29,9 +31,11 @@ class Script:
         self._trusted: set[str] = set()
 
     def note(self, actions: np.ndarray, moved: np.ndarray) -> None:
-        where = True if moved.all() else moved[:, None]
-        np.copyto(self.actions["previous_action"], self.actions["action"], where=where)
-        np.copyto(self.actions["action"], np.clip(actions, -1, 1), where=where)
+        now, before = self.actions.values()
+        if every(moved):
+            before[...], now[...] = now, actions
+        else:
+            before[moved], now[moved] = now[moved], np.asarray(actions)[moved]
 
     def spawn(self, who: np.ndarray) -> dict[str, np.ndarray]:
         """Returns the state and goal that the task asks for, over what its base has drawn."""
@@ -69,58 +73,48 @@ class Script:
             self._core.set_state(parts, who)
         return state
 
-    def drones(self, scored: Arrays | None = None, which: np.ndarray | None = None) -> Drones:
-        """With the base's columns of a step, for judging it. Without, for `observe`."""
-        core, rows = self._core, slice(None) if which is None else which
-        state = functools.cache(lambda: core.get_state(self.drifts and scored is None))
-        # Column by column, NumPy sums and scales short rows several times as fast.
-        sources: dict[str, Callable[[], Any]] = {
-            name: functools.partial(lambda name: np.asfortranarray(state()[name][rows]), name)
-            for name in STATE_WIDTHS
-        }
-        sources |= {
-            "action": lambda: self.actions["action"][rows],
-            "previous_action": lambda: self.actions["previous_action"][rows],
-            "time": lambda: core.snapshot(["steps"])["steps"][rows, 0, 0] * self._dt,
-            "observation": lambda: self._base_observation(rows),
-            "info": lambda: self._base_info(scored, rows),
-        }
-        if self._layout["has_goal"]:
-            sources["goal"] = lambda: core.get_goal()["goal"][rows]
-        if self._has_heading:
-            sources["heading"] = lambda: core.get_goal()["heading"][rows]
-        if scored is not None:
-            sources["reward_terms"] = lambda: {
-                name.removeprefix("reward_"): scored[name][rows]
-                for name, kind in self._layout["task_kinds"].items()
-                if kind == "reward"
-            }
-        own = {name: array[rows] for name, array in self.own.items()}
-        count = self._size if which is None else len(which)
-        return Drones(count, sources, own, may_remember=scored is not None)
+    def drones(
+        self,
+        scored: Arrays | None = None,
+        which: np.ndarray | None = None,
+        state: dict[str, np.ndarray] | None = None,
+    ) -> Drones:
+        """With the base's columns of a step, for judging it. Without, for `observe`.
 
+        `state` is an empty dict, or one that was given before at this same instant.
+        """
+        rows, size = (_ALL, self._size) if which is None else (which, len(which))
+        is_estimate = self._readings.drifts and scored is None
+        view = View(rows, size, scored, {} if state is None or is_estimate else state)
+        sources = self._readings.to_observe if scored is None else self._readings.to_judge
+        return Drones(sources, self.own, view)
+
+    @np.errstate(over="ignore", invalid="ignore")  # diverged drones count for nothing
     def call(self, method: str, drones: Drones) -> dict[str, np.ndarray]:
         """Its results by name, as float32 with a value for each drone or, to observe, a row."""
-        with np.errstate(over="ignore", invalid="ignore"):  # diverged drones count for nothing
-            result = self._ask(method, drones)
-            named = result if isinstance(result, Mapping) else {_UNNAMED[method]: result}
-            arrays = {key: np.asarray(value, np.float32) for key, value in named.items()}
-        count, observes = len(drones), method == "observe"
-        for key, array in arrays.items():
-            # A number from Python is a constant. A flag from NumPy has come from the whole batch.
-            if array.ndim == 0 and not observes and not isinstance(named[key], np.bool_):
-                arrays[key] = np.full(count, array)
-                if method == "reward" and self._constants.setdefault(key, float(array)) != array:
-                    self._varying.add(key)
-            elif (array.shape[:1] if observes else array.shape) != (count,):
-                hint = ". Is an axis=1 missing?" if array.ndim == 0 else ""
-                raise ValueError(
-                    f"{self._task.name}.{method} must return one {'row' if observes else 'value'} "
-                    f"for each of the {count} drones; {key!r} has shape {array.shape}{hint}"
-                )
-            elif observes and array.ndim != 2:
-                arrays[key] = array.reshape(count, -1)
+        result = self._ask(method, drones)
+        named = result if isinstance(result, (dict, Mapping)) else {_UNNAMED[method]: result}
+        count, axes, arrays = len(drones), 2 if method == "observe" else 1, {}
+        for key, value in named.items():
+            array = arrays[key] = np.asarray(value, np.float32)
+            if array.ndim != axes or len(array) != count:
+                arrays[key] = self._reshaped(method, key, value, count)
         return arrays
+
+    def _reshaped(self, method: str, key: str, value: Any, count: int) -> np.ndarray:
+        array, observes = np.asarray(value, np.float32), method == "observe"
+        # A number from Python is a constant. A flag from NumPy has come from the whole batch.
+        if array.ndim == 0 and not observes and not isinstance(value, np.bool_):
+            if method == "reward" and self._constants.setdefault(key, float(array)) != array:
+                self._varying.add(key)
+            return array.repeat(count)
+        if observes and array.shape[:1] == (count,):
+            return array.reshape(count, -1)
+        hint = ". Is an axis=1 missing?" if array.ndim == 0 else ""
+        raise ValueError(
+            f"{self._task.name}.{method} must return one {'row' if observes else 'value'} "
+            f"for each of the {count} drones; {key!r} has shape {array.shape}{hint}"
+        )
 
     def check_constants(self, scored: Arrays) -> None:
         """One that changes may follow a schedule, or be a sum over the batch that was 0 so far."""
@@ -149,17 +143,3 @@ class Script:
         if result is None:
             raise ValueError(f"{self._task.name}.{method} returned None. Is a return missing?")
         return result
-
-    def _base_observation(self, rows: Any) -> dict[str, np.ndarray]:
-        parts = self._layout["task_frame"]
-        ends = np.cumsum([part["size"] for part in parts])[:-1]
-        frame = self._core.observe_task()[rows]
-        frame.flags.writeable = False  # a part that is handed on keeps its meaning
-        return {p["name"]: a for p, a in zip(parts, np.split(frame, ends, axis=1), strict=True)}
-
-    def _base_info(self, scored: Arrays | None, rows: Any) -> dict[str, np.ndarray]:
-        if scored is None:  # there may have been no step yet
-            shown = self._core.snapshot(self._layout["shown"])
-            return {name: array[rows, 0, 0].astype(np.int32) for name, array in shown.items()}
-        kinds = self._layout["task_kinds"]
-        return {name: scored[name][rows] for name, kind in kinds.items() if kind != "reward"}

@@ -1,6 +1,6 @@
 """The base class for tasks written in Python, and what their methods are given."""
 
-import functools
+import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,9 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.rotations import rotation_matrix
-
 Arrays = Mapping[str, np.ndarray]
+
+
+@dataclasses.dataclass(slots=True)
+class View:
+    """Which drones a method is shown, and when."""
+
+    rows: slice | np.ndarray
+    size: int
+    scored: Arrays | None
+    """The base's columns of the step that is being judged. `observe` has none."""
+    state: dict[str, np.ndarray]
+    """What has been read of the whole batch's state. Views of one instant share it."""
 
 
 class Drones:
@@ -23,6 +33,8 @@ class Drones:
     position: np.ndarray
     velocity: np.ndarray
     quaternion: np.ndarray
+    rotation: np.ndarray
+    """Body to world, n x 3 x 3."""
     body_rates: np.ndarray
     rotor_speeds: np.ndarray
     action: np.ndarray
@@ -38,26 +50,30 @@ class Drones:
     """The base's counts and measures. `observe` has only the counts that hold from the start."""
 
     def __init__(
-        self, count: int, sources: Mapping[str, Callable[[], Any]], own: Arrays, may_remember: bool
+        self, sources: Mapping[str, Callable[[View], Any]], own: Arrays, view: View
     ) -> None:
         """Each source is asked when its attribute is first read."""
-        vars(self).update(_count=count, _sources=sources, _own=own, _may_remember=may_remember)
+        vars(self).update(_sources=sources, _own=own, _view=view)
 
     def __len__(self) -> int:
-        return int(vars(self)["_count"])
+        return int(self._view.size)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._own and name not in self._sources:
+        if name in self._own:
+            value = self._own[name][self._view.rows]
+            value.setflags(write=self._view.scored is not None)
+        elif name in self._sources:
+            value = self._sources[name](self._view)
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
+        else:
             names = ", ".join([*self._sources, *self._own])
             raise AttributeError(f"drones have no {name!r}; they have {names}")
-        value = self._own[name] if name in self._own else self._sources[name]()
-        if isinstance(value, np.ndarray) and not (name in self._own and self._may_remember):
-            value.flags.writeable = False
-        vars(self)[name] = value
+        self.__dict__[name] = value
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._own and self._may_remember:
+        if name in self._own and self._view.scored is not None:
             np.copyto(getattr(self, name), value)
         elif name in self._own or name in self._sources:
             raise ValueError(
@@ -67,16 +83,12 @@ class Drones:
         else:
             vars(self)[name] = value
 
-    @functools.cached_property
-    def rotation(self) -> np.ndarray:
-        """Body to world, n x 3 x 3."""
-        return rotation_matrix(self.quaternion)
-
     def to_body(self, vectors: ArrayLike) -> np.ndarray:
         """World vectors in each drone's body frame."""
-        x, y, z = np.broadcast_to(vectors, self.position.shape).T
-        rows = self.rotation.transpose(1, 2, 0)
-        return np.asarray(rows[0] * x + rows[1] * y + rows[2] * z).T
+        # With the drones on the last axis NumPy's loops are long, and sum alike in any batch.
+        terms = self.rotation.T * np.ascontiguousarray(np.asarray(vectors).T).reshape(3, -1)
+        turned: np.ndarray = np.add.reduce(terms, 1)
+        return turned.T
 
 
 class Draws:

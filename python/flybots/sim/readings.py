@@ -1,0 +1,68 @@
+"""Reads from the core what a `Task`'s methods ask their `drones` for."""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from flybots.rotations import rotation_matrix
+from flybots.sim.state import STATE_WIDTHS
+from flybots.sim.task import Arrays, View
+
+
+class Readings:
+    """`to_observe` and `to_judge` have a function for each attribute of `Drones`."""
+
+    def __init__(self, core: Any, options: Mapping[str, Any], actions: Arrays) -> None:
+        self._core = core
+        self.drifts: bool = options["observation_residual"]
+        layout, dt = core.layout(), 1 / options["control_rate"]
+        self._shown, kinds = layout["shown"], layout["task_kinds"]
+        self._measures = [name for name, kind in kinds.items() if kind != "reward"]
+        terms = {k.removeprefix("reward_"): k for k, kind in kinds.items() if kind == "reward"}
+        ends = list(itertools.accumulate(part["size"] for part in layout["task_frame"]))
+        self._parts = {
+            part["name"]: slice(end - part["size"], end)
+            for part, end in zip(layout["task_frame"], ends, strict=True)
+        }
+
+        self.to_observe: dict[str, Callable[[Any], Any]] = {
+            **{k: functools.partial(self._state, k) for k in (*STATE_WIDTHS, "rotation")},
+            "action": lambda view: actions["action"][view.rows].clip(-1, 1),
+            "previous_action": lambda view: actions["previous_action"][view.rows].clip(-1, 1),
+            "time": lambda view: core.snapshot(["steps"])["steps"][view.rows, 0, 0] * dt,
+            "observation": self._observation,
+            "info": self._info,
+        }
+        if layout["has_goal"]:
+            self.to_observe["goal"] = lambda view: core.get_goal()["goal"][view.rows]
+        if options.get("observe_heading"):
+            self.to_observe["heading"] = lambda view: core.get_goal()["heading"][view.rows]
+        self.to_judge = self.to_observe | {
+            "reward_terms": lambda view: {k: view.scored[v][view.rows] for k, v in terms.items()}
+        }
+
+    def _state(self, name: str, view: View) -> np.ndarray:
+        state = view.state
+        if not state:
+            state |= self._core.get_state(self.drifts and view.scored is None)
+        if name == "rotation":
+            return rotation_matrix(self._state("quaternion", view))
+        # Column by column, NumPy sums and scales short rows several times as fast.
+        if isinstance(view.rows, slice):
+            rows = state[name] = np.asfortranarray(state[name])
+            return rows
+        return np.asfortranarray(state[name][view.rows])
+
+    def _observation(self, view: View) -> dict[str, np.ndarray]:
+        frame = self._core.observe_task()[view.rows]
+        frame.flags.writeable = False  # a part that is handed on keeps its meaning
+        return {name: frame[:, columns] for name, columns in self._parts.items()}
+
+    def _info(self, view: View) -> dict[str, np.ndarray]:
+        if view.scored is None:  # there may have been no step yet
+            shown = self._core.snapshot(self._shown)
+            return {name: array[view.rows, 0, 0].astype(np.int32) for name, array in shown.items()}
+        return {name: view.scored[name][view.rows] for name in self._measures}
