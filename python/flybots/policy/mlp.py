@@ -3,21 +3,28 @@
 import copy
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.checks import number, unknown, whole_number
+from flybots import backends
+from flybots.checks import every, number, unknown, whole_number
 from flybots.files import StrPath
 from flybots.policy import npz
 from flybots.policy.layers import layers_of
+from flybots.sim.codes import ACTION_SIZE
 from flybots.sim.vecsim import VecSim
+
+Act = Callable[[np.ndarray], np.ndarray]
 
 ACTIVATIONS = ("tanh", "relu", "leaky_relu", "elu")
 OUTPUTS = ("tanh", "clip")
 MAX_WIDTH = 4096
+MAX_INPUTS = 1 << 20
+"""As many as a simulator's observation can have."""
 MAX_HIDDEN_LAYERS = 8
 
 
@@ -77,7 +84,7 @@ class MLPPolicy:
         observation_parts: Sequence[Sequence[Any]] = (),
         training: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        self.observation_size = whole_number("observation_size", observation_size, 1, MAX_WIDTH)
+        self.observation_size = whole_number("observation_size", observation_size, 1, MAX_INPUTS)
         self.action_size = whole_number("action_size", action_size, 1, MAX_WIDTH)
         self.hidden_sizes = clean_hidden_sizes(hidden_sizes)
         if activation not in ACTIVATIONS:
@@ -102,7 +109,7 @@ class MLPPolicy:
         self.options = dict(options or {})
         self.base = base
         self.observation_parts = [
-            (str(name), whole_number("a part's size", size, 0, MAX_WIDTH), str(meaning))
+            (str(name), whole_number("a part's size", size, 0, MAX_INPUTS), str(meaning))
             for name, size, meaning in observation_parts
         ]
         self.training = dict(training or {})
@@ -129,7 +136,7 @@ class MLPPolicy:
     @property
     def has_own_bounds(self) -> bool:
         """Whether its actions have other bounds than the simulator's +-1."""
-        return bool((self.output_low != -1).any() or (self.output_high != 1).any())
+        return not (every(self.output_low == -1) and every(self.output_high == 1))
 
     @property
     def parameter_count(self) -> int:
@@ -150,14 +157,19 @@ class MLPPolicy:
         return other
 
     def act(self, observation: ArrayLike) -> np.ndarray:
-        """The action for one observation, or for each row of many."""
+        """The action for one observation, or for each row of many: the very bits of a flight
+        inside the core."""
         values = np.asarray(observation, np.float32)
         if values.shape[-1:] != (self.observation_size,):
             raise ValueError(
                 f"the policy takes {self.observation_size} observations; got shape {values.shape}"
             )
-        bounds = self.output_low, self.output_high
-        return np.asarray(np.clip(self.forward(values, self.parameters), *bounds))
+        # The core's pilots have four outputs, and would turn NaN into a plausible action.
+        if self.action_size != ACTION_SIZE or not values.size or not every(np.isfinite(values)):
+            actions = self.forward(values, self.parameters)
+            return np.asarray(actions.clip(self.output_low, self.output_high))
+        rows = values.reshape(-1, self.observation_size)
+        return self.in_core(len(rows))(rows).reshape(*values.shape[:-1], ACTION_SIZE)
 
     __call__ = act
 
@@ -188,6 +200,19 @@ class MLPPolicy:
         if self.output == "tanh":
             return np.asarray(low + 0.5 * (values + 1) * (high - low))
         return np.asarray(np.clip(values, low, high))
+
+    def in_core(self, rows: int) -> Act:
+        """`act` with no checks, for so many finite rows and for the policy as it is now."""
+        arrays = self.input_centre, self.input_gain, self.output_low, self.output_high
+        key = [rows, self.activation, self.negative_slope, self.elu_alpha, self.output]
+        key += [self.input_limit, *[np.asarray(a).tobytes() for a in (self._parameters, *arrays)]]
+        known = _IN_CORE.get(self)
+        if known is None or known[0] != key:
+            core, threads = backends.load(), backends.thread_count(None)
+            act = core.Pilot(self.core_shape(core), self._parameters[None], rows, threads).act
+            is_bounded = self.output == "tanh" or self.has_own_bounds
+            known = _IN_CORE[self] = key, act if is_bounded else lambda x: act(x).clip(-1, 1)
+        return known[1]
 
     def core_shape(self, core: Any, sizes: Sequence[int] | None = None) -> Any:
         """The network as a backend describes it, if need be with other layer sizes."""
@@ -233,6 +258,10 @@ class MLPPolicy:
         if self.activation == "elu":
             return np.where(values > 0, values, self.leak * np.expm1(np.minimum(values, 0)))
         return np.asarray(np.maximum(values, self.leak * values))
+
+
+_IN_CORE: weakref.WeakKeyDictionary[MLPPolicy, tuple[list[Any], Act]] = weakref.WeakKeyDictionary()
+"""Beside the policies and not in them, so that those can be copied and pickled."""
 
 
 def _one_or_each(name: str, values: ArrayLike, count: int) -> np.ndarray:
