@@ -42,7 +42,11 @@ class VecEnv(vec_env.VecEnv):
         self.last_info: dict[str, np.ndarray] = {}
         self._actions = np.empty(0)
         self._returns = np.zeros(self.num_envs)
-        self._lengths = np.zeros(self.num_envs, int)
+        self._steps = 0
+        self._first_steps = [0] * self.num_envs
+        """When each drone's episode began."""
+        self._blank_infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        self._measures = [name for name, kind in self.sim.info_kinds.items() if kind != "reward"]
         self._started = time.time()
 
     def reset(self) -> np.ndarray:
@@ -63,15 +67,14 @@ class VecEnv(vec_env.VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         observation, reward, terminated, truncated, self.last_info = self.sim.step(self._actions)
         self._returns += reward
-        self._lengths += 1
+        self._steps += 1
         ended = terminated | truncated
-        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        for drone in np.flatnonzero(ended).tolist():
-            infos[drone] = self._ending_info(drone) | {
-                "TimeLimit.truncated": bool(truncated[drone])
-            }
-        self._returns[ended] = 0
-        self._lengths[ended] = 0
+        # New dicts for all would cost as much as the step, so they serve until one is written to.
+        if any(self._blank_infos):
+            self._blank_infos = [{} for _ in range(self.num_envs)]
+        infos = self._blank_infos.copy()
+        if len(drones := ended.nonzero()[0]):
+            self._describe_endings(drones, truncated, infos)
         if self._camcorder is not None:
             self._camcorder.record(self.last_info, restarted=ended)
         return observation, reward, ended, infos
@@ -110,26 +113,34 @@ class VecEnv(vec_env.VecEnv):
         if set(drones) != set(range(self.num_envs)):
             raise ValueError("the drones share one simulator, so an option must be set for all")
 
-    def _note_restart(self) -> None:
-        self._returns[:] = 0
-        self._lengths[:] = 0
+    def _note_restart(self, who: np.ndarray | None = None) -> None:
+        for drone in range(self.num_envs) if who is None else np.flatnonzero(who):
+            self._first_steps[drone] = self._steps
+        self._returns[slice(None) if who is None else who] = 0
         if self._camcorder is not None:
-            self._camcorder.restart()
+            self._camcorder.restart(who)
 
-    def _ending_info(self, drone: int) -> dict[str, Any]:
-        batch = self.last_info
-        episode = {
-            "r": float(self._returns[drone]),
-            "l": int(self._lengths[drone]),
-            "t": time.time() - self._started,
-        }
-        return {
-            "terminal_observation": batch["final_obs"][drone].copy(),
-            "episode": episode,
-            "reason": self.sim.reasons[batch["reason"][drone]],
-            **{
-                k: batch[k][drone].item()
-                for k, kind in self.sim.info_kinds.items()
-                if kind != "reward"
-            },
-        }
+    def _describe_endings(
+        self, drones: np.ndarray, truncated: np.ndarray, infos: list[dict[str, Any]]
+    ) -> None:
+        batch, reasons, first_steps = self.last_info, self.sim.reasons, self._first_steps
+        now, seconds, rows = self._steps, time.time() - self._started, drones.tolist()
+        for drone, observation, total, code, is_truncated in zip(
+            rows,
+            batch["final_obs"].take(drones, axis=0),
+            self._returns[drones].tolist(),
+            batch["reason"][drones].tolist(),
+            truncated[drones].tolist(),
+            strict=True,
+        ):
+            infos[drone] = {
+                "terminal_observation": observation,
+                "episode": {"r": total, "l": now - first_steps[drone], "t": seconds},
+                "reason": reasons[code],
+                "TimeLimit.truncated": is_truncated,
+            }
+            first_steps[drone] = now
+        for name in self._measures:
+            for drone, value in zip(rows, batch[name][drones].tolist(), strict=True):
+                infos[drone][name] = value
+        self._returns[drones] = 0

@@ -109,3 +109,12 @@ def test_set_options_holds_from_the_next_reset_or_is_refused():
         env.set_options(options)
         with pytest.raises(ValueError, match=cause):
             env.reset()
+
+
+def test_what_a_wrapper_writes_into_an_info_stays_in_that_step():
+    env = flybots.sb3.VecEnv("hover", num_envs=3)
+    env.reset()
+    first = env.step(np.zeros((3, 4)))[3]
+    first[1]["mine"] = 1
+    assert env.step(np.zeros((3, 4)))[3] == [{}, {}, {}]
+    assert first == [{}, {"mine": 1}, {}]

@@ -25,7 +25,7 @@ class ScaledEnv(sb3.VecEnv):
 
     def restarted(self, who: np.ndarray) -> np.ndarray:
         """The observations, after these drones were reset on the simulator itself."""
-        self._returns[who] = self._lengths[who] = 0
+        self._note_restart(who)
         return self._scale(self.sim.observe())
 
     def step_wait(self) -> "VecEnvStepReturn":
