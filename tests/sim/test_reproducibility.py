@@ -88,3 +88,16 @@ def test_lanes_agree_with_doubles(task, mode, backend):
     exact = record(VecSim(task, 33, backend="reference", **options), actions)
     error = worst(record(VecSim(task, 33, backend=backend, **options), actions), exact)
     assert error < 5e-3  # measured 0.0012
+
+
+@pytest.mark.parametrize("kind", [list, tuple, np.array, np.uint8, np.float64])
+def test_every_kind_of_array_of_seeds_gives_the_same_drones(kind):
+    alone = [VecSim("hover", seed=seed).reset()[0] for seed in (7, 0, 200)]
+    assert np.array_equal(VecSim("hover", 3).reset(kind([7, 0, 200])), alone)
+    with pytest.raises(ValueError, match="seed must be a whole number"):
+        VecSim("hover", 2).reset(np.array([1, -1]))
+
+
+def test_the_largest_seeds_keep_their_last_bit_beside_small_ones():
+    alone = [VecSim("hover", seed=seed).reset()[0] for seed in (2**64 - 1, 1)]
+    assert np.array_equal(VecSim("hover", 2).reset([2**64 - 1, 1]), alone)

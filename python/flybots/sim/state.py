@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.checks import check_keys, whole_number
+from flybots.checks import check_keys, every, whole_number
 from flybots.rotations import unit_quaternions
 from flybots.seeds import MAX_SEED
 from flybots.vehicle import Vehicle
@@ -24,6 +24,7 @@ EXTRA_FACTORS = {
     "charge_factor": "battery",
 }
 """They follow `FACTORS` in the core. Each has the optional field that it acts on."""
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def named_factors(rows: np.ndarray, vehicle: Vehicle) -> dict[str, np.ndarray]:
@@ -32,13 +33,18 @@ def named_factors(rows: np.ndarray, vehicle: Vehicle) -> dict[str, np.ndarray]:
     return {k: v for k, v in columns if k in FACTORS or vehicle.has(EXTRA_FACTORS[k])}
 
 
+def plain_task_state(read: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The core stores a count as drone x entry x number, in doubles."""
+    return {k: v[:, 0, 0].astype(np.int32) if v.ndim == 3 else v for k, v in read.items()}
+
+
 def clean_state(state: Mapping[str, ArrayLike], size: int) -> dict[str, np.ndarray]:
     """Full arrays with unit quaternions. A single row stands for every drone."""
     check_keys("part of the state", state, STATE_WIDTHS)
     clean = {}
     for name, value in state.items():
         rows = clean_rows(name, value, size, STATE_WIDTHS[name])
-        if name == "rotor_speeds" and (rows < 0).any():
+        if name == "rotor_speeds" and not every(rows >= 0):
             raise ValueError("rotor_speeds must not be negative: rotor_spins gives the direction")
         clean[name] = unit_quaternions(rows) if name == "quaternion" else rows
     return clean
@@ -49,7 +55,7 @@ def clean_rows(name: str, value: ArrayLike, size: int, *row: int) -> np.ndarray:
     rows = finite_array(name, value)
     if rows.shape not in (row, (size, *row)):
         raise ValueError(f"{name} must have shape {(size, *row)} or {row}; got {rows.shape}")
-    return np.broadcast_to(rows, (size, *row))
+    return np.broadcast_to(rows, (size, *row)) if rows.shape == row else rows
 
 
 def finite_array(name: str, value: ArrayLike) -> np.ndarray:
@@ -57,7 +63,7 @@ def finite_array(name: str, value: ArrayLike) -> np.ndarray:
         array = np.asarray(value, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of numbers: {error}") from error
-    if not (np.abs(array) <= np.finfo(np.float32).max).all():
+    if not every(np.abs(array) <= _LARGEST):
         raise ValueError(f"{name} must be finite")
     return array
 
@@ -82,11 +88,14 @@ def clean_mask(mask: ArrayLike | None, size: int) -> np.ndarray | None:
 
 def drone_seeds(seed: int | ArrayLike, size: int) -> np.ndarray:
     """Drone i gets seed + i, or the i-th of an array."""
-    if isinstance(seed, np.ndarray) and seed.dtype == np.uint64 and seed.shape == (size,):
-        return seed.copy()
     if isinstance(seed, Integral) or np.ndim(seed) == 0:
         return np.arange(size, dtype=np.uint64) + np.uint64(whole_number("seed", seed, 0, MAX_SEED))
-    seeds = np.asarray(seed, object)
+    if isinstance(seed, list | tuple) and set(map(type, seed)) == {int}:
+        seed = np.array(seed) if max(seed) < 2**63 else seed  # NumPy might make floats of larger
+    is_whole = isinstance(seed, np.ndarray) and seed.dtype.kind in "iu"
+    seeds = np.asarray(seed, None if is_whole else object)
     if seeds.shape != (size,):
         raise ValueError(f"seed must be one number or {size}; got shape {seeds.shape}")
-    return np.array([whole_number("seed", one, 0, MAX_SEED) for one in seeds], np.uint64)
+    if is_whole and seeds.min() >= 0:
+        return seeds.astype(np.uint64)
+    return np.array([whole_number("seed", one, 0, MAX_SEED) for one in seeds.tolist()], np.uint64)
