@@ -55,16 +55,17 @@ class ArrayPool {
   std::vector<py::array> arrays_;
 };
 
-/// A pool of doubles for each name, of the shape that was last asked for.
+/// A pool for each name, of the shape that was last asked for.
 class NamedPools {
  public:
-  double* add(py::dict& arrays, const char* name, const Shape& shape) {
+  template <class T = double>
+  T* add(py::dict& arrays, const char* name, const Shape& shape) {
     const auto found = pools_.find(name);
     if (found == pools_.end() || found->second.shape() != shape)
-      pools_.insert_or_assign(name, ArrayPool(py::dtype::of<double>(), shape));
+      pools_.insert_or_assign(name, ArrayPool(py::dtype::of<T>(), shape));
     py::array array = pools_.at(name).take();
     arrays[name] = array;
-    return static_cast<double*>(array.mutable_data());
+    return static_cast<T*>(array.mutable_data());
   }
 
  private:

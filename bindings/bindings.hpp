@@ -50,12 +50,13 @@ T* add_array(py::dict& arrays, const char* name, const Shape& shape) {
   return array.mutable_data();
 }
 
-inline Policies read_policies(const Mlp& shape, const Input<float>& parameters) {
+inline Policies read_policies(const Mlp& shape, const Input<float>& parameters,
+                              bool by_seat = false) {
   const py::ssize_t count = parameters.shape(0);
   return {
       &shape,
       checked(parameters, "parameters", {count, static_cast<py::ssize_t>(shape.parameter_count())}),
-      static_cast<std::size_t>(count)};
+      static_cast<std::size_t>(count), by_seat};
 }
 
 std::optional<Extension> read_extension(const std::optional<py::dict>& extension);

@@ -11,15 +11,20 @@ py::list write_slices(const std::vector<Slice>& slices) {
   for (const Slice& slice : slices) {
     result.append(py::dict("name"_a = slice.name, "size"_a = slice.size,
                            "meaning"_a = slice.meaning, "spread"_a = slice.spread,
-                           "centre"_a = slice.centre, "is_delayed"_a = slice.is_delayed));
+                           "centre"_a = slice.centre, "is_delayed"_a = slice.is_delayed,
+                           "columns"_a = slice.columns));
   }
   return result;
 }
 
 Slice read_slice(py::handle slice) {
-  return {slice["name"].cast<std::string>(),           slice["size"].cast<int>(),
-          slice["meaning"].cast<std::string>(),        slice["spread"].cast<std::vector<double>>(),
-          slice["centre"].cast<std::vector<double>>(), slice["is_delayed"].cast<bool>()};
+  return {slice["name"].cast<std::string>(),
+          slice["size"].cast<int>(),
+          slice["meaning"].cast<std::string>(),
+          slice["spread"].cast<std::vector<double>>(),
+          slice["centre"].cast<std::vector<double>>(),
+          slice["is_delayed"].cast<bool>(),
+          slice.contains("columns") ? slice["columns"].cast<int>() : 0};
 }
 
 py::dict write_kinds(const std::vector<Column>& columns) {

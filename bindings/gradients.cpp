@@ -61,18 +61,37 @@ RaceLesson read_race_lesson(const py::dict& given) {
           .change = read("change"),
           .least_speed = read("least_speed"),
           .top_speed = read("top_speed"),
-          .look = read("look")};
+          .look = read("look"),
+          .look_cone = read("look_cone")};
 }
 
 double practise(PySimulator& sim, const Mlp& shape, const Input<float>& parameters,
                 py::array_t<float, py::array::c_style> gradient, int steps, double slope_limit,
-                const py::dict& race) {
+                const py::dict& race, const py::dict& rivals, const py::dict& teaching) {
   const auto count = static_cast<py::ssize_t>(shape.parameter_count());
   const float* parameter_data = checked(parameters, "parameters", {count});
   if (gradient.size() != count)
     throw py::value_error("gradient must have a place for each parameter");
   float* gradient_data = gradient.mutable_data();
-  const Lesson lesson{steps, slope_limit, read_race_lesson(race)};
+  Lesson lesson{steps, slope_limit, read_race_lesson(race)};
+  Input<float> past;
+  if (!rivals.empty()) {
+    lesson.rival = rivals["charge"].cast<double>();
+    lesson.rival_margin = rivals["margin"].cast<double>();
+    lesson.past_seats = rivals["past_seats"].cast<int>();
+    past = rivals["past"].cast<Input<float>>();
+    lesson.past = read_policies(shape, past);
+  }
+  Input<float> teacher;
+  if (!teaching.empty()) {
+    teacher = teaching["parameters"].cast<Input<float>>();
+    lesson.teacher = read_policies(teaching["shape"].cast<const Mlp&>(), teacher);
+    lesson.teachers_share = teaching["share"].cast<double>();
+    lesson.imitation = teaching["imitation"].cast<double>();
+    lesson.knee = teaching["knee"].cast<double>();
+    lesson.own_weight = teaching["own_weight"].cast<double>();
+    lesson.feedback = teaching["feedback"].cast<double>();
+  }
   return sim.turns.run(
       [&] { return sim.core->practise(shape, parameter_data, lesson, gradient_data); });
 }
@@ -89,7 +108,7 @@ void bind_gradients(py::module_& module, py::class_<PySimulator>& simulator) {
            [](const PySimulator& sim, std::size_t steps) { sim.core->check_unroll(steps); })
       .def("unroll", &unroll)
       .def("practise", &practise, "shape"_a, "parameters"_a, "gradient"_a.noconvert(), "steps"_a,
-           "slope_limit"_a, "race"_a);
+           "slope_limit"_a, "race"_a, "rivals"_a = py::dict(), "teaching"_a = py::dict());
 }
 
 }  // namespace flybots::bindings

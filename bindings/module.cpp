@@ -13,8 +13,6 @@ void bind(pybind11::module_& module) {
     priors[prior.name] = prior.amplitude;
   }
   module.attr("RESIDUAL_PRIORS") = priors;
-  module.attr("CAMERA_TILT_DEG") = flybots::kCameraTiltDeg;
-  module.attr("CAMERA_FIELD_DEG") = flybots::kCameraFieldDeg;
   flybots::bindings::Exclusive::guard_forks();
   flybots::bindings::bind_network(module);
   flybots::bindings::bind_simulator(module);

@@ -9,9 +9,10 @@ py::array_t<T> to_array(const std::vector<T>& values, const Shape& shape) {
   return py::array_t<T>(shape, values.data());
 }
 
-py::dict fly(PySimulator& sim, const Mlp* shape, const Optional<float>& parameters) {
+py::dict fly(PySimulator& sim, const Mlp* shape, const Optional<float>& parameters, bool by_seat) {
   using namespace py::literals;
-  const Policies policies = shape && parameters ? read_policies(*shape, *parameters) : Policies{};
+  const Policies policies =
+      shape && parameters ? read_policies(*shape, *parameters, by_seat) : Policies{};
   const Episodes result =
       sim.turns.run([&] { return sim.core->fly(policies, WithoutGil::poll_signals); });
   std::vector<double> events;
@@ -26,9 +27,13 @@ py::dict fly(PySimulator& sim, const Mlp* shape, const Optional<float>& paramete
 }
 
 py::dict collect(PySimulator& sim, const Mlp& shape, const Input<float>& parameters,
-                 const std::array<float, kActionSize>& deviation, int steps, bool with_hidden) {
-  const Policies policies = read_policies(shape, parameters);
+                 const std::array<float, kActionSize>& deviation, int steps, bool with_hidden,
+                 bool by_seat) {
+  const Policies policies = read_policies(shape, parameters, by_seat);
   const Layout& layout = sim.core->layout();
+  sim.core->check_room(
+      static_cast<double>(sim.size) * steps * sizeof(float) * size_of(layout.observation),
+      text(steps, " steps of ", sim.size, " drones"), "lower n_steps or n_envs");
   py::dict arrays;
   const auto rows = [&](const char* name, int count, int width) {
     return add_array<float>(arrays, name, {count, sim.size, width});
@@ -52,7 +57,10 @@ py::dict collect(PySimulator& sim, const Mlp& shape, const Input<float>& paramet
 }  // namespace
 
 void bind_rollouts(py::class_<PySimulator>& simulator) {
-  simulator.def("fly", &fly).def("collect", &collect);
+  using namespace py::literals;
+  simulator.def("fly", &fly, "shape"_a, "parameters"_a, "by_seat"_a = false)
+      .def("collect", &collect, "shape"_a, "parameters"_a, "deviation"_a, "steps"_a,
+           "with_hidden"_a, "by_seat"_a = false);
 }
 
 }  // namespace flybots::bindings

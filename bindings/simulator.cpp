@@ -5,7 +5,7 @@ namespace flybots::bindings {
 namespace {
 
 void reset(PySimulator& sim, const Optional<std::uint64_t>& seeds, const Optional<bool>& mask) {
-  const std::uint64_t* seed_data = checked(seeds, "seed", {sim.size});
+  const std::uint64_t* seed_data = checked(seeds, "seed", {sim.worlds});
   const bool* mask_data = sim.read_mask(mask);
   sim.run([&] { sim.core->reset(seed_data, mask_data); });
 }
@@ -101,8 +101,10 @@ void bind_simulator(py::module_& module) {
   simulator
       .def(py::init([](const std::string& task, const py::dict& options, std::size_t size,
                        int threads, std::size_t memory, const std::optional<py::dict>& extension) {
-             return std::make_unique<PySimulator>(make_simulator(
-                 task, read_options(options), {size, threads, memory}, read_extension(extension)));
+             return std::make_unique<PySimulator>(
+                 make_simulator(task, read_options(options), {size, threads, memory},
+                                read_extension(extension)),
+                 size);
            }),
            "task"_a, "options"_a, "size"_a, "threads"_a, "memory"_a, "extension"_a = py::none())
       .def("__enter__", [](PySimulator& sim) { sim.turns.begin(); })

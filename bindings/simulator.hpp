@@ -11,9 +11,10 @@ namespace flybots::bindings {
 
 /// The core's simulator, and what its methods share. They are free functions, grouped by file.
 struct PySimulator {
-  explicit PySimulator(std::unique_ptr<Simulator> made)
+  PySimulator(std::unique_ptr<Simulator> made, std::size_t count)
       : core(std::move(made)),
         size(static_cast<py::ssize_t>(core->size())),
+        worlds(static_cast<py::ssize_t>(count)),
         arrays(core->layout(), size),
         task_columns(core->layout().task.columns, size) {}
 
@@ -29,10 +30,12 @@ struct PySimulator {
 
   std::unique_ptr<Simulator> core;
   Exclusive turns;
-  py::ssize_t size;
+  py::ssize_t size;  // rows
+  py::ssize_t worlds;
   StepArrays arrays;
   ColumnArrays task_columns;
   NamedPools flight_arrays;
+  NamedPools images;
 };
 
 using NamedArrays = std::map<std::string, Input<double>>;

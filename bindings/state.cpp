@@ -76,6 +76,30 @@ py::array get_ranges(PySimulator& sim, const std::vector<Triple>& rays, double f
   return result;
 }
 
+py::dict get_imu(PySimulator& sim) {
+  py::dict result;
+  double* gyro = add_array(result, "gyro", {sim.size, 3});
+  double* accelerometer = add_array(result, "accelerometer", {sim.size, 3});
+  sim.run([&] { sim.core->get_imu(gyro, accelerometer); });
+  return result;
+}
+
+py::dict get_images(PySimulator& sim, int width, int height, double fov_deg, double tilt_deg,
+                    double far, bool with_depth, bool with_labels) {
+  const Shape shape{sim.size, height, width};
+  constexpr double kHeld = 2;  // a loop has the last images while it asks for the next
+  const double bytes = kHeld * ((with_depth ? 4 : 0) + (with_labels ? 1 : 0));
+  sim.core->check_room(bytes * static_cast<double>(sim.size) * width * height,
+                       text(sim.size, " images of ", width, " x ", height),
+                       "use a smaller camera, or lower num_envs");
+  py::dict result;
+  const Images images{
+      with_depth ? sim.images.add<float>(result, "depth", shape) : nullptr,
+      with_labels ? sim.images.add<std::uint8_t>(result, "labels", shape) : nullptr};
+  sim.turns.run([&] { sim.core->get_images({width, height, fov_deg, tilt_deg, far}, images); });
+  return result;
+}
+
 /// Each as drone x entry x number.
 py::dict snapshot(PySimulator& sim, const std::optional<std::vector<std::string>>& only) {
   py::dict arrays;
@@ -117,6 +141,8 @@ void bind_state(py::class_<PySimulator>& simulator) {
            })
       .def("get_clearance", &get_clearance)
       .def("get_ranges", &get_ranges)
+      .def("get_imu", &get_imu)
+      .def("get_images", &get_images)
       .def("snapshot", &snapshot, py::arg("only") = py::none())
       .def("restore", &restore);
 }

@@ -84,6 +84,7 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
     flybots/course/route.cpp
     flybots/engine/engine.cpp
     flybots/engine/fleet.cpp
+    flybots/engine/rivals.cpp
     flybots/engine/rollouts.cpp
     flybots/engine/settings.cpp
     flybots/engine/stepper.cpp
@@ -91,11 +92,13 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
     flybots/gradients/unroll.cpp
     flybots/networks/network.cpp
     flybots/networks/pilot.cpp
+    flybots/sensors/raster.cpp
     flybots/support/storage.cpp
     flybots/tasks/goal_task.cpp
     flybots/tasks/race.cpp
     flybots/tasks/race_guide.cpp
     flybots/tasks/race_practice.cpp
+    flybots/tasks/race_sight.cpp
     flybots/tasks/race_start.cpp
     flybots/tasks/race_view.cpp
     flybots/tasks/trajectory.cpp)

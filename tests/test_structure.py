@@ -13,7 +13,7 @@ from flybots.sim.options import built_in_tasks
 LAYERS = [
     "_core_baseline _core_avx2 _core_avx512 _core_reference",
     "checks files rotations backends seeds tables cgroups",
-    "vehicle track residuals path",
+    "vehicle track residuals path camera",
     "sim",
     "policy",
     "rollouts seats summaries evaluation trajectory deployment",

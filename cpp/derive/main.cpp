@@ -45,9 +45,10 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(see_heading);
   DERIVE(see_pose_from);
   DERIVE(see_corners);
-  DERIVE(feel_frame);
+  DERIVE(feel_point);
   DERIVE(feel_obstacle);
-  DERIVE(see_obstacles);
+  DERIVE(see_field);
+  DERIVE(see_rival);
   DERIVE(see_ground);
 
   DERIVE(add_goal_loss);
@@ -60,6 +61,7 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(add_obstacle_loss);
   DERIVE(add_wall_loss);
   DERIVE(add_guide_loss);
+  DERIVE(add_rival_loss);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 """Teach a quadrotor to hover, follow a path and race through gates, in seconds on a CPU."""
 
 from flybots import backends
+from flybots.camera import Camera
 from flybots.deployment import race_observation
 from flybots.envs.registration import make, register, register_built_in_tasks
 from flybots.envs.rollout import rollout
@@ -20,6 +21,7 @@ from flybots.vehicle import Battery, Vehicle
 __version__ = "0.1.0"
 __all__ = [
     "Battery",
+    "Camera",
     "Draws",
     "Drones",
     "FlightPath",

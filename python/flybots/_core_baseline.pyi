@@ -14,8 +14,6 @@ FLYING: int
 NEVER: int
 SAME_STEP: int
 NEXT_STEP: int
-CAMERA_FIELD_DEG: float
-CAMERA_TILT_DEG: float
 MAX_DRONES: int
 FREQUENCIES: list[list[float]]
 RESIDUAL_PRIORS: dict[str, list[float]]
@@ -101,9 +99,23 @@ class Simulator:
     def surroundings(self, drone: int, /) -> dict[str, Any]: ...
     def get_clearance(self, far: float, /) -> np.ndarray: ...
     def get_ranges(self, rays: ArrayLike, far: float, /) -> np.ndarray: ...
+    def get_imu(self) -> _Arrays: ...
+    def get_images(
+        self,
+        width: int,
+        height: int,
+        fov_deg: float,
+        tilt_deg: float,
+        far: float,
+        with_depth: bool,
+        with_labels: bool,
+        /,
+    ) -> _Arrays: ...
     def snapshot(self, only: Sequence[str] | None = None) -> _Arrays: ...
     def restore(self, snapshot: Mapping[str, ArrayLike], /) -> None: ...
-    def fly(self, shape: Mlp | None, parameters: ArrayLike | None, /) -> _Arrays: ...
+    def fly(
+        self, shape: Mlp | None, parameters: ArrayLike | None, by_seat: bool = False
+    ) -> _Arrays: ...
     def collect(
         self,
         shape: Mlp,
@@ -111,7 +123,7 @@ class Simulator:
         deviation: ArrayLike,
         steps: int,
         with_hidden: bool,
-        /,
+        by_seat: bool = False,
     ) -> _Arrays: ...
     def check_unroll(self, steps: int, /) -> None: ...
     def unroll(self, actions: ArrayLike, /) -> Unrolled: ...
@@ -123,4 +135,6 @@ class Simulator:
         steps: int,
         slope_limit: float,
         race: dict[str, float],
+        rivals: dict[str, Any] = ...,
+        teaching: dict[str, Any] = ...,
     ) -> float: ...

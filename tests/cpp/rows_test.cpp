@@ -33,10 +33,25 @@ TEST(Rows, StoreWritesEveryWidthAndDroneCountAndNoMore) {
       expected.push_back(-1);
       std::vector<float> rows(expected.size(), -1);
       std::vector<float> copy = rows;
-      store_rows(columns.data(), count, drones, rows.data(), copy.data());
+      store_rows(columns.data(), count, {0, drones}, rows.data(), copy.data());
       ASSERT_EQ(copy, rows);
       ASSERT_EQ(rows, expected) << count << " columns, " << drones << " drones";
     }
+  }
+}
+
+TEST(Rows, EveryThirdRowComesBackAndNoOtherIsTouched) {
+  Sampler sampler;
+  for (int count = 1; count <= 21; ++count) {
+    std::vector<Lane> columns(count);
+    for (Lane& column : columns) column = sampler.uniform(1, 2);
+    const Rows at{2, kLaneWidth, 3};
+    std::vector<float> rows(std::size_t{3} * kLaneWidth * count, 0);
+    store_rows(columns.data(), count, at, rows.data());
+    ASSERT_EQ(std::ranges::count(rows, 0.0F), 2 * kLaneWidth * count);
+    std::vector<Lane> loaded(count, Lane(0.0));
+    load_rows(rows.data(), at, loaded.data(), count);
+    for (int i = 0; i < count; ++i) ASSERT_FALSE(any(!(loaded[i] == columns[i]))) << count;
   }
 }
 
@@ -44,7 +59,7 @@ TEST(Rows, LoadFillsSpareLanesWithZeros) {
   for (int drones = 1; drones <= kLaneWidth; ++drones) {
     std::vector<float> rows(std::size_t{4} * drones);
     std::iota(rows.begin(), rows.end(), 1.0F);
-    const Vec4<Lane> loaded = load_rows4<Lane>(rows.data(), drones);
+    const Vec4<Lane> loaded = load_rows4<Lane>(rows.data(), {0, drones});
     for (int lane = 0; lane < kLaneWidth; ++lane) {
       for (int i = 0; i < 4; ++i) {
         ASSERT_EQ(get_lane(loaded[i], lane), lane < drones ? 4 * lane + i + 1 : 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <stdexcept>
 
 #include "flybots/support/text.hpp"
@@ -11,9 +12,9 @@ namespace {
 
 using Outcome = Reason::Outcome;
 
-std::vector<Slice> stacked(const std::vector<Slice>& frame, int history) {
+std::vector<Slice> stacked(const std::vector<Slice>& frame, const std::vector<int>& ages) {
   std::vector<Slice> slices = frame;
-  for (int age = 1; age < history; ++age) {
+  for (const int age : std::span(ages).subspan(1)) {
     const std::string ago = text(age, age == 1 ? " step ago" : " steps ago");
     slices.push_back({text("action_", age),
                       kActionSize,
@@ -31,9 +32,11 @@ std::vector<Slice> stacked(const std::vector<Slice>& frame, int history) {
     throw std::invalid_argument(
         text("with this history, two parts of the observation are called ", slice.name));
   }
-  if (size_of(slices) > kMaxObservationSize) {
+  std::int64_t size = 0;  // large images overflow an int
+  for (const Slice& slice : slices) size += slice.size;
+  if (size > kMaxObservationSize) {
     throw std::invalid_argument(text("an observation has at most ", kMaxObservationSize,
-                                     " numbers, and this one would have ", size_of(slices)));
+                                     " numbers, and this one would have ", size));
   }
   return slices;
 }
@@ -63,10 +66,10 @@ std::vector<Reason> reasons_of(const TaskLayout& task, const Extension& extensio
 
 }  // namespace
 
-Layout::Layout(TaskLayout of_task, const Extension& extension, int history)
+Layout::Layout(TaskLayout of_task, const Extension& extension, const std::vector<int>& ages)
     : task(std::move(of_task)),
       frame(extension.frame.value_or(task.frame)),
-      observation(stacked(frame, history)),
+      observation(stacked(frame, ages)),
       columns(columns_of(task, extension)),
       reasons(reasons_of(task, extension)),
       has_success(task.has_success || extension.judges_success) {

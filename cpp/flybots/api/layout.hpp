@@ -10,6 +10,7 @@
 namespace flybots {
 
 inline constexpr int kActionSize = 4;
+inline constexpr int kMaxSeats = 8;  // drones in a world
 inline constexpr int kMaxObservationSize = 1 << 20;
 
 /// A named run of the observation. Learners feed their networks (value - centre) / spread.
@@ -20,6 +21,7 @@ struct Slice {
   std::vector<double> spread = {1};  // one for all, or one each
   std::vector<double> centre = {0};
   bool is_delayed = true;  // false for what a drone knows with no sensor
+  int columns = 0;         // of an image
 };
 
 /// One number per drone and step.
@@ -73,6 +75,7 @@ struct TaskLayout {
   bool has_success = true;
   bool has_goal = false;                // a point to fly to
   std::vector<std::string> shown = {};  // the stored arrays that tell how far a drone has come
+  std::vector<Slice> truth = {};        // what `observe` gives, if the frame is that of `sense`
 };
 
 /// What a caller computes for itself between `move` and `settle`. What it leaves is the task's.
@@ -85,7 +88,8 @@ struct Extension {
 
 /// A task's layout, with its extension and all that the engine adds.
 struct Layout {
-  Layout(TaskLayout of_task, const Extension& extension, int history);
+  /// `ages` are those of the history's frames, in steps.
+  Layout(TaskLayout of_task, const Extension& extension, const std::vector<int>& ages);
 
   TaskLayout task;
   std::vector<Slice> frame;

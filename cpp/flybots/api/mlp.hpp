@@ -45,6 +45,7 @@ struct Policies {
   const Mlp* shape = nullptr;  // null for the cascaded controller
   const float* parameters = nullptr;
   std::size_t count = 1;
+  bool by_seat = false;  // then there is one for each of a world's drones instead
 };
 
 }  // namespace flybots

@@ -107,6 +107,18 @@ Track Options::track(const char* preset, const char* help) {
   return read_object<Track>("track", preset, help);
 }
 
+Camera Options::camera(const char* help) {
+  const auto as_camera = [](const std::vector<double>& v) {
+    const auto side = [](double x) { return inside(x, {0, 1e6}) ? static_cast<int>(x) : 0; };
+    return Camera{side(v[0]), side(v[1]), v[2], v[3], v[4]};
+  };
+  const auto [width, height, fov_deg, tilt_deg, far] = Camera{};
+  const std::vector<double> usual{1.0 * width, 1.0 * height, fov_deg, tilt_deg, far};
+  return as_camera(read<std::vector<double>>(
+      {"camera", "camera", usual, help, Scope::kPolicy, {}}, "a camera",
+      [&](const std::vector<double>& v) { return v.size() == 5 && as_camera(v).is_valid(); }));
+}
+
 SharedResiduals Options::residuals(const char* help) {
   return read<SharedResiduals>({"residuals", "residuals", SharedResiduals{}, help, Scope::kRun, {}},
                                "fitted residual models",

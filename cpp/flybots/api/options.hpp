@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "flybots/api/camera.hpp"
 #include "flybots/api/path.hpp"
 #include "flybots/api/residuals.hpp"
 #include "flybots/api/track.hpp"
@@ -43,7 +44,7 @@ inline constexpr Range kShare{0, 1};
 
 struct Option {
   std::string name;
-  std::string kind;   // flag, integer, number, numbers, choice, vehicle, track, residuals or path
+  std::string kind;   // flag, integer, number, numbers, choice, or the name of an object's option
   OptionValue value;  // in force; for a vehicle or track, the name of the default
   std::string help;
   Scope scope = Scope::kRun;
@@ -80,6 +81,9 @@ class Options {
   /// Presets live with the caller, who looks `preset` up. Until one is given these are empty.
   Vehicle vehicle(const char* preset, const char* help);
   Track track(const char* preset, const char* help);
+
+  /// Given as its five numbers.
+  Camera camera(const char* help);
 
   /// A weight or other number of the reward.
   double reward(const char* name, double fallback, const char* help, Range range = kAnyValue) {

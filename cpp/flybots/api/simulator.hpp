@@ -23,12 +23,13 @@ namespace flybots {
 inline constexpr std::size_t kMaxDrones = 10'000'000;
 
 struct BatchSpec {
-  std::size_t size = 1;
+  std::size_t size = 1;  // worlds, each with as many rows as the option `drones` says
   int threads = 1;
   std::size_t memory = std::numeric_limits<std::size_t>::max();  // bytes; more is refused
 };
 
 /// When an ended drone starts its next episode. Until then it stands still and earns nothing.
+/// The drones of a world start together, once the last of them has ended.
 enum class Autoreset : std::uint8_t { kNever, kSameStep, kNextStep };
 
 struct StepOutput {
@@ -146,7 +147,8 @@ struct RaceLesson {
   double change = 5e-3;  // and for those of each action's change
   double least_speed = 1;
   double top_speed = 100;
-  double look = 0;  // for each step of looking away from the next gate
+  double look = 0;          // for each step of looking away from the next gate
+  double look_cone = 0.85;  // the cosine of the angle off the camera's axis that is free
 };
 
 /// One window of learning by gradients.
@@ -154,6 +156,20 @@ struct Lesson {
   int steps = 1;
   double slope_limit = 100;  // on the length of each drone's slope in its state
   RaceLesson race = {};
+
+  double rival = 0;         // for each step and m^2 by which a drone is too near a rival
+  double rival_margin = 0;  // what is too near, m
+  Policies past = {};       // flies the last `past_seats` of each world, and learns nothing
+  int past_seats = 0;
+
+  /// A camera gives no slopes. A policy that reads one needs a teacher, which reads the state:
+  /// slopes pass back through that, as if it had chosen the actions.
+  Policies teacher = {};
+  double teachers_share = 0;  // of the action that is flown
+  double imitation = 0;       // the weight of the difference from the teacher's action
+  double knee = 0.1;          // beyond which that counts linearly
+  double own_weight = 1;      // and that of the task's loss
+  double feedback = 1;
 };
 
 /// Called now and then during long work, on the caller's thread. It throws to interrupt.
@@ -172,7 +188,8 @@ class Simulator {
   [[nodiscard]] virtual const Layout& layout() const = 0;
 
   /// The drones in `mask` (null: all) start their next episode or, given `seeds`, the first of
-  /// that seed. A new simulator must be reset with seeds before anything else.
+  /// that seed. A new simulator must be reset with seeds before anything else. There is one for
+  /// each world, which restarts if all its drones are in the mask.
   virtual void reset(const std::uint64_t* seeds, const bool* mask) = 0;
   virtual void observe(Sight sight, float* rows) = 0;
   virtual void step(const float* actions, Autoreset autoreset, const StepOutput& output) = 0;
@@ -204,6 +221,12 @@ class Simulator {
   virtual void get_clearance(double far, double* distances) = 0;
   /// The same along each of some unit vectors in the body frame, as drone x ray.
   virtual void get_ranges(std::span<const Triple> rays, double far, double* distances) = 0;
+  /// With their noise and bias.
+  virtual void get_imu(double* gyro, double* accelerometer) = 0;
+  virtual void get_images(const Camera& camera, const Images& images) = 0;
+  /// Throws unless so many bytes more would fit. `what` they are for, and `remedy`, go in the
+  /// message.
+  virtual void check_room(double bytes, const std::string& what, const char* remedy) const = 0;
 
   /// What the cascaded controller would do now. It has memory: call this once before each step.
   virtual void cascaded_actions(float* actions) = 0;

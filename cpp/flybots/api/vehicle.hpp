@@ -7,10 +7,6 @@ namespace flybots {
 
 using Triple = std::array<double, 3>;
 
-/// The default camera looks along body x, tilted up, and its image is square.
-inline constexpr double kCameraTiltDeg = 30;
-inline constexpr double kCameraFieldDeg = 90;
-
 /// How many of a drone's randomised factors belong to the fields that every vehicle has, and how
 /// many to the optional ones.
 inline constexpr int kFactorCount = 5;

@@ -111,7 +111,7 @@ S distance_to(const Gate<S>& gate, const Vec3<S>& point) {
               square(max(abs(local.y()) - 0.5 * gate.frame_depth, 0.0)));
 }
 
-/// How far a ray of unit length gets before the frame, up to `far`.
+/// How far a ray gets before the frame, in lengths of `direction`, up to `far`.
 template <class S>
 S ray_to(const Gate<S>& gate, const Vec3<S>& origin, const Vec3<S>& direction, S far) {
   const Vec3<S> from = gate.from_world(origin - gate.centre);

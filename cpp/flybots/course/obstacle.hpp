@@ -47,7 +47,7 @@ Vec3<S> offset_to(const Obstacle<S>& obstacle, const Vec3<S>& point) {
   return obstacle.yaw.to_world(offset * kept(obstacle.swell, offset.norm()));
 }
 
-/// How far a ray of unit length gets before a box, a cylinder or a sphere, up to `far`.
+/// How far a ray gets before it, in lengths of `direction`, up to `far`.
 template <class S>
 S ray_to(const Obstacle<S>& obstacle, const Vec3<S>& origin, const Vec3<S>& direction, S far) {
   const Vec3<S> from = obstacle.yaw.from_world(origin - obstacle.centre);

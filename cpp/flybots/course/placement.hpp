@@ -25,6 +25,14 @@ T<double> of_lane(const T<Real>& all, int lane) {
   return own;
 }
 
+/// One drone's, in every lane.
+template <class T>
+T in_every_lane(T all, int lane) {
+  for (Real& value : std::span(reinterpret_cast<Real*>(&all), count_in<T, Real>()))
+    value = get_lane(value, lane);
+  return all;
+}
+
 /// Things of one kind: where the track puts them, where they are in each drone's episode, and where
 /// that drone takes them to be. Those that cannot differ are kept once.
 template <class T>

@@ -49,7 +49,7 @@ struct SceneryOf {
     return max(least, 0.0);
   }
 
-  /// How far a ray of unit length gets, up to `far`.
+  /// How far a ray gets, in lengths of `direction`, up to `far`.
   [[nodiscard]] S raycast(const Vec3<S>& origin, const Vec3<S>& direction, S far) const {
     const S height = max(origin.z() - ground, 0.0);
     S reach = select(direction.z() < 0.0, min(height / max(-direction.z(), 1e-8), far), far);
@@ -72,6 +72,7 @@ struct SceneryOf {
   const Bounds* bounds = nullptr;
   double pad_radius = 0;
   double goal_radius = 0;
+  S next_frame = -1.0;  // the `frame_index` of the gate to fly through
 };
 
 using Scenery = SceneryOf<Real>;

@@ -15,35 +15,38 @@ namespace flybots {
 /// Fewer drones than this step faster than another thread can join in.
 inline constexpr std::size_t kDronesPerPiece = 128;
 
+inline std::size_t groups_per_piece(const Fleet& fleet) {
+  return std::max<std::size_t>(kDronesPerPiece / kWidth / fleet.seats(), 1);
+}
+
 template <class Work>
-void for_each_block(const Fleet& fleet, int threads, const Work& work) {
-  parallel_for(fleet.blocks(), kDronesPerPiece / kWidth, threads,
+void for_each_group(const Fleet& fleet, int threads, const Work& work) {
+  parallel_for(fleet.groups(), groups_per_piece(fleet), threads,
                [&work](std::size_t begin, std::size_t end) {
-                 for (std::size_t block = begin; block < end; ++block) work(block);
+                 for (std::size_t group = begin; group < end; ++group) work(group);
                });
 }
 
 /// The block's part of `mask`, which is null for all.
 inline Mask chosen(const Fleet& fleet, std::size_t block, const bool* mask) {
   if (mask == nullptr) return fleet.occupied(block);
+  const Rows at = fleet.rows(block);
   std::uint32_t lanes = 0;
-  for (int lane = 0; lane < fleet.drones_in(block); ++lane) {
-    if (mask[block * kWidth + lane]) lanes |= 1U << lane;
+  for (int lane = 0; lane < at.count; ++lane) {
+    if (mask[at.of(lane)]) lanes |= 1U << lane;
   }
   return mask_from<Real>(lanes);
 }
 
-inline void write_mask(const Fleet& fleet, std::size_t block, Mask who, bool* flags) {
-  store_column(select(who, Real(1.0), Real(0.0)), fleet.drones_in(block), flags + block * kWidth);
+inline void write_mask(Rows at, Mask who, bool* flags) {
+  store_column(select(who, Real(1.0), Real(0.0)), at, flags);
 }
 
 template <class Columns, class T>
-void write_rows(const Fleet& fleet, std::size_t block, const Columns& columns, T* rows) {
+void write_rows(Rows at, const Columns& columns, T* rows) {
   const int count = static_cast<int>(columns.size());
-  const int drones = fleet.drones_in(block);
-  T* row = rows + block * kWidth * count;
-  for (int lane = 0; lane < drones; ++lane, row += count)
-    store_row(columns.data(), count, lane, row);
+  for (int lane = 0; lane < at.count; ++lane)
+    store_row(columns.data(), count, lane, rows + at.of(lane) * count);
 }
 
 /// Calls `visit(rows, columns)` for each part of the state that has an array.
@@ -58,31 +61,28 @@ void for_each_part(const StateArrays<T>& arrays, DroneState& state, Visit visit)
 
 /// Calls `visit(the caller's number, lane, axis)` for each coordinate of `who`.
 template <class T, class Visit>
-void for_each_coordinate(std::size_t block, Mask who, T* positions, Visit visit) {
+void for_each_coordinate(Rows at, Mask who, T* positions, Visit visit) {
   if (positions == nullptr) return;
   for_each_lane(who, [&](int lane) {
-    for (int axis = 0; axis < 3; ++axis)
-      visit(positions[(block * kWidth + lane) * 3 + axis], lane, axis);
+    for (int axis = 0; axis < 3; ++axis) visit(positions[at.of(lane) * 3 + axis], lane, axis);
   });
 }
 
-[[gnu::flatten]] inline void write_state(const Fleet& fleet, std::size_t block,
-                                         const State<Real>& state,
+[[gnu::flatten]] inline void write_state(Rows at, const State<Real>& state,
                                          const StateArrays<double>& arrays) {
-  for_each_part(arrays, state, [&](double* rows, const auto& columns) {
-    write_rows(fleet, block, columns, rows);
-  });
+  for_each_part(arrays, state,
+                [&](double* rows, const auto& columns) { write_rows(at, columns, rows); });
   for_each_coordinate(
-      block, fleet.occupied(block), arrays.position,
+      at, mask_from<Real>((1U << at.count) - 1), arrays.position,
       [&](double& x, int lane, int axis) { x += get_lane(state.remainder[axis], lane); });
 }
 
-inline void read_state(std::size_t block, Mask who, const StateArrays<const double>& arrays,
-                       State<Real>& state) {
+[[gnu::flatten]] inline void read_state(Rows at, Mask who, const StateArrays<const double>& arrays,
+                                        State<Real>& state) {
   for_each_part(arrays, state, [&](const double* rows, auto& columns) {
-    read_rows(block, who, rows, columns.data(), columns.size());
+    read_rows(at, who, rows, columns.data(), columns.size());
   });
-  for_each_coordinate(block, who, arrays.position, [&](double x, int lane, int axis) {
+  for_each_coordinate(at, who, arrays.position, [&](double x, int lane, int axis) {
     set_lane(state.remainder[axis], lane, x - get_lane(state.position[axis], lane));
   });
 }

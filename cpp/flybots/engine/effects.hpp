@@ -51,28 +51,36 @@ class Airframes {
   PerBlock<Airframe<Real>> drawn_;
 };
 
-/// A steady wind, plus each drone's own gusts: an Ornstein-Uhlenbeck process on each axis.
+/// A steady wind, plus each world's gusts: an Ornstein-Uhlenbeck process on each axis. And the
+/// downwash of other drones.
 class Wind {
  public:
   Wind(const Settings& settings, Storage& storage)
       : steady_(broadcast<Real>(settings.wind)),
         deviation_(settings.gust_speed),
         kept_(std::exp(-settings.control_step() / settings.gust_time)) {
+    if (settings.downwash && settings.grid.seats > 1) downwash_ = storage.allocate<Vec3<Real>>();
     if (deviation_ == 0) return;
     gusts_ = storage.allocate<Vec3<Real>>();
     storage.name("gusts", gusts_, gusts_[0]);
   }
 
   Vec3<Real> operator[](std::size_t block) const {
-    return gusts_ ? Vec3<Real>(steady_ + gusts_[block]) : steady_;
+    Vec3<Real> sum = steady_;
+    if (gusts_) sum += gusts_[block];
+    if (downwash_) sum += downwash_[block];
+    return sum;
   }
+
+  [[nodiscard]] bool has_gusts() const { return static_cast<bool>(gusts_); }
+  Vec3<Real>& downwash(std::size_t block) { return downwash_[block]; }
 
   void restart(std::size_t block, Mask who, const EpisodeKey<Real>& key) {
     if (gusts_) blend(block, who, key, Word{}, 0);
   }
 
   void advance(std::size_t block, Mask who, const EpisodeKey<Real>& key, Word step) {
-    if (gusts_) blend(block, who, key, step, kept_);
+    blend(block, who, key, step, kept_);
   }
 
  private:
@@ -86,6 +94,7 @@ class Wind {
   double deviation_;
   double kept_;  // the share of a gust that outlasts one step
   PerBlock<Vec3<Real>> gusts_;
+  PerBlock<Vec3<Real>> downwash_;
 };
 
 /// Smooths actions and then delays them.

@@ -8,6 +8,7 @@
 #include "flybots/engine/stepper.hpp"
 #include "flybots/gradients/practice.hpp"
 #include "flybots/gradients/unroll.hpp"
+#include "flybots/sensors/raster.hpp"
 #include "flybots/tasks/registry.hpp"
 
 namespace flybots {
@@ -39,6 +40,29 @@ const TaskKind& find_task(const std::string& task) {
   throw std::invalid_argument(text("unknown task '", task, "'; choose from ", joined(names)));
 }
 
+void draw_images(const Fleet& fleet, int threads, const Camera& camera, const Images& images) {
+  constexpr std::size_t kPixelsPerPiece = 30'000;
+  const Lens lens(camera);
+  const std::size_t pixels = static_cast<std::size_t>(camera.width) * camera.height;
+  // A few large images are shared out too, so a piece may be a part of a block.
+  const std::size_t grain = std::bit_ceil(kPixelsPerPiece / pixels + 1);
+  parallel_for(fleet.blocks() * kWidth, grain, threads, [&](std::size_t next, std::size_t end) {
+    for (std::size_t block = next / kWidth; next < end; ++block) {
+      const Rows at = fleet.rows(block);
+      const Scenery scenery = fleet.task().scenery(block);
+      const Crowd crowd = fleet.crowd(block);
+      Raster raster(lens, scenery, crowd, fleet[block].state);
+      for (; next < std::min(end, (block + 1) * kWidth); ++next) {
+        const int lane = static_cast<int>(next % kWidth);
+        if (lane >= at.count) continue;
+        const std::size_t first = at.of(lane) * pixels;
+        raster.draw(lane, {images.depth != nullptr ? images.depth + first : nullptr,
+                           images.labels != nullptr ? images.labels + first : nullptr});
+      }
+    }
+  });
+}
+
 class Engine final : public Simulator {
  public:
   Engine(Setup setup, const BatchSpec& batch, const std::optional<Extension>& extension)
@@ -51,8 +75,12 @@ class Engine final : public Simulator {
   [[nodiscard]] const Layout& layout() const override { return fleet_.layout(); }
 
   void reset(const std::uint64_t* seeds, const bool* mask) override {
-    for_each_chosen(mask, [&](std::size_t block, Mask who) {
-      fleet_.restart(block, who, seeds ? seeds + block * kWidth : nullptr);
+    for_each_group(fleet_, threads_, [&](std::size_t group) {
+      Mask who = !Mask{};
+      fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+        who = who && chosen(fleet_, block, mask);
+      });
+      if (any(who)) fleet_.restart(group, who, seeds ? seeds + group * kWidth : nullptr);
     });
   }
 
@@ -75,36 +103,44 @@ class Engine final : public Simulator {
 
   void get_state(const StateArrays<double>& state, bool estimated) override {
     for_each([&](std::size_t block) {
-      write_state(fleet_, block, estimated ? fleet_.estimate(block) : fleet_[block].state, state);
+      write_state(fleet_.rows(block), estimated ? fleet_.estimate(block) : fleet_[block].state,
+                  state);
     });
   }
 
   void set_state(const StateArrays<const double>& state, const bool* mask) override {
-    for_each_chosen(mask, [&](std::size_t block, Mask who) {
-      State<Real> changed = fleet_[block].state;
-      read_state(block, who, state, changed);
-      fleet_.set_state(block, who, changed);
+    for_each_group(fleet_, threads_, [&](std::size_t group) {
+      bool is_changed = false;
+      fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+        const Mask who = chosen(fleet_, block, mask);
+        if (!any(who)) return;
+        State<Real> changed = fleet_[block].state;
+        read_state(fleet_.rows(block), who, state, changed);
+        fleet_.set_state(block, who, changed);
+        is_changed = true;
+      });
+      if (is_changed) fleet_.refresh(group);
     });
   }
 
   void get_conditions(const ConditionArrays& conditions) override {
     for_each([&](std::size_t block) {
       const auto [factors, extra_factors, voltage, delay, wind, wrench] = fleet_.conditions(block);
-      write_rows(fleet_, block, in_a_row(factors.as_vector(), extra_factors.as_vector()),
+      write_rows(fleet_.rows(block), in_a_row(factors.as_vector(), extra_factors.as_vector()),
                  conditions.factors);
-      write_rows(fleet_, block, std::array{voltage}, conditions.voltage);
-      write_rows(fleet_, block, std::array{delay}, conditions.action_delay);
-      write_rows(fleet_, block, wind, conditions.wind);
-      write_rows(fleet_, block, wrench.force, conditions.force);
-      write_rows(fleet_, block, wrench.torque, conditions.torque);
+      write_rows(fleet_.rows(block), std::array{voltage}, conditions.voltage);
+      write_rows(fleet_.rows(block), std::array{delay}, conditions.action_delay);
+      write_rows(fleet_.rows(block), wind, conditions.wind);
+      write_rows(fleet_.rows(block), wrench.force, conditions.force);
+      write_rows(fleet_.rows(block), wrench.torque, conditions.torque);
     });
   }
 
   void get_goal(double* position, double* heading) override {
     for_each([&](std::size_t block) {
       const Goal<Real> goal = fleet_.task().goal(block, fleet_.time(block)).value_or(Goal<Real>{});
-      write_rows(fleet_, block, goal.position, position);
-      write_rows(fleet_, block, std::array{goal.heading}, heading);
+      write_rows(fleet_.rows(block), goal.position, position);
+      write_rows(fleet_.rows(block), std::array{goal.heading}, heading);
     });
   }
 
@@ -114,25 +150,30 @@ class Engine final : public Simulator {
       if (mask == nullptr || mask[drone])
         fleet_.task().check_goal({at[0], at[1], at[2]}, heading != nullptr);
     }
-    for_each_chosen(mask, [&](std::size_t block, Mask who) {
+    for_each([&](std::size_t block) {
+      const Mask who = chosen(fleet_, block, mask);
+      if (!any(who)) return;
       Goal<Real> goal = fleet_.task().goal(block, 0.0).value_or(Goal<Real>{});
-      read_rows(block, who, position, goal.position.data(), 3);
-      if (heading != nullptr) read_rows(block, who, heading, &goal.heading, 1);
+      read_rows(fleet_.rows(block), who, position, goal.position.data(), 3);
+      if (heading != nullptr) read_rows(fleet_.rows(block), who, heading, &goal.heading, 1);
       fleet_.task().set_goal(block, who, goal);
       fleet_.sense(block);
     });
   }
 
   void draw_uniform(std::size_t drone, std::uint32_t first, std::span<double> out) override {
-    Random<double> random(key_of(drone), Stream::kUser, first);
+    Random<double> random(fleet_[block_of(drone)].key.of_lane<double>(lane_of(drone)),
+                          Stream::kUser, first);
     for (double& value : out) value = random.uniform(0, 1);
   }
 
-  Track random_track(std::size_t drone) override { return flybots::random_track(key_of(drone)); }
+  Track random_track(std::size_t drone) override {
+    return flybots::random_track(fleet_.world_key(block_of(drone)).of_lane<double>(lane_of(drone)));
+  }
 
   Surroundings surroundings(std::size_t drone) override {
     const Scenery scenery = fleet_.task().scenery(block_of(drone));
-    const int lane = static_cast<int>(drone % kWidth);
+    const int lane = lane_of(drone);
     Surroundings result{{}, {}, {}, {}, 0, scenery.pad_radius, scenery.goal_radius};
     if (scenery.ground != Scenery::kNoGround) result.ground = scenery.ground;
     if (scenery.bounds != nullptr) result.bounds = *scenery.bounds;
@@ -148,7 +189,7 @@ class Engine final : public Simulator {
   void get_clearance(double far, double* distances) override {
     for_each([&](std::size_t block) {
       const Real distance = fleet_.task().scenery(block).distance(fleet_[block].state.position);
-      write_rows(fleet_, block, std::array{min(distance, Real(far))}, distances);
+      write_rows(fleet_.rows(block), std::array{min(distance, Real(far))}, distances);
     });
   }
 
@@ -160,14 +201,31 @@ class Engine final : public Simulator {
       for (std::size_t i = 0; i < rays.size(); ++i) {
         ranges[i] = scenery.raycast(state.position, state.attitude * broadcast<Real>(rays[i]), far);
       }
-      write_rows(fleet_, block, ranges, distances);
+      write_rows(fleet_.rows(block), ranges, distances);
     });
+  }
+
+  void get_imu(double* gyro, double* accelerometer) override {
+    for_each([&](std::size_t block) {
+      const Imu imu = fleet_.imu(block);
+      write_rows(fleet_.rows(block), imu.gyro, gyro);
+      write_rows(fleet_.rows(block), imu.accelerometer, accelerometer);
+    });
+  }
+
+  void get_images(const Camera& camera, const Images& images) override {
+    if (!camera.is_valid()) throw std::invalid_argument("there is no such camera");
+    draw_images(fleet_, threads_, camera, images);
+  }
+
+  void check_room(double bytes, const std::string& what, const char* remedy) const override {
+    fleet_.storage().check_room(bytes, what, remedy);
   }
 
   void cascaded_actions(float* actions) override {
     fleet_.prepare_to_pursue();
     for_each([&](std::size_t block) {
-      write_rows(fleet_, block, fleet_.cascaded_action(block), actions);
+      write_rows(fleet_.rows(block), fleet_.cascaded_action(block), actions);
     });
   }
 
@@ -217,29 +275,24 @@ class Engine final : public Simulator {
         }
       }
     }
-    for_each([&](std::size_t block) { fleet_.restore(block, snapshot); });
+    for_each_group(fleet_, threads_, [&](std::size_t group) { fleet_.restore(group, snapshot); });
   }
 
  private:
   template <class Work>
   void for_each(const Work& work) {
-    for_each_block(fleet_, threads_, work);
-  }
-
-  template <class Work>
-  void for_each_chosen(const bool* mask, const Work& work) {
-    for_each([&](std::size_t block) {
-      if (const Mask who = chosen(fleet_, block, mask); any(who)) work(block, who);
+    for_each_group(fleet_, threads_, [&](std::size_t group) {
+      fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) { work(block); });
     });
   }
 
   [[nodiscard]] std::size_t block_of(std::size_t drone) const {
     if (drone >= size()) throw std::out_of_range(text("there is no drone ", drone));
-    return drone / kWidth;
+    return drone / fleet_.seats() / kWidth * fleet_.seats() + drone % fleet_.seats();
   }
 
-  [[nodiscard]] EpisodeKey<double> key_of(std::size_t drone) const {
-    return fleet_[block_of(drone)].key.of_lane<double>(static_cast<int>(drone % kWidth));
+  [[nodiscard]] int lane_of(std::size_t drone) const {
+    return static_cast<int>(drone / fleet_.seats() % kWidth);
   }
 
   Fleet fleet_;
@@ -269,13 +322,13 @@ std::vector<Option> resolve_options(const std::string& task, OptionValues values
 std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues values,
                                           const BatchSpec& batch,
                                           const std::optional<Extension>& extension) {
-  if (batch.size < 1 || batch.size > kMaxDrones) {
-    throw std::invalid_argument(
-        text("num_envs must be from 1 to ", kMaxDrones, "; got ", batch.size));
-  }
   if (batch.threads < 1) throw std::invalid_argument("threads must be at least 1");
   Setup setup(find_task(task), std::move(values));
   setup.check();
+  if (const std::size_t most = kMaxDrones / setup.settings.grid.seats;
+      batch.size < 1 || batch.size > most) {
+    throw std::invalid_argument(text("num_envs must be from 1 to ", most, "; got ", batch.size));
+  }
   return std::make_unique<Engine>(std::move(setup), batch, extension);
 }
 

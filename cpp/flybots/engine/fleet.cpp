@@ -26,7 +26,7 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
              const Extension& extension)
     : settings_(settings),
       task_(std::move(task)),
-      storage_(batch.size, batch.memory),
+      storage_(batch.size, settings.grid.seats, batch.memory),
       model_{{settings.vehicle, settings.physics_step(), settings.gravity},
              settings.autopilot<Real>(),
              settings.action_mode,
@@ -40,17 +40,17 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
       residuals_(settings_, wind_, storage_),
       blocks_(storage_.allocate<Block>()),
       cascades_(storage_.allocate<CascadeMemory<Real>>()),
-      layout_(task_->prepare({settings_.vehicle, model_.autopilot, settings.action_mode,
-                              settings.control_step()},
-                             storage_),
-              extension, settings.history),
+      rivals_(settings_, storage_),
+      layout_(prepare_task(), extension, settings.ages()),
       senses_itself_(!extension.frame),
       senses_(settings_, layout_, !senses_itself_, storage_),
-      observation_size_(size_of(layout_.observation)) {
+      observation_size_(size_of(layout_.observation)),
+      truth_size_(size_of(has_sensors() ? layout_.task.truth : layout_.task.frame)),
+      rivals_size_(size_of(rivals_.slices())) {
   const Autopilot<double> exact = settings.autopilot<double>();
   layout_.action = action_channels(settings.vehicle, exact, settings.action_mode);
   std::ranges::copy(exact.hover_action(settings.action_mode), layout_.hover_action.begin());
-  layout_.hidden = layout_.task.frame;
+  layout_.hidden = has_sensors() ? layout_.task.truth : layout_.task.frame;
   for (const Slice& slice : hidden_slices(settings)) layout_.hidden.push_back(slice);
   if (extras_.model() != nullptr) {
     layout_.hidden.push_back(
@@ -63,9 +63,21 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
       static_cast<double>(size()) * (kResultsHeld * sizeof(float) * observation_size_ + 100),
       text(size(), " drones"), "lower num_envs");
   name_arrays();
-  for (int lane = drones_in(blocks() - 1); lane < kWidth; ++lane) {
-    set_lane(blocks_[blocks() - 1].reason, lane, kTimeLimit);
+  for_each_seat(groups() - 1, [&](std::size_t block, int /*seat*/) {
+    blocks_[block].reason = select(occupied(block), Real(kFlying), Real(kTimeLimit));
+  });
+}
+
+TaskLayout Fleet::prepare_task() {
+  TaskLayout layout = task_->prepare({settings_.vehicle, model_.autopilot, settings_.action_mode,
+                                      settings_.control_step(), settings_.grid},
+                                     storage_);
+  for (const Slice& slice : rivals_.slices()) {
+    layout.frame.push_back(slice);
+    if (!layout.truth.empty()) layout.truth.push_back(slice);
   }
+  if (rivals_) layout.reasons.push_back({"drone_collision"});
+  return layout;
 }
 
 void Fleet::name_arrays() {
@@ -115,31 +127,55 @@ void Fleet::move_freely(std::size_t block, const Vec4<Real>& raw_action) {
   disturb(block, occupied(block));
 }
 
-[[gnu::flatten, gnu::noinline]] void Fleet::move(std::size_t block, const Vec4<Real>& raw_action,
-                                                 Score& score) {
-  Block& drones = blocks_[block];
-  const Vec3<Real> from = drones.state.position;
-  Vec4<Real> action;
-  clip_action(raw_action, action);
-  const Mask live = propel_directly(block, action, true);
-  drones.steps = select(drones.flying(), drones.steps + 1U, drones.steps);
-
-  score.live = live;
-  score.reason = kFlying;
-  task_->score(block, {from, drones.state, action, drones.previous_action, time(block), live},
-               score);
-  drones.previous_action = select(live, action, drones.previous_action);
-
-  disturb(block, live);
-  if (senses_) {
-    const Direct run;
-    senses_.push(block, live, action, run);
-    sense(block);
+[[gnu::flatten, gnu::noinline]] void Fleet::move(std::size_t group, std::span<Move> moves) {
+  for_each_seat(group, [&](std::size_t block, int seat) {
+    Block& drones = blocks_[block];
+    Move& move = moves[seat];
+    move.from = drones.state.position;
+    move.began = drones.flying();
+    clip_action(move.action, move.action);
+    move.score.live = propel_directly(block, move.action, true);
+    drones.steps = select(move.began, drones.steps + 1U, drones.steps);
+  });
+  if (rivals_) rivals_.find_gaps(&blocks_[group * seats()], moves);
+  for_each_seat(group, [&](std::size_t block, int seat) {
+    Block& drones = blocks_[block];
+    Move& move = moves[seat];
+    const Mask live = move.score.live;
+    move.score.reason = kFlying;
+    task_->score(
+        block,
+        {move.from, drones.state, move.action, drones.previous_action, time(block), live, move.gap},
+        move.score);
+    drones.previous_action = select(live, move.action, drones.previous_action);
+  });
+  if (rivals_) {
+    collide(group * seats(), moves);
+    meet(group);
   }
+  for_each_seat(group, [&](std::size_t block, int seat) {
+    disturb(block, moves[seat].score.live);
+    if (!senses_) return;
+    const Direct run;
+    senses_.push(block, moves[seat].score.live, moves[seat].action, run);
+    sense(block);
+  });
 }
 
-Real Fleet::settle(std::size_t block, Score& score) {
+[[gnu::noinline]] void Fleet::collide(std::size_t first, std::span<Move> moves) {
+  const int collision = kFirstTaskReason + static_cast<int>(layout_.task.reasons.size()) - 1;
+  for (std::size_t seat = 0; seat < moves.size(); ++seat) {
+    Score& score = moves[seat].score;
+    score.end(moves[seat].gap <= 0.0, collision);
+    rivals_.set_present(first + seat, moves[seat].began,
+                        score.live && score.reason == Real(kFlying));
+  }
+  task_->rank(first, moves);
+}
+
+void Fleet::settle(std::size_t block, Move& move) {
   Block& drones = blocks_[block];
+  Score& score = move.score;
   if (settings_.max_episode_steps > 0) {
     score.end(
         score.reason == Real(kFlying) && to_real(drones.steps) >= Real(settings_.max_episode_steps),
@@ -160,7 +196,7 @@ Real Fleet::settle(std::size_t block, Score& score) {
     if (!all_live) value = select(earned ? score.live : is_finite(value), value, Real(0.0));
     if (earned) reward += value;
   }
-  return reward;
+  move.reward = reward;
 }
 
 Mask Fleet::succeeds(std::size_t block, const Score& score) const {
@@ -183,8 +219,8 @@ Mask Fleet::truncates(Real reason) const {
   return result;
 }
 
-void Fleet::restart(std::size_t block, Mask who, const std::uint64_t* seeds) {
-  EpisodeKey<Real>& key = blocks_[block].key;
+void Fleet::restart(std::size_t group, Mask who, const std::uint64_t* seeds) {
+  EpisodeKey<Real> key = blocks_[group * seats()].key;
   key.episode = select(who, seeds ? Word{} : key.episode + 1U, key.episode);
   if (seeds != nullptr) {
     for_each_lane(who, [&](int lane) {
@@ -192,7 +228,20 @@ void Fleet::restart(std::size_t block, Mask who, const std::uint64_t* seeds) {
       set_lane(key.seed[1], lane, static_cast<std::uint32_t>(seeds[lane] >> 32U));
     });
   }
-  begin_episode(block, who, seeds ? who : Mask{});
+  for_each_seat(group, [&](std::size_t block, int seat) {
+    blocks_[block].key = key.seats_on(seat);
+    begin_episode(block, who, seeds ? who : Mask{});
+  });
+  refresh(group);
+}
+
+/// Places go round from world to world and from episode to episode, so that no seat is favoured.
+Vec3<Real> Fleet::grid_offset(std::size_t block) const {
+  if (!rivals_) return Vec3<Real>::Zero();
+  const EpisodeKey<Real>& key = blocks_[block].key;
+  const auto count = static_cast<std::uint32_t>(seats());
+  const auto seat = static_cast<std::uint32_t>(storage_.seat_of(block));
+  return settings_.grid.offset(to_real((key.seed[0] % count + key.episode + seat) % count));
 }
 
 [[gnu::flatten, gnu::noinline]] void Fleet::begin_episode(std::size_t block, Mask who,
@@ -203,12 +252,14 @@ void Fleet::restart(std::size_t block, Mask who, const std::uint64_t* seeds) {
   drones.previous_action = select<Real, 4>(who, Vec4<Real>::Zero(), drones.previous_action);
 
   airframes_.restart(block, drones.key);
-  wind_.restart(block, who, drones.key);
+  const EpisodeKey<Real> world = world_key(block);
+  wind_.restart(block, who, world);
+  if (rivals_) rivals_.set_present(block, who, who);
   filter_.restart(block, who, drones.key, model_.autopilot.hover_action(model_.mode));
   residuals_.restart(block, who, drones.key);
   senses_.restart(block, who);
 
-  Spawn spawn{who, reseeded, drones.key, Random<Real>(drones.key, Stream::kSpawn)};
+  Spawn spawn{who, reseeded, world, Random<Real>(world, Stream::kSpawn), grid_offset(block)};
   State<Real> state = task_->spawn(block, spawn);
   state.rotor_speeds = hover_speeds(block);
   if (extras_.model() != nullptr) extras_.restart(block, who, drones.key, state.rotor_speeds);
@@ -218,18 +269,21 @@ void Fleet::restart(std::size_t block, Mask who, const std::uint64_t* seeds) {
 
 /// Starting the stored episode anew rebuilds all that follows from its key, and gives an array
 /// that the snapshot lacks its restart value.
-void Fleet::restore(std::size_t block, const Snapshot& snapshot) {
-  const auto take_all = [&] {
-    for (const auto& [name, rows] : snapshot) storage_.write(name, block, rows.data());
-  };
-  take_all();
-  begin_episode(block, occupied(block), occupied(block));
-  take_all();
-  task_->recall(block);
-  residuals_.update(block, blocks_[block].state);
-  sense(block);
+void Fleet::restore(std::size_t group, const Snapshot& snapshot) {
+  for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+    const auto take_all = [&] {
+      for (const auto& [name, rows] : snapshot) storage_.write(name, block, rows.data());
+    };
+    take_all();
+    begin_episode(block, occupied(block), occupied(block));
+    take_all();
+    task_->recall(block);
+  });
+  refresh(group);
+  if (!senses_ || snapshot.contains("past_frames")) return;
   const Direct run;
-  if (senses_ && !snapshot.contains("past_frames")) senses_.forget(block, occupied(block), run);
+  for_each_seat(
+      group, [&](std::size_t block, int /*seat*/) { senses_.forget(block, occupied(block), run); });
 }
 
 Vec4<Real> Fleet::hover_speeds(std::size_t block) const {
@@ -244,8 +298,14 @@ void Fleet::set_state(std::size_t block, Mask who, const State<Real>& state) {
   State<Real>& own = blocks_[block].state;
   cascades_[block].shift(who, state.velocity - own.velocity);
   own = select(who, state, own);
-  residuals_.update(block, own);
-  sense(block);
+}
+
+void Fleet::refresh(std::size_t group) {
+  meet(group);
+  for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+    residuals_.update(block, blocks_[block].state);
+    sense(block);
+  });
 }
 
 [[gnu::noinline]] void Fleet::sense(std::size_t block) {
@@ -263,8 +323,16 @@ void Fleet::present(std::size_t block, Mask who, const Real* frame) {
 
 [[gnu::flatten, gnu::noinline]] void Fleet::observe_task(std::size_t block, Real* frame) const {
   const Block& drones = blocks_[block];
+  if (has_sensors()) [[unlikely]] {
+    task_->sense(block,
+                 {drones.state, imu(block), drones.previous_action, drones.key, drones.steps,
+                  crowd(block), rows(block).count},
+                 frame);
+    return rivals_.observe(block, drones.state,
+                           {frame + size_of(layout_.task.frame) - rivals_size_});
+  }
   const auto observe_as = [&](const State<Real>& believed) {
-    task_->observe(block, {believed, drones.previous_action, time(block)}, {frame});
+    observe_state(block, {believed, drones.previous_action, time(block)}, {frame});
   };
   const Drift<Real>* drift = residuals_.drift(block);
   drift != nullptr ? observe_as(drift->applied_to(drones.state)) : observe_as(drones.state);
@@ -287,34 +355,44 @@ void Fleet::observe(std::size_t block, Real* observation) const {
 
 void Fleet::observe_hidden(std::size_t block, Real* hidden) const {
   const Block& drones = blocks_[block];
-  task_->observe(block, {drones.state, drones.previous_action, time(block)}, {hidden});
+  observe_state(block, {drones.state, drones.previous_action, time(block)}, {hidden});
   const Wrench<Real> residual = residuals_.wrench(block);
   const auto usual =
       in_a_row(drones.state.body_rates, drones.state.rotor_speeds,
                airframes_.variation(drones.key).as_vector(), wind_[block], residual.force,
                residual.torque, filter_.applied(block, drones.previous_action));
-  Real* rest = std::ranges::copy(usual, hidden + size_of(layout_.task.frame)).out;
+  Real* rest = std::ranges::copy(usual, hidden + truth_size_).out;
   if (extras_.model() == nullptr) return;
   rest = std::ranges::copy(extras_.factors(drones.key).as_vector(), rest).out;
   const Cell<Real>* cell = extras_.cell(block);
   *rest = cell != nullptr ? kFullCellVolts - cell->voltage : Real(0.0);
 }
 
-Fleet::Conditions Fleet::conditions(std::size_t block) const {
-  const Block& drones = blocks_[block];
-  const State<Real>& state = drones.state;
+[[gnu::noinline]] Wrench<Real> Fleet::wrench(std::size_t block) const {
+  const State<Real>& state = blocks_[block].state;
   const Vec4<Real> thrusts = rotor_thrusts(airframes_[block], state.rotor_speeds);
   const Vec3<Real> airspeed = state.attitude.conjugate() * (state.velocity - wind_[block]);
   const Wrench<Real> residual = residuals_.wrench(block);
   const Wrench<Real> extra = extras_.wrench(block, state, wind_[block]);
   return {
-      airframes_.variation(drones.key),
-      extras_.factors(drones.key),
-      extras_.voltage(block, state.rotor_speeds),
-      filter_.delay(block) * settings_.physics_step(),
-      wind_[block],
-      {body_force<Real>(airframes_[block], thrusts.sum(), airspeed, residual.force + extra.force),
-       body_torque<Real>(model_.constants, thrusts, residual.torque + extra.torque)}};
+      body_force<Real>(airframes_[block], thrusts.sum(), airspeed, residual.force + extra.force),
+      body_torque<Real>(model_.constants, thrusts, residual.torque + extra.torque)};
+}
+
+[[gnu::noinline]] Imu Fleet::imu(std::size_t block) const {
+  const Block& drones = blocks_[block];
+  const Imu exact{drones.state.body_rates, wrench(block).force * airframes_[block].inverse_mass};
+  return settings_.imu_errors.added_to(exact, drones.key, drones.steps);
+}
+
+Fleet::Conditions Fleet::conditions(std::size_t block) const {
+  const Block& drones = blocks_[block];
+  return {airframes_.variation(drones.key),
+          extras_.factors(drones.key),
+          extras_.voltage(block, drones.state.rotor_speeds),
+          filter_.delay(block) * settings_.physics_step(),
+          wind_[block],
+          wrench(block)};
 }
 
 Vec4<Real> Fleet::cascaded_action(std::size_t block) {

@@ -8,33 +8,33 @@
 #include "flybots/engine/effects.hpp"
 #include "flybots/engine/extras.hpp"
 #include "flybots/engine/residuals.hpp"
+#include "flybots/engine/rivals.hpp"
 #include "flybots/engine/senses.hpp"
 
 namespace flybots {
 
-/// Room for one block's results, as a layout has them.
-struct Scratch {
-  explicit Scratch(const Layout& layout)
-      : observation(std::max(size_of(layout.observation), size_of(layout.hidden)), Real(0.0)),
-        score(std::max(layout.columns.size(), layout.task.columns.size())) {}
+/// Room for one group's results, as a layout has them.
+class Scratch {
+ public:
+  Scratch(const Layout& layout, int seats)
+      : moves(seats, Move(std::max(layout.columns.size(), layout.task.columns.size()))),
+        width_(std::max(
+            {size_of(layout.observation), size_of(layout.hidden), size_of(layout.task.frame)})),
+        observations_(width_ * seats, Real(0.0)) {}
 
-  std::vector<Real> observation;
-  Score score;
+  Real* observation(int seat = 0) { return &observations_[seat * width_]; }
+
+  std::vector<Move> moves;
+
+ private:
+  std::size_t width_;
+  std::vector<Real> observations_;
 };
 
-/// All drones of a simulator, worked on one block at a time. Blocks share nothing that changes.
+/// All drones of a simulator, worked on one group at a time. Groups share nothing that changes.
+/// Where drones fly alone, a group is one block.
 class Fleet {
  public:
-  struct Block {
-    State<Real> state;
-    Vec4<Real> previous_action;  // clipped, but neither smoothed nor delayed
-    EpisodeKey<Real> key;
-    Word steps;   // of this episode
-    Real reason;  // why it ended, or kFlying
-
-    [[nodiscard]] Mask flying() const { return reason == Real(kFlying); }
-  };
-
   struct Conditions {
     Variation<Real> variation;
     ExtraFactors<Real> extra_factors;
@@ -50,44 +50,67 @@ class Fleet {
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] int observation_size() const { return observation_size_; }
+  [[nodiscard]] int truth_size() const { return truth_size_; }
   [[nodiscard]] std::size_t size() const { return storage_.drones(); }
   [[nodiscard]] std::size_t blocks() const { return storage_.blocks(); }
+  [[nodiscard]] std::size_t groups() const { return storage_.groups(); }
+  [[nodiscard]] int seats() const { return storage_.seats(); }
+  [[nodiscard]] Rows rows(std::size_t block) const { return storage_.rows(block); }
   [[nodiscard]] const Storage& storage() const { return storage_; }
   Storage& storage() { return storage_; }
   [[nodiscard]] const Task& task() const { return *task_; }
   Task& task() { return *task_; }
   [[nodiscard]] bool senses_itself() const { return senses_itself_; }
+  /// Whether the task's frame is what sensors give, and not the state.
+  [[nodiscard]] bool has_sensors() const { return !layout_.task.truth.empty(); }
+  [[nodiscard]] Crowd crowd(std::size_t block) const { return rivals_.crowd(block); }
   const Block& operator[](std::size_t block) const { return blocks_[block]; }
 
+  /// Calls `visit(block, seat)`.
+  template <class Visit>
+  void for_each_seat(std::size_t group, const Visit& visit) const {
+    for (int seat = 0; seat < seats(); ++seat) visit(group * seats() + seat, seat);
+  }
+
   /// Lanes to spare count as ended, and never restart.
-  [[nodiscard]] int drones_in(std::size_t block) const { return storage_.drones_in(block); }
   [[nodiscard]] Mask occupied(std::size_t block) const {
-    return mask_from<Real>((1U << drones_in(block)) - 1);
+    return mask_from<Real>((1U << rows(block).count) - 1);
   }
   [[nodiscard]] Mask ended(std::size_t block) const {
     return occupied(block) && !blocks_[block].flying();
+  }
+  /// The worlds in which all have ended.
+  [[nodiscard]] Mask over(std::size_t group) const {
+    Mask result = occupied(group * seats());
+    for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+      result = result && !blocks_[block].flying();
+    });
+    return result;
+  }
+  [[nodiscard]] EpisodeKey<Real> world_key(std::size_t block) const {
+    return blocks_[block].key.seats_on(-storage_.seat_of(block));
   }
   [[nodiscard]] Mask truncates(Real reason) const;
   [[nodiscard]] Real time(std::size_t block) const {
     return to_real(blocks_[block].steps) * settings_.control_step();
   }
 
-  /// Starts the next episode of `who` or, given the block's seeds, the first of those.
-  void restart(std::size_t block, Mask who, const std::uint64_t* seeds = nullptr);
-  /// Takes the block's rows of a snapshot that has been checked.
-  void restore(std::size_t block, const Snapshot& snapshot);
+  /// Starts the next episode of these worlds or, given the group's seeds, the first of those.
+  void restart(std::size_t group, Mask who, const std::uint64_t* seeds = nullptr);
+  /// Takes the group's rows of a snapshot that has been checked.
+  void restore(std::size_t group, const Snapshot& snapshot);
 
-  /// One control step. Returns the reward.
-  Real step(std::size_t block, const Vec4<Real>& raw_action, Score& score) {
-    move(block, raw_action, score);
-    return settle(block, score);
+  /// One control step, with a move for each seat.
+  void step(std::size_t group, std::span<Move> moves) {
+    move(group, moves);
+    for_each_seat(group, [&](std::size_t block, int seat) { settle(block, moves[seat]); });
   }
-  /// Its stages but the last: filter, move, disturb, score and sense.
-  void move(std::size_t block, const Vec4<Real>& raw_action, Score& score);
+  /// Its stages but the last: filter, move, score, meet, disturb and sense.
+  void move(std::size_t group, std::span<Move> moves);
   /// Only filter, move and disturb, and for ended drones too.
   void move_freely(std::size_t block, const Vec4<Real>& raw_action);
   /// Adds the engine's own endings to the task's, judges success, and sums the reward.
-  Real settle(std::size_t block, Score& score);
+  void settle(std::size_t block, Move& move);
 
   void observe(std::size_t block, Real* observation) const;
   /// The task's own frame, now.
@@ -95,14 +118,21 @@ class Fleet {
   void observe_hidden(std::size_t block, Real* hidden) const;
   /// Takes an extension's frame.
   void present(std::size_t block, Mask who, const Real* frame);
-  /// Call it when a drone's state or goal has been changed from outside.
+  /// Call it when a drone's goal has been changed from outside.
   void sense(std::size_t block);
 
   [[nodiscard]] State<Real> estimate(std::size_t block) const {
     const Drift<Real>* drift = residuals_.drift(block);
     return drift != nullptr ? drift->applied_to(blocks_[block].state) : blocks_[block].state;
   }
+  /// Call `refresh` once a group's states are set.
   void set_state(std::size_t block, Mask who, const State<Real>& state);
+  void refresh(std::size_t group);
+  /// Shows a group's drones to each other, and works out their downwash.
+  void meet(std::size_t group) {
+    if (rivals_) rivals_.meet(group * seats(), &blocks_[group * seats()], airframes_, wind_);
+  }
+  [[nodiscard]] Imu imu(std::size_t block) const;
   [[nodiscard]] Conditions conditions(std::size_t block) const;
 
   /// Call it from one thread, before `cascaded_action`.
@@ -112,7 +142,19 @@ class Fleet {
  private:
   friend class TapedBlock;
 
+  TaskLayout prepare_task();
   void name_arrays();
+  [[nodiscard]] Vec3<Real> grid_offset(std::size_t block) const;
+  /// All but gravity.
+  [[nodiscard]] Wrench<Real> wrench(std::size_t block) const;
+  void collide(std::size_t first, std::span<Move> moves);
+  /// The task's view of the state, and that of the rivals.
+  void observe_state(std::size_t block, const View& view, FrameWriter out) const {
+    task_->observe(block, view, out);
+    if (rivals_size_ == 0) return;
+    out.next += truth_size_ - rivals_size_;
+    rivals_.observe(block, blocks_[block].state, out);
+  }
   void begin_episode(std::size_t block, Mask who, Mask reseeded);
   [[nodiscard]] Mask is_fresh(std::size_t block) const {
     return to_real(blocks_[block].steps) == 0.0;
@@ -138,7 +180,7 @@ class Fleet {
   /// Works out what will act on the drones through the next step.
   void disturb(std::size_t block, Mask live) {
     const Block& drones = blocks_[block];
-    wind_.advance(block, live, drones.key, drones.steps);
+    if (wind_.has_gusts()) wind_.advance(block, live, world_key(block), drones.steps);
     residuals_.update(block, drones.state);
   }
 
@@ -153,10 +195,13 @@ class Fleet {
   Residuals residuals_;
   PerBlock<Block> blocks_;
   PerBlock<CascadeMemory<Real>> cascades_;
+  Rivals rivals_;
   Layout layout_;
   bool senses_itself_;
   Senses senses_;
   int observation_size_;
+  int truth_size_;
+  int rivals_size_;
 };
 
 }  // namespace flybots

@@ -1,6 +1,5 @@
 #include "flybots/engine/rollouts.hpp"
 
-#include <optional>
 #include <stdexcept>
 
 #include "flybots/lanes/rows.hpp"
@@ -14,6 +13,21 @@ namespace {
 void prepare(Fleet& fleet, const Policies& policies) {
   if (policies.shape == nullptr) return fleet.prepare_to_pursue();
   check_split(policies, fleet.size(), fleet.observation_size());
+  if (policies.by_seat && policies.count != static_cast<std::size_t>(fleet.seats())) {
+    throw std::invalid_argument(text(fleet.seats(), " seats need as many policies"));
+  }
+}
+
+/// One for each seat; none for the cascaded controller.
+std::vector<BlockPilot> make_pilots(const Fleet& fleet, std::size_t group,
+                                    const Policies& policies) {
+  std::vector<BlockPilot> pilots;
+  if (policies.shape == nullptr) return pilots;
+  pilots.reserve(fleet.seats());
+  fleet.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+    pilots.emplace_back(policies, fleet.size(), fleet.rows(block));
+  });
+  return pilots;
 }
 
 /// How many steps make about a tenth of a second's work, after which to poll.
@@ -34,11 +48,11 @@ class RewardSums {
   }
 
   /// Adds them to a row for each drone, and starts again.
-  void flush(int drones, double* rows) {
+  void flush(Rows at, double* rows) {
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       if (columns_[i].kind != Column::Kind::kReward) continue;
-      for (int lane = 0; lane < drones; ++lane) {
-        rows[lane * columns_.size() + i] += get_lane(sums_[i], lane);
+      for (int lane = 0; lane < at.count; ++lane) {
+        rows[at.of(lane) * columns_.size() + i] += get_lane(sums_[i], lane);
       }
     }
     std::ranges::fill(sums_, Real(0.0));
@@ -49,54 +63,62 @@ class RewardSums {
   std::vector<Real> sums_;
 };
 
-/// One block's part of `fly_episodes`. It lasts between polls, so that where they fall, which
+/// One group's part of `fly_episodes`. It lasts between polls, so that where they fall, which
 /// depends on the batch's size, changes no sum.
-class BlockEpisodes {
+class GroupEpisodes {
  public:
-  BlockEpisodes(Fleet& fleet, std::size_t block)
-      : fleet_(fleet), block_(block), sums_(fleet.layout()) {}
+  GroupEpisodes(Fleet& fleet, std::size_t group)
+      : fleet_(fleet), group_(group), sums_(fleet.seats(), RewardSums(fleet.layout())) {}
 
-  [[nodiscard]] bool is_over() const { return !any(fleet_[block_].flying()); }
+  [[nodiscard]] bool is_over() const {
+    return bits(fleet_.over(group_)) == bits(fleet_.occupied(group_ * fleet_.seats()));
+  }
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
 
   void go_on(const Policies& policies, int steps, Episodes& result) {
-    std::optional<BlockPilot> pilot;
-    if (policies.shape != nullptr) pilot.emplace(policies, fleet_.size(), block_);
-    const std::size_t width = fleet_.layout().columns.size();
-    double* rows = result.columns.data() + block_ * kWidth * width;
-    Scratch scratch(fleet_.layout());
-    Real* observation = scratch.observation.data();
-    Score& score = scratch.score;
+    std::vector<BlockPilot> pilots = make_pilots(fleet_, group_, policies);
+    Scratch scratch(fleet_.layout(), fleet_.seats());
     for (int step = 0; step < steps && !is_over(); ++step) {
-      const Mask flying = fleet_[block_].flying();
-      fleet_.observe(block_, observation);
-      fleet_.step(block_, pilot ? pilot->act(observation) : fleet_.cascaded_action(block_), score);
-      sums_.add(score);
-      note_events(score, flying);
-      for_each_lane(flying && !fleet_[block_].flying(),
-                    [&](int lane) { note_ending(score, lane, result); });
-      if (++steps_ % kStepsPerFlush == 0 || is_over()) sums_.flush(fleet_.drones_in(block_), rows);
+      fleet_.for_each_seat(group_, [&](std::size_t block, int seat) {
+        if (pilots.empty()) {
+          scratch.moves[seat].action = fleet_.cascaded_action(block);
+          return;
+        }
+        fleet_.observe(block, scratch.observation());
+        scratch.moves[seat].action = pilots[seat].act(scratch.observation());
+      });
+      fleet_.step(group_, scratch.moves);
+      const bool flushes = ++steps_ % kStepsPerFlush == 0 || is_over();
+      fleet_.for_each_seat(group_, [&](std::size_t block, int seat) {
+        const Move& move = scratch.moves[seat];
+        sums_[seat].add(move.score);
+        note_events(block, move);
+        for_each_lane(move.began && !fleet_[block].flying(),
+                      [&](int lane) { note_ending(block, lane, move.score, result); });
+        if (flushes) sums_[seat].flush(fleet_.rows(block), result.columns.data());
+      });
     }
   }
 
  private:
   static constexpr int kStepsPerFlush = 256;
 
-  void note_events(const Score& score, Mask flying) {
+  void note_events(std::size_t block, const Move& move) {
     const std::vector<Column>& columns = fleet_.layout().columns;
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (columns[i].kind != Column::Kind::kEvent) continue;
-      for_each_lane(flying && !(score.columns[i] == 0.0), [&](int lane) {
+      const Real& values = move.score.columns[i];
+      for_each_lane(move.began && !(values == 0.0), [&](int lane) {
         events_.push_back(
-            {block_ * kWidth + lane, static_cast<int>(i), get_lane(score.columns[i], lane)});
+            {fleet_.rows(block).of(lane), static_cast<int>(i), get_lane(values, lane)});
       });
     }
   }
 
-  void note_ending(const Score& score, int lane, Episodes& result) const {
-    const std::size_t drone = block_ * kWidth + lane;
+  void note_ending(std::size_t block, int lane, const Score& score, Episodes& result) const {
+    const std::size_t drone = fleet_.rows(block).of(lane);
     const std::vector<Column>& columns = fleet_.layout().columns;
-    result.lengths[drone] = static_cast<std::int32_t>(get_lane(fleet_[block_].steps, lane));
+    result.lengths[drone] = static_cast<std::int32_t>(get_lane(fleet_[block].steps, lane));
     result.reasons[drone] = static_cast<std::uint8_t>(get_lane(score.reason, lane));
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (columns[i].kind == Column::Kind::kReward) continue;
@@ -105,21 +127,20 @@ class BlockEpisodes {
   }
 
   Fleet& fleet_;
-  std::size_t block_;
-  RewardSums sums_;
+  std::size_t group_;
+  std::vector<RewardSums> sums_;
   int steps_ = 0;
   std::vector<Event> events_;
 };
 
-/// Writes what a block observes, for `who`, to the rows from `row` on. It stays in the scratch.
-void record_sight(const Fleet& fleet, std::size_t block, Mask who, Scratch& scratch,
-                  std::size_t row, float* observations, float* hidden) {
-  Real* columns = scratch.observation.data();
+/// Writes what a block observes, for `who`, to that step's rows. It stays in `columns`.
+void record_sight(const Fleet& fleet, std::size_t block, Mask who, Real* columns, int step,
+                  float* observations, float* hidden) {
+  const Rows at = fleet.rows(block).after(step * fleet.size());
   const auto store = [&](int size, float* rows) {
-    if (bits(who) == bits(fleet.occupied(block)))
-      return store_rows(columns, size, fleet.drones_in(block), rows + row * size);
+    if (bits(who) == bits(fleet.occupied(block))) return store_rows(columns, size, at, rows);
     for_each_lane(who,
-                  [&](int lane) { store_row(columns, size, lane, rows + (row + lane) * size); });
+                  [&](int lane) { store_row(columns, size, lane, rows + at.of(lane) * size); });
   };
   if (hidden != nullptr) {
     fleet.observe_hidden(block, columns);
@@ -129,39 +150,49 @@ void record_sight(const Fleet& fleet, std::size_t block, Mask who, Scratch& scra
   store(fleet.observation_size(), observations);
 }
 
-void collect_block(Fleet& fleet, std::size_t block, const Policies& policies,
+void collect_group(Fleet& fleet, std::size_t group, const Policies& policies,
                    const Vec4<Real>& deviation, int first_step, int last_step,
                    const Experience& out) {
-  const int drones = fleet.drones_in(block);
-  const Mask all = fleet.occupied(block);
-  BlockPilot pilot(policies, fleet.size(), block);
-  RewardSums sums(fleet.layout());
-  Scratch scratch(fleet.layout());
-  Score& score = scratch.score;
-  if (any(fleet.ended(block))) fleet.restart(block, fleet.ended(block));
+  std::vector<BlockPilot> pilots = make_pilots(fleet, group, policies);
+  std::vector<RewardSums> sums(fleet.seats(), RewardSums(fleet.layout()));
+  Scratch scratch(fleet.layout(), fleet.seats());
+  const auto begin_step = [&](int step) {
+    if (const Mask over = fleet.over(group); any(over)) fleet.restart(group, over);
+    fleet.for_each_seat(group, [&](std::size_t block, int seat) {
+      record_sight(fleet, block, fleet.occupied(block), scratch.observation(seat), step,
+                   out.observations, out.hidden);
+    });
+  };
 
-  std::size_t row = first_step * fleet.size() + block * kWidth;
-  record_sight(fleet, block, all, scratch, row, out.observations, out.hidden);
-  for (int step = first_step; step < last_step; ++step, row += fleet.size()) {
-    const Vec4<Real> noise =
-        Random<Real>(fleet[block].key, Stream::kExploration, fleet[block].steps * 2U).normal4();
-    const Vec4<Real> action = pilot.act(scratch.observation.data()) + noise.cwiseProduct(deviation);
-    store_rows(noise.data(), kActionSize, drones, out.noise + row * kActionSize);
-    store_rows(action.data(), kActionSize, drones, out.actions + row * kActionSize);
-    store_column(fleet.step(block, action, score), drones, out.rewards + row);
-    store_column(score.reason, drones, out.reasons + row);
-    sums.add(score);
-
-    if (const Mask ended = fleet.ended(block); any(ended)) {
-      if (const Mask truncated = ended && fleet.truncates(score.reason); any(truncated)) {
-        record_sight(fleet, block, truncated, scratch, row, out.final_observations,
+  begin_step(first_step);
+  for (int step = first_step; step < last_step; ++step) {
+    fleet.for_each_seat(group, [&](std::size_t block, int seat) {
+      const Rows at = fleet.rows(block).after(step * fleet.size());
+      const Vec4<Real> noise =
+          Random<Real>(fleet[block].key, Stream::kExploration, fleet[block].steps * 2U).normal4();
+      Vec4<Real>& action = scratch.moves[seat].action;
+      action = pilots[seat].act(scratch.observation(seat)) + noise.cwiseProduct(deviation);
+      store_rows(noise.data(), kActionSize, at, out.noise);
+      store_rows(action.data(), kActionSize, at, out.actions);
+    });
+    fleet.step(group, scratch.moves);
+    fleet.for_each_seat(group, [&](std::size_t block, int seat) {
+      const Rows at = fleet.rows(block).after(step * fleet.size());
+      const Move& move = scratch.moves[seat];
+      store_column(move.reward, at, out.rewards);
+      store_column(move.score.reason, at, out.reasons);
+      sums[seat].add(move.score);
+      if (!any(fleet.ended(block))) return;
+      if (const Mask cut = fleet.ended(block) && fleet.truncates(move.score.reason); any(cut)) {
+        record_sight(fleet, block, cut, scratch.observation(seat), step, out.final_observations,
                      out.final_hidden);
       }
-      fleet.restart(block, ended);
-    }
-    record_sight(fleet, block, all, scratch, row + fleet.size(), out.observations, out.hidden);
+    });
+    begin_step(step + 1);
   }
-  sums.flush(drones, out.reward_terms + block * kWidth * fleet.layout().columns.size());
+  fleet.for_each_seat(group, [&](std::size_t block, int seat) {
+    sums[seat].flush(fleet.rows(block), out.reward_terms);
+  });
 }
 
 }  // namespace
@@ -172,18 +203,18 @@ Episodes fly_episodes(Fleet& fleet, int threads, const Policies& policies, const
                   std::vector<std::uint8_t>(fleet.size()),
                   std::vector<double>(fleet.size() * fleet.layout().columns.size()),
                   {}};
-  std::vector<BlockEpisodes> flights;
-  flights.reserve(fleet.blocks());
-  for (std::size_t block = 0; block < fleet.blocks(); ++block) flights.emplace_back(fleet, block);
+  std::vector<GroupEpisodes> flights;
+  flights.reserve(fleet.groups());
+  for (std::size_t group = 0; group < fleet.groups(); ++group) flights.emplace_back(fleet, group);
 
   const int steps = steps_per_poll(fleet, policies);
-  while (!std::all_of(flights.begin(), flights.end(), std::mem_fn(&BlockEpisodes::is_over))) {
+  while (!std::all_of(flights.begin(), flights.end(), std::mem_fn(&GroupEpisodes::is_over))) {
     poll();
-    parallel_for(flights.size(), 1, threads, [&](std::size_t block, std::size_t /*end*/) {
-      if (!flights[block].is_over()) flights[block].go_on(policies, steps, result);
+    parallel_for(flights.size(), 1, threads, [&](std::size_t group, std::size_t /*end*/) {
+      if (!flights[group].is_over()) flights[group].go_on(policies, steps, result);
     });
   }
-  for (const BlockEpisodes& flight : flights) {
+  for (const GroupEpisodes& flight : flights) {
     result.events.insert(result.events.end(), flight.events().begin(), flight.events().end());
   }
   return result;
@@ -200,8 +231,8 @@ void collect_experience(Fleet& fleet, int threads, const Policies& policies,
   const int stride = steps_per_poll(fleet, policies);
   for (int first = 0; first < steps; first += stride) {
     if (first > 0) poll();
-    parallel_for(fleet.blocks(), 1, threads, [&](std::size_t block, std::size_t /*end*/) {
-      collect_block(fleet, block, policies, spread, first, std::min(first + stride, steps),
+    parallel_for(fleet.groups(), 1, threads, [&](std::size_t group, std::size_t /*end*/) {
+      collect_group(fleet, group, policies, spread, first, std::min(first + stride, steps),
                     experience);
     });
   }

@@ -16,16 +16,16 @@ class Senses {
   Senses(const Settings& settings, const Layout& layout, bool is_given, Storage& storage)
       : layout_(layout),
         size_(size_of(layout.frame)),
-        history_(settings.history),
+        ages_(settings.ages()),
         delay_(settings.observation_delay_steps()),
-        depth_(history_ + delay_) {
+        depth_(ages_.back() + 1 + delay_) {
     if (depth_ > 1 || is_given) {
       frames_ = storage.allocate<Real>(static_cast<std::size_t>(depth_) * size_);
       storage.name_row("past_frames", frames_, depth_);
     }
-    if (history_ > 1) {
-      actions_ = storage.allocate<Vec4<Real>>(history_ - 1);
-      storage.name_row("past_actions", actions_, history_ - 1);
+    if (ages_.back() > 0) {
+      actions_ = storage.allocate<Vec4<Real>>(ages_.back());
+      storage.name_row("past_actions", actions_, ages_.back());
     }
   }
 
@@ -47,7 +47,7 @@ class Senses {
       run.copy(who, frame(block, age - 1), frame(block, age), size_);
     if (!actions_) return;
     Vec4<Real>* actions = actions_.row(block);
-    for (int age = history_ - 2; age > 0; --age)
+    for (int age = ages_.back() - 1; age > 0; --age)
       run.copy(who, actions[age - 1].data(), actions[age].data(), kActionSize);
     run.copy(who, action.data(), actions[0].data(), kActionSize);
   }
@@ -67,7 +67,7 @@ class Senses {
   template <class Run>
   void read(std::size_t block, Real* observation, Run& run) const {
     const Mask all = !Mask{};
-    for (int age = 0; age < history_; ++age) {
+    for (const int age : ages_) {
       if (age > 0) {
         run.copy(all, actions_.row(block)[age - 1].data(), observation, kActionSize);
         observation += kActionSize;
@@ -89,7 +89,7 @@ class Senses {
 
   const Layout& layout_;
   int size_;  // of a frame
-  int history_;
+  std::vector<int> ages_;
   int delay_;  // steps
   int depth_;
   PerBlock<Real> frames_;         // the present one first

@@ -21,6 +21,14 @@ ActionScales read_action_scales(Options& options) {
                                    "what an attitude action of 1 commands", Scope::kPolicy)};
 }
 
+Grid read_grid(Options& options, const Vehicle& vehicle) {
+  constexpr double kUsualSpacing = 6;  // radii
+  const int seats = options.integer("drones", 1, {1, kMaxSeats}, "drones in each world");
+  const double spacing = options.number("grid_spacing", 0, {0, 100},
+                                        "between their starts, m; 0 is six times their radius");
+  return {seats, spacing > 0 ? spacing : kUsualSpacing * vehicle.radius};
+}
+
 void read_factors(Options& options, Settings& settings) {
   const double spread =
       options.number("randomize", 0, {0, 0.9}, "sets each range of a factor below to 1 +- this");
@@ -95,8 +103,21 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
       history(options.integer(
           "history", 1, {1, 64},
           "observations stacked, the newest first, with the actions between them", Scope::kPolicy)),
+      history_span(options.integer(
+          "history_span", 0, {0, 256},
+          "steps that the history reaches back, at ever wider gaps; 0 leaves no gaps",
+          Scope::kPolicy)),
       observation_delay(options.number("observation_delay", 0, {0, 0.5},
-                                       "seconds by which sensing lags, to the nearest step")) {
+                                       "seconds by which sensing lags, to the nearest step")),
+      imu_errors(options, control_rate),
+      grid(read_grid(options, vehicle)),
+      downwash(options.flag("downwash", false, "each drone blows on those below it")),
+      rivals_observed(options.integer("rivals_observed", 0, {0, kMaxSeats - 1},
+                                      "how many of the nearest other drones are observed",
+                                      Scope::kPolicy)),
+      observe_traffic(options.flag("observe_traffic", false,
+                                   "also observe where other drones are about to be near",
+                                   Scope::kPolicy)) {
   residuals = options.residuals("a file from `flybots fit` to draw the residual models from");
   const bool both = options.flag("obs_noise", defaults.residuals || residuals != nullptr,
                                  "switches both residual models");
@@ -110,6 +131,15 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
   wind = options.numbers<3>("wind", {0, 0, 0}, {-100, 100}, "steady wind, world frame, m/s");
   gust_speed = options.number("gust_speed", 0, {0, 100}, "deviation of gusts on each axis, m/s");
   gust_time = options.number("gust_time", 1, kPositive, "correlation time of gusts, s");
+}
+
+std::vector<int> Settings::ages() const {
+  std::vector<int> result(history);
+  for (int i = 1; i < history; ++i) {
+    const double share = square(i / (history - 1.0));
+    result[i] = std::max(i, static_cast<int>(std::lround(history_span * share)));
+  }
+  return result;
 }
 
 void Settings::check() const {
@@ -130,6 +160,11 @@ void Settings::check() const {
     throw std::invalid_argument(
         "ground_effect needs the vehicle's rotor_radius, in m, and this vehicle has none. Add it "
         "to a copy of the vehicle's file");
+  }
+  if (grid.seats > 1 && grid.spacing <= 2 * vehicle.radius) {
+    throw std::invalid_argument(text("grid_spacing must be over ", 2 * vehicle.radius,
+                                     " m, or these drones would start in contact; got ",
+                                     grid.spacing));
   }
   if (residuals) check_residuals(*this);
 }

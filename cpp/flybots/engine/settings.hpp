@@ -4,6 +4,7 @@
 
 #include "flybots/api/options.hpp"
 #include "flybots/control/autopilot.hpp"
+#include "flybots/sensors/imu.hpp"
 #include "flybots/tasks/task.hpp"
 
 namespace flybots {
@@ -29,6 +30,9 @@ struct Settings {
     return static_cast<int>(std::lround(observation_delay * control_rate));
   }
 
+  /// Of the history's frames, in steps.
+  [[nodiscard]] std::vector<int> ages() const;
+
   /// Whether any of the vehicle's optional fields acts.
   [[nodiscard]] bool has_extras() const {
     return vehicle.has_airflow() || vehicle.rotor_inertia > 0 || vehicle.motor_time_constant_down ||
@@ -51,7 +55,14 @@ struct Settings {
   int max_episode_steps;  // 0 is no limit
   double gravity;
   int history;
+  int history_span;          // steps
   double observation_delay;  // s
+  ImuErrors imu_errors;
+
+  Grid grid;
+  bool downwash;
+  int rivals_observed;
+  bool observe_traffic;
 
   SharedResiduals residuals;  // null for the prior alone
   bool observation_residual;

@@ -20,27 +20,27 @@ class Stepper {
   void present(const float* frames, const bool* mask);
 
  private:
-  /// Calls `work(block, scratch)`.
+  /// Calls `work(group, scratch)`.
+  template <class Work>
+  void for_each_group(const Work& work);
+  /// And this one `work(block, scratch)`.
   template <class Work>
   void for_each_block(const Work& work);
 
-  [[nodiscard]] Vec4<Real> load_actions(std::size_t block, const float* actions) const;
+  void move(std::size_t group, const float* actions, std::span<Move> moves);
   void judge(std::size_t block, const Judgement& judgement, Score& score) const;
-  /// Settles a block that has moved. Returns who has restarted.
-  Mask finish(std::size_t block, Autoreset autoreset, const StepOutput& output, Scratch& scratch);
-  void write_score(std::size_t block, Real reward, const Score& score,
-                   const StepOutput& output) const;
-  void write_columns(std::size_t block, const std::vector<Column>& columns, const Score& score,
-                     const std::vector<void*>& arrays) const;
+  /// Settles a group that has moved. Returns the worlds that have restarted.
+  Mask finish(std::size_t group, Autoreset autoreset, const StepOutput& output, Scratch& scratch);
+  void write_move(std::size_t block, const Move& move, const StepOutput& output) const;
   void write_observation(std::size_t block, Scratch& scratch, float* rows,
                          float* copy = nullptr) const;
-  void prefetch_arrays(std::size_t block, const float* actions, const StepOutput& output) const;
+  void prefetch_arrays(std::size_t group, const float* actions, const StepOutput& output) const;
 
   Fleet& fleet_;
   int threads_;
   bool is_large_;
   std::vector<Scratch> scratches_;  // one for each thread
-  std::vector<Score> unsettled_;    // with an extension, each block's between the two halves
+  std::vector<Move> unsettled_;     // with an extension, each block's between the two halves
 };
 
 }  // namespace flybots

@@ -8,6 +8,13 @@
 
 namespace flybots {
 
+/// What a thread keeps for each seat from window to window, so as not to allocate it again.
+struct SeatMemory {
+  Tape tape;
+  std::vector<Real> network;
+  std::vector<Real> teacher;
+};
+
 /// Flies windows of steps with a policy inside, forwards and then backwards.
 class Practice {
  public:
@@ -17,16 +24,12 @@ class Practice {
                     float* gradient);
 
  private:
-  /// What a thread keeps from window to window, so as not to allocate it again.
-  struct Memory {
-    Tape tape;
-    std::vector<Real> network;
-  };
+  void check(const Mlp& shape, const Lesson& lesson, std::size_t threads) const;
 
   Fleet& fleet_;
   int threads_;
-  std::vector<Memory> memories_;
-  std::vector<float> gradients_;  // of each block
+  std::vector<SeatMemory> memories_;
+  std::vector<float> gradients_;  // of each block that learns
 };
 
 }  // namespace flybots

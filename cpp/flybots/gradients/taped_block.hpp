@@ -12,7 +12,8 @@ inline double tape_bytes_per_step(const Fleet& fleet) {
   const Settings& settings = fleet.settings();
   const double delay = settings.action_delay + 3 * settings.action_delay_range.high;
   const double stages = (settings.has_extras() ? 12.0 : 4.0) * settings.physics_steps +
-                        delay * settings.control_rate + 10 * settings.history + 40;
+                        delay * settings.control_rate + 10 * settings.history +
+                        2 * settings.history_span + 5 * fleet.seats() + 40;
   return stages * (40 * sizeof(Real) + 100);
 }
 
@@ -25,13 +26,16 @@ class TapedBlock {
         block_(block),
         drones_(fleet.blocks_[block]),
         tape_(tape),
-        observation_(fleet.observation_size(), Real(0.0)) {
+        observation_(fleet.has_sensors() ? fleet.truth_size_ : fleet.observation_size(),
+                     Real(0.0)) {
     tape.clear();
     tape.watch_each(own_, drones_.state, cascade());
     tape.watch(std::span(observation_));
     tape.watch(fleet.filter_.history(block));
-    tape.watch(fleet.senses_.frames(block));
-    tape.watch(fleet.senses_.actions(block));
+    if (!fleet.has_sensors()) {
+      tape.watch(fleet.senses_.frames(block));
+      tape.watch(fleet.senses_.actions(block));
+    }
     if (fleet.extras_.model() != nullptr) tape.watch_each(extra_);
     if (Cell<Real>* cell = fleet.extras_.cell(block)) tape.watch_each(*cell);
     take_from_fleet();
@@ -77,32 +81,51 @@ class TapedBlock {
     tape_.copy(drones_.state.position, own_.from);
     move();
     const Mask sound = is_sound(fleet_.model_.constants, drones_.state);
-    const Transition step{own_.from,           drones_.state,       own_.action,
-                          own_.earlier_action, fleet_.time(block_), all() && sound};
+    const Transition step{own_.from,           drones_.state,  own_.action, own_.earlier_action,
+                          fleet_.time(block_), all() && sound, Move::kAlone};
     return all() && (fleet_.task().practise(block_, step, tape_, own_.loss) || !sound);
   }
 
-  /// The stage that follows `move`.
+  /// This and `sense` follow `move`, once the group's drones have met.
+  void keep_clear(const Lesson& lesson) {
+    const Crowd crowd = fleet_.crowd(block_);
+    const Real range = 2 * crowd.radius + lesson.rival_margin;
+    crowd.for_each_rival([&](const Rival<Real>& rival) {
+      if (!any((rival.position - drones_.state.position).squaredNorm() < square(range))) return;
+      tape_(stage<add_rival_loss<Real>>, rival, Real(lesson.rival), range, drones_.state,
+            own_.loss);
+    });
+  }
+
   void sense() {
     Senses& senses = fleet_.senses_;
     if (!senses) return;
+    if (fleet_.has_sensors()) {
+      const Direct run;
+      senses.push(block_, all(), own_.action, run);
+      return fleet_.sense(block_);
+    }
     senses.push(block_, all(), own_.action, tape_);
-    observe_task(senses.present(block_));
+    observe_task(senses.present(block_), fleet_.residuals_.drift(block_));
   }
 
+  /// What has slopes: the observation or, in place of what sensors give, the truth.
   std::span<Real> observe() {
-    if (fleet_.senses_) {
+    if (fleet_.has_sensors()) {
+      observe_task(observation_.data(), nullptr);
+    } else if (fleet_.senses_) {
       fleet_.senses_.read(block_, observation_.data(), tape_);
     } else {
-      observe_task(observation_.data());
+      observe_task(observation_.data(), fleet_.residuals_.drift(block_));
     }
     return observation_;
   }
 
-  /// The caller must stop these drones' slopes here.
-  void restart(Mask who) {
-    fleet_.restart(block_, who);
-    take_from_fleet();
+  /// Call it after a restart, where the caller must stop those drones' slopes.
+  void take_from_fleet() {
+    own_.airframe = fleet_.airframes_[block_];
+    extra_.own = fleet_.extras_[block_];
+    own_.action = drones_.previous_action;
   }
 
  private:
@@ -127,23 +150,16 @@ class TapedBlock {
 
   [[nodiscard]] Mask all() const { return fleet_.occupied(block_); }
 
-  void take_from_fleet() {
-    own_.airframe = fleet_.airframes_[block_];
-    extra_.own = fleet_.extras_[block_];
-    own_.action = drones_.previous_action;
-  }
-
-  void observe_task(Real* frame) {
-    const Drift<Real>* drift = fleet_.residuals_.drift(block_);
+  void observe_task(Real* frame, const Drift<Real>* drift) {
     State<Real>& estimate = drift != nullptr ? own_.signals.estimate : drones_.state;
     if (drift != nullptr) tape_(stage<estimate_state<Real>>, *drift, drones_.state, estimate);
-    fleet_.task().observe(block_, {estimate, own_.action, fleet_.time(block_)},
-                          {frame, &tape_, &own_.sum});
+    fleet_.observe_state(block_, {estimate, own_.action, fleet_.time(block_)},
+                         {frame, &tape_, &own_.sum});
   }
 
   Fleet& fleet_;
   std::size_t block_;
-  Fleet::Block& drones_;
+  Block& drones_;
   Tape& tape_;
   Variables own_{};
   ExtraVariables extra_{};

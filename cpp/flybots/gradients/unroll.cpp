@@ -30,8 +30,8 @@ std::size_t count_steps(const Fleet& fleet, const Unrolled& flight) {
 Vec4<Real> action_at(const Fleet& fleet, std::size_t block, const Unrolled& flight,
                      std::size_t step) {
   Vec4<Real> action = Vec4<Real>::Zero();
-  read_rows(block, fleet.occupied(block), &flight.actions[step * fleet.size() * kActionSize],
-            action.data(), kActionSize);
+  read_rows(fleet.rows(block), fleet.occupied(block),
+            &flight.actions[step * fleet.size() * kActionSize], action.data(), kActionSize);
   return action;
 }
 
@@ -57,6 +57,9 @@ void for_each_flown_block(const Fleet& fleet, int threads, std::size_t steps, co
 
 void check_unroll(const Fleet& fleet, int threads, std::size_t steps) {
   if (steps == 0) throw std::invalid_argument("actions must have at least one step");
+  if (fleet.settings().downwash && fleet.seats() > 1) {
+    throw std::invalid_argument("unroll flies each drone by itself; switch downwash off for it");
+  }
   constexpr double kNumbersPerStep = 2 * 17 + 3 * kActionSize;  // states, actions and their slopes
   const double arrays = kNumbersPerStep * sizeof(double) * static_cast<double>(fleet.size());
   const double tapes = tape_bytes_per_step(fleet) *
@@ -79,7 +82,7 @@ Unrolled unroll(Fleet& fleet, int threads, std::span<const double> actions,
     const Borrowed borrowed(fleet.storage(), block, flight.starts[block]);
     for (std::size_t step = 0; step < steps; ++step) {
       fleet.move_freely(block, action_at(fleet, block, flight, step));
-      write_state(fleet, block, fleet[block].state, at_step(fleet, states, step));
+      write_state(fleet.rows(block), fleet[block].state, at_step(fleet, states, step));
     }
   });
   return flight;
@@ -106,14 +109,14 @@ void backward(Fleet& fleet, std::span<Tape> tapes, const Unrolled& flight,
     State<Real>& in_state = tape.slope(drones.state());
     Vec4<Real>& in_action = tape.slope(drones.raw_action());
     for (std::size_t step = steps; step-- > 0;) {
-      for_each_part(at_step(fleet, state_slopes, step), in_state,
-                    [&](const double* rows, auto& columns) {
-                      auto given = columns;
-                      read_rows(block, fleet.occupied(block), rows, given.data(), given.size());
-                      columns += given;
-                    });
+      for_each_part(
+          at_step(fleet, state_slopes, step), in_state, [&](const double* rows, auto& columns) {
+            auto given = columns;
+            read_rows(fleet.rows(block), fleet.occupied(block), rows, given.data(), given.size());
+            columns += given;
+          });
       tape.rewind(marks[step]);
-      write_rows(fleet, block, in_action, slopes.actions + step * fleet.size() * kActionSize);
+      write_rows(fleet.rows(block), in_action, slopes.actions + step * fleet.size() * kActionSize);
       in_action.setZero();
     }
     tape.rewind(0);
@@ -121,9 +124,9 @@ void backward(Fleet& fleet, std::span<Tape> tapes, const Unrolled& flight,
     in_state.attitude.coeffs() -= first_attitude * first_attitude.dot(in_state.attitude.coeffs());
     in_state.velocity += tape.slope(drones.cascade()).expected_velocity;
     for_each_part(slopes.state, in_state, [&](double* rows, const auto& columns) {
-      write_rows(fleet, block, columns, rows);
+      write_rows(fleet.rows(block), columns, rows);
     });
-    write_rows(fleet, block, drones.factor_slopes(), slopes.factors);
+    write_rows(fleet.rows(block), drones.factor_slopes(), slopes.factors);
   });
 }
 

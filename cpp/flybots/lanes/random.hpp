@@ -43,6 +43,8 @@ enum class Stream : std::uint8_t {
   kJitter,
   kDelay,
   kExtras,
+  kImu,
+  kDetections,
 };
 
 /// Names one episode of one drone.
@@ -50,6 +52,11 @@ template <class S>
 struct EpisodeKey {
   std::array<WordOf<S>, 2> seed;  // low and high word
   WordOf<S> episode;
+
+  /// That of the drone so many seats on in the same world. Seat 0 has the world's own.
+  [[nodiscard]] EpisodeKey seats_on(int seats) const {
+    return {{seed[0], seed[1] + static_cast<std::uint32_t>(seats) * 0x9E3779B9U}, episode};
+  }
 
   /// One drone's key, in every lane of scalar `T`.
   template <class T>

@@ -11,6 +11,19 @@
 
 namespace flybots {
 
+/// Which of a batch's rows are a block's.
+struct Rows {
+  std::size_t first;
+  int count;  // the last blocks may have lanes to spare
+  int stride = 1;
+
+  [[nodiscard]] std::size_t of(int lane) const {
+    return first + static_cast<std::size_t>(lane) * stride;
+  }
+  /// The same drones, so many rows on.
+  [[nodiscard]] Rows after(std::size_t rows) const { return {first + rows, count, stride}; }
+};
+
 using Quarter = float __attribute__((vector_size(16)));
 using WordQuarter = std::uint32_t __attribute__((vector_size(16)));
 
@@ -89,13 +102,15 @@ void store_row(const S* columns, int count, int lane, T* row) {
   for (int i = 0; i < count; ++i) row[i] = static_cast<T>(get_lane(columns[i], lane));
 }
 
-/// Writes a row of `count` numbers for each of the first `drones` lanes, and to any `copy` too.
+/// Writes a row of `count` numbers for each of a block's drones, and to any `copy` too.
 template <class S>
-[[gnu::flatten]] void store_rows(const S* columns, int count, int drones, float* rows,
+[[gnu::flatten]] void store_rows(const S* columns, int count, Rows at, float* rows,
                                  float* copy = nullptr) {
-  const std::ptrdiff_t stride = count;
+  const std::ptrdiff_t stride = static_cast<std::ptrdiff_t>(count) * at.stride;
+  rows += at.first * count;
+  if (copy != nullptr) copy += at.first * count;
   if constexpr (kIsLane<S>) {
-    if (drones == kLaneWidth && count >= 4) {
+    if (at.count == kLaneWidth && count >= 4) {
       // A tile that would stick out is moved back, to overlap the one before.
       const int wide_until = count >= kLaneWidth ? count - 4 : 0;
       int next = 0;
@@ -108,8 +123,10 @@ template <class S>
       return;
     }
   }
-  for (int lane = 0; lane < drones; ++lane) store_row(columns, count, lane, rows + lane * stride);
-  if (copy != nullptr) std::copy_n(rows, drones * stride, copy);
+  for (int lane = 0; lane < at.count; ++lane) {
+    store_row(columns, count, lane, rows + lane * stride);
+    if (copy != nullptr) std::copy_n(rows + lane * stride, count, copy + lane * stride);
+  }
 }
 
 /// Writes whole numbers that fit `T`, which has four bytes or one.
@@ -132,42 +149,48 @@ void store_whole(WordLane words, T* column) {
   }
 }
 
-/// Writes one number for each of the first `drones` lanes.
+/// Writes one number for each of a block's drones.
 template <class S, class T>
-void store_column(const S& values, int drones, T* column) {
+void store_column(const S& values, Rows at, T* column) {
   if constexpr (kIsLane<S>) {
-    if (drones == kLaneWidth) {
+    if (at.count == kLaneWidth && at.stride == 1) {
       if constexpr (std::is_same_v<T, float>) {
-        std::memcpy(column, &values, sizeof(values));
+        std::memcpy(column + at.first, &values, sizeof(values));
       } else {
-        store_whole(to_word(values), column);
+        store_whole(to_word(values), column + at.first);
       }
       return;
     }
   }
-  for (int lane = 0; lane < drones; ++lane) column[lane] = static_cast<T>(get_lane(values, lane));
+  for (int lane = 0; lane < at.count; ++lane)
+    column[at.of(lane)] = static_cast<T>(get_lane(values, lane));
 }
 
 /// Reads a block's rows of a batch. The lanes outside `who` stay as they are.
 template <class S, class T>
-void read_rows(std::size_t block, MaskOf<S> who, const T* rows, S* columns, std::size_t count) {
+void read_rows(Rows at, MaskOf<S> who, const T* rows, S* columns, std::size_t count) {
   for_each_lane(who, [&](int lane) {
-    const T* row = rows + (block * kWidthOf<S> + lane) * count;
+    const T* row = rows + at.of(lane) * count;
     for (std::size_t i = 0; i < count; ++i) set_lane(columns[i], lane, row[i]);
   });
 }
 
-/// Reads a row of four numbers for each of the first `drones` lanes. The other lanes get zeros.
+/// Reads four numbers from each of a block's rows, which are `width` long. Lanes to spare get
+/// zeros.
 template <class S>
-Vec4<S> load_rows4(const float* rows, int drones) {
+Vec4<S> load_rows4(const float* rows, Rows at, std::size_t width = 4) {
   if constexpr (kIsLane<S>) {
-    if (drones == kLaneWidth) {
+    if (at.count == kLaneWidth) {
       // Each run of four lanes takes its own four rows, which are then transposed where they are.
       std::array<FloatVector, 4> tile;
 #pragma GCC unroll 4
       for (int i = 0; i < 4; ++i) {
+        std::array<Quarter, kLaneWidth / 4> parts;
+#pragma GCC unroll 4
+        for (int run = 0; run < kLaneWidth / 4; ++run)
+          std::memcpy(&parts[run], rows + at.of(4 * run + i) * width, sizeof(Quarter));
         tile[i] = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
-          return FloatVector{rows[(Lane / 4 * 4 + i) * 4 + Lane % 4]...};
+          return FloatVector{parts[Lane / 4][Lane % 4]...};
         }(std::make_integer_sequence<int, kLaneWidth>{});
       }
       transpose<2>(tile);
@@ -175,8 +198,20 @@ Vec4<S> load_rows4(const float* rows, int drones) {
     }
   }
   Vec4<S> columns = Vec4<S>::Zero();
-  read_rows(0, mask_from<S>((1U << drones) - 1), rows, columns.data(), 4);
+  for (int lane = 0; lane < at.count; ++lane) {
+    for (int i = 0; i < 4; ++i) set_lane(columns[i], lane, rows[at.of(lane) * width + i]);
+  }
   return columns;
+}
+
+/// Reads all of a block's rows.
+template <class S>
+void load_rows(const float* rows, Rows at, S* columns, int count) {
+  if (count < 4) return read_rows(at, mask_from<S>((1U << at.count) - 1), rows, columns, count);
+  for (int next = 0; next < count; next += 4) {
+    const int first = std::min(next, count - 4);
+    std::ranges::copy(load_rows4<S>(rows + first, at, count), columns + first);
+  }
 }
 
 /// Each of the four, summed over its lanes.

@@ -81,6 +81,11 @@ inline void set_lane(Lane& a, int lane, double value) {
 inline void set_lane(std::uint32_t& a, int /*lane*/, std::uint32_t value) { a = value; }
 inline void set_lane(WordLane& a, int lane, std::uint32_t value) { a[lane] = value; }
 
+template <class S>
+Eigen::Vector3d point_of(const Vec3<S>& all, int lane) {
+  return {get_lane(all.x(), lane), get_lane(all.y(), lane), get_lane(all.z(), lane)};
+}
+
 template <class S, int N>
 Eigen::Matrix<S, N, 1> select(MaskOf<S> mask, const Eigen::Matrix<S, N, 1>& yes,
                               const Eigen::Matrix<S, N, 1>& no) {

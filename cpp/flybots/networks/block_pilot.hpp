@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "flybots/api/layout.hpp"
+#include "flybots/lanes/rows.hpp"
 #include "flybots/networks/lane_policy.hpp"
 #include "flybots/support/text.hpp"
 
@@ -25,13 +26,14 @@ inline void check_split(const Policies& policies, std::size_t drones, int observ
 /// The policies of one block of a batch of `drones`.
 class BlockPilot {
  public:
-  BlockPilot(const Policies& policies, std::size_t drones, std::size_t block) {
+  BlockPilot(const Policies& policies, std::size_t drones, Rows at) {
     const std::size_t size = policies.shape->parameter_count();
     const std::size_t drones_each = drones / policies.count;
     std::array<const float*, kWidth> sources{};
     for (int lane = 0; lane < kWidth; ++lane) {
-      const std::size_t drone = std::min(block * kWidth + lane, drones - 1);
-      sources[lane] = policies.parameters + drone / drones_each * size;
+      const std::size_t drone = at.of(std::min(lane, at.count - 1));
+      const std::size_t policy = policies.by_seat ? drone % policies.count : drone / drones_each;
+      sources[lane] = policies.parameters + policy * size;
     }
     if (sources.front() == sources.back()) {
       shared_.emplace(*policies.shape, [source = sources[0]](std::size_t i) { return source[i]; });

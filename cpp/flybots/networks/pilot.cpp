@@ -18,29 +18,30 @@ class BatchPilot final : public Pilot {
     check_split(policies, drones, shape_.sizes.front());
     const std::size_t count = is_shared_ ? std::min<std::size_t>(threads, blocks_) : blocks_;
     pilots_.reserve(count);
-    for (std::size_t i = 0; i < count; ++i) pilots_.emplace_back(policies, drones, i);
+    for (std::size_t i = 0; i < count; ++i) pilots_.emplace_back(policies, drones, rows(i));
   }
 
   void act(const float* observations, float* actions) override {
     constexpr std::size_t kWeightsPerPiece = 40'000;  // some 10 microseconds
-    const std::size_t width = shape_.sizes.front();
+    const int width = shape_.sizes.front();
     parallel_for(blocks_, kWeightsPerPiece / shape_.parameter_count() + 1, threads_,
                  [&](std::size_t begin, std::size_t end) {
                    std::vector<Real> columns(width, Real(0.0));
                    for (std::size_t block = begin; block < end; ++block) {
-                     const int drones =
-                         static_cast<int>(std::min<std::size_t>(kWidth, drones_ - block * kWidth));
-                     read_rows(block, mask_from<Real>((1U << drones) - 1), observations,
-                               columns.data(), width);
+                     load_rows(observations, rows(block), columns.data(), width);
                      const Vec4<Real> action =
                          pilots_[is_shared_ ? thread_index() : block].act(columns.data());
-                     store_rows(action.data(), kActionSize, drones,
-                                actions + block * kWidth * kActionSize);
+                     store_rows(action.data(), kActionSize, rows(block), actions);
                    }
                  });
   }
 
  private:
+  [[nodiscard]] Rows rows(std::size_t block) const {
+    return {block * kWidth,
+            static_cast<int>(std::min<std::size_t>(kWidth, drones_ - block * kWidth))};
+  }
+
   Mlp shape_;
   std::size_t drones_;
   std::size_t blocks_;

@@ -19,7 +19,7 @@ std::size_t Storage::bytes_per_drone() const {
 }
 
 void Storage::check_room(double bytes, const std::string& what, const char* remedy) const {
-  const double needed = bytes + static_cast<double>(bytes_per_drone() * drones_);
+  const double needed = bytes + static_cast<double>(bytes_per_drone() * kWidth * blocks());
   if (needed <= static_cast<double>(memory_)) return;
   throw std::invalid_argument(text(what, " need over ", std::floor(needed * 0x1p-20),
                                    " MiB with these options, and this machine has ", memory_ >> 20U,
@@ -27,7 +27,7 @@ void Storage::check_room(double bytes, const std::string& what, const char* reme
 }
 
 void* Storage::allocate_bytes(std::size_t block_bytes) {
-  check_room(static_cast<double>(block_bytes * blocks()), text(drones_, " drones"),
+  check_room(static_cast<double>(block_bytes * blocks()), text(drones(), " drones"),
              "lower num_envs");
 
   // calloc leaves the pages untouched, so a batch that is too large is refused at once.
@@ -83,9 +83,10 @@ const Storage::Field& Storage::find(const std::string& name) const {
 /// Calls `visit(a Real or Word, lane, index in the caller's rows)`.
 template <class Visit>
 void Storage::for_each_number(const Field& field, std::size_t block, Visit visit) const {
+  const Rows at = rows(block);
   const auto each = [&](auto* numbers) {
-    for (int lane = 0; lane < drones_in(block); ++lane) {
-      const std::size_t row = (block * kWidth + lane) * field.shape.width;
+    for (int lane = 0; lane < at.count; ++lane) {
+      const std::size_t row = at.of(lane) * field.shape.width;
       for (std::size_t i = 0; i < field.shape.width; ++i) visit(numbers[i], lane, row + i);
     }
   };
@@ -104,9 +105,9 @@ void Storage::read(const std::string& name, double* rows) const {
 
 void Storage::check(const std::string& name, std::span<const double> rows) const {
   const Field& field = find(name);
-  if (rows.size() != drones_ * field.shape.width) {
+  if (rows.size() != drones() * field.shape.width) {
     throw std::invalid_argument(
-        text("the stored array ", name, " has ", rows.size(), " numbers, where ", drones_,
+        text("the stored array ", name, " has ", rows.size(), " numbers, where ", drones(),
              " drones with these options have ", field.shape.width, " each"));
   }
   if (field.is_words && !std::ranges::all_of(rows, [](double x) { return x >= 0 && x < 0x1p32; })) {

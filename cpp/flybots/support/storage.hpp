@@ -12,6 +12,7 @@
 
 #include "flybots/api/simulator.hpp"
 #include "flybots/lanes/real.hpp"
+#include "flybots/lanes/rows.hpp"
 #include "flybots/support/prefetch.hpp"
 
 namespace flybots {
@@ -36,15 +37,29 @@ class PerBlock {
   std::size_t count_ = 0;
 };
 
+/// A *group* is kWidth worlds, each in its lane. It has a block for each of a world's seats.
 class Storage {
  public:
-  Storage(std::size_t drones, std::size_t memory) : drones_(drones), memory_(memory) {}
+  Storage(std::size_t worlds, int seats, std::size_t memory)
+      : worlds_(worlds), seats_(seats), memory_(memory) {}
 
-  [[nodiscard]] std::size_t drones() const { return drones_; }
-  [[nodiscard]] std::size_t blocks() const { return (drones_ + kWidth - 1) / kWidth; }
-  /// The last block may have lanes to spare.
-  [[nodiscard]] int drones_in(std::size_t block) const {
-    return static_cast<int>(std::min<std::size_t>(kWidth, drones_ - block * kWidth));
+  [[nodiscard]] int seats() const { return seats_; }
+  [[nodiscard]] std::size_t drones() const { return worlds_ * seats_; }
+  [[nodiscard]] std::size_t groups() const { return (worlds_ + kWidth - 1) / kWidth; }
+  [[nodiscard]] std::size_t blocks() const { return groups() * seats_; }
+
+  /// The test spares a division.
+  [[nodiscard]] std::size_t group_of(std::size_t block) const {
+    return seats_ > 1 ? block / seats_ : block;
+  }
+  [[nodiscard]] int seat_of(std::size_t block) const {
+    return static_cast<int>(block - group_of(block) * seats_);
+  }
+  /// A world's drones have consecutive rows.
+  [[nodiscard]] Rows rows(std::size_t block) const {
+    const std::size_t world = group_of(block) * kWidth;
+    return {world * seats_ + seat_of(block),
+            static_cast<int>(std::min<std::size_t>(kWidth, worlds_ - world)), seats_};
   }
 
   /// Zeroed. `T` must consist of Reals and Words alone.
@@ -75,8 +90,7 @@ class Storage {
   }
 
   [[nodiscard]] std::size_t bytes_per_drone() const;
-  /// Throws unless so many bytes more would fit. `what` they are for, and `remedy`, go in the
-  /// message.
+  /// As the simulator's.
   void check_room(double bytes, const std::string& what, const char* remedy) const;
 
   /// All of a block's memory, named or not, for this same storage to load again.
@@ -120,7 +134,8 @@ class Storage {
   template <class Visit>
   void for_each_number(const Field& field, std::size_t block, Visit visit) const;
 
-  std::size_t drones_;
+  std::size_t worlds_;
+  int seats_;
   std::size_t memory_;  // bytes
   std::vector<Array> arrays_;
   std::vector<Field> fields_;

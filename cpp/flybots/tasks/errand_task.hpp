@@ -22,7 +22,7 @@ class ErrandTask : public GoalTask {
                            const char* success) {
     control_step_ = context.control_step;
     keep_goals(storage);
-    TaskLayout layout = goal_layout(ground_reason, {}, {{"reward_finish"}});
+    TaskLayout layout = goal_layout(context, ground_reason, {}, {{"reward_finish"}});
     layout.reasons.push_back({success, Reason::Outcome::kSuccess});
     return layout;
   }

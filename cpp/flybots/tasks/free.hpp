@@ -13,7 +13,8 @@ class Free final : public Task {
 
   explicit Free(Options& /*options*/) {}
 
-  TaskLayout prepare(const Context& /*context*/, Storage& /*storage*/) override {
+  TaskLayout prepare(const Context& context, Storage& storage) override {
+    if (context.grid.seats > 1) places_ = storage.allocate<Vec3<Real>>();
     return {.frame = {{"position", 3, "world frame, m", {5}},
                       {"velocity", 3, "world frame, m/s", {5}},
                       {"rotation", 9, kRotationMeaning},
@@ -23,7 +24,10 @@ class Free final : public Task {
             .has_success = false};
   }
 
-  State<Real> spawn(std::size_t /*block*/, Spawn& /*spawn*/) override { return {}; }
+  State<Real> spawn(std::size_t block, Spawn& spawn) override {
+    if (places_) places_[block] = spawn.offset;
+    return {spawn.offset};
+  }
 
   [[gnu::flatten]] void observe(std::size_t /*block*/, const View& view,
                                 FrameWriter out) const override {
@@ -33,10 +37,12 @@ class Free final : public Task {
 
   void score(std::size_t /*block*/, const Transition& /*step*/, Score& /*score*/) override {}
 
-  [[nodiscard]] std::optional<Goal<Real>> goal(std::size_t /*block*/,
-                                               Real /*time*/) const override {
-    return Goal<Real>{};
+  [[nodiscard]] std::optional<Goal<Real>> goal(std::size_t block, Real /*time*/) const override {
+    return places_ ? Goal<Real>{places_[block]} : Goal<Real>{};
   }
+
+ private:
+  PerBlock<Vec3<Real>> places_;  // on the grid, with several drones
 };
 
 }  // namespace flybots

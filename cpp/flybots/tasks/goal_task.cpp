@@ -32,8 +32,10 @@ GoalTask::GoalTask(Options& options, double distance_scale)
     throw std::invalid_argument("heading has no effect without observe_heading");
 }
 
-TaskLayout GoalTask::goal_layout(const char* ground_reason, const std::vector<Slice>& slices,
+TaskLayout GoalTask::goal_layout(const Context& context, const char* ground_reason,
+                                 const std::vector<Slice>& slices,
                                  const std::vector<Column>& columns) {
+  grid_reach_ = context.grid.reach();
   // The first two rows tell the heading, which hardly matters when all else is in the body frame.
   const Slice rotation{"rotation",
                        9,
@@ -164,7 +166,8 @@ Mask GoalTask::is_outside(const Vec3<Real>& position) const {
 }
 
 Vec3<Real> GoalTask::kept_inside(const Vec3<Real>& start, const Vec3<Real>& goal) const {
-  const Triple high{half_width_ - 0.2, half_width_ - 0.2, ceiling_ - 1};
+  const double side = half_width_ - grid_reach_ - 0.2;
+  const Triple high{side, side, ceiling_ - 1};
   const Triple low{-high[0], -high[1], ground_ + 0.45};
   Vec3<Real> result;
   for (int axis = 0; axis < 3; ++axis) {
@@ -184,6 +187,11 @@ void GoalTask::check_inside(const std::string& what, const Triple& point) const 
   if (!(std::max(std::abs(x), std::abs(y)) <= half_width_)) refuse("arena_half_width", half_width_);
   if (!(z <= ceiling_)) refuse("arena_height", ceiling_);
   if (z <= ground_) refuse("ground_height", ground_);
+}
+
+void GoalTask::check_grid(const Grid& grid, const Triple& point) const {
+  check_inside(text("a grid of ", grid.seats, " drones with a grid_spacing of ", grid.spacing),
+               {std::abs(point[0]) + grid.reach(), std::abs(point[1]) + grid.reach(), point[2]});
 }
 
 void GoalTask::check_settable(const Triple& position, bool with_heading) const {

@@ -42,8 +42,8 @@ class GoalTask : public Task {
   }
 
   /// With a task's own slices and columns after those that all share.
-  TaskLayout goal_layout(const char* ground_reason, const std::vector<Slice>& slices,
-                         const std::vector<Column>& columns);
+  TaskLayout goal_layout(const Context& context, const char* ground_reason,
+                         const std::vector<Slice>& slices, const std::vector<Column>& columns);
 
   /// Drifting, a little tilted, and facing anywhere.
   static State<Real> unsettled(Random<Real>& random, double speed, double lean);
@@ -63,6 +63,8 @@ class GoalTask : public Task {
 
   /// Throws unless a drone can be at this point and go on flying.
   void check_inside(const std::string& what, const Triple& point) const;
+  /// The same for every place of a grid around it.
+  void check_grid(const Grid& grid, const Triple& point) const;
   void check_settable(const Triple& position, bool with_heading) const;
 
   /// The nearest place with room around it, or with no less than `goal` has.
@@ -86,6 +88,7 @@ class GoalTask : public Task {
   double max_tilt_;
   double half_width_;
   double ceiling_;
+  double grid_reach_ = 0;
   std::size_t heading_column_ = 0;
   PerBlock<Target> targets_;
 };

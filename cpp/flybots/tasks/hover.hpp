@@ -25,16 +25,17 @@ class Hover final : public GoalTask {
     check_inside("the goal", goal_);
   }
 
-  TaskLayout prepare(const Context& /*context*/, Storage& storage) override {
+  TaskLayout prepare(const Context& context, Storage& storage) override {
+    check_grid(context.grid, goal_);
     keep_goals(storage);
-    return goal_layout("ground_contact", {}, {{"reward_bonus"}});
+    return goal_layout(context, "ground_contact", {}, {{"reward_bonus"}});
   }
 
   State<Real> spawn(std::size_t block, Spawn& spawn) override {
-    restart_goal(block, spawn.who, broadcast<Real>(goal_));
+    restart_goal(block, spawn.who, broadcast<Real>(goal_) + spawn.offset);
     State<Real> state = unsettled(spawn.random, spawn_speed_, spawn_tilt_);
     state.position = broadcast<Real>(goal_) + spawn.random.normal3() * Real(spawn_distance_);
-    state.position = kept_inside(state.position, broadcast<Real>(goal_));
+    state.position = kept_inside(state.position, broadcast<Real>(goal_)) + spawn.offset;
     return state;
   }
 

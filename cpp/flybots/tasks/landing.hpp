@@ -21,13 +21,14 @@ class Landing final : public ErrandTask {
   }
 
   TaskLayout prepare(const Context& context, Storage& storage) override {
+    check_grid(context.grid, {offset_, offset_, height_.high});
     return errand_layout(context, storage, "crashed", "landed");
   }
 
   State<Real> spawn(std::size_t block, Spawn& spawn) override {
     restart_goal(block, spawn.who, Vec3<Real>::Zero());
     State<Real> state = unsettled(spawn.random, 0.3, 0.1);
-    state.position = spawn.random.within(offset_);
+    state.position = spawn.random.within(offset_) + spawn.offset;
     state.position.z() = spawn.random.uniform(height_.low, height_.high);
     return state;
   }

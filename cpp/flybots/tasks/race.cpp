@@ -13,7 +13,8 @@ enum RaceColumn : std::uint8_t {
   kLaps,
   kNextGate,
   kLapTime,
-  kStepsInView
+  kStepsInView,
+  kRank
 };
 enum RaceReason : std::uint8_t {
   kGateHit = kFirstTaskReason,
@@ -23,18 +24,13 @@ enum RaceReason : std::uint8_t {
   kObstacleHit
 };
 
-/// Whether a point in the body frame is within the square image of the default camera.
-Mask is_in_view(const Vec3<Real>& point) {
-  const Vec3<Real> seen = in_camera(point);
-  return max(abs(seen.y()), abs(seen.z())) < seen.x() * std::tan(kCameraFieldDeg / 2 * kDegree);
-}
-
 }  // namespace
 
 Race::Race(Options& options)
     : settings_(options),
       laps_(options.integer("laps", 0, {0, 1000}, "finish after so many laps; 0 is no limit")),
       view_(options),
+      sight_(options),
       start_(options),
       progress_weight_(options.reward("progress_weight", 1, "reward per m towards the next gate")),
       progress_limit_(options.reward(
@@ -52,8 +48,10 @@ Race::Race(Options& options)
           options.reward("smoothness_weight", 1e-4, "cost of |command - previous command|^2")),
       crash_penalty_(options.reward("crash_penalty", 5, "cost of a crash")),
       clearance_weight_(options.reward(
-          "clearance_weight", 0, "cost of each step close to a frame, added to the crash term")),
+          "clearance_weight", 0, "cost of each step close to anything, added to the crash term")),
       gate_bonus_(options.reward("gate_bonus", 0, "reward for passing a gate")),
+      rank_weight_(
+          options.reward("rank_weight", 0, "cost of each step in last place, taken off progress")),
       guide_weight_(options.reward(
           "guide_weight", 0,
           "reward per m along the planned line, less for straying; added to progress")),
@@ -67,7 +65,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   control_step_ = context.control_step;
   radius_ = context.vehicle.radius;
   course_ = std::make_unique<Course>(settings_, storage);
-  guide_ = std::make_unique<RaceGuide>(*course_, radius_, storage.drones());
+  guide_ = std::make_unique<RaceGuide>(*course_, radius_, storage.blocks() * kWidth);
   if (guide_acceleration_ == 0)
     guide_acceleration_ = get_lane(autopilot_->cascade().easy_acceleration(), 0);
   if (guide_weight_ != 0) guide_->switch_on();
@@ -85,27 +83,34 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   storage.name("steps_in_view", standings_, first.steps_in_view);
   storage.name("place_on_line", standings_, first.place);
   storage.name("trim", standings_, first.trim);
-  start_.prepare(*course_, radius_, laps_, storage);
+  start_.prepare(*course_, radius_, laps_, context.grid, storage);
+  ranks_.prepare(context.grid.seats, storage);
 
-  return {view_.slices(settings_),
-          {{"reward_progress"},
-           {"reward_perception"},
-           {"reward_command"},
-           {"reward_crash"},
-           {"reward_gate"},
-           {"gates_passed", Column::Kind::kCount},
-           {"laps", Column::Kind::kCount},
-           {"next_gate", Column::Kind::kCount},
-           {"lap_time", Column::Kind::kEvent},
-           {"steps_in_view", Column::Kind::kCount}},
-          {{"gate_collision"},
-           {"ground_contact"},
-           {"out_of_bounds"},
-           {"finished", Reason::Outcome::kSuccess, true},
-           {"obstacle_collision"}},
-          true,
-          false,
-          {"next_gate", "gates_passed", "laps"}};
+  TaskLayout layout{view_.slices(settings_),
+                    {{"reward_progress"},
+                     {"reward_perception"},
+                     {"reward_command"},
+                     {"reward_crash"},
+                     {"reward_gate"},
+                     {"gates_passed", Column::Kind::kCount},
+                     {"laps", Column::Kind::kCount},
+                     {"next_gate", Column::Kind::kCount},
+                     {"lap_time", Column::Kind::kEvent},
+                     {"steps_in_view", Column::Kind::kCount}},
+                    {{"gate_collision"},
+                     {"ground_contact"},
+                     {"out_of_bounds"},
+                     {"finished", Reason::Outcome::kSuccess, true},
+                     {"obstacle_collision"}},
+                    true,
+                    false,
+                    {"next_gate", "gates_passed", "laps"}};
+  if (sight_) layout.truth = std::exchange(layout.frame, sight_.slices(context.vehicle));
+  if (ranks_) {
+    layout.columns.push_back({"rank", Column::Kind::kCount});
+    layout.shown.emplace_back("rank");
+  }
+  return layout;
 }
 
 State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
@@ -119,6 +124,7 @@ State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
       standing);
   find_gate(block);
   guide_->restart(block, spawn.who);
+  if (ranks_) ranks_.restart(block, spawn.who);
   course_->reveal(block, spawn.who, place.state.position);
   return place.state;
 }
@@ -134,7 +140,7 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   const Gate<Real>& gate = standing.gate;  // which a pass changes
   const auto [at_frame, at_obstacle, grounded] =
       scenery(block).hits(step.from, position, radius_, step.live);
-  const Mask collided = at_frame || at_obstacle;
+  const Mask collided = at_frame || at_obstacle || step.gap <= 0.0;
   Pass<Real> pass = find_pass(gate, step.from, position);
   pass.passed = pass.passed && step.live && !collided;
 
@@ -146,7 +152,12 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   if (guide_weight_ != 0) columns[kProgress] += guide_reward(block, step);
   const Vec3<Real> seen = step.after.attitude.conjugate() * (gate.centre - position);
   const Real off_axis = atan2(seen.tail<2>().norm(), seen.x());
-  standing.steps_in_view += select(step.live && is_in_view(seen), Real(1.0), Real(0.0));
+  const Mask is_in_view = usual_lens_.frames(usual_lens_.from_body(seen));
+  standing.steps_in_view += select(step.live && is_in_view, Real(1.0), Real(0.0));
+  if (ranks_) {
+    ranks_.note(block, step.live && score.reason == Real(kFlying), standing.gates_passed,
+                seen.norm());
+  }
 
   const Mask strayed = course_->outline(block).depth_of(position) < 0.0;
   score.end(strayed, kStrayed);
@@ -159,11 +170,24 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
       perception_weight_ * exp(-perception_sharpness_ * square(square(off_axis)));
   columns[kCommand] = command_reward(step);
   columns[kCrash] = select(collided || grounded || strayed, Real(-crash_penalty_), Real(0.0));
-  if (clearance_weight_ != 0) columns[kCrash] -= clearance_weight_ * crowding(block, position);
+  if (clearance_weight_ != 0) columns[kCrash] -= clearance_weight_ * crowding(block, step);
   columns[kGatesPassed] = standing.gates_passed;
   columns[kLaps] = standing.laps;
   columns[kNextGate] = standing.next_gate;
   columns[kStepsInView] = standing.steps_in_view;
+}
+
+void Race::rank(std::size_t first, std::span<Move> moves) {
+  for (std::size_t seat = 0; seat < moves.size(); ++seat) {
+    const Score& score = moves[seat].score;
+    const Mask is_whole = score.reason == Real(kFlying) || score.reason == Real(kLastGate);
+    ranks_.retire(first + seat, moves[seat].began && !(score.live && is_whole));
+  }
+  for (std::size_t seat = 0; seat < moves.size(); ++seat) {
+    Real* columns = moves[seat].score.columns.data();
+    columns[kRank] = ranks_.update(first, first + seat);
+    columns[kProgress] -= columns[kRank] * (rank_weight_ / static_cast<double>(moves.size() - 1));
+  }
 }
 
 [[gnu::noinline]] void Race::count_passes(std::size_t block, const Transition& step,
@@ -176,10 +200,12 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
     left *= 1.0 - pass.fraction;
     const Real frame = standing.gate.frame_index;
     start_.record(block, pass.passed, standing.next_gate, step.after);
-    score.columns[kLapTime] += count_pass(block, pass.passed, step.time - left * control_step_);
+    const Real time = step.time - left * control_step_;
+    score.columns[kLapTime] += count_pass(block, pass.passed, time);
     score.columns[kGateBonus] += select(pass.passed, Real(gate_bonus_), Real(0.0));
     const Mask finished = pass.passed && has_finished(block);
     score.end(finished, kLastGate);
+    if (ranks_) ranks_.note(block, finished, standing.gates_passed, time);
 
     const Mask may_go_on =
         pass.passed && !finished && count < outline.gates && !(standing.gate.frame_index == frame);
@@ -255,10 +281,11 @@ Real Race::progress_reward(const Gate<Real>& gate, const Transition& step) const
 }
 
 /// Rises from 0 to 1 on the way to a bar: from the middle of the next gate's opening, and from 1 m
-/// off any other frame or an obstacle.
-[[gnu::noinline]] Real Race::crowding(std::size_t block, const Vec3<Real>& position) const {
+/// off any other frame, an obstacle or a rival.
+[[gnu::noinline]] Real Race::crowding(std::size_t block, const Transition& step) const {
+  const Vec3<Real>& position = step.after.position;
   const Gate<Real>& next = standings_[block].gate;
-  Real sum = 0.0;
+  Real sum = square(clamp(1.0 - step.gap, 0.0, 1.0));
   const auto add = [&](const auto& thing, Real reach) {
     const Real depth = clamp(1.0 - distance_to(thing, position) / reach, 0.0, 1.0);
     sum += select(thing.is_solid(), square(depth), Real(0.0));

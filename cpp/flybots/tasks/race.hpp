@@ -4,6 +4,8 @@
 #include "flybots/course/course.hpp"
 #include "flybots/tasks/race_guide.hpp"
 #include "flybots/tasks/race_loss.hpp"
+#include "flybots/tasks/race_ranks.hpp"
+#include "flybots/tasks/race_sight.hpp"
 #include "flybots/tasks/race_start.hpp"
 #include "flybots/tasks/race_view.hpp"
 #include "flybots/tasks/task.hpp"
@@ -23,6 +25,10 @@ class Race final : public Task {
   State<Real> spawn(std::size_t block, Spawn& spawn) override;
   void observe(std::size_t block, const View& view, FrameWriter out) const override;
   void score(std::size_t block, const Transition& step, Score& score) override;
+  void sense(std::size_t block, const Sensed& drone, Real* frame) const override {
+    sight_.sense(scenery(block), standings_[block].gate, drone, frame);
+  }
+  void rank(std::size_t first, std::span<Move> moves) override;
   void recall(std::size_t block) override {
     course_->recall(block);
     find_gate(block);
@@ -32,7 +38,9 @@ class Race final : public Task {
   void set_lesson(const Lesson& lesson) override;
   Mask practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) override;
   [[nodiscard]] Scenery scenery(std::size_t block) const override {
-    return course_->scenery(block);
+    Scenery things = course_->scenery(block);
+    things.next_frame = standings_[block].gate.frame_index;
+    return things;
   }
 
  private:
@@ -59,7 +67,7 @@ class Race final : public Task {
   void count_passes(std::size_t block, const Transition& step, Pass<Real> pass, Score& score);
   /// Counts one, at this time, and returns the time of any flying lap that it completes, else 0.
   Real count_pass(std::size_t block, Mask passed, Real time);
-  [[nodiscard]] Real crowding(std::size_t block, const Vec3<Real>& position) const;
+  [[nodiscard]] Real crowding(std::size_t block, const Transition& step) const;
   [[nodiscard]] Real progress_reward(const Gate<Real>& gate, const Transition& step) const;
   Real guide_reward(std::size_t block, const Transition& step);
   [[nodiscard]] Real command_reward(const Transition& step) const;
@@ -67,6 +75,7 @@ class Race final : public Task {
   CourseSettings settings_;
   int laps_;  // 0 is no limit
   RaceView view_;
+  RaceSight sight_;
   RaceStart start_;
   double progress_weight_;
   double progress_limit_;
@@ -78,6 +87,7 @@ class Race final : public Task {
   double crash_penalty_;
   double clearance_weight_;
   double gate_bonus_;
+  double rank_weight_;
   double guide_weight_;
   double guide_acceleration_;  // m/s^2
 
@@ -89,6 +99,8 @@ class Race final : public Task {
   std::unique_ptr<Course> course_;
   std::unique_ptr<RaceGuide> guide_;
   PerBlock<Standing> standings_;
+  RaceRanks ranks_;
+  Lens usual_lens_{Camera{}};
   RaceLoss<Real> loss_{};
   RaceLesson lesson_;
 };

@@ -3,10 +3,6 @@
 namespace flybots {
 namespace {
 
-Point point_of(const Vec3<Real>& all, int lane) {
-  return {get_lane(all.x(), lane), get_lane(all.y(), lane), get_lane(all.z(), lane)};
-}
-
 void set_point(Vec3<Real>& all, int lane, const Point& own) {
   for (int axis = 0; axis < 3; ++axis) set_lane(all[axis], lane, own[axis]);
 }

@@ -196,15 +196,6 @@ void add_guide_loss(const RaceLoss<S>& weight, const Lead<S>& lead, const State<
   loss += weight.guide * sqrt(error.squaredNorm() + 0.05 * weight.length);
 }
 
-/// A point of the body frame, in the default camera's: forward, left and up.
-template <class S>
-Vec3<S> in_camera(const Vec3<S>& point) {
-  const double cos_tilt = std::cos(kCameraTiltDeg * kDegree);
-  const double sin_tilt = std::sin(kCameraTiltDeg * kDegree);
-  return {cos_tilt * point.x() + sin_tilt * point.z(), point.y(),
-          cos_tilt * point.z() - sin_tilt * point.x()};
-}
-
 /// The way to a gate. It is held, so that only turning can lessen the charge for looking elsewhere:
 /// keeping away from the gate would lessen it too.
 template <class S>
@@ -212,14 +203,15 @@ struct Bearing {
   static constexpr Role kRole = Role::kHeld;
 
   Vec3<S> direction;  // world frame
+  Vec3<S> axis;       // the camera's, body frame
+  S free_cosine;      // of the angle between them
   S weight;
 };
 
 template <class S>
 void add_look_loss(const Bearing<S>& bearing, const State<S>& state, S& loss) {
-  constexpr double kFreeCosine = 0.85;  // 32 degrees off the camera's axis
-  const S facing = in_camera<S>(state.attitude.conjugate() * bearing.direction).x();
-  loss += bearing.weight * max(kFreeCosine - facing, 0.0);
+  const S facing = bearing.axis.dot(state.attitude.conjugate() * bearing.direction);
+  loss += bearing.weight * max(bearing.free_cosine - facing, 0.0);
 }
 
 }  // namespace flybots

@@ -56,7 +56,9 @@ Mask Race::practise(std::size_t block, const Transition& step, Tape& tape, Real&
     const Vec3<Real> way = standing.gate.centre - after.position;
     const Real distance = max(way.norm(), 1e-3);
     const Real weight = lesson_.look * min(distance / lesson_.length, 1.0);
-    tape(stage<add_look_loss<Real>>, Bearing<Real>{way / distance, weight}, after, loss);
+    const Vec3<Real> axis(Real(sight_.lens().cos_tilt), Real(0.0), Real(sight_.lens().sin_tilt));
+    tape(stage<add_look_loss<Real>>, Bearing<Real>{way / distance, axis, lesson_.look_cone, weight},
+         after, loss);
   }
   charge_for_nearness(block, after, tape, loss);
   return (passed && has_finished(block)) || after.position.z() < -kDeepest ||

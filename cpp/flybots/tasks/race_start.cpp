@@ -31,10 +31,15 @@ RaceStart::RaceStart(Options& options)
                                         "chance of starting just past a random gate")),
       jitter_(options.number("spawn_jitter", 1, {0, 5}, "scales the noise on every start")) {}
 
-void RaceStart::prepare(const Course& course, double drone_radius, int laps, Storage& storage) {
+void RaceStart::prepare(const Course& course, double drone_radius, int laps, const Grid& grid,
+                        Storage& storage) {
   has_second_lap_ = laps != 1;
   course_ = &course;
   drone_radius_ = drone_radius;
+  if (grid.seats > 1) {
+    mid_course_chance_ = 0;
+    if (!course.is_random()) check_room(grid);
+  }
   if (mid_course_chance_ > 0 && !course.is_random()) {
     crossings_ = storage.allocate<Crossing<Real>>(course.gates().planned(0).size());
     storage.name_row<Word>("gate_crossings", crossings_, crossings_.count());
@@ -55,10 +60,11 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, Sto
   const Vec3<Real> shift = spawn.random.within(jitter_ * kPositionNoise);
   const Vec3<Real> turn = spawn.random.within(jitter_ * kAngleNoise);
 
-  State<Real> line = at_line(block);
+  State<Real> line = at_line(block, spawn.offset);
+  const Vec3<Real> place = line.position;
   line.position += shift;
   line.position.z() = abs(line.position.z());
-  line.position = select(is_hemmed_in(block, line.position), outline.start, line.position);
+  line.position = select(is_hemmed_in(block, line.position), place, line.position);
   line.position.z() = max(line.position.z(), kClearance);
   line.attitude = unit(line.attitude * small_rotation<Real>({Real(0.0), Real(0.0), turn.z()}));
 
@@ -86,11 +92,27 @@ void RaceStart::record(std::size_t block, Mask who, Real gate_index, State<Real>
   }
 }
 
-State<Real> RaceStart::at_line(std::size_t block) const {
+State<Real> RaceStart::at_line(std::size_t block, const Vec3<Real>& offset) const {
   State<Real> state;
   state.position = course_->outline(block).start;
   state.attitude = level_towards(course_->gates().planned(block)[0].centre - state.position);
+  state.position += state.attitude * offset;
   return state;
+}
+
+void RaceStart::check_room(const Grid& grid) const {
+  const Scenery things{.gates = course_->gates().planned(0),
+                       .obstacles = course_->obstacles().planned(0)};
+  for (int place = 0; place < grid.seats; ++place) {
+    const Vec3<Real> position = at_line(0, grid.offset(place)).position;
+    const bool is_out = any(course_->outline(0).depth_of(position) < 0.0);
+    if (!is_out && !any(things.distance(position) < drone_radius_)) continue;
+    const Eigen::Vector3d at = (point_of(position, 0) * 100).array().round() / 100;
+    throw std::invalid_argument(
+        text("a grid of ", grid.seats, " drones, ", grid.spacing, " m apart, puts one ",
+             is_out ? "out of bounds" : "in a frame or an obstacle", " at (", at.x(), ", ", at.y(),
+             ", ", at.z(), "). Change grid_spacing or the track's start, or race fewer drones"));
+  }
 }
 
 State<Real> RaceStart::past_gate(std::size_t block, Real index, const Gate<Real>& gate) const {

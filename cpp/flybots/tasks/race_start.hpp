@@ -7,7 +7,8 @@
 namespace flybots {
 
 /// Where a race episode begins: at the start line or just past a gate. Starting from a drone's own
-/// earlier crossings trains it on the states that it really meets.
+/// earlier crossings trains it on the states that it really meets. Several drones all start
+/// at the line.
 class RaceStart {
  public:
   struct Place {
@@ -18,12 +19,14 @@ class RaceStart {
 
   explicit RaceStart(Options& options);
 
-  void prepare(const Course& course, double drone_radius, int laps, Storage& storage);
+  void prepare(const Course& course, double drone_radius, int laps, const Grid& grid,
+               Storage& storage);
   Place draw(std::size_t block, Spawn& spawn);
   void record(std::size_t block, Mask who, Real gate_index, State<Real> state);
 
  private:
-  [[nodiscard]] State<Real> at_line(std::size_t block) const;
+  [[nodiscard]] State<Real> at_line(std::size_t block, const Vec3<Real>& offset) const;
+  void check_room(const Grid& grid) const;
   [[nodiscard]] State<Real> past_gate(std::size_t block, Real index, const Gate<Real>& gate) const;
   [[nodiscard]] Vec3<Real> clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& position) const;
   [[nodiscard]] Mask is_hemmed_in(std::size_t block, const Vec3<Real>& position) const;

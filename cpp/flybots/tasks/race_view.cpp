@@ -34,13 +34,13 @@ std::string obstacles_meaning(double scale) {
     for (const Gate<Real>& gate : known.gates) {
       if (!is_felt(gate)) continue;
       const Mask counts = gate.is_solid() && !(gate.frame_index == own_frame);
-      out.run(stage<feel_frame<Real>>, feeler, gate, select(counts, Real(1.0), Real(0.0)), state,
-              field);
+      out.run(stage<feel_point<Real>>, feeler, gate.centre, select(counts, Real(1.0), Real(0.0)),
+              state, field);
     }
     for (const Obstacle<Real>& obstacle : known.obstacles) {
       if (is_felt(obstacle)) out.run(stage<feel_obstacle<Real>>, feeler, obstacle, state, field);
     }
-    out.add(stage<see_obstacles<Real>>, state, field);
+    out.add(stage<see_field<Real>>, state, field);
   }
   out.add(stage<see_ground<Real>>, Real(1 / scale), state);
 }
@@ -99,12 +99,7 @@ std::vector<Slice> RaceView::slices(const CourseSettings& settings) const {
       {"velocity", 3, text(axes, ", m/s"), {4 * std::sqrt(scale)}},
       {"rotation", 9, text("the matrix from the body frame to the ", axes, ", row by row"), {0.6}},
       {"gate_corners", 12, kCornersMeaning, {3 * std::min(scale, 1.0)}},
-      {"previous_action",
-       kActionSize,
-       "the policy's last output, before smoothing; zeros at the start",
-       {0.7},
-       {0},
-       false}};
+      previous_action_slice()};
   if (gates_ahead_ > 1)
     result.push_back({"later_corners",
                       12 * (gates_ahead_ - 1),

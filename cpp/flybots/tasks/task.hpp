@@ -11,9 +11,11 @@
 #include "flybots/api/layout.hpp"
 #include "flybots/api/options.hpp"
 #include "flybots/control/autopilot.hpp"
+#include "flybots/course/crowd.hpp"
 #include "flybots/course/scenery.hpp"
 #include "flybots/gradients/tape.hpp"
 #include "flybots/lanes/random.hpp"
+#include "flybots/sensors/imu.hpp"
 #include "flybots/support/storage.hpp"
 #include "flybots/support/text.hpp"
 #include "flybots/tasks/common_stages.hpp"
@@ -26,13 +28,15 @@ struct Context {
   const Autopilot<Real>& autopilot;
   ActionMode action_mode;
   double control_step;  // s
+  Grid grid;
 };
 
 struct Spawn {
   Mask who;
-  Mask reseeded;  // those of them that must keep nothing from earlier episodes
-  const EpisodeKey<Real>& key;
+  Mask reseeded;                // those of them that must keep nothing from earlier episodes
+  const EpisodeKey<Real>& key;  // the world's, so that its drones draw alike
   Random<Real> random;
+  Vec3<Real> offset;  // of their place on the grid
 };
 
 /// One control step, in true states and raw actions.
@@ -43,6 +47,7 @@ struct Transition {
   const Vec4<Real>& previous_action;
   Real time;  // s since the episode's start, after the step
   Mask live;  // the others have ended: change nothing that you keep for them
+  Real gap;   // as in `Move`
 };
 
 struct Score {
@@ -57,12 +62,45 @@ struct Score {
   void end(Mask who, int why) { reason = select(who, Real(why), reason); }
 };
 
+/// One block's part in a step.
+struct Move {
+  static constexpr double kAlone = 1e9;
+
+  explicit Move(std::size_t columns) : score(columns) {}
+
+  Vec4<Real> action = Vec4<Real>::Zero();  // the caller sets this, and the step the rest
+  Vec3<Real> from = Vec3<Real>::Zero();
+  Real gap = kAlone;  // the least room to another drone, m: none is a collision
+  Real reward = 0.0;
+  Mask began{};  // these had not ended before
+  Score score;
+};
+
+/// What a drone's sensors work from.
+struct Sensed {
+  const State<Real>& truth;
+  Imu imu;
+  const Vec4<Real>& previous_action;
+  const EpisodeKey<Real>& key;
+  Word steps;
+  Crowd crowd;
+  int count;  // of the lanes in use
+};
+
 /// What a drone believes.
 struct View {
   const State<Real>& estimate;
   const Vec4<Real>& previous_action;
   Real time;
 };
+
+inline Slice previous_action_slice() {
+  return {.name = "previous_action",
+          .size = kActionSize,
+          .meaning = "the policy's last output, before smoothing; zeros at the start",
+          .spread = {0.7},
+          .is_delayed = false};
+}
 
 /// Appends the results of stages to a frame of the observation, on a tape if there is one.
 struct FrameWriter {
@@ -112,6 +150,11 @@ class Task {
   virtual State<Real> spawn(std::size_t block, Spawn& spawn) = 0;
   virtual void observe(std::size_t block, const View& view, FrameWriter out) const = 0;
   virtual void score(std::size_t block, const Transition& step, Score& score) = 0;
+
+  /// In place of `observe`, for a task whose layout has a `truth`.
+  virtual void sense(std::size_t /*block*/, const Sensed& /*drone*/, Real* /*frame*/) const {}
+  /// With several drones: called for a group, from its first block, once each has been scored.
+  virtual void rank(std::size_t /*first*/, std::span<Move> /*moves*/) {}
 
   /// Rebuilds what follows from the stored arrays, once they have been restored.
   virtual void recall(std::size_t /*block*/) {}

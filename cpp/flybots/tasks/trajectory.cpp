@@ -54,27 +54,34 @@ Trajectory::Trajectory(Options& options)
       spawn_distance_(options.number("spawn_distance", 0.3, kNotNegative,
                                      "deviation of the start from the goal on each axis, m")),
       success_radius_(read_success_radius(options)) {
+  check_extremes(
+      [&](const Triple& point) { check_inside(path_ ? "the path" : "the curve", point); });
+}
+
+template <class Check>
+void Trajectory::check_extremes(const Check& check) const {
   if (path_) {
-    for (const Path::Piece& piece : path_->pieces)
-      check_inside("the path", {piece[0][0], piece[1][0], piece[2][0]});
-    const Vec3<Real> end = on_path<false>(*path_, duration()).position;
-    check_inside("the path", {get_lane(end.x(), 0), get_lane(end.y(), 0), get_lane(end.z(), 0)});
+    for (const Path::Piece& piece : path_->pieces) check({piece[0][0], piece[1][0], piece[2][0]});
+    const Eigen::Vector3d end = point_of(on_path<false>(*path_, duration()).position, 0);
+    check({end.x(), end.y(), end.z()});
     return;
   }
   for (const double side : {-1.0, 1.0}) {
     Triple extreme = centre_;
     for (int axis = 0; axis < 3; ++axis) extreme[axis] += side * amplitude_[axis];
-    check_inside("the curve", extreme);
+    check(extreme);
   }
 }
 
-TaskLayout Trajectory::prepare(const Context& /*context*/, Storage& storage) {
+TaskLayout Trajectory::prepare(const Context& context, Storage& storage) {
+  if (context.grid.seats > 1)
+    check_extremes([&](const Triple& point) { check_grid(context.grid, point); });
   curves_ = storage.allocate<Curve>();
   pursuits_ = storage.allocate<Pursuit>();
   storage.name("squared_error_sum", pursuits_, pursuits_[0].error2_sum);
   storage.name("steps_tracked", pursuits_, pursuits_[0].steps_counted);
   return goal_layout(
-      "ground_contact",
+      context, "ground_contact",
       {{"goal_ahead",
         3,
         text("where the goal will be in ", lookahead_, " s minus the position, body frame, m"),
@@ -84,7 +91,7 @@ TaskLayout Trajectory::prepare(const Context& /*context*/, Storage& storage) {
 
 Trajectory::Curve Trajectory::draw_curve(Spawn& spawn) const {
   Curve curve{broadcast<Real>(amplitude_), broadcast<Real>(frequency_), spawn.random.within(0.5),
-              0.0};
+              0.0, spawn.offset};
   if (variation_ == 0) return curve;
   Random<Real> random(spawn.key, Stream::kPath);
   const auto [chance, start] = random.uniform_pair();
@@ -109,7 +116,8 @@ State<Real> Trajectory::spawn(std::size_t block, Spawn& spawn) {
   const Goal<Real> start = goal(block, 0.0).value_or(Goal<Real>{});
   State<Real> state = unsettled(spawn.random, 0, 0);
   state.position = start.position + spawn.random.normal3() * Real(spawn_distance_);
-  state.position = kept_inside(state.position, start.position);
+  state.position =
+      kept_inside(state.position - spawn.offset, start.position - spawn.offset) + spawn.offset;
   state.velocity = start.velocity;
   return state;
 }
@@ -138,15 +146,17 @@ State<Real> Trajectory::spawn(std::size_t block, Spawn& spawn) {
 }
 
 std::optional<Goal<Real>> Trajectory::goal(std::size_t block, Real time) const {
-  const Goal<Real> moving =
+  Goal<Real> moving =
       path_ ? on_path<true>(*path_, time + curves_[block].head_start) : on_curve(block, time);
+  moving.position += curves_[block].offset;
   return with_heading(moving, moving.heading + heading());
 }
 
 Aim<Real> Trajectory::aim(std::size_t block, Real time) const {
-  if (!path_) return aim_at(on_curve(block, time).position, heading());
+  const Vec3<Real>& offset = curves_[block].offset;
+  if (!path_) return aim_at(on_curve(block, time).position + offset, heading());
   const Goal<Real> moving = on_path<false>(*path_, time + curves_[block].head_start);
-  return aim_at(moving.position, moving.heading + heading());
+  return aim_at(moving.position + offset, moving.heading + heading());
 }
 
 Goal<Real> Trajectory::on_curve(std::size_t block, Real time) const {

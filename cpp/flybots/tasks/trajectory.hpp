@@ -23,8 +23,9 @@ class Trajectory final : public GoalTask {
   struct Curve {
     Vec3<Real> amplitude;
     Vec3<Real> frequency;
-    Vec3<Real> phase;  // turns
-    Real head_start;   // on a given path, s
+    Vec3<Real> phase;   // turns
+    Real head_start;    // on a given path, s
+    Vec3<Real> offset;  // of the drone's place in a formation
   };
 
   struct Pursuit {
@@ -34,6 +35,8 @@ class Trajectory final : public GoalTask {
 
   [[nodiscard]] Aim<Real> aim(std::size_t block, Real time) const override;
   [[nodiscard]] Goal<Real> on_curve(std::size_t block, Real time) const;
+  template <class Check>
+  void check_extremes(const Check& check) const;
   Curve draw_curve(Spawn& spawn) const;
 
   SharedPath path_;  // null for a Lissajous curve

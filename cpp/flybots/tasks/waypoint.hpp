@@ -22,6 +22,7 @@ class Waypoint final : public ErrandTask {
   }
 
   TaskLayout prepare(const Context& context, Storage& storage) override {
+    check_grid(context.grid, kStart);
     steps_at_rest_ = storage.allocate<Real>();
     storage.name("steps_at_rest", steps_at_rest_, steps_at_rest_[0]);
     return errand_layout(context, storage, "ground_contact", "goal_reached");
@@ -37,8 +38,9 @@ class Waypoint final : public ErrandTask {
     const Real bearing = spawn.random.uniform(0.0, 1.0);
     const Vec3<Real> leg(across * cos_turns(bearing), across * sin_turns(bearing), climb);
 
-    set_goal(block, spawn.who,
-             with_heading({kept_inside(state.position + leg, state.position)}, heading()));
+    const Vec3<Real> goal = kept_inside(state.position + leg, state.position);
+    set_goal(block, spawn.who, with_heading({goal + spawn.offset}, heading()));
+    state.position += spawn.offset;
     return state;
   }
 

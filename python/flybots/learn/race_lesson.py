@@ -53,5 +53,6 @@ def race_lesson(
         "margin": 0.25 * math.sqrt(roominess),
         "least_speed": min(round_a_turn, 0.38 * top_speed),
         "top_speed": top_speed,
+        "look_cone": 0.85,
         "look": max(look_weight, FIRST_LOOK_WEIGHT * (1 - caution / 0.7)),
     }

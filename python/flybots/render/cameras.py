@@ -10,10 +10,10 @@ from flybots.render.scene import Scene
 from flybots.render.shapes import Z, facing
 from flybots.render.vantage import place_labels
 from flybots.rotations import rotation_matrix
-from flybots.sim.codes import CAMERA_FIELD_DEG, CAMERA_TILT_DEG
+from flybots.camera import Camera as Pinhole
 
 CHASE_FOV = math.radians(66)
-ONBOARD_FOV, ONBOARD_TILT = math.radians(CAMERA_FIELD_DEG), math.radians(CAMERA_TILT_DEG)
+ONBOARD_FOV, ONBOARD_TILT = math.radians(Pinhole.fov_deg), math.radians(Pinhole.tilt_deg)
 """The camera by which `pct_gate_in_view` is judged. Its picture is square."""
 UNSWIVELLED = math.radians(25)
 """A gate within this angle of the onboard camera's axis leaves the first-person view at rest."""

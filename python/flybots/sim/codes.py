@@ -7,4 +7,3 @@ FLYING = _core.FLYING
 """The reason of a drone that has not ended."""
 NEVER, SAME_STEP, NEXT_STEP = _core.NEVER, _core.SAME_STEP, _core.NEXT_STEP
 """When an ended drone restarts."""
-CAMERA_FIELD_DEG, CAMERA_TILT_DEG = _core.CAMERA_FIELD_DEG, _core.CAMERA_TILT_DEG

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flybots import backends
+from flybots.camera import Camera
 from flybots.checks import check_keys, unknown
 from flybots.path import FlightPath
 from flybots.residuals import Residuals
@@ -48,9 +49,16 @@ class TaskSummary(NamedTuple):
 @functools.cache
 def built_in_tasks() -> dict[str, TaskSummary]:
     return {
-        name: TaskSummary(task["description"], {o["name"]: Option(**o) for o in task["options"]})
+        name: TaskSummary(task["description"], _as_options(task["options"]))
         for name, task in backends.load().list_tasks().items()
     }
+
+
+def _as_options(described: list[dict[str, Any]]) -> dict[str, Option]:
+    options = {option["name"]: Option(**option) for option in described}
+    if camera := options.get("camera"):
+        options["camera"] = camera._replace(default=Camera(*camera.default))
+    return options
 
 
 def as_task(task: TaskLike) -> str | Task:
@@ -117,7 +125,7 @@ def resolve_options(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any
     """Every option in force, checked. None means unset."""
     values = resolve(task, given)
     in_force = backends.load().resolve_options(base_of(task), for_core(values))
-    options = {option["name"]: option["default"] for option in in_force}
+    options = {name: option.default for name, option in _as_options(in_force).items()}
     options |= {name: values[name] for name in OBJECTS if name in values}
     if "track" in options:
         _check_track(options)
@@ -128,6 +136,8 @@ def for_core(options: Mapping[str, Any]) -> dict[str, Any]:
     values = {
         k: list(v) if isinstance(v, tuple) else v for k, v in options.items() if v is not None
     }
+    if "camera" in values:
+        values["camera"] = list(dataclasses.astuple(values["camera"]))
     return values | {"track": RANDOM} if values.get("track") == RANDOM.name else values
 
 
@@ -178,6 +188,8 @@ def to_json(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+    if "camera" in options:
+        options["camera"] = Camera.parse(stored["camera"])
     if "vehicle" in options:
         options["vehicle"] = Vehicle.from_dict(stored["vehicle"])
     if options.get("track", RANDOM.name) != RANDOM.name:
@@ -194,7 +206,7 @@ def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _stored(value: Any) -> Any:
-    is_object = isinstance(value, Residuals | FlightPath | Vehicle | Track)
+    is_object = isinstance(value, Residuals | FlightPath | Vehicle | Track | Camera)
     return value.to_dict() if is_object else value
 
 
@@ -226,6 +238,8 @@ def _plain(name: str, value: Any) -> Any:
         if not isinstance(value, str | os.PathLike):
             raise ValueError(f"{name} must be a name, a path or a {kind.__name__}; got {value!r}")
         return value if kind is Track and value == RANDOM.name else kind.load(value)
+    if name == "camera" and value is not None:
+        return Camera.parse(value)
     if name == "residuals" and not isinstance(value, Residuals | None):
         if not isinstance(value, str | os.PathLike):
             raise ValueError(f"residuals must be a path, 'none' or a Residuals; got {value!r}")

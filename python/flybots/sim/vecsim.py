@@ -3,13 +3,14 @@
 import math
 import secrets
 import types
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots import backends
+from flybots.camera import Camera
 from flybots.checks import check_keys, number, whole_number
 from flybots.sim import format_1
 from flybots.sim.codes import ACTION_SIZE, NEVER, NEXT_STEP, SAME_STEP
@@ -43,6 +44,7 @@ Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarra
 
 COURSE = ("track", "num_gates")
 """The options whose change restarts the episodes."""
+_IMAGES = ("depth", "labels")
 _AUTORESET = {False: NEVER, True: SAME_STEP, "next_step": NEXT_STEP}
 
 
@@ -54,11 +56,12 @@ class VecSim:
 
     Args:
         task: A task's name, a `flybots.Task`, or `FILE.py:Class`.
-        num_envs: How many drones.
-        seed: Drone i gets `seed + i`, or the i-th of an array. None is unpredictable.
+        num_envs: How many worlds. With the option `drones` each has several, in consecutive rows.
+        seed: World i gets `seed + i`, or the i-th of an array. None is unpredictable.
         threads: At most this many; by default, all cores that the process may use.
         autoreset: True restarts a drone in the step that ends it, and "next_step" in the one
             after. With False it stays as it ended, earning nothing, until it is reset.
+            Several drones wait so until the last of their world has ended.
         backend: One of `flybots.backends.available()`; "reference" computes in doubles.
         **options: Any of the task's options.
     """
@@ -80,7 +83,7 @@ class VecSim:
         self.backend = backends.choose(backend)
         core = backends.load(self.backend)
         self.task = as_task(task)
-        self.num_envs = whole_number("num_envs", num_envs, 1, core.MAX_DRONES)
+        self.num_worlds = whole_number("num_envs", num_envs, 1, core.MAX_DRONES)
         self.threads = backends.thread_count(threads)
         self._arguments = {"threads": threads, "autoreset": autoreset, "backend": backend}
         self._autoreset = _AUTORESET[autoreset]
@@ -88,9 +91,13 @@ class VecSim:
         self.base = base_of(self.task)
         """The built-in task that it is, or extends."""
         self._first_seeds: np.ndarray | None = drone_seeds(
-            secrets.randbits(63) if seed is None else seed, self.num_envs
+            secrets.randbits(63) if seed is None else seed, self.num_worlds
         )
         in_force = resolve_options(self.task, options)
+        self.drones: int = in_force["drones"]
+        """In each world."""
+        self.num_envs = self.num_worlds * self.drones
+        """The rows of every array."""
         self._adopt(self._make_engine(in_force, self._first_seeds), in_force)
 
     @property
@@ -114,9 +121,9 @@ class VecSim:
         """Starts new episodes for the drones in `mask`, and returns every drone's observation.
 
         With a seed they fly as in a new simulator with that seed. Without, each goes on to its
-        next episode.
+        next episode. A world of several drones restarts if all of them are in the mask.
         """
-        seeds = self._first_seeds if seed is None else drone_seeds(seed, self.num_envs)
+        seeds = self._first_seeds if seed is None else drone_seeds(seed, self.num_worlds)
         self.engine.reset(seeds, clean_mask(mask, self.num_envs))
         self._first_seeds = None
         return self.observe()
@@ -200,7 +207,11 @@ class VecSim:
         """
         check_keys(f"{task_name(self.task)} option", options, self.options)
         in_force = resolve_options(self.task, chosen_options(self.task, self.options) | options)
-        engine = self._make_engine(in_force, drone_seeds(0, self.num_envs))
+        if in_force["drones"] != self.drones:
+            raise ValueError(
+                "drones would change the number of rows; make a new simulator for that"
+            )
+        engine = self._make_engine(in_force, drone_seeds(0, self.num_worlds))
         if _shape_of(engine.layout()) != _shape_of(self._layout):
             raise ValueError(
                 f"{', '.join(options)} would change the shape of the observation or of info; "
@@ -227,6 +238,23 @@ class VecSim:
         """The same along each of some directions in the body frame, as drone x direction."""
         rays = unit_vectors("directions", directions)
         return np.asarray(self.engine.get_ranges(rays, number("far", far, 0, 1e6)))
+
+    def get_images(
+        self, camera: Camera | None = None, only: Sequence[str] = _IMAGES
+    ) -> dict[str, np.ndarray]:
+        """What each drone sees, as drone x row x column from the top left.
+
+        `depth` is in metres along the optical axis, and `far` where there is nothing. `labels`
+        index `flybots.camera.LABELS`. With no camera given, it is the task's or the default one.
+        """
+        lens = Camera.parse(self.options.get("camera", Camera()) if camera is None else camera)
+        wanted = [only] if isinstance(only, str) else only
+        check_keys("image", wanted, _IMAGES)
+        return dict(self.engine.get_images(*vars(lens).values(), *(k in wanted for k in _IMAGES)))
+
+    def get_imu(self) -> dict[str, np.ndarray]:
+        """`gyro` and `accelerometer` (specific force) in the body frame, with noise and bias."""
+        return dict(self.engine.get_imu())
 
     def get_track(self, drone: int = 0) -> Track:
         """The track that a drone is racing on, with `gate_offset` applied."""
@@ -266,11 +294,12 @@ class VecSim:
         self._first_seeds = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = {"task": self.task, "num_envs": self.num_envs, **self._arguments}
+        arguments = {"task": self.task, "num_envs": self.num_worlds, **self._arguments}
         return _rebuild, (arguments | dict(self.options), self.snapshot(), self._first_seeds)
 
     def __repr__(self) -> str:
-        return f"VecSim({task_name(self.task)!r}, num_envs={self.num_envs})"
+        drones = f", drones={self.drones}" if self.drones > 1 else ""
+        return f"VecSim({task_name(self.task)!r}, num_envs={self.num_worlds}{drones})"
 
     def _make_engine(self, options: Mapping[str, Any], seeds: np.ndarray) -> Any:
         def make_core(size: int, extension: dict[str, Any] | None = None) -> Any:
@@ -280,7 +309,7 @@ class VecSim:
 
         task = self.task
         if isinstance(task, str) or not has_methods(task):
-            engine = make_core(self.num_envs)
+            engine = make_core(self.num_worlds)
         else:
             engine = PythonEngine(task, make_core, self.num_envs, options)
         engine.reset(seeds, None)
@@ -301,6 +330,12 @@ class VecSim:
             )
             self.observation_slices[part["name"]] = slice(start, self.observation_size)
         self.observation_meanings = {p["name"]: str(p["meaning"]) for p in layout["observation"]}
+        self.observation_shapes: dict[str, tuple[int, int]] = {
+            part["name"]: (part["size"] // part["columns"], part["columns"])
+            for part in layout["observation"]
+            if part["columns"]
+        }
+        """The rows and columns of each slice that is an image."""
         self.frame_size: int = layout["frame_size"]
         """How much of the observation is the newest moment's. The rest is history."""
         self.observation_centre, self.observation_spread = _scaling(layout["observation"])

@@ -1,0 +1,80 @@
+// The drones of one world, as they are to each other.
+#pragma once
+
+#include <span>
+
+#include "flybots/course/obstacle.hpp"
+#include "flybots/lanes/real.hpp"
+#include "flybots/physics/state.hpp"
+
+namespace flybots {
+
+template <class S>
+struct Rival {
+  static constexpr Role kRole = Role::kHeld;
+
+  Vec3<S> position;
+  Vec3<S> velocity;
+  S is_present;  // 0 once it has ended
+};
+
+/// Its position and velocity from a drone, in that one's body frame.
+template <class S>
+auto see_rival(const Rival<S>& rival, const State<S>& state) {
+  constexpr double kOutOfMind = -20;  // m ahead, where a missing one is taken to be
+  const Mat3<S> to_body = state.attitude.toRotationMatrix().transpose();
+  return in_a_row(select<S, 3>(rival.is_present > 0.0, to_body * (rival.position - state.position),
+                               {S(kOutOfMind), S(0.0), S(0.0)}),
+                  select<S, 3>(rival.is_present > 0.0, to_body * (rival.velocity - state.velocity),
+                               Vec3<S>::Zero()));
+}
+
+/// What a learner by gradients is charged within `range` of a rival's centre.
+template <class S>
+void add_rival_loss(const Rival<S>& rival, S weight, S range, const State<S>& state, S& loss) {
+  loss += weight * rival.is_present *
+          square(max(range - (rival.position - state.position).norm(), 0.0));
+}
+
+/// The least distance between two points that fly straight, from one offset to another.
+template <class S>
+S closest_approach(const Vec3<S>& before, const Vec3<S>& after) {
+  const Vec3<S> change = after - before;
+  const S when = clamp(-before.dot(change) / max(change.squaredNorm(), 1e-20), 0.0, 1.0);
+  return (before + change * when).norm();
+}
+
+struct Crowd {
+  template <class Visit>
+  void for_each_rival(const Visit& visit) const {
+    for (std::size_t seat = 0; seat < seats.size(); ++seat) {
+      if (seat != own_seat) visit(seats[seat]);
+    }
+  }
+
+  [[nodiscard]] Obstacle<Real> body_of(const Rival<Real>& rival) const {
+    return {rival.position, rival.is_present * radius, {1.0, 0.0}, Vec3<Real>::Zero(), 0.0, radius};
+  }
+
+  std::span<const Rival<Real>> seats;  // empty for a drone that flies alone
+  std::size_t own_seat;
+  double radius;  // m
+};
+
+/// Where they start: up to four abreast, in one row or two.
+struct Grid {
+  [[nodiscard]] int abreast() const { return seats <= 4 ? seats : (seats + 1) / 2; }
+  /// From the middle of the front row to the furthest place, along either axis.
+  [[nodiscard]] double reach() const { return (abreast() - 1) * spacing / 2; }
+
+  /// From there: forward, left and up.
+  [[nodiscard]] Vec3<Real> offset(Real place) const {
+    const Real row = select(place >= Real(abreast()), Real(1.0), Real(0.0));
+    return {row * -spacing, (place - row * abreast()) * spacing - reach(), Real(0.0)};
+  }
+
+  int seats;
+  double spacing;  // m
+};
+
+}  // namespace flybots

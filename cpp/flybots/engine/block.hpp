@@ -1,0 +1,21 @@
+#pragma once
+
+#include "flybots/api/layout.hpp"
+#include "flybots/lanes/random.hpp"
+#include "flybots/lanes/real.hpp"
+#include "flybots/physics/state.hpp"
+
+namespace flybots {
+
+/// What every drone has, whatever the task and options.
+struct Block {
+  State<Real> state;
+  Vec4<Real> previous_action;  // clipped, but neither smoothed nor delayed
+  EpisodeKey<Real> key;
+  Word steps;   // of this episode
+  Real reason;  // why it ended, or kFlying
+
+  [[nodiscard]] Mask flying() const { return reason == Real(kFlying); }
+};
+
+}  // namespace flybots

@@ -1,0 +1,203 @@
+#include "flybots/sensors/raster.hpp"
+
+#include "flybots/course/placement.hpp"
+#include "flybots/lanes/rows.hpp"
+
+namespace flybots {
+namespace {
+
+Gate<Real> grown_by(Gate<Real> gate, double margin) {
+  gate.frame_width += 2 * margin;
+  gate.frame_depth += 2 * margin;
+  const Real opening = min(gate.half_size(), Real(margin));
+  gate.half_width -= opening;
+  gate.half_height -= opening;
+  return gate;
+}
+
+Obstacle<Real> grown_by(Obstacle<Real> obstacle, double margin) {
+  obstacle.half_core += Vec3<Real>::Constant(margin);
+  for (Real* round : {&obstacle.girth, &obstacle.swell})
+    *round += select(*round > 0.0, Real(margin), Real(0.0));
+  return obstacle;
+}
+
+/// The first and last run of `run` pixels, along one axis of the image, that a ball can cover.
+std::array<int, 2> runs_covered(double side, double depth, double radius, double pixel, int pixels,
+                                int run) {
+  const auto edge = [&](double sign) {
+    const double out = side * sign + radius;
+    const double slope = out / std::max(out > 0 ? depth - radius : depth + radius, 1e-9);
+    return std::clamp(sign * slope / pixel + pixels / 2.0, -1.0, static_cast<double>(pixels));
+  };
+  const int first = static_cast<int>(std::max(edge(-1), 0.0));
+  const int last = std::min(static_cast<int>(edge(1) + 1) - 1, pixels - 1);
+  return first <= last ? std::array{first / run, last / run} : std::array{0, -1};
+}
+
+}  // namespace
+
+Raster::Raster(const Lens& lens, const Scenery& scenery, const Crowd& crowd,
+               const State<Real>& state)
+    : lens_(lens),
+      scenery_(scenery),
+      crowd_(crowd),
+      positions_(state.position),
+      lanes_(0.0),
+      bands_((lens.camera.height + kBandRows - 1) / kBandRows),
+      tiles_((lens.camera.width + kWidth - 1) / kWidth) {
+  const Mat3<Real> rotation = state.attitude.toRotationMatrix();
+  for (int axis = 0; axis < 3; ++axis)
+    axes_.col(axis) = lens.from_body<Real>(rotation.row(axis).transpose());
+  for (int lane = 0; lane < kWidth; ++lane) set_lane(lanes_, lane, lane);
+  gates_.reserve(scenery.gates.size());
+}
+
+template <class Thing>
+void Raster::show(const Thing& thing, int lane, Label label,
+                  std::vector<Shown<Thing>>& list) const {
+  const Camera& camera = lens_.camera;
+  const double reach = get_lane(thing.reach, lane);
+  const Eigen::Vector3d centre =
+      to_camera_ * (point_of(thing.centre, lane) - point_of(positions_, lane));
+  const bool is_ahead = centre.z() > -reach && centre.z() < camera.far + reach;
+  if (reach == 0 || !is_ahead || !centre.allFinite()) return;
+  const auto tiles = runs_covered(centre.x(), centre.z(), reach, lens_.pixel, camera.width, kWidth);
+  const auto bands =
+      runs_covered(centre.y(), centre.z(), reach, lens_.pixel, camera.height, kBandRows);
+  if (tiles[1] < 0 || bands[1] < 0) return;
+  const double half_diagonal = std::hypot(kWidth - 0.5, kBandRows - 0.5) / 2 * lens_.pixel;
+  const Thing own = in_every_lane(thing, lane);
+  const double margin = half_diagonal * std::min(centre.z() + reach, camera.far);
+  list.push_back({own, grown_by(own, margin), label, tiles, bands});
+}
+
+void Raster::aim(int lane) {
+  to_camera_ = axes_.unaryExpr([lane](const Real& x) { return get_lane(x, lane); });
+  const auto in_world = [&](double right, double down, double forward) -> Vec3<Real> {
+    return (to_camera_.transpose() * Eigen::Vector3d(right, down, forward)).cast<Real>();
+  };
+  origin_ = in_every_lane(positions_, lane);
+  corner_ = in_world(lens_.pixel / 2 - lens_.half_width, lens_.pixel / 2 - lens_.half_height, 1);
+  across_ = in_world(lens_.pixel, 0, 0);
+  down_ = in_world(0, lens_.pixel, 0);
+
+  gates_.clear();
+  obstacles_.clear();
+  for (const Gate<Real>& gate : scenery_.gates) {
+    const bool is_next = get_lane(gate.frame_index, lane) == get_lane(scenery_.next_frame, lane);
+    show(gate, lane, is_next ? kNextGateSeen : kOtherGateSeen, gates_);
+  }
+  for (const Obstacle<Real>& obstacle : scenery_.obstacles)
+    show(obstacle, lane, kObstacleSeen, obstacles_);
+  crowd_.for_each_rival(
+      [&](const Rival<Real>& rival) { show(crowd_.body_of(rival), lane, kDroneSeen, obstacles_); });
+}
+
+std::array<Vec3<Real>, Raster::kBandRows> Raster::rays(int band, int tile) const {
+  const Vec3<Real> top = corner_ + across_ * (lanes_ + static_cast<double>(tile * kWidth));
+  std::array<Vec3<Real>, kBandRows> result;
+#pragma GCC unroll 4
+  for (int row = 0; row < kBandRows; ++row)
+    result[row] = top + down_ * Real(static_cast<double>(band * kBandRows + row));
+  return result;
+}
+
+[[gnu::flatten, gnu::noinline]] Raster::Tile& Raster::begun(int band, int tile) {
+  Tile& own = tiles_[tile];
+  if (std::exchange(own.is_begun, true)) return own;
+  const Real far = lens_.camera.far;
+  const auto ways = rays(band, tile);
+  const Vec3<Real> origin = origin_;
+  const Scenery bare{scenery_.ground};
+#pragma GCC unroll 4
+  for (int row = 0; row < kBandRows; ++row) {
+    own.depth[row] = bare.raycast(origin, ways[row], far);
+    own.label[row] = select(own.depth[row] < far, Real(kGroundSeen), Real(kNothingSeen));
+  }
+  return own;
+}
+
+template <class Thing>
+[[gnu::flatten, gnu::noinline]] void Raster::cover(int band, const Shown<Thing>& shown) {
+  const Real far = lens_.camera.far;
+  const Vec3<Real> middle = corner_ + down_ * Real(band * kBandRows + (kBandRows - 1) / 2.0);
+  for (int first = shown.tiles[0]; first <= shown.tiles[1]; first += kWidth) {
+    const Real tiles = lanes_ + static_cast<double>(first);
+    const Vec3<Real> way = middle + across_ * (tiles * kWidth + (kWidth - 1) / 2.0);
+    const Mask may_meet = tiles <= static_cast<double>(shown.tiles[1]) &&
+                          ray_to(shown.grown, origin_, way, far) < far;
+    for_each_lane(may_meet, [&](int lane) {
+      Tile& tile = begun(band, first + lane);
+      const auto ways = rays(band, first + lane);
+      std::array<Real, kBandRows> depth;
+#pragma GCC unroll 4
+      for (int row = 0; row < kBandRows; ++row)
+        depth[row] = ray_to(shown.thing, origin_, ways[row], tile.depth[row]);
+      for (int row = 0; row < kBandRows; ++row) {
+        tile.label[row] = select(depth[row] < tile.depth[row], Real(shown.label), tile.label[row]);
+        tile.depth[row] = depth[row];
+      }
+    });
+  }
+}
+
+void Raster::cover(int band) {
+  for (Tile& tile : tiles_) tile.is_begun = false;
+  const auto cover_each = [&](const auto& list) {
+    for (const auto& shown : list) {
+      if (band >= shown.bands[0] && band <= shown.bands[1]) cover(band, shown);
+    }
+  };
+  cover_each(gates_);
+  cover_each(obstacles_);
+}
+
+void Raster::draw(int lane, const Images& images) {
+  const Camera& camera = lens_.camera;
+  aim(lane);
+  for (int band = 0; band < bands_; ++band) {
+    cover(band);
+    const int rows = std::min(kBandRows, camera.height - band * kBandRows);
+    for (int index = 0; index < std::ssize(tiles_); ++index) {
+      const Tile& tile = begun(band, index);
+      Rows pixels{static_cast<std::size_t>(band) * kBandRows * camera.width + index * kWidth,
+                  std::min(kWidth, camera.width - index * kWidth)};
+      for (int row = 0; row < rows; ++row, pixels.first += camera.width) {
+        if (images.depth != nullptr) store_column(tile.depth[row], pixels, images.depth);
+        if (images.labels != nullptr) store_column(tile.label[row], pixels, images.labels);
+      }
+    }
+  }
+}
+
+void Raster::draw_masks(int drones, int pooling, Real* shares) {
+  const Camera& camera = lens_.camera;
+  const int across = camera.width / pooling;
+  const std::span<Real> all(shares, static_cast<std::size_t>(across) * (camera.height / pooling));
+  std::ranges::fill(all, Real(0.0));
+  std::vector<int> square_of(std::max(camera.width, camera.height));  // dividing is slow
+  for (int i = 0; i < std::ssize(square_of); ++i) square_of[i] = i / pooling;
+  for (int lane = 0; lane < drones; ++lane) {
+    aim(lane);
+    for (int band = 0; band < bands_ && !gates_.empty(); ++band) {
+      cover(band);
+      const int rows = std::min(kBandRows, camera.height - band * kBandRows);
+      for (int index = 0; index < std::ssize(tiles_); ++index) {
+        if (!tiles_[index].is_begun) continue;
+        const Mask inside = lanes_ < static_cast<double>(camera.width - index * kWidth);
+        for (int row = 0; row < rows; ++row) {
+          const int first = square_of[band * kBandRows + row] * across;
+          for_each_lane(inside && tiles_[index].label[row] >= Real(kNextGateSeen), [&](int column) {
+            Real& count = all[first + square_of[index * kWidth + column]];
+            set_lane(count, lane, get_lane(count, lane) + 1);
+          });
+        }
+      }
+    }
+  }
+  if (pooling == 1) return;
+  for (Real& count : all) count /= static_cast<double>(pooling * pooling);
+}
+
+}  // namespace flybots
