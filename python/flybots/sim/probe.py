@@ -12,7 +12,7 @@ from flybots.sim.script import Script
 from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.task import Arrays, Drones, Task, overrides
 
-_DRONES = 5  # no vector's length, so that broadcasting along the wrong axis fails
+_WORLDS = 5  # no vector's length, so that broadcasting along the wrong axis fails
 _NO_EXTENSION: dict[str, Any] = {
     "frame": None,
     "reward_terms": None,
@@ -23,11 +23,11 @@ _NO_EXTENSION: dict[str, Any] = {
 
 def probe(task: Task, make_core: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
     """The extension that the core needs for this task."""
-    core = make_core(_DRONES, _NO_EXTENSION)
-    core.reset(np.arange(_DRONES, dtype=np.uint64), None)
-    script = Script(task, core, _DRONES, options)
-    state = script.spawn(np.ones(_DRONES, bool))
-    for actions in np.random.default_rng(0).uniform(-0.5, 0.5, (3, _DRONES, 4)):
+    core, rows = make_core(_WORLDS, _NO_EXTENSION), _WORLDS * options["drones"]
+    core.reset(np.arange(_WORLDS, dtype=np.uint64), None)
+    script = Script(task, core, rows, options)
+    state = script.spawn(np.ones(rows, bool))
+    for actions in np.random.default_rng(0).uniform(-0.5, 0.5, (3, rows, 4)):
         scored = core.move(actions)
         script.note(actions, scored["moved"])
         core.settle(None, None, None, NEVER)
@@ -37,7 +37,7 @@ def probe(task: Task, make_core: Callable[..., Any], options: Mapping[str, Any])
         if not overrides(task, method):
             continue
         columns = None if method == "observe" else scored
-        given[method] = script.drones(columns, np.arange(_DRONES))
+        given[method] = script.drones(columns, np.arange(rows))
         results[method] = script.call(method, given[method])
         script.check_apart(method, columns)
     read = {name for drones in given.values() for name in vars(drones)}

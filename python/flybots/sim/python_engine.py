@@ -15,15 +15,16 @@ _OWN = "task_"
 
 
 class PythonEngine:
-    """`make_core(size, extension)` builds a simulator of the task's base."""
+    """`make_core(worlds, extension)` builds a simulator of the task's base."""
 
     def __init__(
-        self, task: Task, make_core: Callable[..., Any], size: int, options: Mapping[str, Any]
+        self, task: Task, make_core: Callable[..., Any], worlds: int, options: Mapping[str, Any]
     ) -> None:
         extension = probe(task, make_core, options)
-        self._task, self._size = task, size
-        self._core = make_core(size, extension)
-        self._script = Script(task, self._core, size, options)
+        self._task, self._drones = task, options["drones"]
+        self._size = worlds * self._drones
+        self._core = make_core(worlds, extension)
+        self._script = Script(task, self._core, self._size, options)
         reasons = list(self._core.layout()["truncates"])
         self._codes = [reasons.index(name) for name in extension["endings"]]
         names = {
@@ -150,12 +151,14 @@ class PythonEngine:
         count = self._size if who is None else np.count_nonzero(who)
         if "observe" not in self._names or not count:
             return
-        which = None if who is None or count == self._size else np.flatnonzero(who)
+        which = None
+        if who is not None and count < self._size:  # a method is always shown whole worlds
+            which = np.flatnonzero(who.reshape(-1, self._drones).any(axis=1).repeat(self._drones))
         frames = np.concatenate(self._call("observe", self._script.drones(None, which, state)), 1)
-        self._check_finite("observe", frames, slice(None))
         if which is not None:
-            frames, rows = np.empty((self._size, frames.shape[1]), np.float32), frames
+            frames, rows = np.zeros((self._size, frames.shape[1]), np.float32), frames
             frames[which] = rows
+        self._check_finite("observe", frames, slice(None) if who is None else who)
         self._core.present(frames, who)
 
     def _call(self, method: str, drones: Drones) -> list[np.ndarray]:

@@ -6,8 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from flybots.rotations import rotation_matrix
+from flybots.sim.codes import FLYING
+from flybots.sim.images import take_images
 from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.task import Arrays, View
 
@@ -16,7 +19,7 @@ class Readings:
     """`to_observe` and `to_judge` have a function for each attribute of `Drones`."""
 
     def __init__(self, core: Any, options: Mapping[str, Any], actions: Arrays) -> None:
-        self._core = core
+        self._core, self._options, self._drones = core, options, options["drones"]
         self.drifts: bool = options["observation_residual"]
         layout, dt = core.layout(), 1 / options["control_rate"]
         self._shown, kinds = layout["shown"], layout["task_kinds"]
@@ -33,6 +36,11 @@ class Readings:
             "action": lambda view: actions["action"][view.rows].clip(-1, 1),
             "previous_action": lambda view: actions["previous_action"][view.rows].clip(-1, 1),
             "time": lambda view: core.snapshot(["steps"])["steps"][view.rows, 0, 0] * dt,
+            "seat": lambda view: np.arange(view.size) % self._drones,
+            "flying": lambda view: core.snapshot(["reason"])["reason"][view.rows, 0, 0] == FLYING,
+            "others": lambda view: functools.partial(self._others, view),
+            "imu": lambda view: {k: v[view.rows] for k, v in core.get_imu().items()},
+            "get_images": lambda view: functools.partial(self._images, view),
             "observation": self._observation,
             "info": self._info,
         }
@@ -55,6 +63,21 @@ class Readings:
             rows = state[name] = np.asfortranarray(state[name])
             return rows
         return np.asfortranarray(state[name][view.rows])
+
+    def _others(self, view: View, rows: ArrayLike) -> np.ndarray:
+        array, drones = np.asarray(rows), self._drones
+        if array.shape[:1] != (view.size,):
+            raise ValueError(
+                f"others needs a row for each of the {view.size} drones; got shape {array.shape}"
+            )
+        seats = np.arange(drones - 1)
+        seats = seats + (seats >= np.arange(drones)[:, None])
+        worlds = array.reshape(view.size // drones, drones, *array.shape[1:])
+        return worlds.take(seats, axis=1).reshape(view.size, drones - 1, *array.shape[1:])
+
+    def _images(self, view: View, *arguments: Any, **keywords: Any) -> dict[str, np.ndarray]:
+        images = take_images(self._core, self._options, *arguments, **keywords)
+        return {name: array[view.rows] for name, array in images.items()}
 
     def _observation(self, view: View) -> dict[str, np.ndarray]:
         frame = self._core.observe_task()[view.rows]

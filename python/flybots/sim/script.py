@@ -19,6 +19,7 @@ _UNNAMED = {"observe": "observation", "reward": "task", "ending": "ended", "succ
 class Script:
     def __init__(self, task: Task, core: Any, size: int, options: Mapping[str, Any]) -> None:
         self._task, self._core, self._size = task, core, size
+        self._drones: int = options["drones"]
         self._layout = core.layout()
         self._has_heading = options.get("observe_heading", False)
         self.actions = {name: np.zeros((size, 4), np.float32) for name in _RESERVED[:2]}
@@ -42,7 +43,7 @@ class Script:
         drones = np.flatnonzero(who)
         for array in self.actions.values():
             array[drones] = 0
-        draws = Draws(len(drones), functools.partial(self._core.draw_uniform, drones))
+        draws = Draws(len(drones), functools.partial(self._core.draw_uniform, drones), self._drones)
         state: dict[str, np.ndarray] = {}
         for name, value in self._ask("spawn", draws).items():
             rows = np.asarray(value)
@@ -118,24 +119,26 @@ class Script:
 
     def check_constants(self, scored: Arrays) -> None:
         """One that changes may follow a schedule, or be a sum over the batch that was 0 so far."""
-        if self._varying != self._trusted and self._size > 1:
+        if self._varying != self._trusted and self._size > self._drones:
             self.check_apart("reward", scored)
             self._trusted |= self._varying
 
     def check_apart(self, method: str, scored: Arrays | None) -> None:
-        """A drone's values must not depend on the others. Random ones cannot be checked."""
+        """A drone's values must not depend on other worlds. Random ones cannot be checked."""
         everyone = np.arange(self._size)
+        middle = (self._size // self._drones + 1) // 2 * self._drones
         whole, again, *halves = (
             self.call(method, self.drones(scored, which))
-            for which in (everyone, everyone, *np.array_split(everyone, 2))
+            for which in (everyone, everyone, everyone[:middle], everyone[middle:])
         )
         for key, values in whole.items():
             if not np.array_equal(values, again.get(key, ())) or any(key not in h for h in halves):
                 continue
             if not np.allclose(values, np.concatenate([half[key] for half in halves]), 1e-5, 1e-9):
+                others = "the other drones" if self._drones == 1 else "other worlds' drones"
                 raise ValueError(
                     f"{self._task.name}.{method} gives each drone a value of {key!r} that depends "
-                    "on the other drones. Is an axis=1 missing from a norm, sum, mean or max?"
+                    f"on {others}. Is an axis=1 missing from a norm, sum, mean or max?"
                 )
 
     def _ask(self, method: str, argument: Draws | Drones) -> Any:

@@ -42,6 +42,17 @@ class Drones:
     previous_action: np.ndarray
     time: np.ndarray
     """Seconds since the episode began."""
+    seat: np.ndarray
+    """Its number in its world."""
+    flying: np.ndarray
+    """False for one that ended in an earlier step, and waits for the rest of its world."""
+    imu: dict[str, np.ndarray]
+    """As `VecSim.get_imu`."""
+    get_images: Callable[..., dict[str, np.ndarray]]
+    """As `VecSim.get_images`."""
+    others: Callable[[ArrayLike], np.ndarray]
+    """From an array with a row for each drone, the rows of the rest of its world, in the order of
+    their seats: n x (drones - 1) x ..."""
     observation: dict[str, np.ndarray]
     """The named parts of the base's."""
     reward_terms: dict[str, np.ndarray]
@@ -84,9 +95,14 @@ class Drones:
             vars(self)[name] = value
 
     def to_body(self, vectors: ArrayLike) -> np.ndarray:
-        """World vectors in each drone's body frame."""
+        """World vectors in each drone's body frame: one for all, one for each, or n x any x 3."""
         # With the drones on the last axis NumPy's loops are long, and sum alike in any batch.
-        terms = self.rotation.T * np.ascontiguousarray(np.asarray(vectors).T).reshape(3, -1)
+        columns, rotation = np.ascontiguousarray(np.asarray(vectors).T), self.rotation.T
+        terms = (
+            rotation[:, :, None] * columns
+            if columns.ndim == 3
+            else rotation * columns.reshape(3, -1)
+        )
         turned: np.ndarray = np.add.reduce(terms, 1)
         return turned.T
 
@@ -97,10 +113,19 @@ class Draws:
     A drone's numbers depend on its seed and episode alone, and so not on the batch.
     """
 
-    def __init__(self, count: int, draw: Callable[[int, int], np.ndarray]) -> None:
+    def __init__(self, count: int, draw: Callable[[int, int], np.ndarray], drones: int = 1) -> None:
         self.count = count
-        self._draw = draw
+        self._draw, self._drones = draw, drones
         self._used = 0
+
+    @property
+    def seat(self) -> np.ndarray:
+        """Each drone's number in its world."""
+        return np.arange(self.count) % self._drones
+
+    def shared(self, rows: ArrayLike) -> np.ndarray:
+        """Gives all drones of a world the row of its first, as for a goal that they share."""
+        return np.asarray(rows)[:: self._drones].repeat(self._drones, axis=0)
 
     def uniform(
         self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: int | tuple[int, ...] = ()

@@ -16,6 +16,7 @@ from flybots.sim import format_1
 from flybots.sim.codes import ACTION_SIZE, NEVER, NEXT_STEP, SAME_STEP
 from flybots.sim.descriptions import Channel, Scenery
 from flybots.sim.flight import Flight
+from flybots.sim.images import IMAGES, take_images
 from flybots.sim.options import (
     TaskLike,
     as_task,
@@ -44,7 +45,6 @@ Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarra
 
 COURSE = ("track", "num_gates")
 """The options whose change restarts the episodes."""
-_IMAGES = ("depth", "labels")
 _AUTORESET = {False: NEVER, True: SAME_STEP, "next_step": NEXT_STEP}
 
 
@@ -240,17 +240,14 @@ class VecSim:
         return np.asarray(self.engine.get_ranges(rays, number("far", far, 0, 1e6)))
 
     def get_images(
-        self, camera: Camera | None = None, only: Sequence[str] = _IMAGES
+        self, camera: Camera | None = None, only: Sequence[str] = IMAGES
     ) -> dict[str, np.ndarray]:
         """What each drone sees, as drone x row x column from the top left.
 
         `depth` is in metres along the optical axis, and `far` where there is nothing. `labels`
         index `flybots.camera.LABELS`. With no camera given, it is the task's or the default one.
         """
-        lens = Camera.parse(self.options.get("camera", Camera()) if camera is None else camera)
-        wanted = [only] if isinstance(only, str) else only
-        check_keys("image", wanted, _IMAGES)
-        return dict(self.engine.get_images(*vars(lens).values(), *(k in wanted for k in _IMAGES)))
+        return take_images(self.engine, self.options, camera, only)
 
     def get_imu(self) -> dict[str, np.ndarray]:
         """`gyro` and `accelerometer` (specific force) in the body frame, with noise and bias."""
@@ -302,8 +299,8 @@ class VecSim:
         return f"VecSim({task_name(self.task)!r}, num_envs={self.num_worlds}{drones})"
 
     def _make_engine(self, options: Mapping[str, Any], seeds: np.ndarray) -> Any:
-        def make_core(size: int, extension: dict[str, Any] | None = None) -> Any:
-            batch = size, self.threads, backends.usable_memory()
+        def make_core(worlds: int, extension: dict[str, Any] | None = None) -> Any:
+            batch = worlds, self.threads, backends.usable_memory()
             core = backends.load(self.backend)
             return core.Simulator(self.base, for_core(options), *batch, extension)
 
@@ -311,7 +308,7 @@ class VecSim:
         if isinstance(task, str) or not has_methods(task):
             engine = make_core(self.num_worlds)
         else:
-            engine = PythonEngine(task, make_core, self.num_envs, options)
+            engine = PythonEngine(task, make_core, self.num_worlds, options)
         engine.reset(seeds, None)
         return engine
 
@@ -359,7 +356,8 @@ def _scaling(parts: list[dict[str, Any]]) -> list[np.ndarray]:
 
 
 def _shape_of(layout: Mapping[str, Any]) -> Any:
-    return [(part["name"], part["size"]) for part in layout["observation"]], layout["kinds"]
+    parts = [(part["name"], part["size"], part["columns"]) for part in layout["observation"]]
+    return parts, layout["kinds"]
 
 
 def _rebuild(
