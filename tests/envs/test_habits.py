@@ -84,3 +84,8 @@ def test_a_first_picture_in_mid_episode_has_the_right_readouts():
     ours, theirs = late.render()[header_and_footer], watched.render()[header_and_footer]
     assert np.array_equal(ours, theirs)
     assert not np.array_equal(ours, start[header_and_footer])
+
+
+def test_an_env_needs_no_array_api_package():
+    code = "import sys; sys.modules['array_api_compat'] = None; import flybots, gymnasium\n"
+    assert python(code + f"print(gymnasium.make({HOVER!r}).reset()[0].shape)") == "(18,)\n"

@@ -15,8 +15,8 @@ def keep_names_through_array_conversion() -> None:
     """`NumpyToTorch` and its kin convert all of `info`, and have no rule for names."""
     try:
         from gymnasium.wrappers.array_conversion import array_conversion
-    except gymnasium.error.DependencyNotInstalled:  # nor can those wrappers be used, then
-        return
+    except (ImportError, gymnasium.error.DependencyNotInstalled):
+        return  # without array-api-compat those wrappers cannot be used either
     convert = array_conversion.dispatch(Iterable)
 
     def convert_numbers(value: Any, *arguments: Any, **keywords: Any) -> Any:
