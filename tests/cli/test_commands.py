@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -121,6 +122,25 @@ def test_list_names_everything(cli):
 def test_every_help_has_an_example(cli, command):
     assert command in cli("--help")
     assert f"example:\n  flybots {command}" in cli(f"{command} --help")
+
+
+@pytest.mark.parametrize(
+    ("line", "usual", "rare"),
+    [
+        ("train race", "--recipe --timesteps --track --vehicle", "--log-dir --lr --gravity"),
+        ("evaluate race", "--policy --episodes --track", "--vec-normalize --gate-bonus"),
+        ("play hover", "--policy --gif --vehicle", "--port --wind"),
+        ("fit", "--vehicle --mass", "--max-gap"),
+    ],
+)
+def test_help_begins_with_a_few_usual_flags(cli, line, usual, rare):
+    first, rest = (
+        set(re.findall(r"^  (--[\w-]+)", part, re.MULTILINE))
+        for part in cli(f"{line} --help").split("less usual options:")
+    )
+    assert set(usual.split()) <= first
+    assert set(rare.split()) <= rest
+    assert len(first) <= 12
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,28 @@ _ALIASES = {
     "episodes_per_candidate": ["--episodes"],
     "hidden_sizes": ["--hidden"],
 }
+_USUAL = """
+    --policy --rivals --episodes --seconds --gif --record --html --plot --live
+    --output --recipe --resume --optimizer --timesteps --iterations --seed
+    --task --track --vehicle --drones --mass --diagonal --dry-run --json -h
+"""
+
+
+def _is_usual(name: str) -> bool:
+    """Whether it is among the few that a command's help shows first."""
+    return name in _USUAL.split() or not name.startswith("-")
+
+
+class Parser(argparse.ArgumentParser):
+    """Keeps its first list of flags for the usual ones."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings, add_help=False, allow_abbrev=False)
+        self.others = self.add_argument_group("less usual options")
+
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
+        add = super().add_argument if _is_usual(names[0]) else self.others.add_argument
+        return add(*names, **settings)
 
 
 def flag(name: str) -> str:
@@ -42,10 +64,10 @@ whole.__name__ = "whole number"  # argparse names the type in its errors
 
 
 def add_task_options(parser: argparse.ArgumentParser, task: str | Task) -> None:
-    group = parser.add_argument_group(f"options of {task_name(task)}")
+    group = parser.add_argument_group(f"more options of {task_name(task)}")
     for option in declared(task).values():
         add = functools.partial(
-            group.add_argument,
+            (parser if _is_usual(flag(option.name)) else group).add_argument,
             flag(option.name),
             *_ALIASES.get(option.name, []),
             help=f"{option.help} [{spell(option.default)}]".replace("%", "%%"),
@@ -59,6 +81,8 @@ def add_task_options(parser: argparse.ArgumentParser, task: str | Task) -> None:
             add(choices=option.choices)
         elif option.kind in ("residuals", "path"):
             add(metavar="FILE")
+        elif option.kind == "camera":
+            add(metavar="WxH[,KEY=N...]")
         else:
             kind = {"integer": whole, "number": float}.get(option.kind, str)
             add(type=kind, metavar="NAME" if kind is str else "N")
@@ -67,11 +91,11 @@ def add_task_options(parser: argparse.ArgumentParser, task: str | Task) -> None:
 def add_learner_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("learner (unset, each comes from the task's tuned recipe)")
     text = "if unset, the task's own, or the first that has the recipe and the settings given"
-    group.add_argument("--optimizer", choices=LEARNERS, help=text)
+    parser.add_argument("--optimizer", choices=LEARNERS, help=text)
     for field in (field for field in SETTINGS.values() if field.metadata):
         users, text = users_of(field.name), field.metadata["help"]
         add = functools.partial(
-            group.add_argument,
+            (parser if _is_usual(flag(field.name)) else group).add_argument,
             flag(field.name),
             *_ALIASES.get(field.name, []),
             help=text if len(users) == len(LEARNERS) else f"{text} ({', '.join(users)})",

@@ -54,12 +54,15 @@ def _run(words: list[str]) -> int:
     )
     top.add_argument("--version", action="version", version=flybots.__version__)
     commands = top.add_subparsers(
-        title="commands", dest="command", metavar="COMMAND", prog="flybots", required=True
+        title="commands",
+        dest="command",
+        metavar="COMMAND",
+        prog="flybots",
+        required=True,
+        parser_class=flags.Parser,
     )
     parsers = {
-        name: commands.add_parser(
-            name, help=text, add_help=False, allow_abbrev=False, formatter_class=top.formatter_class
-        )
+        name: commands.add_parser(name, help=text, formatter_class=top.formatter_class)
         for name, text in COMMANDS.items()
     }
     chosen, rest = top.parse_known_args(words or ["--help"])
@@ -68,8 +71,8 @@ def _run(words: list[str]) -> int:
 
     parser.description = f"{COMMANDS[name]}.\n\nexample:\n  {command.EXAMPLE}"
     parser.usage = "%(prog)s TASK [flags]" if command.TAKES_TASK else "%(prog)s [flags]"
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
     command.configure(parser)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
     if command.TAKES_TASK:
         _add_task(parser, rest)
     elif hasattr(command, "add_flags_for"):  # its task is a flag's value
@@ -86,7 +89,9 @@ def _add_task(parser: argparse.ArgumentParser, words: list[str]) -> None:
     """`arguments.task` stays as it was typed, and `as_task` resolves it."""
     flags.add_machine_flags(parser)
     tasks = ", ".join(built_in_tasks())
-    text = f"{tasks}, FILE.py:Class or module:Class; TASK --help adds its own flags"
+    text = (
+        f"{tasks}, FILE.py:Class or module:Class; TASK --help adds its own flags, such as --vehicle"
+    )
     argument = parser.add_argument("task", metavar="TASK", help=text)
     argument.required = False  # --help needs none
     task = parser.parse_known_args(words)[0].task

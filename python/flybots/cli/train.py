@@ -31,7 +31,8 @@ _FOLDERS = {"checkpoint_dir": "checkpoints", "log_dir": "logs", "best_model_dir"
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--output", metavar="FILE", help="where the policy goes [policies/TASK.npz]")
-    add("--recipe", choices=RECIPES, help="a set of learner settings")
+    text = f"a tuned set of settings and options: {', '.join(RECIPES)}"
+    add("--recipe", choices=RECIPES, metavar="NAME", help=text)
     add(
         "--resume",
         metavar="FILE",
