@@ -22,9 +22,13 @@ def run(script, folder):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
-    run("page.py", tmp_path)
+def test_a_pages_python_runs_and_prints_what_it_shows(page, tmp_path):
+    """The comment after a `print` is its output, and then any remark after a semicolon."""
+    code = "\n".join(blocks(page, "python"))
+    (tmp_path / "page.py").write_text(code)
+    printed = (line.split() for line in run("page.py", tmp_path).splitlines())
+    for shown in re.findall(r"^ *print\(.*\)  # ([^;\n]*)", code, re.MULTILINE):
+        assert shown.split() in printed, shown  # this uses the lines up, so their order counts
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
