@@ -15,7 +15,25 @@ set(all_backends baseline reference)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   list(PREPEND all_backends avx512 avx2)
 endif()
+option(FLYBOTS_PORTABLE "Build every backend at full speed, whatever this CPU runs" ON)
+if(NOT FLYBOTS_PORTABLE AND NOT CMAKE_CROSSCOMPILING AND NOT DEFINED FLYBOTS_BACKENDS)
+  try_run(failed compiled ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/runnable.cpp
+    CMAKE_FLAGS -DINCLUDE_DIRECTORIES=${CMAKE_CURRENT_SOURCE_DIR} CXX_STANDARD 20
+    RUN_OUTPUT_VARIABLE runnable)
+  if(compiled AND NOT failed)
+    set(all_backends ${runnable})
+  endif()
+endif()
 set(FLYBOTS_BACKENDS "${all_backends}" CACHE STRING "The backends to build")
+# Half the time to compile, for those that are chosen only by name or on an older CPU than this.
+if(NOT FLYBOTS_PORTABLE)
+  set(spare_backends reference)
+  if("avx2" IN_LIST FLYBOTS_BACKENDS)
+    list(APPEND spare_backends baseline)
+  endif()
+endif()
+set(FLYBOTS_LIGHT "${spare_backends}" CACHE STRING "The backends to optimise only lightly")
+message(STATUS "Backends: ${FLYBOTS_BACKENDS}. Optimised lightly: ${FLYBOTS_LIGHT}")
 # The BF16 flag only admits intrinsics, which are used after a check of the CPU.
 set(flags_avx512
   -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512bf16 -mfma -mprefer-vector-width=512)
@@ -57,27 +75,33 @@ target_compile_options(flybots_api PUBLIC ${warnings})
 set(targets flybots_api)
 
 # The stages' derivatives are generated from their templates. A cross build runs this program
-# through CMAKE_CROSSCOMPILING_EMULATOR.
-set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-add_executable(flybots_derive derive/main.cpp)
-target_link_libraries(flybots_derive PRIVATE Eigen3::Eigen)
-target_include_directories(flybots_derive PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_features(flybots_derive PRIVATE cxx_std_20)
-target_compile_options(flybots_derive PRIVATE
-  ${warnings} -O0 -fno-sanitize=all -DEIGEN_MAX_STATIC_ALIGN_BYTES=0)
-target_link_options(flybots_derive PRIVATE -fno-sanitize=all)
-add_custom_command(
-  OUTPUT ${generated}/derivatives.hpp ${generated}/derivatives.cpp
-  COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
-  COMMAND flybots_derive ${generated}/derivatives.hpp ${generated}/derivatives.cpp
-  DEPENDS flybots_derive)
+# through CMAKE_CROSSCOMPILING_EMULATOR, or takes another build's.
+set(FLYBOTS_GENERATED "" CACHE PATH "cpp/generated of another build of these very sources")
+if(FLYBOTS_GENERATED)
+  set(generated ${FLYBOTS_GENERATED})
+else()
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  add_executable(flybots_derive derive/main.cpp)
+  target_link_libraries(flybots_derive PRIVATE Eigen3::Eigen)
+  target_include_directories(flybots_derive PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_features(flybots_derive PRIVATE cxx_std_20)
+  target_compile_options(flybots_derive PRIVATE
+    ${warnings} -O0 -fno-sanitize=all -DEIGEN_MAX_STATIC_ALIGN_BYTES=0)
+  target_link_options(flybots_derive PRIVATE -fno-sanitize=all)
+  add_custom_command(
+    OUTPUT ${generated}/derivatives.hpp ${generated}/derivatives.cpp
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
+    COMMAND flybots_derive ${generated}/derivatives.hpp ${generated}/derivatives.cpp
+    DEPENDS flybots_derive)
+endif()
 add_custom_target(flybots_derivatives DEPENDS ${generated}/derivatives.hpp)
 set_source_files_properties(${generated}/derivatives.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+# The same without those properties, which no target can override.
+file(CONFIGURE OUTPUT light_derivatives.cpp CONTENT "#include <derivatives.cpp>\n")
 
 foreach(backend IN LISTS FLYBOTS_BACKENDS)
   add_library(flybots_${backend} STATIC
-    ${generated}/derivatives.cpp
     flybots/course/course.cpp
     flybots/course/line.cpp
     flybots/course/random_track.cpp
@@ -108,6 +132,13 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
   target_link_libraries(flybots_${backend} PUBLIC flybots_api Eigen3::Eigen)
   target_compile_options(flybots_${backend} PUBLIC
     ${flags_${backend}} -ffp-contract=fast -fno-math-errno -fno-trapping-math)
+  if(backend IN_LIST FLYBOTS_LIGHT)
+    target_sources(flybots_${backend} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/light_derivatives.cpp)
+    # Renaming [[gnu::flatten]] turns off the forced inlining, which takes most of the time.
+    target_compile_options(flybots_${backend} PUBLIC $<$<CONFIG:Release>:-O1> -Dflatten=hot)
+  else()
+    target_sources(flybots_${backend} PRIVATE ${generated}/derivatives.cpp)
+  endif()
   # One translation unit parses Eigen once, which halves the time to install.
   set_target_properties(flybots_${backend} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   list(APPEND targets flybots_${backend})

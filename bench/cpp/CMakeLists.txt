@@ -3,6 +3,9 @@ set(test_sources ${CMAKE_CURRENT_SOURCE_DIR}/../../tests/cpp)
 include(${test_sources}/launcher.cmake)
 
 foreach(backend IN LISTS FLYBOTS_BACKENDS)
+  if(backend IN_LIST FLYBOTS_LIGHT)
+    continue()  # its times would mislead
+  endif()
   set(target flybots_bench_${backend})
   add_executable(${target} task_bench.cpp)
   if(NOT backend STREQUAL "reference")

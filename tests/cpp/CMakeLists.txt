@@ -18,3 +18,8 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
   add_backend_test(tests_${backend} ${backend} ${target})
 endforeach()
+
+if("baseline" IN_LIST FLYBOTS_BACKENDS)
+  add_executable(flybots_flight flight.cpp)
+  target_link_libraries(flybots_flight PRIVATE flybots::baseline)
+endif()
