@@ -1,6 +1,6 @@
 """The seam between a racing policy and a real drone's sensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,13 @@ from flybots.policy.pilots import Trained
 from flybots.rotations import rotation_matrix, unit_quaternions, yaw_matrix
 from flybots.sim.options import declared, inherited
 from flybots.track import RANDOM, PlacedGate, PlacedObstacle, Track
+from flybots.vehicle import Vehicle
 
 _HORIZONS = (0.0, 0.25, 0.5)  # s of coasting
-_FIELD_REACH = 6  # times obstacle_scale
+_TRAFFIC_HORIZONS = np.array([[0.0], [0.15], [0.3]])
+_TRAFFIC_SCALE = 5  # radii
+_FIELD_REACH = 6  # times a field's scale
+_NO_RIVAL = (-20.0, 0, 0, 0, 0, 0)  # far behind, and at rest
 
 
 def race_observation(
@@ -30,6 +34,7 @@ def race_observation(
     previous_observation: ArrayLike | None = None,
     gates: Sequence[PlacedGate] | None = None,
     obstacles: Sequence[PlacedObstacle] | None = None,
+    rivals: ArrayLike | None = None,
     **options: Any,
 ) -> np.ndarray:
     """Builds what `race` observes from an outside estimate. Arrays may have leading batch axes.
@@ -48,6 +53,8 @@ def race_observation(
         previous_observation: For `history`: what this returned a step ago; None at the start.
         gates, obstacles: Where they are now believed to be, in place of the track's
             `placed_gates()` and `placed_obstacles()`.
+        rivals: For `rivals_observed` and `observe_traffic`: a row of position and velocity in the
+            world frame for each other drone that flies, in any order; with none, shape (0, 6).
         **options: Options of `race`, over the policy's. No noise or delay is added.
     """
     chosen = _options(policy, options)
@@ -79,7 +86,8 @@ def race_observation(
 
     pose = [_times(turn, at - origin), _times(turn, speed), _flat(turn @ rotation)]
     rates = [_checked("body_rates", body_rates, 3)] if chosen["observe_body_rates"] else []
-    frame = _in_a_row([*pose, corners[0], action, *corners[1:], *field, *rates])
+    others = _rival_parts(at, speed, rotation, rivals, chosen)
+    frame = _in_a_row([*pose, corners[0], action, *corners[1:], *field, *rates, *others])
     history = whole_number("history", chosen["history"], 1, 64)
     return _stacked(frame, action, previous_observation, history)
 
@@ -94,7 +102,18 @@ def _options(policy: Trained | None, given: Mapping[str, Any]) -> dict[str, Any]
     usual = {name: option.default for name, option in offered.items()} | {"track": None}
     if given.get("track") is None and "gate_offset" in trained:
         usual["gate_offset"] = trained["gate_offset"]
-    return usual | inherited("race", trained, given)
+    chosen: dict[str, Any] = usual | inherited("race", trained, given)
+    if chosen["sensing"] != "state":
+        raise ValueError(
+            f"race_observation builds the view from a state, and sensing is {chosen['sensing']!r}. "
+            "`flybots export` says how to fill that input from a camera and an IMU"
+        )
+    if chosen["history"] > 1 and chosen["history_span"] >= chosen["history"]:
+        raise ValueError(
+            "with a history_span, previous_observation lacks the frames in between. Build each "
+            "frame with history=1, and stack them as `flybots export` says, or by its C header"
+        )
+    return chosen
 
 
 def _course(
@@ -131,14 +150,43 @@ def _obstacle_field(
     for index, gate in enumerate(gates):
         if not gate.radius and gate.frame_index == index:
             things.append((gate.position, next_frame != index))
-    way, total = np.zeros_like(points), np.zeros_like(points[..., :1])
-    for place, counts in things:
-        offset = np.subtract(place, points) / scale
+    offsets = [(np.subtract(place, points) / scale, counts) for place, counts in things]
+    ground = np.exp(-np.maximum(at[..., 2:], 0) / scale)
+    return [_field(offsets, rotation), ground]
+
+
+def _field(offsets: Iterable[tuple[np.ndarray, ArrayLike]], rotation: np.ndarray) -> np.ndarray:
+    """Each offset is horizon x axis, and comes with whether it counts."""
+    way, total = np.zeros((3, 3)), np.zeros((3, 1))
+    for offset, counts in offsets:
         square = np.sum(offset**2, axis=-1, keepdims=True)
         weight = np.exp(-square / 2) * (square < _FIELD_REACH**2) * counts
         way, total = way + weight * offset, total + weight
-    ground = np.exp(-np.maximum(at[..., 2:], 0) / scale)
-    return [_flat(_in_a_row([way @ rotation, total])), ground]
+    return _flat(_in_a_row([way @ rotation, total]))
+
+
+def _rival_parts(
+    at: np.ndarray,
+    speed: np.ndarray,
+    rotation: np.ndarray,
+    rivals: ArrayLike | None,
+    options: Mapping[str, Any],
+) -> Iterator[np.ndarray]:
+    count = whole_number("rivals_observed", options["rivals_observed"], 0, 7)
+    if not (count or options["observe_traffic"]):
+        return
+    own = np.concatenate(np.broadcast_arrays(at, speed), axis=-1)
+    relative = np.atleast_2d(_checked("rivals", rivals, 6)) - own[..., None, :]
+    order = np.argsort(np.linalg.norm(relative[..., :3], axis=-1), axis=-1, kind="stable")
+    nearest = np.take_along_axis(relative, order[..., :count, None], axis=-2)
+    yield _flat(_in_a_row([nearest[..., :3] @ rotation, nearest[..., 3:] @ rotation]))
+    yield np.tile(_NO_RIVAL, count - nearest.shape[-2])
+    if options["observe_traffic"]:
+        vehicle = options["vehicle"]
+        radius = (vehicle if isinstance(vehicle, Vehicle) else Vehicle.load(vehicle)).radius
+        coasted = relative[..., None, :3] + relative[..., None, 3:] * _TRAFFIC_HORIZONS
+        offsets = np.moveaxis(coasted, -3, 0) / (_TRAFFIC_SCALE * radius)
+        yield _field(((offset, True) for offset in offsets), rotation)
 
 
 def _stacked(

@@ -27,7 +27,7 @@ def progress(report: Mapping[str, Any]) -> float:
 
 def summarise(sim: VecSim, flown: Episodes) -> dict[str, Any]:
     report: dict[str, Any] = {
-        "episodes": sim.num_envs,
+        "episodes": sim.num_worlds,
         "mean_return": float(flown.returns.mean()),
         "std_return": float(flown.returns.std()),
         "mean_length": float(flown.lengths.mean()),
@@ -50,6 +50,16 @@ def summarise(sim: VecSim, flown: Episodes) -> dict[str, Any]:
     return report | {name: float(flown.info[name].mean()) for name in sim.reward_terms}
 
 
+def summarise_seat(sim: VecSim, flown: Episodes, seat: int) -> dict[str, Any]:
+    """A win is first place with no crash, so a race in which all crash has no winner."""
+    own = flown.of_seat(seat, sim.drones)
+    if "rank" not in own.info:
+        return summarise(sim, own)
+    rank = own.info["rank"]
+    wins = _percent((rank == 0) & sim.reason_truncates[own.reasons])
+    return {"pct_wins": wins, "mean_rank": float(rank.mean()), **summarise(sim, own)}
+
+
 def _percent(flags: np.ndarray) -> float:
     return 100 * int(flags.sum()) / len(flags)
 
@@ -58,7 +68,8 @@ def _summarise_race(sim: VecSim, flown: Episodes) -> dict[str, Any]:
     gates, laps = flown.info["gates_passed"], flown.info["laps"]
     lap_times = flown.events["lap_time"][:, 1]
     full_lap, finished = laps > 0, flown.reasons == sim.reasons.index("finished")
-    if sim.options["spawn_mid_course_prob"] > 0:  # the first lap counted may be a part of one
+    if sim.options["spawn_mid_course_prob"] > 0 and sim.drones == 1:
+        # The first lap counted may be a part of one.
         track, raced = sim.options["track"], sim.options["num_gates"] or None
         for drone in np.flatnonzero((laps == 1) | finished):
             own = track if isinstance(track, Track) else sim.get_track(int(drone))
@@ -86,6 +97,9 @@ def list_episodes(sim: VecSim, flown: Episodes) -> list[dict[str, Any]]:
         "reason": [sim.reasons[code] for code in flown.reasons],
         "final_position": sim.get_state()["position"].tolist(),
     }
+    if sim.drones > 1:
+        world, seat = np.divmod(np.arange(sim.num_envs), sim.drones)
+        columns = {"world": world.tolist(), "seat": seat.tolist(), **columns}
     for name, values in flown.info.items():
         columns[name] = values.astype(INFO_TYPES.get(sim.info_kinds[name], float)).tolist()
     for name, events in flown.events.items():

@@ -104,6 +104,24 @@ def test_a_shipped_policy_flies_a_lap_on_it(name, track):
         assert not (terminated | truncated).any()
 
 
+@pytest.mark.parametrize("drones", [1, 2, 5])
+def test_rivals_are_sorted_and_filled_up_as_the_simulator_does(drones):
+    options = {"track": "train", "rivals_observed": 2, "observe_traffic": True}
+    options |= {"observe_body_rates": True}
+    sim = VecSim("race", 4, drones=drones, obs_noise=False, **options)
+    sim.set_state(**generic_state(sim.num_envs))
+    own = {key: rows[::drones] for key, rows in estimate(sim).items()}
+    others = np.hstack([sim.get_state()[key] for key in ("position", "velocity")])
+    built = race_observation(
+        **own,
+        previous_action=np.zeros(4),
+        next_gate=sim.get_task_state()["next_gate"][::drones],
+        rivals=others.reshape(4, drones, 6)[:, 1:],
+        **options,
+    )
+    assert worst(built, sim.observe()[::drones]) < 3e-5
+
+
 def test_a_detector_replaces_only_the_next_gates_corners():
     mapped = AT_REST | {"track": "uzh", "next_gate": 6, "gates_ahead": 2}
     expected, corners = race_observation(**mapped), np.arange(12.0)
@@ -123,6 +141,9 @@ def test_a_detector_replaces_only_the_next_gates_corners():
         ({"previous_action": None}, "needs previous_action"),
         ({"observe_body_rates": True}, "needs body_rates"),
         ({"history": 2, "previous_observation": np.zeros(31)}, r"ends in \(66,\)"),
+        ({"rivals_observed": 1}, "needs rivals"),
+        ({"sensing": "pixels"}, "`flybots export` says how"),
+        ({"history": 3, "history_span": 9}, "with a history_span"),
         ({"position": (0, 0, np.nan)}, "position must be finite"),
         ({"gate_ahead": 2}, "Did you mean 'gates_ahead'"),
         ({"policy": flybots.pretrained("hover")}, "trained on race"),

@@ -26,7 +26,7 @@ USUAL_PLOTS, MOST_PLOTS = 5, 100
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     pilot.add_flags(parser)
-    add("--episodes", type=flags.whole, metavar="N", help=f"[{EPISODES}]")
+    add("--episodes", type=flags.whole, metavar="N", help=f"of several drones, races [{EPISODES}]")
     add("--seed", type=flags.whole, default=0, metavar="N", help="chooses the episodes [0]")
     add("--per-episode", action="store_true", help="also list each episode")
     add(
@@ -58,10 +58,14 @@ def run(arguments: argparse.Namespace) -> int:
                 f"--episodes out, to measure {EPISODES:,} and draw the first {USUAL_PLOTS}"
             )
     how = {"per_episode": arguments.per_episode, "transfer": choice.transfer, **choice.given}
+    how["rivals"] = choice.rivals
     reports = {
         name: evaluate(choice.task, choice.pilot, episodes, arguments.seed, **how | changes)
         for name, changes in cases.items()
     }
+    for one in reports.values():
+        for seat, name in zip(one.get("seats", ()), choice.seat_names(), strict=False):
+            seat["policy"] = name
     plots = _plot(arguments, choice, courses, folder) if is_plotting else []
 
     console = report.console(stderr=arguments.json)
@@ -79,6 +83,10 @@ def run(arguments: argparse.Namespace) -> int:
         console.print()
     console.print(f"{choice.describe(episodes)}:\n")
     console.print(report.evaluation_table(reports))
+    for name, one in reports.items():
+        if "seats" in one:
+            console.print(f"\nEach seat on {name}, with the places on the grid rotated:\n")
+            console.print(report.seat_table(one["seats"]))
     if plots:
         console.print(f"\nSaved {', '.join(map(str, plots))}")
     return 0

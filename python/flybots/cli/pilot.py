@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from flybots.checks import counted
 from flybots.cli import flags, report
-from flybots.evaluation import evaluation_options
+from flybots.evaluation import as_rivals, evaluation_options
 from flybots.files import shipped
 from flybots.policy.pilots import Pilot, as_pilot
+from flybots.seats import in_seats
 from flybots.sim.options import as_task, declared, task_name
 from flybots.sim.task import Task
 
@@ -26,19 +27,34 @@ class Choice(NamedTuple):
     given: dict[str, Any]
     """The options that were typed."""
     transfer: bool
+    rivals: tuple[Pilot, ...]
+    sources: tuple[str, ...]
+    """The policy and then the rivals, as typed."""
 
     def options(self, **changes: Any) -> dict[str, Any]:
-        return evaluation_options(self.task, self.pilot, self.given | changes, self.transfer)
+        given = self.given | changes
+        return evaluation_options(self.task, self.pilot, given, self.transfer, self.rivals)
+
+    def seat_names(self) -> list[str]:
+        """Files are named without their folders, unless only those tell them apart."""
+        first, *rivals = (Path(source).stem for source in self.sources)
+        if len({first, *rivals}) < len(set(self.sources)):
+            first, *rivals = self.sources
+        drones = self.options().get("drones", declared(self.task)["drones"].default)
+        return in_seats(first, rivals, drones)
 
     def describe(self, episodes: int) -> str:
         conditions = report.describe_conditions(self.task, self.options())
-        return f"{self.name} on {counted(episodes, 'episode')}{conditions}"
+        against = f" against {', '.join(self.sources[1:])}" if self.rivals else ""
+        return f"{self.name}{against} on {counted(episodes, 'episode')}{conditions}"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     text = "a file, a shipped policy's name, or cascaded [policies/TASK.npz, else the shipped one]"
     add("--policy", "--model", metavar="FILE", help=text)
+    text = "policies for the other seats, in turn; --drones says how many fly [one more than these]"
+    add("--rivals", nargs="+", default=[], metavar="POLICY", help=text)
     add("--transfer", action="store_true", help="allow a policy that was trained on another task")
     flags.add_vec_normalize(parser)
 
@@ -52,7 +68,8 @@ def choose(arguments: argparse.Namespace) -> Choice:
     pilot = as_pilot(source, arguments.vec_normalize)
     if getattr(pilot, "task", "") is None:
         name += ", which names no vehicle or options of its own,"
-    return Choice(task, pilot, name, given, arguments.transfer)
+    rivals, sources = as_rivals(arguments.rivals), (source, *arguments.rivals)
+    return Choice(task, pilot, name, given, arguments.transfer, rivals, sources)
 
 
 def _usual_policy(name: str, as_typed: str) -> str:

@@ -12,6 +12,7 @@ from flybots.cli.flags import spell
 from flybots.sim.options import TaskLike, as_task, chosen_options, declared, resolve_options
 
 _FIGURES = {
+    "pct_wins": ("wins", "{:.1f}%"),
     "pct_success": ("success", "{:.1f}%"),
     "mean_return": ("return", "{:.1f}"),
     "std_return": ("  deviation", "{:.1f}"),
@@ -25,6 +26,14 @@ _FIGURES = {
     "best_lap_time": ("best flying lap", "{:.2f} s"),
     "final_distance": ("final distance", "{:.3f} m"),
     "tracking_error": ("tracking error, RMS", "{:.3f} m"),
+}
+_SEAT_FIGURES = {
+    "pct_wins": ("wins", "{:.1f}%"),
+    "pct_success": ("success", "{:.1f}%"),
+    "pct_finished": ("finishes", "{:.1f}%"),
+    "pct_drone_collision": ("collisions", "{:.1f}%"),
+    "lap_time": ("lap", "{:.2f} s"),
+    "race_time": ("race", "{:.2f} s"),
 }
 
 
@@ -50,7 +59,7 @@ def evaluation_table(reports: Mapping[str, Mapping[str, Any]]) -> Table:
     first = next(iter(reports.values()))
 
     def add(label: str, form: str, values: list[Any]) -> None:
-        table.add_row(label, *("-" if value is None else form.format(value) for value in values))
+        table.add_row(label, *(_cell(form, value) for value in values))
 
     def column(key: str) -> list[Any]:
         return [report[key] for report in reports.values()]
@@ -73,16 +82,31 @@ def evaluation_table(reports: Mapping[str, Mapping[str, Any]]) -> Table:
     return table
 
 
+def seat_table(seats: list[dict[str, Any]]) -> Table:
+    """A row for each seat."""
+    shown = {key: figure for key, figure in _SEAT_FIGURES.items() if key in seats[0]}
+    table = plain_table("seat", *(label for label, _ in shown.values()), numbers=True)
+    for number, seat in enumerate(seats):
+        cells = (_cell(form, seat[key]) for key, (_, form) in shown.items())
+        table.add_row(f"{number} {seat['policy']}", *cells)
+    return table
+
+
+def _cell(form: str, value: Any) -> str:
+    return "-" if value is None else form.format(value)
+
+
 def episode_table(title: str, episodes: list[dict[str, Any]]) -> Table:
     terms = [key for key in episodes[0] if key.startswith("reward_")]
     keys = ["reason", "length", "gates_passed", "return", *terms]
+    keys = ["seat", "rank", *keys]
     keys = [key for key in keys if any(episode.get(key) for episode in episodes)]
     headers = (key.removeprefix("reward_").removesuffix("_passed") for key in keys)
     table = plain_table(title, *headers, "ended at", numbers=True)
-    for number, episode in enumerate(episodes, 1):
+    for number, episode in enumerate(episodes):
         cells = (f"{v:.1f}" if isinstance(v, float) else str(v) for v in map(episode.get, keys))
         place = " ".join(f"{value:.1f}" for value in episode["final_position"])
-        table.add_row(str(number), *cells, place)
+        table.add_row(str(episode.get("world", number) + 1), *cells, place)
     for column in table.columns:  # wider than a terminal is better than folded numbers
         column.min_width = max(len(str(cell)) for cell in (column.header, *column.cells))
     return table
@@ -93,7 +117,9 @@ def describe_conditions(task: TaskLike, options: Mapping[str, Any]) -> str:
     task = as_task(task)
     options = resolve_options(task, {k: v for k, v in options.items() if k in declared(task)})
     parts = [""]
-    if "track" in options:
+    if "track" in options and options["drones"] > 1:
+        parts.append("from the grid")
+    elif "track" in options:
         mid_course = options["spawn_mid_course_prob"]
         parts.append(f"{mid_course:.0%} from mid-course" if mid_course else "from the start line")
     residuals = options["observation_residual"] or options["dynamics_residual"]

@@ -26,7 +26,7 @@ def explain_failure(training: Run, evaluation: Mapping[str, Any]) -> str:
     lines = [
         f"Not solved: {evaluation['pct_success']:.1f}% of episodes succeed, "
         f"and it takes {SOLVED_PERCENT:.0f}%.",
-        *(f"  {len(alike) / count:6.1%} {_describe(alike)}" for alike in failures),
+        *(f"  {len(alike) / len(episodes):6.1%} {_describe(alike)}" for alike in failures),
         "What to try:",
         *(f"  {advice}" for advice in _advice(training, evaluation)),
     ]
@@ -67,6 +67,10 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
     if evaluation.get("mean_gates", 1) < 1 and options["num_gates"] != 1:
         yield "One gate first, with --num-gates 1, and then --resume that policy with more"
     delays = options["action_delay"], *options["action_delay_range"], options["observation_delay"]
-    if options["history"] == 1 and (any(delays) or options["randomize"]):
+    if not options["rivals_observed"] and evaluation.get("pct_drone_collision", 0) > 1:
+        yield f"Eyes for the other drones: --rivals-observed {min(options['drones'] - 1, 3)}"
+    if options["history"] == 1 and options.get("sensing", "state") != "state":
+        yield "A memory, since one image shows no speed: --history 4"
+    elif options["history"] == 1 and (any(delays) or options["randomize"]):
         yield "A memory, to make up for the delay or the unknown drone: --history 4"
     yield f"Another seed: --seed {training.config.seed + 1}"

@@ -119,7 +119,7 @@ class Run:
 
     def final_evaluation(self, episodes: int, per_episode: bool = False) -> dict[str, Any]:
         """The best policy on a third set of episodes, which had no part in choosing it."""
-        options = self.judging_options | {"per_episode": per_episode}
+        options: dict[str, Any] = self.judging_options | {"per_episode": per_episode}
         return evaluate(self.task, self.best, episodes, self.config.seed, **options)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
