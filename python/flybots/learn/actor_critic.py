@@ -84,7 +84,8 @@ class ActorCritic(GradientLearner):
         show one moment of an episode, and the policy would chase it.
         """
         groups = -(-sim.options["max_episode_steps"] // self.config.n_steps)
-        who = (np.arange(sim.num_envs) % max(groups, 1) == self.iteration) & (self.iteration > 0)
+        world = np.arange(sim.num_envs) // sim.drones
+        who = (world % max(groups, 1) == self.iteration) & (self.iteration > 0)
         if who.any():
             sim.reset(mask=who)
         return np.asarray(who)

@@ -45,8 +45,8 @@ class GradientLearner(Learner):
         return {"overtime": 0, **given} if "timesteps" in given else given
 
     @classmethod
-    def count_drones(cls, config: GradientSettings) -> int:
-        return config.n_envs
+    def count_worlds(cls, config: GradientSettings, drones: int) -> int:
+        return -(-config.n_envs // drones)
 
     @classmethod
     def check(cls, config: GradientSettings) -> None:
@@ -69,12 +69,12 @@ class GradientLearner(Learner):
 
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
-        self.rollout_size = self.config.n_envs * self.config.n_steps
+        self.rollout_size = self.sim.num_envs * self.config.n_steps
 
     @property
     def budget(self) -> str:
         config, steps = self.config, self.round_length * self.rollout_size
-        text = f"{steps:,} steps, in rollouts of {config.n_envs} drones x {config.n_steps}"
+        text = f"{steps:,} steps, in rollouts of {self.sim.num_envs} drones x {config.n_steps}"
         rounds = self.count_rounds(config)
         return f"{text}; up to {rounds} times that until it is solved" if rounds > 1 else text
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from flybots.rollouts import have_ended
 from flybots.sim.vecsim import VecSim
 
 CLASSROOM = {
@@ -25,16 +26,19 @@ def gather_lessons(
     steps: int,
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Flies a blend of both pilots. Returns rows of observations, and the teacher's actions."""
+    """Flies a blend of both pilots. Returns rows of observations, and the teacher's actions, for
+    the steps in which a drone flew."""
     observations = np.empty((steps, sim.num_envs, sim.observation_size), np.float32)
     wanted = np.empty((steps, sim.num_envs, sim.action_size), np.float32)
-    noise = NOISE * random.standard_normal(wanted.shape, np.float32)
+    noise = NOISE * random.standard_normal((steps, sim.num_envs, sim.action_size), np.float32)
+    flew = np.empty((steps, sim.num_envs), bool)
     observation = sim.observe()
     for step in range(steps):
         observations[step], wanted[step] = observation, sim.cascaded_actions()
+        flew[step] = ~have_ended(sim)
         blend = teachers_share * wanted[step] + (1 - teachers_share) * student(observation)
         observation = sim.step(blend + noise[step])[0]
-    return observations.reshape(-1, sim.observation_size), wanted.reshape(-1, sim.action_size)
+    return observations[flew], wanted[flew]
 
 
 def imitation_loss(actions: np.ndarray, wanted: np.ndarray) -> tuple[float, np.ndarray]:

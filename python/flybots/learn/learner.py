@@ -92,8 +92,8 @@ class Learner(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def count_drones(cls, config: Any) -> int:
-        """In its simulator."""
+    def count_worlds(cls, config: Any, drones: int) -> int:
+        """In its simulator, with so many drones in each."""
 
     @classmethod
     @abc.abstractmethod
@@ -130,8 +130,8 @@ class Learner(abc.ABC):
     def __init__(self, assignment: Assignment) -> None:
         self.config = assignment.config
         self.seeds = Seeds.derive(self.config.seed)
-        drones = self.count_drones(self.config)
-        self.sim = VecSim(assignment.task, drones, self.seeds.training, **assignment.options)
+        worlds = self.count_worlds(self.config, assignment.options["drones"])
+        self.sim = VecSim(assignment.task, worlds, self.seeds.training, **assignment.options)
         self.sim.reset()  # from here on, a reset goes to the next episode
         self.round_length = self.iterations = self.count_iterations(self.config)
         """`iterations` grows by that with each round of overtime."""

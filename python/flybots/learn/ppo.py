@@ -18,6 +18,7 @@ from flybots.learn.descent import Adam, Soap
 from flybots.learn.gradient import FlyingOn, GradientSettings
 from flybots.learn.imitation import CLASSROOM, gather_lessons, imitation_loss
 from flybots.learn.learner import Assignment, one_blas_thread
+from flybots.learn.past_selves import PastSelves
 from flybots.learn.race_recipes import PPO_RACE_RECIPE
 from flybots.learn.recipes import DEFAULT, HOVER_SHAPING, PPO_RECIPES, Recipe, Resuming, Values
 from flybots.learn.settings import setting
@@ -46,6 +47,7 @@ class PPOSettings(ActorCriticSettings):
     imitation: int = setting(
         0, "rollouts in which it first copies the cascaded controller", (0, 10**6)
     )
+    past_seats: int = setting(1, "of several drones, how many an earlier policy flies", (0, 7))
 
 
 class Samples(NamedTuple):
@@ -143,6 +145,7 @@ class PPO(ActorCritic, FlyingOn):
                 (self.critic, self.critic_sizes),
             )
         )
+        self.past = PastSelves(self.sim, self.config.past_seats, self.actor, self.round_length)
         self.value_scale = np.array([0.0, 1.0], np.float32)
         """The critic predicts (return - first) / second, so rewards may have any size."""
 
@@ -160,16 +163,20 @@ class PPO(ActorCritic, FlyingOn):
         self.stagger(self.sim)
         if self.iteration < self._imitation:
             return self._imitate(random)
-        flying = self.template.with_parameters(self.actor)
+        flying, deviation = self.template.with_parameters(self.actor), np.exp(self.log_std)
+        seats = self.past.take_seats(self.actor, self.iteration, random)
         experience = collect(
-            self.sim, flying, np.exp(self.log_std), config.n_steps, random, config.privileged_critic
+            self.sim, flying, deviation, config.n_steps, random, config.privileged_critic, seats
         )
         self.steps += self.rollout_size
+        own = np.flatnonzero(experience.flew & self.past.is_learner)
+        if len(own) < 2:  # advantages have no spread
+            return {}
         observations = experience.observations.reshape(-1, self.sim.observation_size)
         known = _joined(experience.observations, experience.hidden)
-        samples, targets = self._prepare(experience, known)
+        samples, targets = self._prepare(experience, known, own)
 
-        batches = self._batches(random)
+        batches = self._batches(own, random)
         in_actor = functools.partial(self.actor_gradient, observations, samples)
         in_critic = functools.partial(self.critic_gradient, known, targets)
         pool = ThreadPoolExecutor(min(self.sim.threads, 2), initializer=one_blas_thread)
@@ -178,12 +185,13 @@ class PPO(ActorCritic, FlyingOn):
             critic = self.critic, self.critic_descent, in_critic, batches, self.learning_rate
             losses = [pool.submit(self._fit, *actor), pool.submit(self._fit, *critic)]
 
-        terms = dict(zip(self.sim.info_kinds, experience.info_sums.sum(axis=0), strict=True))
+        sums = experience.info_sums[self.past.is_learner].sum(axis=0)
+        terms = dict(zip(self.sim.info_kinds, sums, strict=True))
         return {
             "policy_loss": losses[0].result(),
             "value_loss": losses[1].result(),
             "action_noise": float(np.exp(self.log_std).mean()),
-            **{name: float(terms[name]) / self.rollout_size for name in self.sim.reward_terms},
+            **{name: float(terms[name]) / len(own) for name in self.sim.reward_terms},
         }
 
     def _set_conditions(self) -> None:
@@ -207,8 +215,9 @@ class PPO(ActorCritic, FlyingOn):
         share = max(1 - 3 * done, 0)
         observations, wanted = gather_lessons(self.sim, act, share, self.config.n_steps, random)
         self.steps += self.rollout_size
-        rate, batches = IMITATION_RATE * (1 - done), self._batches(random)
+        rate, batches = IMITATION_RATE * (1 - done), self._batches(np.arange(len(wanted)), random)
         loss = self._fit(self.actor_and_noise, self.actor_descent, slope, batches, rate)
+        self.past.copies[:] = self.actor  # one that cannot fly yet is no rival
         return {"imitation_loss": loss}
 
     @property
@@ -223,9 +232,9 @@ class PPO(ActorCritic, FlyingOn):
         since = self.iteration - self._imitation
         return self.learning_rate * min(max(since / CRITICS_HEAD_START - 1, 0), 1)
 
-    def _batches(self, random: np.random.Generator) -> list[np.ndarray]:
-        count = max(self.rollout_size // self.config.batch_size, 1)
-        orders = (random.permutation(self.rollout_size) for _ in range(self.config.epochs))
+    def _batches(self, samples: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+        count = max(len(samples) // self.config.batch_size, 1)
+        orders = (random.permutation(samples) for _ in range(self.config.epochs))
         return [rows for order in orders for rows in np.array_split(order, count)]
 
     @property
@@ -251,11 +260,14 @@ class PPO(ActorCritic, FlyingOn):
         weights = np.pad(weights, (0, count - weights.size))
         self.critic = np.insert(self.critic, rows.start, weights)
 
-    def _prepare(self, experience: Experience, known: np.ndarray) -> tuple[Samples, np.ndarray]:
-        """What the actor learns from, and the critic's targets. `known` is what the critic sees."""
+    def _prepare(
+        self, experience: Experience, known: np.ndarray, own: np.ndarray
+    ) -> tuple[Samples, np.ndarray]:
+        """What the actor learns from, and the critic's targets. `known` is what the critic sees,
+        and `own` are the samples that the learner flew."""
         config = self.config
         # An episode that was cut short is owed the value of where it stood.
-        cut = self.sim.reason_truncates[experience.reasons]
+        cut = self.sim.reason_truncates[experience.reasons] & experience.flew
         rewards = experience.rewards
         final = _joined(experience.final_observations, experience.final_hidden, cut)
         rewards[cut] += config.gamma * self._values(final)
@@ -265,7 +277,7 @@ class PPO(ActorCritic, FlyingOn):
 
         returns = (advantages + values[:-1]).ravel()
         with np.errstate(over="ignore", invalid="ignore"):
-            seen = np.array([returns.mean(), returns.std() + 1e-6])
+            seen = np.array([returns[own].mean(), returns[own].std() + 1e-6])
         self.check_finite("the returns, or their squares, are", seen)
         weight = max(0.1, 1 / (self.iteration + 1))
         scale = (1 - weight) * self.value_scale + weight * seen
@@ -273,7 +285,7 @@ class PPO(ActorCritic, FlyingOn):
         self.value_scale[:] = scale
 
         actions, noise = (
-            np.ascontiguousarray(array.reshape(self.rollout_size, -1).T)
+            np.ascontiguousarray(array.reshape(len(returns), -1).T)
             for array in (experience.actions, experience.noise)
         )
         targets = (returns - self.value_scale[0]) / self.value_scale[1]
@@ -335,6 +347,7 @@ class PPO(ActorCritic, FlyingOn):
         return {
             "critic": self.critic,
             "value_scale": self.value_scale,
+            **({"past_selves": self.past.copies} if self.past.copies.size else {}),
             **{f"actor_{name}": array for name, array in self.actor_descent.state.items()},
             **{f"critic_{name}": array for name, array in self.critic_descent.state.items()},
         }

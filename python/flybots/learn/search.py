@@ -42,7 +42,7 @@ class Search(Learner):
         return config.iterations
 
     @classmethod
-    def count_drones(cls, config: SearchSettings) -> int:
+    def count_worlds(cls, config: SearchSettings, drones: int) -> int:
         return cls.count_candidates(config) * config.episodes_per_candidate
 
     @classmethod
@@ -91,4 +91,4 @@ class Search(Learner):
         flown = fly(self.sim, self.current, candidates)
         self.check_finite("a return is", flown.returns)
         self.steps += int(flown.lengths.sum())
-        return np.asarray(flown.returns.reshape(len(candidates), episodes).mean(axis=1))
+        return np.asarray(flown.returns.reshape(len(candidates), -1).mean(axis=1))
