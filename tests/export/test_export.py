@@ -15,20 +15,8 @@ from flybots import MLPPolicy, VecSim, Vehicle
 from flybots.cli.main import main
 from flybots.export import export_policy
 from flybots.export.description import describe
+from support.headers import STRICT, Compiled, random_policy
 
-STRICT = ["cc", "-std=c99", "-Wall", "-Werror", "-Wextra", "-pedantic", "-Wdouble-promotion"]
-ACT = """
-#include "pilot.h"
-int act(const float *observation, float *action) { return pilot_act(observation, action); }
-"""
-CONTROL = """
-static pilot_state state;
-void reset(void) { pilot_reset(&state); }
-int step(const float *frame, float *action) { return pilot_step(&state, frame, action); }
-"""
-COMMAND = """
-void command(const float *action, float *out) { pilot_command(&state, action, out); }
-"""
 NETWORKS = {
     "linear": {},
     "tanh": {"hidden_sizes": (33, 7, 12), "input_limit": 1.5},
@@ -43,41 +31,6 @@ NETWORKS = {
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-class Compiled:
-    """A header, compiled and linked against nothing."""
-
-    def __init__(self, policy, **arguments):
-        self.interface = export_policy(policy, "pilot.h", **arguments).interface
-        source = ACT + CONTROL if self.interface else ACT
-        Path("pilot.c").write_text(
-            source + COMMAND if self.interface and self.interface.action else source
-        )
-        link = ["-nostdlib", "-Wl,--no-undefined", "-fno-stack-protector"] * (
-            sys.platform == "linux"
-        )
-        subprocess.run(
-            [*STRICT, *link, "-shared", "-fPIC", "pilot.c", "-o", "pilot.so"], check=True
-        )
-        self.library = ctypes.CDLL(str(Path("pilot.so").resolve()))
-
-    def call(self, name, values):
-        given, result = np.ascontiguousarray(values, np.float32), np.full(4, 7, np.float32)
-        self.status = getattr(self.library, name)(given.ctypes, result.ctypes)
-        return result
-
-    def __call__(self, observations):
-        return np.array([self.call("act", row) for row in observations])
-
-
-def random_policy(size=18, task=None, options=None, **arguments):
-    random = np.random.default_rng(0)
-    scaling = {"input_centre": random.normal(size=size), "input_gain": random.uniform(0.2, 2, size)}
-    policy = MLPPolicy(size, 4, **scaling, **arguments)
-    policy.parameters = random.normal(0, 0.08, policy.parameter_count)
-    policy.task, policy.options = task, options or {}
-    return policy
 
 
 def observations(count, size=18):
@@ -227,6 +180,8 @@ def test_a_policy_that_names_no_task_gets_only_the_vehicle_that_the_user_gives(c
         ("hover", {}),
         ("hover", {"history": 4, "observe_heading": True, "action_mode": "rotors"}),
         ("race", {"history": 3, "observation_delay": 0.04, "observe_body_rates": True}),
+        ("hover", {"history": 4, "history_span": 11, "rivals_observed": 2}),
+        ("race", {"sensing": "detections", "history": 2, "history_span": 5, "pixel_noise": 1}),
     ],
 )
 def test_the_header_keeps_the_history_as_the_simulator_does(task, options):

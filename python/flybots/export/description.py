@@ -1,9 +1,10 @@
 """An interface in words, for the header's comment, the ONNX model and the terminal."""
 
+import math
 from collections.abc import Iterator
 
 from flybots.checks import counted
-from flybots.export.interface import Interface
+from flybots.export.interface import SENSOR_FLAWS, Interface
 
 
 def describe(interface: Interface | None) -> list[str]:
@@ -20,6 +21,7 @@ def describe(interface: Interface | None) -> list[str]:
         f"Run it at {interface.control_rate:g} Hz. Units are SI, world z is up, and the body axes "
         "are forward, left, up.",
         *_observation(interface),
+        *_sensors(interface),
         *_delays(interface),
         *_action(interface),
     ]
@@ -51,12 +53,48 @@ def _observation(interface: Interface) -> Iterator[str]:
         yield f"  [{part.start}..{part.start + part.size - 1}] {part.name}: {part.meaning}"
     if interface.history > 1:
         last = sum(part.size for part in interface.observation) - 1
+        ages = ", ".join(map(str, interface.ages[1:]))
         yield (
             f"  [{interface.frame_size}..{last}] the history of "
-            f"{counted(interface.history - 1, 'earlier step')}, newest first: for each, the "
-            "policy's output before smoothing, then the numbers above as they were. At the start, "
-            "the outputs are zeros and the rest repeats the first observation."
+            f"{counted(interface.history - 1, 'earlier step')}, this many steps ago: {ages}. For "
+            "each, the policy's output in that step, before smoothing, then the numbers above as "
+            "they were. For a step before the first, the output is zeros and the rest is the "
+            "first observation."
         )
+
+
+def _sensors(interface: Interface) -> Iterator[str]:
+    if camera := interface.camera:
+        focal = camera.width / 2 / math.tan(math.radians(camera.fov_deg) / 2)
+        x, y = camera.width / 2, camera.height / 2
+        yield (
+            f"The camera is a pinhole at the centre of mass, with no distortion: {camera.width} x "
+            f"{camera.height} square pixels, and {camera.fov_deg:g} degrees across the width, so "
+            f"the focal length is {focal:.6g} pixels. It looks along the body's forward axis, "
+            f"tilted up by {camera.tilt_deg:g} degrees, and sees nothing beyond {camera.far:g} m. "
+            "With u to the right and v down, in pixels from the image's top-left corner, the "
+            f"optical axis is at ({x:g}, {y:g}), and the first pixel's centre at (0.5, 0.5). "
+            "Rectify another camera's image to this one. The IMU is at the centre of mass too, in "
+            "the body axes, and a level drone at rest reads +g on the accelerometer's z."
+        )
+        if interface.sensing == "detections":
+            yield (
+                f"A corner at (u, v) is given as ((u - {x:g}) / {x:g}, (v - {y:g}) / {x:g}) with "
+                "the flag 1, and one that is not seen as (0, 0) with the flag 0. The corners are "
+                "those of the next gate's opening, midway through the frame's depth; of a round "
+                "gate, those of the square about it. The next gate changes as the drone's centre "
+                "passes through, and your detector must keep that count."
+            )
+    if interface.mask_shape:
+        (rows, columns), side = interface.mask_shape, interface.mask_pooling
+        yield (
+            "For the mask, a pixel is 1 if it shows the frame of any gate, and else 0. "
+            + (f"Take the mean of each square of {side} x {side} pixels. " if side > 1 else "")
+            + f"That gives {rows} rows of {columns}, the top row first and each from the left."
+        )
+    if flaws := interface.sensor_flaws:
+        told = ", ".join(f"{name} {value:g} {SENSOR_FLAWS[name]}" for name, value in flaws.items())
+        yield f"It was trained to put up with {told}. The export adds no noise."
 
 
 def _delays(interface: Interface) -> Iterator[str]:

@@ -62,7 +62,9 @@ $control
 _STATE = string.Template("""
 typedef struct {
   float applied[${NAME}_ACTION_SIZE]; /* the smoothed action */
-  float observation[${NAME}_OBSERVATION_SIZE]; /* the next, but for its newest frame */
+  float observation[${NAME}_OBSERVATION_SIZE];
+  float past[$memory][${NAME}_ACTION_SIZE + ${NAME}_FRAME_SIZE]; /* a ring: action, then frame */
+  int oldest;
   int has_started;
 } ${name}_state;
 
@@ -70,23 +72,30 @@ typedef struct {
 static inline void ${name}_reset(${name}_state *state) {
   static const float hover[${NAME}_ACTION_SIZE] = {$initial};
   for (int i = 0; i < ${NAME}_ACTION_SIZE; ++i) state->applied[i] = hover[i];
+  state->oldest = 0;
   state->has_started = 0;
 }
 
 /* As ${name}_act, but it takes the newest frame alone, and keeps any history itself. */
 static inline int ${name}_step(${name}_state *state, const float frame[${NAME}_FRAME_SIZE],
     float action[${NAME}_ACTION_SIZE]) {
-  const int stride = ${NAME}_FRAME_SIZE + ${NAME}_ACTION_SIZE;
-  const int fresh = state->has_started ? ${NAME}_FRAME_SIZE : ${NAME}_OBSERVATION_SIZE;
-  float *seen = state->observation;
-  for (int i = 0; i < fresh; ++i) {
-    seen[i] = i % stride < ${NAME}_FRAME_SIZE ? frame[i % stride] : 0.0f;
+  static const int ages[${NAME}_HISTORY] = {$ages}; /* of its frames, in steps */
+  const int memory = $memory, actions = ${NAME}_ACTION_SIZE, stride = actions + ${NAME}_FRAME_SIZE;
+  float *seen = state->observation, *kept = state->past[state->oldest];
+  for (int n = 0; n < memory && !state->has_started; ++n) {
+    for (int i = 0; i < stride; ++i) state->past[n][i] = i < actions ? 0.0f : frame[i - actions];
   }
-  if (${name}_act(seen, action) != 0) return -1;
+  for (int i = 0; i < ${NAME}_FRAME_SIZE; ++i) *seen++ = frame[i];
+  for (int n = 1; n < ${NAME}_HISTORY; ++n) {
+    const float *then = state->past[(state->oldest + memory - ages[n]) % memory];
+    for (int i = 0; i < stride; ++i) *seen++ = then[i];
+  }
+  if (${name}_act(state->observation, action) != 0) return -1;
+  for (int i = 0; i < stride; ++i) {
+    kept[i] = i < actions ? ${name}_clip(action[i], 1.0f) : frame[i - actions];
+  }
+  state->oldest = (state->oldest + 1) % memory;
   state->has_started = 1;
-  for (int i = ${NAME}_OBSERVATION_SIZE - 1; i >= ${NAME}_FRAME_SIZE; --i) {
-    seen[i] = i >= stride ? seen[i - stride] : ${name}_clip(action[i - ${NAME}_FRAME_SIZE], 1.0f);
-  }
   return 0;
 }
 """)
@@ -195,7 +204,12 @@ def _output(policy: MLPPolicy, name: str, last: str) -> str:
 
 def _control(interface: Interface, name: str) -> str:
     names = {"name": name, "NAME": name.upper()}
-    text = _STATE.substitute(names, initial=_literals(interface.initial_action or 0))
+    text = _STATE.substitute(
+        names,
+        initial=_literals(interface.initial_action or 0),
+        ages=", ".join(map(str, interface.ages)),
+        memory=max(interface.ages[-1], 1),
+    )
     if interface.action:
         commands = (f"  {{{_literals(channel[2:])}}}," for channel in interface.action)
         text += _COMMAND.substitute(names, commands="\n".join(commands))
@@ -225,8 +239,18 @@ def _macros(policy: MLPPolicy, interface: Interface | None, prefix: str) -> Iter
     if interface is None:
         return
     yield f"#define {prefix}_FRAME_SIZE {interface.frame_size}"
+    yield f"#define {prefix}_HISTORY {interface.history}"
     yield f"#define {prefix}_CONTROL_RATE_HZ {_literals(interface.control_rate)}"
     yield f"#define {prefix}_ACTION_SMOOTHING {_literals(interface.action_smoothing)}"
+    if camera := interface.camera:
+        yield f"#define {prefix}_CAMERA_WIDTH {camera.width}"
+        yield f"#define {prefix}_CAMERA_HEIGHT {camera.height}"
+        yield f"#define {prefix}_CAMERA_FOV_DEG {_literals(camera.fov_deg)}"
+        yield f"#define {prefix}_CAMERA_TILT_DEG {_literals(camera.tilt_deg)}"
+    if interface.mask_shape:
+        yield f"#define {prefix}_MASK_ROWS {interface.mask_shape[0]}"
+        yield f"#define {prefix}_MASK_COLUMNS {interface.mask_shape[1]}"
+        yield f"#define {prefix}_MASK_POOLING {interface.mask_pooling}"
     yield "\n/* Where each part of the observation starts. */"
     taken = set()
     for part in interface.frame:

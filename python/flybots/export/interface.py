@@ -2,9 +2,11 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from flybots.camera import Camera
 from flybots.checks import unknown
 from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.sim.descriptions import Channel
@@ -12,6 +14,16 @@ from flybots.sim.options import TaskLike, as_task, built_in_tasks, declared, inh
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Track
+
+SENSOR_FLAWS = {
+    "gyro_noise_density": "rad/s/sqrt(Hz)",
+    "gyro_bias": "rad/s",
+    "accelerometer_noise_density": "m/s^2/sqrt(Hz)",
+    "accelerometer_bias": "m/s^2",
+    "pixel_noise": "pixels",
+    "detection_dropout": "for each corner and step",
+}
+"""With their units."""
 
 
 class Part(NamedTuple):
@@ -38,8 +50,18 @@ class Interface:
     path: str | None
     observation: list[Part]
     history: int
+    ages: list[int]
+    """Of the history's frames, in steps: 0 first."""
     frame_size: int
     """How much of the observation is the newest moment's."""
+    sensing: str
+    camera: Camera | None
+    """None unless the policy sees through one."""
+    mask_shape: list[int]
+    """Rows and columns after pooling; empty without a mask."""
+    mask_pooling: int
+    sensor_flaws: dict[str, float]
+    """Those that it was trained with."""
     observation_delay: float
     """Seconds, as is `action_delay`."""
     action_delay: float
@@ -59,7 +81,7 @@ class Interface:
 
     def to_dict(self) -> dict[str, Any]:
         rows = {k: [row._asdict() for row in getattr(self, k)] for k in ("observation", "action")}
-        return vars(self) | rows
+        return vars(self) | rows | {"camera": self.camera and self.camera.to_dict()}
 
 
 def interface_of(
@@ -88,6 +110,9 @@ def interface_of(
     raced = len(sim.get_scenery().gates)
     gates = sim.get_track().placed_gates()[:raced] if isinstance(track, Track) else []
     history, stride = sim.options["history"], sim.action_size
+    actions = (re.fullmatch(r"action_(\d+)", name) for name in sim.observation_slices)
+    past = [int(action[1]) for action in actions if action]
+    sensing = sim.options.get("sensing", "state")
     starts = itertools.accumulate((size for _, size, _ in parts), initial=0)
     return Interface(
         task=name,
@@ -99,7 +124,13 @@ def interface_of(
         path=getattr(sim.options.get("path"), "name", None),
         observation=[Part(p[0], start, *p[1:]) for p, start in zip(parts, starts, strict=False)],
         history=history,
+        ages=[0, *past[len(past) + 1 - history :]],
         frame_size=(policy.observation_size + stride) // history - stride,
+        sensing=sensing,
+        camera=None if sensing == "state" else sim.options["camera"],
+        mask_shape=list(sim.observation_shapes.get("mask", ())),
+        mask_pooling=sim.options.get("mask_pooling", 1),
+        sensor_flaws={name: sim.options[name] for name in SENSOR_FLAWS if sim.options.get(name)},
         observation_delay=sim.options["observation_delay"],
         action_delay=sim.options["action_delay"],
         action_delay_range=list(sim.options["action_delay_range"]),
@@ -127,7 +158,7 @@ def _options(
 
 
 def _stored_parts(policy: MLPPolicy, given: Mapping[str, Any]) -> list[tuple[str, int, str]]:
-    if "history" in given:
+    if given.keys() & {"history", "history_span"}:
         raise ValueError(f"to change the history of {policy.task}, give its class as the task")
     whole = "observation", policy.observation_size, "as the task's observe() gives"
     return policy.observation_parts or [whole]
