@@ -135,7 +135,8 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
   if(backend IN_LIST FLYBOTS_LIGHT)
     target_sources(flybots_${backend} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/light_derivatives.cpp)
     # Renaming [[gnu::flatten]] turns off the forced inlining, which takes most of the time.
-    target_compile_options(flybots_${backend} PUBLIC $<$<CONFIG:Release>:-O1> -Dflatten=hot)
+    target_compile_options(flybots_${backend} PUBLIC $<$<CONFIG:Release>:-O1> -Dflatten=hot
+      $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # at -O1 it misjudges Eigen 5
   else()
     target_sources(flybots_${backend} PRIVATE ${generated}/derivatives.cpp)
   endif()
