@@ -16,7 +16,7 @@ LAYERS = [
     "vehicle track residuals path camera",
     "sim",
     "policy",
-    "rollouts seats summaries evaluation trajectory deployment",
+    "rollouts seats summaries evaluation trajectory recording deployment",
     "render",
     "viewer",
     "envs",

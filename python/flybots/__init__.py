@@ -11,6 +11,7 @@ from flybots.learn.run import TrainResult, train
 from flybots.path import FlightPath
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import pretrained
+from flybots.recording import record
 from flybots.residuals import Residuals
 from flybots.sim.task import Draws, Drones, Task
 from flybots.sim.vecsim import VecSim
@@ -41,6 +42,7 @@ __all__ = [
     "make",
     "pretrained",
     "race_observation",
+    "record",
     "register",
     "rollout",
     "train",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from flybots.sim.descriptions import Scenery
+from flybots.sim.vecsim import VecSim
 from flybots.track import Track
 
 
@@ -31,6 +32,12 @@ class Trajectory:
     scenery: Scenery
     task_state: dict[str, np.ndarray]
     """The keys of `VecSim.get_task_state`, with a row for each state."""
+    sight: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    """What the camera gave the policy, with a row for each state: see `sight_of`."""
+    rivals: tuple["Trajectory", ...] = ()
+    """The other drones of its world, in the order of their seats, each to its own end."""
+    ranks: np.ndarray | None = None
+    """In a race of several: state x seat, until the last drone has ended. The leader has 0."""
 
     @property
     def goal(self) -> np.ndarray | None:
@@ -46,3 +53,20 @@ class Trajectory:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.position, dtype)
+
+
+def sight_of(sim: VecSim, observations: np.ndarray) -> dict[str, np.ndarray]:
+    """The camera's part of the newest frame in rows of observations, or nothing.
+
+    With detections it is `corners` (4 x 2) and `corners_seen` (4 flags). With pixels it is `mask`,
+    an image of bytes.
+    """
+    parts = {name: observations[:, where] for name, where in sim.observation_slices.items()}
+    sensing = sim.options.get("sensing")
+    if sensing == "detections" and {"corners", "corners_seen"} <= parts.keys():
+        corners = parts["corners"].reshape(-1, 4, 2).copy()
+        return {"corners": corners, "corners_seen": parts["corners_seen"] > 0.5}
+    if sensing == "pixels" and "mask" in sim.observation_shapes:
+        images = parts["mask"].reshape(-1, *sim.observation_shapes["mask"])
+        return {"mask": np.rint(255 * images).astype(np.uint8)}
+    return {}

@@ -85,7 +85,7 @@ def _one_drones(env: gymnasium.Env[Any, Any], flight: FlightEnv, pilot: Pilot) -
     return lambda observation: np.array(pilot(observation))
 
 
-def _joined(rows: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def _joined(rows: list[dict[str, np.ndarray]]) -> dict[str, Any]:
     return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 

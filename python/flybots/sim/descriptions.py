@@ -1,8 +1,8 @@
 """What a simulator says of its actions and its surroundings."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from flybots.track import Bounds, PlacedGate, PlacedObstacle
+from flybots.track import FRAME_DEPTH, FRAME_WIDTH, Bounds, PlacedGate, PlacedObstacle, Track
 
 
 class Channel(NamedTuple):
@@ -30,3 +30,14 @@ class Scenery(NamedTuple):
     """Of a landing pad at the origin; 0 for none."""
     goal_radius: float
     """Of the ball that counts as at the goal; 0 for none."""
+
+    @classmethod
+    def of(cls, track: Track | None) -> Self:
+        """The ground and a track as its file has it, with no simulator to ask."""
+        if track is None:
+            return cls(0.0, (), (), None, FRAME_DEPTH, 0.0, 0.0)
+        gates = tuple(
+            gate._replace(frame_width=FRAME_WIDTH) if gate.frame_width is None else gate
+            for gate in track.placed_gates()
+        )
+        return cls(0.0, gates, tuple(track.placed_obstacles()), track.bounds, FRAME_DEPTH, 0.0, 0.0)
