@@ -10,15 +10,13 @@ import webbrowser
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-import gymnasium
-
 from flybots.checks import number, unknown
 from flybots.render import cameras
 from flybots.render.browser import panel
 from flybots.render.browser.server import LocalServer
 from flybots.render.browser.stage import FREE, Stage, aim
 from flybots.render.output import time_limit
-from flybots.render.show import Show, make_show
+from flybots.render.show import Flown, Show, make_show
 from flybots.trajectory import Trajectory
 
 VIEWS = (FREE, *cameras.FOLLOWING)
@@ -30,8 +28,9 @@ ZOOM = 0.85
 class Viewer:
     """Serves a show on loopback, at `url`. It plays while `run` or `tick` is being called.
 
-    Each episode is followed in turn, with the others of its scene flying beside it. All browsers
-    share the time and the view, and each has its own camera.
+    Each episode is followed in turn, with the others of its scene flying beside it. In a world of
+    several drones it is one `seat` that is followed. All browsers share the time and the view, and
+    each has its own camera.
     """
 
     def __init__(
@@ -46,8 +45,14 @@ class Viewer:
             raise unknown("view", view, VIEWS)
         self.view, self.speed = view, number("speed", speed, 0.001, 1000)
         self._seconds = time_limit(seconds)
-        self.time, self.playing, self.episode = 0.0, True, 0
-        self._flights = [(scene, flight) for scene in show.scenes for flight in scene.flights]
+        self.time, self.playing, self.episode, self.seat = 0.0, True, 0, 0
+        self._episodes = [
+            (scene, index)
+            for scene in show.scenes
+            for index, flight in enumerate(scene.flights)
+            if not flight.seat
+        ]
+        """Each by its scene, and its first flight there."""
         # viser calls back on threads of its own. Their wishes queue up, and `tick` grants them.
         self._wishes: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._shown: object = None
@@ -56,12 +61,12 @@ class Viewer:
         self.server = LocalServer(port)
         self.url = self.server.url
         self.stage = Stage(self.server, show.scenes[0])
-        aim(self.server.initial_camera, self.stage.scene, view)
+        self.look(view)
         gui = self.server.gui
         gui.add_html(panel.heading(show.title))
-        if self._flights:
+        if self._episodes:
             self._add_flight_controls()
-        keys = panel.CAMERA_KEYS | panel.ZOOM_KEYS | (panel.FLIGHT_KEYS if self._flights else {})
+        keys = panel.CAMERA_KEYS | panel.ZOOM_KEYS | (panel.FLIGHT_KEYS if self._episodes else {})
         with gui.add_folder("Keys"):
             gui.add_html(panel.keys(keys))
         self._bind("Zoom in", "Z", lambda event: _zoom(event.client.camera, ZOOM))
@@ -77,7 +82,9 @@ class Viewer:
     @property
     def duration(self) -> float:
         """Of what is shown of the episode that is followed."""
-        return min(self._flights[self.episode][1].duration, self._seconds)
+        scene, index = self._episodes[self.episode]
+        followed = scene.flock if scene.has_rivals else scene.flights[index]
+        return min(followed.duration, self._seconds)
 
     def run(self, browser: bool = True) -> None:
         """Plays until Ctrl-C."""
@@ -97,19 +104,19 @@ class Viewer:
         """Does what the controls ask, and moves on by so much of the clock on the wall."""
         while not self._wishes.empty():
             self._wishes.get()()
-        if not self._flights:
+        if not self._episodes:
             return
         if self.playing:
             self.time += seconds * self.speed
             if self.time > self.duration + FINAL_PAUSE * self.speed:
                 self.follow(self.episode + 1)
-        if self._shown != (state := (self.time, self.view, self.episode, self.playing)):
+        if self._shown != (state := (self.time, self.view, self.episode, self.seat, self.playing)):
             self._shown = state
             self._draw()
 
     def follow(self, episode: int) -> None:
-        self.episode, self.time = episode % len(self._flights), 0.0
-        scene, last = self._flights[self.episode][0], self.stage.scene
+        self.episode, self.time = episode % len(self._episodes), 0.0
+        scene, last = self._episodes[self.episode][0], self.stage.scene
         if scene is not last:
             self.stage.world.remove()
             self.stage = Stage(self.server, scene)
@@ -118,34 +125,42 @@ class Viewer:
 
     def look(self, view: str) -> None:
         self.view = view
+        aspect = self.stage.scene.aspect if view == "onboard" else None
+        self.server.run_script(panel.shape_script(aspect))
         aim(self.server.initial_camera, self.stage.scene, view)
         for client in self.server.get_clients().values():
             with client.atomic():
                 aim(client.camera, self.stage.scene, view)
 
     def _draw(self) -> None:
-        scene, flight = self._flights[self.episode]
-        moments = scene.moments(min(self.time, self.duration), flight)
-        lead = moments[0]
+        scene, first = self._episodes[self.episode]
+        now = min(self.time, self.duration)
+        moment = scene.moment(now, min(first + self.seat, len(scene.flights) - 1))
+        parts = panel.changing_parts(scene, moment, len(self._episodes), view=self.view)
+        legend = "" if scene.has_rivals else panel.speed_legend(scene.top_speed)
         with self.server.atomic():
-            self.stage.show(moments, self.view)
-            self._readouts.content = panel.readouts(scene, lead, len(self._flights), view=self.view)
-            self._legend.content = panel.speed_legend(scene.top_speed)
+            self.stage.show(moment, self.view)
+            self._readouts.content = parts["readouts"] + legend
+            self._sight.content, self._standings.content = parts["sight"], parts["standings"]
             self._scrubber.max = round(self.duration, 2)
-            if lead.time != self._scrubbed:  # an echo would overwrite what has been typed since
-                self._scrubber.value, self._scrubbed = round(lead.time, 2), None
+            if now != self._scrubbed:  # an echo would overwrite what has been typed since
+                self._scrubber.value, self._scrubbed = round(now, 2), None
             self._play.label, self._play.icon = panel.PLAY_BUTTON[self.playing]
 
     def _add_flight_controls(self) -> None:
         gui = self.server.gui
-        self._readouts, self._legend = gui.add_html(""), gui.add_html("")
+        self._readouts, self._sight = gui.add_html(""), gui.add_html("")
         self._play = gui.add_button("Pause")
         self._scrubber: Any = gui.add_slider("Time (s)", 0.0, 1.0, 0.01, 0.0, marks=())
         # Buttons, because a drop-down list would keep the focus and swallow the keys.
         turns = gui.add_button_group(
-            "Episode", ("previous", "next"), visible=len(self._flights) > 1
+            "Episode", ("previous", "next"), visible=len(self._episodes) > 1
         )
         views = gui.add_button_group("View", VIEWS)
+        first = self.stage.scene
+        numbers = [str(seat) for seat in range(len(first.flights) if first.has_rivals else 1)]
+        seats = gui.add_button_group("Drone", numbers, visible=first.has_rivals)
+        self._standings = gui.add_html("")
 
         self._play.on_click(self._wish(self._toggle_play))
         self._scrubber.on_update(self._wish(self._scrub))
@@ -153,6 +168,7 @@ class Viewer:
             self._wish(lambda way: self.follow(self.episode + (1 if way == "next" else -1)))
         )
         views.on_click(self._wish(self.look))
+        seats.on_click(self._wish(self._take_seat))
         self._bind("Play or pause", "space", self._wish(self._toggle_play))
         for view, key in (("first-person", "V"), ("chase", "C"), ("onboard", "O")):
             toggle = functools.partial(self._toggle_view, view)
@@ -169,6 +185,9 @@ class Viewer:
                 self._wishes.put(functools.partial(action, getattr(event.target, "value", None)))
 
         return callback
+
+    def _take_seat(self, number: str) -> None:
+        self.seat = int(number)
 
     def _toggle_play(self, _: object) -> None:
         self.playing = not self.playing
@@ -188,7 +207,7 @@ def _zoom(camera: Any, factor: float) -> None:
 
 
 def view_episode(
-    env: gymnasium.Env[Any, Any],
+    env: Flown,
     trajectories: Trajectory | Iterable[Trajectory],
     title: str | None = None,
     *,
@@ -196,8 +215,11 @@ def view_episode(
     speed: float = 1.0,
     seconds: float | None = None,
     angle: Sequence[float] | None = None,
+    pilots: Sequence[str] = (),
 ) -> None:
-    """Opens episodes from `flybots.rollout` in the browser, and plays them until Ctrl-C."""
-    with Viewer(make_show(env, trajectories, title, angle), port, speed, FREE, seconds) as viewer:
+    """Opens episodes in the browser, and plays them until Ctrl-C. The arguments are those of
+    `flybots.render.render_episode`."""
+    show = make_show(env, trajectories, title, angle, pilots)
+    with Viewer(show, port, speed, FREE, seconds) as viewer:
         print(f"Watch at {viewer.url} (Ctrl-C stops)", flush=True)
         viewer.run()

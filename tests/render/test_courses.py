@@ -69,8 +69,8 @@ def flown(track, *positions, next_gate=0, laps=0) -> Scene:
     return Scene(empty(track).track, empty(track).scenery, options, flights)
 
 
-def overview(scene: Scene):
-    image = np.asarray(View(scene, "overview", SIZE, 1).draw(scene.moments(0))).astype(int)
+def overview(scene: Scene, lead=None):
+    image = np.asarray(View(scene, "overview", SIZE, 1).draw(scene.moment(0, lead))).astype(int)
     return image, cameras.overview(scene, SIZE[0] / SIZE[1])
 
 
@@ -160,7 +160,7 @@ def test_the_map_tells_apart_gates_in_one_place_and_marks_a_dive():
 
 def test_a_race_with_a_finish_marks_it_and_counts_no_lap_beyond():
     scene = flown(ROOM, ROOM.start, laps=2)
-    assert (scene.course.name([2]), scene.readouts(scene.lead.at(0))["lap"]) == (
+    assert (scene.course.name([2]), scene.readouts(scene.moment(0))["lap"]) == (
         "3 (finish)",
         "2/2",
     )
@@ -214,8 +214,7 @@ def test_a_drone_behind_a_frame_still_shows():
 
 def test_a_pointer_in_its_colour_marks_the_drone_that_is_described():
     scene = flown(ROOM, (-1, 0, 1), (1, -1, 0.4))
-    scene.flights[1].time[1] = 0.2  # the longest is followed
-    image, camera = overview(scene)
+    image, camera = overview(scene, lead=1)
     for flight in scene.flights:
         x, y = camera.project(flight.position[0], SIZE).astype(int)
         colour = 255 * np.array(style.rgba(style.SERIES[flight.episode])[:3])

@@ -63,7 +63,7 @@ def test_a_gif_holds_the_frames_that_were_drawn(tmp_path):
     env, flights = fly("race", steps=48, spawn_mid_course_prob=0)
     frames, _ = read_gif(render_episode(env, flights, tmp_path / "a.gif", "t", **SMALL))
     scene = make_show(env, flights).scenes[0]
-    drawn = np.asarray(Frames(scene, "t", "panels", SMALL["size"]).draw(scene.moments(0.7)))
+    drawn = np.asarray(Frames(scene, "t", "panels", SMALL["size"]).draw(scene.moment(0.7)))
     assert np.abs(frames[7] - drawn).mean() < 1
     assert frames[7, 0, 0].tolist() == [255, 255, 255]
 
@@ -175,7 +175,7 @@ def test_a_rendered_race_shows_the_gate_and_lap_that_it_has_come_to():
     flown = flybots.rollout(env, "race", 0)
     assert flown.info["laps"][-1] > 0
     scene = make_show(env, flown).scenes[0]
-    filmed = Frames(scene, "", "panels", (640, 360)).draw(scene.moments(scene.lead.duration))
+    filmed = Frames(scene, "", "panels", (640, 360)).draw(scene.moment(scene.flock.duration))
     assert np.array_equal(env.render()[335:, :400], np.asarray(filmed)[335:, :400])
 
 

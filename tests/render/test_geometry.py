@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 import flybots
 from flybots.render import cameras, shapes, style
 from flybots.render.frames import Frames
-from flybots.render.lens import Camera
+from flybots.render.lens import Viewpoint
 from flybots.render.painter import paint
 from flybots.render.playback import Playback
 from flybots.render.scene import Scene
@@ -33,7 +33,7 @@ def scene_of(flight: Playback, track: str = "train") -> Scene:
 
 def picture(view: str, flight: Playback, track: str = "train") -> np.ndarray:
     scene = scene_of(flight, track)
-    return np.asarray(View(scene, view, SIZE, 1).draw(scene.moments(0))).astype(int)
+    return np.asarray(View(scene, view, SIZE, 1).draw(scene.moment(0))).astype(int)
 
 
 def where(mask: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ def test_first_person_looks_through_the_next_gate(track, index):
     gate = flybots.Track.load(track).placed_gates()[index]
     before = gate.position - 1.5 * gate.axes[1]
     image = picture("first-person", posed(before, np.degrees(gate.yaw) + 90, 30, 0, index), track)
-    focal = SIZE[1] / 2 / np.tan(cameras.ONBOARD_FOV / 2)
+    focal = SIZE[1] / 2 / np.tan(np.radians(45))
     image[:, SIZE[0] // 2 + 80 :] = 0  # where the lower of two stacked gates has its number
     x, y = lit(image)
     outer = focal * (gate.width / 2 + 0.1) / 1.46  # the near face of the frame
@@ -80,7 +80,7 @@ def test_a_film_loses_the_gate_beyond_45_degrees_to_the_side(view, size, aside, 
     way = np.radians(aside)
     flight = posed((10 * np.sin(way), 4 - 10 * np.cos(way), 1.5), 90, 30)  # a level camera
     scene = scene_of(flight)
-    frame = np.asarray(Frames(scene, "", view, size).draw(scene.moments(0))).astype(int)
+    frame = np.asarray(Frames(scene, "", view, size).draw(scene.moment(0))).astype(int)
     if view == "panels":  # the lowest panel on the right, where the sky begins for the last time
         sky = (frame == ImageColor.getrgb(style.SKY)).all(axis=2)
         right = np.flatnonzero(sky.any(axis=0))
@@ -102,7 +102,9 @@ def test_first_person_turns_smoothly_from_one_gate_to_the_next():
     north = np.tile(Rotation.from_euler("z", 90, degrees=True).as_quat(), (51, 1))
     flight = Playback(0, time, *rows, north, None, (time > 0.5) * 1, np.zeros(51))
     scene = scene_of(flight)
-    turns = Rotation.from_matrix([cameras.first_person(scene, flight.at(t)).rotation for t in time])
+    turns = Rotation.from_matrix(
+        [cameras.first_person(scene, scene.moment(t)).rotation for t in time]
+    )
     assert np.degrees((turns[0].inv() * turns[-1]).magnitude()) > 50
     assert np.degrees((turns[:-1].inv() * turns[1:]).magnitude()).max() < 9
 
@@ -146,7 +148,7 @@ def test_the_overview_holds_the_whole_track(track, size):
 
 
 def test_near_things_hide_far_ones_and_nothing_behind_is_drawn():
-    camera = Camera(np.zeros(3), np.eye(3), 1.0)
+    camera = Viewpoint(np.zeros(3), np.eye(3), 1.0)
     boxes = [(2, "#ff0000"), (-3, "#00ff00"), (5, "#0000ff")]
     things = [shapes.Shape.of(shapes.box((x, 0, 0), (0.5, 0.5, 0.5)), c) for x, c in boxes]
     assert paint(camera, SIZE, [], things).get_facecolor()[:, :3].argmax(axis=1).tolist() == [2, 0]
@@ -156,7 +158,7 @@ def test_attitude_between_steps_takes_the_short_way():
     flight = posed((0, 0, 1))
     flight.quaternion[1] = -Rotation.from_euler("z", 20, degrees=True).as_quat()
     halfway = Rotation.from_euler("z", 10, degrees=True).as_matrix()
-    assert flight.at(0.05).rotation == pytest.approx(halfway)
+    assert scene_of(flight).moment(0.05).rotation == pytest.approx(halfway)
 
 
 def test_the_goal_is_true_under_observation_noise():
@@ -170,7 +172,7 @@ def test_a_spawn_in_mid_course_lights_the_gate_that_is_observed():
     for seed in range(8):
         flown = flybots.rollout(env, lambda _: np.zeros(4), seed)
         scene = make_show(env, flown).scenes[0]
-        start = scene.lead.at(0)
+        start = scene.moment(0)
         seen = start.position + start.rotation @ flown.observations[0, 15:27].reshape(4, 3).mean(0)
         assert scene.gates[start.next_gate].position == pytest.approx(seen, abs=1e-3)
         lit_gates.add(start.next_gate)
@@ -197,7 +199,7 @@ def test_a_users_whole_path_is_drawn_though_the_flight_is_short():
     env = flybots.make("trajectory", path=rows, max_episode_steps=2)
     scene = make_show(env, flybots.rollout(env, "cascaded", 0)).scenes[0]
     assert np.hypot(*scene.path.T[:2]) == pytest.approx(2, abs=2e-3)
-    image = np.asarray(View(scene, "overview", SIZE, 1).draw(scene.moments(0))).astype(int)
+    image = np.asarray(View(scene, "overview", SIZE, 1).draw(scene.moment(0))).astype(int)
     camera = cameras.overview(scene, SIZE[0] / SIZE[1])
     for x, y in camera.pixels(camera.see(rows[2:-2, 1:]), SIZE).astype(int):
         around = image[y - 1 : y + 2, x - 1 : x + 2]
@@ -216,7 +218,7 @@ def test_the_floor_is_where_the_drone_would_hit_it(height, floor):
 def test_a_finished_race_keeps_its_last_gate_lit(length, gate, lap):
     env = flybots.make("race", spawn_mid_course_prob=0, obs_noise=False, **length)
     scene = make_show(env, flybots.rollout(env, "race", 0)).scenes[0]
-    end = scene.lead.at(scene.lead.duration)
+    end = scene.moment(scene.flock.duration)
     readouts = scene.readouts(end)
     assert (end.ending, readouts["gate"], readouts["lap"]) == ("finished", gate, lap)
 
@@ -227,8 +229,8 @@ def test_the_gate_counts_as_in_view_when_the_onboard_picture_has_it():
     flown = [flybots.rollout(env, "race", Seeds.derive(0).final + n) for n in range(2)]
     scene = make_show(env, flown).scenes[0]
     in_picture = []
-    for flight in scene.flights:
-        for moment in map(flight.at, flight.time[1:]):
+    for index, flight in enumerate(scene.flights):
+        for moment in (scene.moment(time, index) for time in flight.time[1:]):
             camera = cameras.onboard(scene, moment)
             seen = camera.see(np.array(scene.gates[moment.next_gate].position))
             in_picture.append(seen[0] > 0 and np.abs(camera.pixels(seen, (2, 2)) - 1).max() < 1)

@@ -27,6 +27,13 @@ FLAGS = [
     "--disable-component-update",
     "--disable-quic",
 ]
+FEW_FRAMES = """
+window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 200);
+window.cancelAnimationFrame = clearTimeout;
+"""
+"""With no GPU, drawing as often as it can would take all the processor."""
+COARSE = "?fixedDpr=0.25"
+"""viser's own switch, for a picture of fewer pixels."""
 expect.set_options(timeout=1000 * PATIENCE)
 
 
@@ -40,6 +47,7 @@ def page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         tab = browser.new_page(viewport={"width": 800, "height": 480})
+        tab.add_init_script(FEW_FRAMES)
         tab.set_default_timeout(1000 * PATIENCE)
         tab.context.on("request", lambda request: urls.append(request.url))
         tab.on("websocket", lambda socket: urls.append(socket.url))
@@ -124,10 +132,10 @@ def see_the_drone_move(page, node):
 
 def test_the_live_viewer(page):
     with serving("play", "race", "--episodes", "2", "--seconds", "20", "--title", MARKUP) as url:
-        page.goto(url)
+        page.goto(url + COARSE)
         expect(page.get_by_text(MARKUP, exact=True)).to_be_visible()
         assert page.locator("#bad, .tabler-icon-share").count() == 0
-        see_the_drone_move(page, "/world/enlarged0")
+        see_the_drone_move(page, "/world/pointer0")
 
         type_a_time(page, "-2.25")
         expect(readout(page, "time")).to_have_text("2.25 s")
@@ -167,8 +175,8 @@ def test_a_replay_page_works_offline(page, tmp_path):
     path = flybots.render.render_episode(env, flown, tmp_path / "replay.html", MARKUP, fps=10)
     page.set_viewport_size({"width": 300, "height": 700})
     page.context.set_offline(True)
-    page.goto(path.as_uri())
-    see_the_drone_move(page, "/world0/enlarged0")
+    page.goto(path.as_uri() + COARSE)
+    see_the_drone_move(page, "/world0/drones")
     expect(page.get_by_text(MARKUP, exact=True)).to_be_visible()
     assert page.title() == MARKUP
     assert page.locator("#bad").count() == 0

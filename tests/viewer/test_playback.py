@@ -1,5 +1,7 @@
 """The viewer's clock and scene, with no browser."""
 
+import dataclasses
+import math
 import socket
 
 import numpy as np
@@ -10,6 +12,7 @@ import flybots
 from flybots.render import cameras
 from flybots.render.browser.stage import FREE, Stage, resting_camera
 from flybots.render.scene import Scene
+from flybots.render.shapes import segments
 from flybots.render.show import Show, make_show, track_show
 from flybots.viewer import Viewer
 
@@ -25,13 +28,52 @@ def rotation_of(node):
     return Rotation.from_quat(node.wxyz, scalar_first=True)
 
 
+def copies(viewer, name):
+    """The world positions, rotations and scales that the browser is given for a thing's copies."""
+    find = viewer.server.scene.get_handle_by_name
+    frame, mesh = find(f"/world/{name}"), find(f"/world/{name}/0-0")
+    turns = rotation_of(frame) * Rotation.from_quat(mesh.batched_wxyzs, scalar_first=True)
+    places = rotation_of(frame).apply(mesh.batched_positions) + frame.position
+    return places, turns, mesh.batched_scales
+
+
 def test_the_drone_is_where_the_trajectory_says():
     show, (flown,) = show_of(1)
     with Viewer(show, port=0, speed=0.5, view="chase") as viewer:
         viewer.tick(0.5)
-        drone = viewer.stage.drones[0]
-        assert drone.position == pytest.approx(flown.position[12], abs=1e-5)
-        assert rotation_of(drone).approx_equal(Rotation.from_quat(flown.quaternion[12]), 1e-5)
+        (place,), turn, scales = copies(viewer, "drones")
+        assert place == pytest.approx(flown.position[12], abs=1e-5)
+        assert turn.approx_equal(Rotation.from_quat(flown.quaternion[12]), 1e-5)
+        assert scales.tolist() == [1]
+
+
+@pytest.mark.parametrize("episodes", [1, 7])
+def test_trails_are_the_last_of_each_path_after_any_jump_in_time(episodes):
+    env = flybots.make("hover", max_episode_steps=200, control_rate=24)  # a piece is a step
+    flights = [flybots.rollout(env, "cascaded", seed) for seed in range(episodes)]
+    with Viewer(make_show(env, flights), port=0) as viewer:
+        find = viewer.server.scene.get_handle_by_name
+        for step in (3, 4, 150, 151, 70):
+            viewer.time = step / 24
+            viewer.tick(0)
+            pieces = np.concatenate([find(f"/world/trails/{n}").points for n in range(episodes)])
+            paths = [np.float32(flown.position[max(step - 59, 0) : step + 1]) for flown in flights]
+            drawn = {one.tobytes() for one in pieces if math.dist(*one) > 1e-6}
+            assert drawn == {one.tobytes() for path in paths for one in segments(path)}
+
+
+def test_a_frame_of_a_page_takes_as_many_messages_for_fifty_drones_as_for_five():
+    counts = []
+    for episodes in (5, 50):
+        sim = flybots.VecSim("hover", episodes)
+        show = make_show(sim, flybots.record(sim, "cascaded", steps=20))
+        with Viewer(show, port=0) as viewer:
+            recording = viewer.server.get_scene_serializer()
+            before = len(recording._messages)
+            for _ in range(10):
+                viewer.tick(1 / 30)
+            counts.append(len(recording._messages) - before)
+    assert 100 < counts[1] < 1.5 * counts[0]
 
 
 def test_first_person_shows_the_world_as_the_films_do():
@@ -40,7 +82,7 @@ def test_first_person_shows_the_world_as_the_films_do():
     with Viewer(show, port=0, view="first-person") as viewer:
         viewer.tick(0.3)
         world, corners = viewer.stage.world, scene.gates[0].corners
-        expected = cameras.first_person(scene, scene.lead.at(0.3)).see(corners)
+        expected = cameras.first_person(scene, scene.moment(0.3)).see(corners)
         assert rotation_of(world).apply(corners) + world.position == pytest.approx(
             expected, abs=1e-5
         )
@@ -71,7 +113,7 @@ def test_only_the_seconds_asked_for_are_played():
     show, (flown, _) = show_of(2)
     with Viewer(show, port=0, view="chase", seconds=0.25) as viewer:
         viewer.tick(1)
-        assert viewer.stage.drones[0].position == pytest.approx(flown.position[12], abs=1e-5)
+        assert copies(viewer, "drones")[0][0] == pytest.approx(flown.position[12], abs=1e-5)
         viewer.tick(0.3)
         assert viewer.episode == 1
 
@@ -93,7 +135,7 @@ def test_every_random_track_is_moved_in_front_of_one_camera():
     with Viewer(Show("", scenes[:1]), port=0) as viewer:
         for scene in scenes:
             stage = Stage(viewer.server, scene, "/other", home)
-            stage.show(scene.moments(0), FREE)
+            stage.show(scene.moment(0), FREE)
             moved = rotation_of(stage.world).apply(scene.points) + stage.world.position
             assert np.abs(camera.pixels(camera.see(moved), (2, 2)) - 1).max() < 1
             assert rotation_of(stage.world).apply((0, 0, 1)) == pytest.approx((0, 0, 1))
@@ -113,9 +155,9 @@ def test_a_repeated_gate_lights_its_one_frame():
     gates = [flybots.Gate((0, y, 1.5), yaw) for y, yaw in ((3, 0), (7, 0), (3, 180))]
     scene = track_show(flybots.Track((0, 0, 1), gates)).scenes[0]
     flying = show_of(1)[0].scenes[0]
-    scene = Scene(scene.track, scene.scenery, flying.options, flying.flights)
+    flight = dataclasses.replace(flying.flights[0], next_gate=np.full(25, 2))
+    scene = Scene(scene.track, scene.scenery, flying.options, [flight])
     with Viewer(Show("", [scene]), port=0) as viewer:
-        viewer.stage.show([scene.lead.at(0)._replace(next_gate=2)], FREE)
         shown = {n: [one.visible for one in pair] for n, pair in viewer.stage.frames.items()}
         assert shown == {0: [False, True], 1: [True, False]}
         assert viewer.server.scene.get_handle_by_name("/world/numbers/1").text == "1, 3"

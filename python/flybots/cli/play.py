@@ -3,28 +3,29 @@
 import argparse
 import contextlib
 import importlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from flybots.checks import number, whole_number
 from flybots.cli import flags, pilot, report
-from flybots.envs.registration import make
-from flybots.envs.rollout import rollout
-from flybots.render.output import VIEWS, check_angle, check_output
+from flybots.recording import record
+from flybots.render.output import VIEWS, check_angle, check_output, time_limit
 from flybots.seeds import Seeds
+from flybots.sim.vecsim import VecSim
 from flybots.trajectory import Trajectory
 
 EXAMPLE = "flybots play race --gif race.gif --episodes 1 --seconds 10"
 TAKES_TASK = True
 
-MOST_EPISODES = 100
+EPISODES, MOST_EPISODES = 5, 100
 _ENDINGS = {"gif": ".gif", "record": ".mp4", "html": ".html"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     pilot.add_flags(parser)
-    add("--episodes", type=flags.whole, default=5, metavar="N", help="[5]")
+    add("--episodes", type=flags.whole, metavar="N", help=f"[{EPISODES}; 1 with --drones]")
     add("--seed", type=flags.whole, default=0, metavar="N", help="as for evaluate [0]")
     add("--gif", metavar="FILE", help="write a GIF")
     add("--record", metavar="FILE", help="write an MP4 (needs the video extra)")
@@ -37,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="[panels: overview, chase and onboard at once]",
     )
     add("--title", metavar="TEXT", help="[the task and track]")
-    add("--seconds", type=float, metavar="N", help="show only the start of each flight [all]")
+    add("--seconds", type=float, metavar="N", help="fly only the start of each flight [all]")
     add("--size", type=flags.whole, nargs=2, metavar=("W", "H"), help="[GIF 800 450, MP4 1280 720]")
     add_view_flags(parser)
     parser.epilog = f"{pilot.CONDITIONS}\nWith no file to write, it opens the live viewer."
@@ -60,13 +61,17 @@ def run(arguments: argparse.Namespace) -> int:
     from flybots.render.film import Film
     from flybots.render.show import make_show
 
-    count = whole_number("--episodes", arguments.episodes, 1, MOST_EPISODES)
     angle = check_angle(arguments.angle)
     choice = pilot.choose(arguments)
-    env = make(choice.task, **choice.options())
+    pilots = choice.seat_names()
+    count = EPISODES if len(pilots) == 1 else 1  # worlds of several drones take turns
+    if arguments.episodes is not None:
+        count = whole_number("--episodes", arguments.episodes, 1, MOST_EPISODES)
+    sim = VecSim(choice.task, count, Seeds.derive(arguments.seed).final, **choice.options())
+    seconds = time_limit(arguments.seconds)
     speed = 1.0
     if arguments.render_fps is not None:
-        speed = number("--render-fps", arguments.render_fps, 1, 10_000) * env.sim.dt
+        speed = number("--render-fps", arguments.render_fps, 1, 10_000) * sim.dt
 
     outputs = flags.given(arguments, _ENDINGS)
     paths = [check_output(path, [_ENDINGS[name]]) for name, path in outputs.items()]
@@ -78,12 +83,10 @@ def run(arguments: argparse.Namespace) -> int:
         for path in paths
     ]
 
-    first_seed = Seeds.derive(arguments.seed).final
-    flown = [
-        rollout(env, choice.pilot, first_seed + n, transfer=choice.transfer) for n in range(count)
-    ]
-    show = make_show(env, flown, arguments.title, angle)
-    result: dict[str, Any] = {"episodes": [_summarise(one) for one in flown]}
+    steps = None if arguments.seconds is None else math.ceil(min(seconds / sim.dt - 1e-9, 1e9))
+    flown = record(sim, choice.pilot, rivals=choice.rivals, steps=steps, lean=True)
+    show = make_show(sim, flown, arguments.title, angle, pilots if choice.rivals else ())
+    result: dict[str, Any] = {"episodes": _list_drones(flown)}
     console = report.console(stderr=arguments.json)
     console.print(f"{choice.describe(count)}:\n")
     console.print(report.episode_table("episode", result["episodes"]))
@@ -120,6 +123,17 @@ def serve(arguments: argparse.Namespace, show: Any, result: dict[str, Any], **ho
         print(end="", flush=True)  # a script that reads the address through a pipe needs it now
         viewer.run(browser=not arguments.no_browser)
     return 0
+
+
+def _list_drones(worlds: list[Trajectory]) -> list[dict[str, Any]]:
+    """With the keys of `evaluate --per-episode`."""
+    rows = []
+    for world, first in enumerate(worlds):
+        for seat, flown in enumerate([first, *first.rivals]):
+            where = {"world": world, "seat": seat} if first.rivals else {}
+            rank = {} if first.ranks is None else {"rank": int(first.ranks[-1, seat])}
+            rows.append(where | rank | _summarise(flown))
+    return rows
 
 
 def _summarise(flown: Trajectory) -> dict[str, Any]:

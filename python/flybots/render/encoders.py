@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import GifImagePlugin, Image
+from PIL import GifImagePlugin, Image, ImageColor
 
 from flybots.checks import import_extra
 from flybots.render import style
@@ -74,6 +74,7 @@ def _palette_for(samples: Iterable[Image.Image]) -> Image.Image:
     # Pillow matches to six bits a channel, so white paper must be the only entry near white.
     entries = np.reshape(palette.getpalette() or [], (-1, 3))
     speeds = 255 * style.speed_colours(np.linspace(0, 1, 48), 1)[:, :3]
-    entries = np.vstack([entries[entries.min(axis=1) < 245], speeds, (255, 255, 255)])
+    marks = [ImageColor.getrgb(colour) for colour in (*style.SERIES, style.DETECTION, style.PAPER)]
+    entries = np.vstack([entries[entries.min(axis=1) < 245], speeds, marks])
     palette.putpalette(np.resize(entries, (_UNCHANGED, 3)).astype(np.uint8).tobytes())
     return palette

@@ -59,6 +59,9 @@ def figure_file(
         if title:
             figure.suptitle(style.one_line(title)[:200], x=0.008, ha="left", weight="bold", size=12)
         yield figure
+        if layout := figure.get_layout_engine():  # left to `savefig`, it would draw all twice
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         with write_atomically(path) as file:
             figure.savefig(file, format=path.suffix[1:].lower())
 

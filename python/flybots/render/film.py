@@ -1,12 +1,12 @@
 """Turns episodes into a GIF, an MP4 or a replay page."""
 
 import dataclasses
+import functools
 import importlib
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
-import gymnasium
 import numpy as np
 from PIL import Image
 
@@ -15,7 +15,7 @@ from flybots.files import StrPath, write_atomically
 from flybots.render import encoders
 from flybots.render.output import VIEWS, check_output, time_limit
 from flybots.render.scene import Scene
-from flybots.render.show import Show, make_show
+from flybots.render.show import Flown, Show, make_show
 from flybots.trajectory import Trajectory
 
 FORMATS = {".gif": ((800, 450), 25), ".mp4": ((1280, 720), 30), ".html": ((800, 450), 30)}
@@ -24,6 +24,8 @@ FASTEST_GIF = 50
 """Browsers slow down a GIF with more frames per second."""
 FINAL_PAUSE = 0.6
 """Seconds for which the ending of a scene stays in view."""
+PALETTE_FRAMES = 6
+"""A GIF's colours are fitted to so many."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,9 +74,9 @@ class Film:
 
     def times(self, scene: Scene) -> list[float]:
         """The time of flight that each frame shows."""
-        end = min(scene.lead.duration, self.seconds)
+        end = min(scene.flock.duration, self.seconds)
         times: list[float] = np.arange(0, end - 1e-9, self.speed / self.fps).tolist()
-        if end < scene.lead.duration:
+        if any(flight.duration > end or not flight.ending for flight in scene.flights):
             return times
         return times + [end] * max(round(FINAL_PAUSE * self.fps), 1)
 
@@ -85,29 +87,35 @@ class Film:
                 from flybots.render.browser.replay import replay_page
 
                 file.write(replay_page(show, self.view, self.fps, self.times).encode())
-            elif kind == ".mp4":
-                encoders.write_mp4(file, self._frames(show), self.fps, self.size)
+                return self.path
+            draw = self._painter(show)
+            shots = [(scene, time) for scene in show.scenes for time in self.times(scene)]
+            if kind == ".mp4":
+                encoders.write_mp4(file, map(draw, shots), self.fps, self.size)
             else:
-                samples = self._frames(show, each=max(6 // len(show.scenes), 1))
-                encoders.write_gif(file, self._frames(show), self.fps, samples)
+                samples = {s: draw(s) for s in shots[:: math.ceil(len(shots) / PALETTE_FRAMES)]}
+                frames = (samples.get(shot) or draw(shot) for shot in shots)
+                encoders.write_gif(file, frames, self.fps, samples.values())
         return self.path
 
-    def _frames(self, show: Show, each: int | None = None) -> Iterator[Image.Image]:
-        """With `each`, only about so many from every scene."""
+    def _painter(self, show: Show) -> Callable[[tuple[Scene, float]], Image.Image]:
+        """From a scene and a time to a frame. It keeps only the last scene's canvases."""
         from flybots.render.frames import Frames  # loads Matplotlib, which a page does not need
 
-        for scene in show.scenes:
-            frames = Frames(scene, show.title, self.view, self.size, show.episodes)
-            times = self.times(scene)
-            drawn: dict[float, Image.Image] = {}
-            for time in times[:: max(len(times) // each, 1) if each else 1]:
-                if time not in drawn:
-                    drawn = {time: frames.draw(scene.moments(time))}
-                yield drawn[time]
+        @functools.lru_cache(maxsize=1)
+        def frames_of(scene: Scene) -> Frames:
+            return Frames(scene, show.title, self.view, self.size, show.episodes)
+
+        @functools.lru_cache(maxsize=1)  # for the final pause
+        def draw(shot: tuple[Scene, float]) -> Image.Image:
+            scene, time = shot
+            return frames_of(scene).draw(scene.moment(time))
+
+        return draw
 
 
 def render_episode(
-    env: gymnasium.Env[Any, Any],
+    env: Flown,
     trajectories: Trajectory | Iterable[Trajectory],
     path: StrPath,
     title: str | None = None,
@@ -118,10 +126,13 @@ def render_episode(
     speed: float = 1.0,
     seconds: float | None = None,
     angle: Sequence[float] | None = None,
+    pilots: Sequence[str] = (),
 ) -> Path:
-    """Films episodes from `flybots.rollout`. Those among the same gates fly at the same time.
+    """Films episodes from `flybots.rollout` or `flybots.record`. Those of one drone among the same
+    gates fly at the same time.
 
     Args:
+        env: The env or the simulator in which they were flown.
         path: Ends in `.gif`, `.mp4` (with the video extra) or `.html` (with the viewer extra).
         view: "overview", "chase", "onboard", "panels" for those three at once, or "first-person".
         size: Width and height; 800 x 450 for a GIF and 1280 x 720 for an MP4.
@@ -129,6 +140,7 @@ def render_episode(
         speed: 1 is real time, and 0.25 slow motion.
         seconds: Shows only so much of the start of each flight.
         angle: The overview's azimuth and elevation, in degrees; the clearest if not given.
+        pilots: With several drones, a name for each seat in the standings.
     """
     film = Film.plan(path, view, size, fps, speed, seconds)
-    return film.write(make_show(env, trajectories, title, angle))
+    return film.write(make_show(env, trajectories, title, angle, pilots))

@@ -1,13 +1,16 @@
-"""Lays out a frame of a film: its views, title, readouts and legend."""
+"""Draws a frame of a film: its views, standings, title, readouts and legend."""
 
-from collections.abc import Sequence
+import functools
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from flybots.render import style
-from flybots.render.playback import Moment
-from flybots.render.scene import Scene, episode_colour
+from flybots.render.flock import Moment
+from flybots.render.layout import SIGHT, STANDINGS, Box, lay_out
+from flybots.render.scene import Scene
+from flybots.render.sight import draw_sight, sight_name
+from flybots.render.standings import drone_name, standings
 from flybots.render.views import View, lettering
 
 
@@ -22,45 +25,66 @@ class Frames:
         unit = self._unit = max(round(min(width / 58, height / 32)), 5)
         top, bottom = round(2.6 * unit), height - round(2.6 * unit)
         self._footer = bottom + round(0.7 * unit)
-        boxes = _lay_out(view, width, top, bottom, unit)
-        self._views = [
-            (name, (x, y), View(scene, name, (far - x, low - y), unit))
-            for name, (x, y, far, low) in boxes.items()
-        ]
+        parts = bool(scene.sight_parts), scene.has_rivals
+        boxes = lay_out(view, Box(0, top, width, bottom), unit, scene.aspect, *parts)
+        self._standings, self._sight = boxes.pop(STANDINGS, None), boxes.pop(SIGHT, None)
+        self._views = [(box, View(scene, name, box.size, unit)) for name, box in boxes.items()]
 
         self._blank = Image.new("RGB", size, style.PAPER)
-        room = width - (22 if episodes > 1 else 12) * unit
-        self._write(
-            self._blank, _shorten(title, unit + 2, room), unit, 0.6 * unit, style.INK, 2, True
-        )
-        self._draw_legend()
+        room = width - (12 + 10 * (episodes > 1) + 6 * scene.has_rivals) * unit
+        heading = _shorten(title, unit + 2, room, True)
+        self._write(self._blank, heading, unit, 0.6 * unit, style.INK, 2, True)
+        captions = {name: boxes[name] for name in ("chase", "onboard") if view == "panels"}
+        captions |= {f"policy's {sight_name(scene)}": self._sight} if self._sight else {}
+        for name, box in captions.items():
+            caption = _shorten(name, unit - 2, box.size[0])
+            self._write(self._blank, caption, box.left, box.top - 1.15 * unit, style.MUTED, -2)
+        if not scene.has_rivals:
+            self._draw_legend()
 
-    def draw(self, moments: Sequence[Moment]) -> Image.Image:
-        """The readouts are those of the first drone."""
-        image, unit, lead = self._blank.copy(), self._unit, moments[0]
-        for name, (x, y), view in self._views:
-            image.paste(view.draw(moments), (x, y))
-            if len(self._views) > 1 and name != "overview":
-                tag = lettering(name, unit - 2)  # on paper, so that no gate can hide it
-                image.paste(style.PAPER, (x, y, x + tag.width + unit * 2 // 3, y + tag.height + 2))
-                self._write(image, name, x + unit / 4, y, style.MUTED, -2)
+    def draw(self, moment: Moment) -> Image.Image:
+        image, unit = self._blank.copy(), self._unit
+        for box, view in self._views:
+            image.paste(view.draw(moment), box[:2])
+        if self._sight:
+            image.paste(draw_sight(self._scene, moment, self._sight.size), self._sight[:2])
+        if self._standings:
+            self._draw_standings(image, moment, self._standings)
 
         x = unit
-        for label, value in self._scene.readouts(lead).items():
+        for label, value in self._scene.readouts(moment).items():
             start = self._write(image, label, x, self._footer, style.MUTED) + unit / 2
             self._write(image, value, start, self._footer, style.INK, bold=True)
             x = round(start + unit * (3.8 if label == "gate" else 6.2))
 
-        notes = [(lead.ending, style.INK)]
-        if self._episodes > 1:
-            mark = f"{style.POINTER} " if self._scene.is_crowded else ""
-            which = f"{mark}episode {lead.episode + 1} of {self._episodes}"
-            notes.append((which, episode_colour(lead.episode)))
+        flight = moment.flight
+        who = [] if flight.seat is None else [drone_name(flight.seat)]
+        who += [f"episode {flight.episode + 1} of {self._episodes}"] * (self._episodes > 1)
+        mark = f"{style.POINTER} " if moment.is_crowded else ""
         x = image.width
-        for text, colour in reversed(notes):
-            x -= lettering(text, unit).width + unit
+        for text, colour in ((mark + ", ".join(who), flight.colour), (moment.ending, style.INK)):
+            x -= lettering(text, unit).width + unit * bool(text)
             self._write(image, text, x, 0.75 * unit, colour)
         return image
+
+    def _draw_standings(self, image: Image.Image, moment: Moment, box: Box) -> None:
+        """A bar in each drone's colour, beside its name, its pilot's and how it fares."""
+        rows, (width, height) = standings(self._scene, moment), box.size
+        lines = 3 if any(row.pilot for row in rows) else 2
+        line = min(1.2 * self._unit, height / len(rows) / (lines + 0.4))
+        larger = round(line / 1.2) - self._unit
+        x = box.left + 0.8 * self._unit
+        for index, row in enumerate(rows):
+            y = box.top + index * (lines + 0.4) * line
+            bar = box.left, y, box.left + 0.4 * self._unit, y + lines * line
+            image.paste(row.colour, tuple(map(round, bar)))  # type: ignore[arg-type]
+            name = f"{row.place}  {row.name}".strip()
+            end = self._write(image, name, x, y, style.INK, larger, bold=True)
+            if row.is_followed:
+                self._write(image, f" {style.POINTER}", end, y, row.colour, larger)
+            for below, text in enumerate([row.pilot, row.status][3 - lines :], 1):
+                text = _shorten(text, self._unit + larger - 2, width - self._unit)
+                self._write(image, text, x, y + below * line, style.MUTED, larger - 2)
 
     def _write(
         self,
@@ -91,27 +115,9 @@ class Frames:
             pen.line([(x, y), (x, y + unit // 2)], tuple(colour[:3]))
 
 
-def _lay_out(
-    view: str, width: int, top: int, bottom: int, unit: int
-) -> dict[str, tuple[int, int, int, int]]:
-    """Left, top, right and bottom of each view. The onboard camera's is square, as its image is."""
-    if view == "panels":
-        side, gap = round(min(0.58 * (bottom - top), 0.32 * width)), unit // 2
-        left, right = width - unit - side, width - unit
-        return {
-            "overview": (0, top, left - gap, bottom),
-            "chase": (left, top, right, bottom - side - gap),
-            "onboard": (left, bottom - side, right, bottom),
-        }
-    if view == "onboard":
-        side = min(width, bottom - top)
-        left, upper = (width - side) // 2, (top + bottom - side) // 2
-        return {view: (left, upper, left + side, upper + side)}
-    return {view: (0, top, width, bottom)}
-
-
-def _shorten(text: str, pixels: int, room: int) -> str:
+@functools.lru_cache(maxsize=256)
+def _shorten(text: str, pixels: int, room: int, bold: bool = False) -> str:
     shown = text[:200]
-    while shown and style.font(pixels, True).getlength(shown) > room:
+    while shown and style.font(pixels, bold).getlength(shown) > room:
         shown = shown[:-1]
     return shown if shown == text else f"{shown}…"

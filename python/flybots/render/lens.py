@@ -8,10 +8,11 @@ import numpy as np
 from flybots.render.output import Angle
 from flybots.render.shapes import facing
 
+NEAR = 0.02  # m; nothing nearer is drawn
 OVERVIEW_FOV = math.radians(22)
 
 
-class Camera(NamedTuple):
+class Viewpoint(NamedTuple):
     position: np.ndarray
     rotation: np.ndarray
     """Columns: forward, left and up, as for a drone's body."""
@@ -40,7 +41,7 @@ def rotation_of(angle: Angle) -> np.ndarray:
     return facing(np.radians(angle.azimuth + 180), -np.radians(min(angle.elevation, 89.9)))
 
 
-def whole_view(held: np.ndarray, angle: Angle, aspect: float) -> Camera:
+def whole_view(held: np.ndarray, angle: Angle, aspect: float) -> Viewpoint:
     """As near as shows all these points."""
     rotation = rotation_of(angle)
     ahead, *sideways = (held @ rotation).T
@@ -51,4 +52,4 @@ def whole_view(held: np.ndarray, angle: Angle, aspect: float) -> Camera:
         one, other = (spread * ahead + offsets).min(), (spread * ahead - offsets).min()
         limits.append((one + other) / (2 * spread))
         centre.append((one - other) / 2)
-    return Camera(rotation @ [min(limits), *centre], rotation, OVERVIEW_FOV)
+    return Viewpoint(rotation @ [min(limits), *centre], rotation, OVERVIEW_FOV)

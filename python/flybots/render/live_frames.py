@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from flybots.render.flock import TRAIL_SECONDS, Flock, Moment
 from flybots.render.frames import Frames
-from flybots.render.playback import FARTHEST, TASK_KEYS, TRAIL_SECONDS, Playback
+from flybots.render.playback import FARTHEST, TASK_KEYS, Playback
 from flybots.render.scene import Scene
 from flybots.render.show import default_title
 from flybots.sim.vecsim import VecSim
+from flybots.trajectory import sight_of
 
 SIZE = (640, 360)
 RACING_SPEED, OTHER_SPEED = 15.0, 5.0
@@ -50,28 +52,44 @@ class LiveFrames:
                 past.append(row | {"time": steps[drone] * sim.dt})
 
     def draw(self, drone: int) -> np.ndarray:
-        past = self._pasts[drone]
-        columns = {name: np.array([row[name] for row in past], float) for name in past[0]}
-        flight = Playback(0, **columns, ending=self._endings[drone])
-        now = flight.at(flight.duration)
+        """With the others of its world."""
+        sim = self._sim
+        seat = drone % sim.drones
+        world = range(drone - seat, drone - seat + sim.drones)
+        sight = sight_of(sim, sim.observe()[drone, None])
+        flights = [self._flight(row, sight if row == drone else {}) for row in world]
+        ranks = sim.get_task_state().get("rank")
+        flock = Flock(flights, None if ranks is None else ranks[None, world])
+        now = Moment(flock, flock.duration, seat)
         scene = self._sets[drone][0] if drone in self._sets else None
-        if not (scene and scene.holds(now) and scene.scenery == self._sim.get_scenery(drone)):
-            self._sets[drone] = self._build_set(drone, flight)
-        return np.array(self._sets[drone][1].draw([now]))
+        if not (scene and scene.holds(now) and scene.scenery == sim.get_scenery(drone)):
+            self._sets[drone] = self._build_set(drone, now)
+        return np.array(self._sets[drone][1].draw(now))
 
-    def _build_set(self, drone: int, flight: Playback) -> tuple[Scene, Frames]:
-        """Where the drone will go is not known, so the scene has room to spare, and grows."""
+    def _flight(self, drone: int, sight: dict[str, np.ndarray]) -> Playback:
+        """Only its last step is shown, so the present `sight` stands for all."""
+        past, drones = self._pasts[drone], self._sim.drones
+        columns: dict[str, Any] = {
+            name: np.array([row[name] for row in past], float) for name in past[0]
+        }
+        sights = {k: np.broadcast_to(now, (len(past), *now.shape[1:])) for k, now in sight.items()}
+        seat = drone % drones if drones > 1 else None
+        return Playback(0, **columns, ending=self._endings[drone], sight=sights, seat=seat)
+
+    def _build_set(self, drone: int, now: Moment) -> tuple[Scene, Frames]:
+        """Where the drones will go is not known, so the scene has room to spare, and grows."""
         sim = self._sim
         track = sim.get_track(drone) if "track" in sim.options else None
-        room = [flight.position] if flight.goal is None else [flight.position, flight.goal]
+        room = []
         spare, angle = 0.5 if track else 1.5, None
         if drone in self._sets:
             outgrown, _ = self._sets[drone]
             room.append(outgrown.points)
             spare, angle = max(2 * outgrown.course.scale, outgrown.size / 4), outgrown.angle
-        around = flight.position[-1] + spare * np.array([[-1, -1, -1], [1, 1, 1]])
-        if flight.position[-1, 2] > -0.5:
+        around = np.vstack([now.positions - spare, now.positions + spare])
+        if now.positions[:, 2].min() > -0.5:
             around[:, 2] = np.maximum(around[:, 2], 0)
-        scene = Scene(track, sim.get_scenery(drone), sim.options, room=[*room, around], angle=angle)
+        place = track, sim.get_scenery(drone), sim.options
+        scene = Scene(*place, now.flock.flights, [*room, around], angle)
         scene.top_speed = math.ceil(RACING_SPEED * scene.course.scale) if track else OTHER_SPEED
         return scene, Frames(scene, default_title(sim, track), "panels", SIZE)

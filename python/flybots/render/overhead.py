@@ -9,14 +9,16 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.patches import Circle, Polygon
 
-from flybots.render import solids, style
+from flybots.render import shapes, solids, style
 from flybots.render.figures import HALO, legend_above
+from flybots.render.playback import Playback
 from flybots.render.scene import Scene
 from flybots.track import PlacedGate
 
 
 def draw_from_above(axes: Axes, scene: Scene) -> None:
-    """Gates with their numbers and directions, obstacles, goals, and paths coloured by speed."""
+    """Gates with their numbers and directions, obstacles, goals, and paths. A path has its
+    drone's colour among rivals, and otherwise that of its speed."""
     axes.set(title="From above", xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", adjustable="datalim")
     axes.margins(0.08)
@@ -32,28 +34,36 @@ def draw_from_above(axes: Axes, scene: Scene) -> None:
         starts = [np.array(scene.track.start)]
     for index, flight in enumerate(scene.flights):
         hidden = "_" if index else ""  # a legend leaves out labels that begin so
-        trail = scene.trail(flight.position, flight.speed, 0)
-        lines = list(trail.points[..., :2])
-        axes.add_collection(LineCollection(lines, colors=trail.colours, lw=1.5, capstyle="round"))
+        _draw_path(axes, scene, flight)
         if flight.goal is not None and not len(scene.path):
             moves = np.ptp(flight.goal, axis=0).max() > 0.01
             goal, form = (flight.goal, "--") if moves else (flight.goal[:1], "+")
             axes.plot(
                 *goal.T[:2], form, color=style.GOAL, ms=11, mew=1.5, lw=1, label=f"{hidden}goal"
             )
-        axes.plot(
-            *flight.position[-1, :2], "X", color=style.INK, mec="w", ms=8, label=f"{hidden}end"
-        )
+        colour = flight.colour if scene.has_rivals else style.INK
+        end = flight.position[-1, :2]
+        axes.plot(*end, "X", color=colour, mec="w", ms=8, zorder=3, label=f"{hidden}end")
     axes.plot(
         *np.array(starts).T[:2], "o", color=style.PAPER, mec=style.INK, mew=1.3, label="start"
     )
     axes.autoscale_view()
     legend_above(axes)
-    if scene.flights:
+    if scene.flights and not scene.has_rivals:
         colours = LinearSegmentedColormap.from_list("speed", style.SPEED)
         scale = ScalarMappable(Normalize(0, scene.top_speed), colours)
         bar = axes.figure.colorbar(scale, ax=axes, label="speed (m/s)", aspect=45, pad=0.02)
         bar.outline.set_visible(False)
+
+
+def _draw_path(axes: Axes, scene: Scene, flight: Playback) -> None:
+    path = flight.position[:, :2]
+    if scene.has_rivals:
+        axes.plot(*path.T, color=flight.colour, lw=1.1)
+        return
+    colours = style.speed_colours(flight.speed[:-1], scene.top_speed)
+    lines = list(shapes.segments(path))
+    axes.add_collection(LineCollection(lines, colors=colours, lw=1.5, capstyle="round"))
 
 
 def _draw_surroundings(axes: Axes, scene: Scene) -> None:

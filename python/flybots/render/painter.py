@@ -7,10 +7,9 @@ import numpy as np
 from matplotlib.collections import Collection
 from matplotlib.path import Path
 
-from flybots.render.lens import Camera
+from flybots.render.lens import NEAR, Viewpoint
 from flybots.render.shapes import Shape, merge
 
-NEAR = 0.02  # m
 SUN = np.array([-0.35, -0.5, 0.79])
 THINNEST, THICKEST = 0.7, 0.03
 """Lines are at least so many pixels wide, and at most this share of the picture's height."""
@@ -21,7 +20,7 @@ Pieces = tuple[list[np.ndarray], np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def paint(
-    camera: Camera,
+    camera: Viewpoint,
     size: tuple[int, int],
     ground: Iterable[Shape],
     things: Iterable[Shape],
@@ -40,13 +39,14 @@ def paint(
     depths[: sum(len(part[0]) for part in flat)] = np.inf
     order = np.lexsort([-depths, np.arange(len(depths)) >= behind])
     look: dict[str, Any] = {"facecolors": faces[order], "edgecolors": edges[order]}
+    look["antialiaseds"] = [True, True]  # with only one, a lone piece would ask for its figure
     art = Collection(**look, linewidths=widths[order].tolist(), capstyle="round", joinstyle="round")
     art.set_snap(False)
     art.set_paths([Path(outlines[i]) for i in order.tolist()])
     return art
 
 
-def _project(shape: Shape, camera: Camera, size: tuple[int, int]) -> Pieces:
+def _project(shape: Shape, camera: Viewpoint, size: tuple[int, int]) -> Pieces:
     """For each piece in view: its outline, depth, fill, line colour and line width."""
     seen = camera.see(shape.points)
     corners = seen.shape[1]

@@ -1,12 +1,13 @@
 """The figure of an episode."""
 
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import gymnasium
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 
 from flybots.files import StrPath
 from flybots.render import style
@@ -14,20 +15,34 @@ from flybots.render.figures import figure_file, legend_above
 from flybots.render.output import check_output
 from flybots.render.overhead import draw_from_above
 from flybots.render.playback import Playback
-from flybots.render.show import make_show, sim_of
+from flybots.render.scene import Scene
+from flybots.render.show import Flown, make_show, sim_of
+from flybots.render.standings import drone_name, standings
+from flybots.render.vantage import USUAL
 from flybots.sim.descriptions import Channel
 from flybots.trajectory import Trajectory
 
 
 def plot_episode(
-    env: gymnasium.Env[Any, Any], trajectory: Trajectory, path: StrPath, title: str | None = None
+    env: Flown,
+    trajectory: Trajectory,
+    path: StrPath,
+    title: str | None = None,
+    *,
+    pilots: Sequence[str] = (),
 ) -> Path:
     """Four panels, to a `.png`, `.pdf` or `.svg`: the path from above; height and speed; the
-    actions; and the reward terms, each summed so far."""
+    actions; and the reward terms, each summed so far.
+
+    With several drones the map has them all, over the standings, and the rest is of the first.
+    `pilots` has a name for each seat.
+    """
     target = check_output(path)
-    heading, (scene,) = make_show(env, [trajectory], title)
-    flight = scene.lead
-    outcome = f"{flight.ending.replace('_', ' ')} after {flight.duration:.1f} s"
+    heading, (scene,) = make_show(env, [trajectory], title, USUAL, pilots)  # a map has no angle
+    flight = scene.flights[0]
+    outcome = f"{trajectory.reason.replace('_', ' ')} after {flight.duration:.1f} s"
+    if scene.has_rivals:
+        outcome = f"{drone_name(0)}, {outcome}"
     if scene.gates:
         outcome += f", gates passed {trajectory.info['gates_passed'][-1]}"
     outcome += f", return {trajectory.total_reward:.1f}"
@@ -39,12 +54,25 @@ def plot_episode(
             height_ratios=(1, 1.3, 1),
         )
         draw_from_above(panels["above"], scene)
+        if scene.has_rivals:
+            _list_standings(panels["above"], scene)
         _draw_motion(panels["motion"], flight)
         _draw_actions(panels["actions"], trajectory, sim_of(env).action_channels)
         _draw_rewards(panels["rewards"], trajectory)
         for name in ("motion", "actions", "rewards"):
             panels[name].set_xlim(0, trajectory.time[-1])
     return target
+
+
+def _list_standings(axes: Axes, scene: Scene) -> None:
+    """As they were at the end, in a second legend."""
+    rows = standings(scene, scene.moment(scene.flock.duration))
+    lines = [Line2D([], [], color=row.colour, lw=4) for row in rows]
+    names = (f"{row.name} ({row.pilot[:40]})" if row.pilot else row.name for row in rows)
+    labels = [f"{r.place} {name}: {r.status}".strip() for r, name in zip(rows, names, strict=True)]
+    axes.add_artist(
+        Legend(axes, lines, labels, loc="upper left", bbox_to_anchor=(0, -0.08))
+    ).set_clip_on(False)
 
 
 def _draw_motion(axes: Axes, flight: Playback) -> None:

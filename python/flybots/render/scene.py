@@ -1,16 +1,19 @@
 """What there is to see. Every output draws this one description."""
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from flybots.camera import Camera
 from flybots.path import FlightPath
 from flybots.render import shapes, style, vantage
 from flybots.render.course import Course
+from flybots.render.flock import Flock, Moment
 from flybots.render.output import Angle
-from flybots.render.playback import Moment, Playback
+from flybots.render.playback import Playback
 from flybots.render.shapes import Shape, Z
 from flybots.sim.descriptions import Scenery
 from flybots.track import Track
@@ -26,6 +29,11 @@ TYPE_SHARE = 1 / 28
 OBSTACLE_REACH, BOUNDS_REACH = 2.0, 3.0
 """An obstacle is held in view, and bounds end the floor, if with them the scene is at most so many
 times larger. Vast ones would shrink the course to a speck."""
+LEVEL_CAMERA = Camera(tilt_deg=0)
+"""For a task with no camera. Only a racer flies nose down, and needs the tilt."""
+LINGER_SECONDS = 0.6
+"""For so long after the first seat's drone has ended, the cameras stay with it."""
+_WAYS = np.mgrid[-2:3, -2:3, -2:3].reshape(3, -1).T.astype(float)
 
 
 class Scene:
@@ -36,6 +44,7 @@ class Scene:
         options: The simulator's, for its vehicle and path; none for a track alone.
         room: More points that must fit in.
         angle: Of the overview; the clearest, if none is given.
+        ranks: Those of the `Trajectory`, if the flights are a race of several.
     """
 
     def __init__(
@@ -46,13 +55,19 @@ class Scene:
         flights: Sequence[Playback] = (),
         room: Iterable[np.ndarray] = (),
         angle: Angle | None = None,
+        ranks: np.ndarray | None = None,
     ) -> None:
         self.track, self.scenery, self.flights = track, scenery, list(flights)
         self.options, self.gates = options, scenery.gates
+        self._ranks = ranks
+        self.camera: Camera = options.get("camera", LEVEL_CAMERA)
+        self.aspect = self.camera.width / self.camera.height
+        self.sight_parts = {name for flight in flights for name in flight.sight}
+        self.has_rivals = any(flight.seat for flight in flights)
         self.path = _points_along(options["path"]) if options.get("path") else np.empty((0, 3))
         start = np.array(track.start) if track else None
-        parts = [self.path, *room, *(flight.position for flight in flights)]
-        parts += [flight.goal for flight in flights if flight.goal is not None]
+        parts = [self.path, *room, *(_outermost(flight.position) for flight in flights)]
+        parts += [_outermost(flight.goal) for flight in flights if flight.goal is not None]
         parts += [] if start is None else [start[None]]
         self.floor = _floor(scenery.ground, np.concatenate(parts)[:, 2].min())
         is_cut_short = track is not None and len(self.gates) < len(track.gates)
@@ -88,32 +103,37 @@ class Scene:
         shown = np.clip(0.7 * course.opening, *np.multiply(DRONE_SHARES, self.size))
         self.enlargement = max(float(shown) / self.span, 1.0)
 
-    @property
-    def lead(self) -> Playback:
-        """The flight that cameras follow: the first of the longest."""
-        return max(self.flights, key=lambda flight: flight.duration)
+    @functools.cached_property
+    def flock(self) -> Flock:
+        return Flock(self.flights, self._ranks)
 
-    @property
-    def is_crowded(self) -> bool:
-        return len(self.flights) > 1
+    def moment(self, time: float, lead: int | None = None) -> Moment:
+        """Unless told whom, it follows the first seat while that flies, and else the longest."""
+        if lead is None:
+            is_first = self.has_rivals and time < self.flights[0].duration + LINGER_SECONDS
+            lead = 0 if is_first else self.flock.longest
+        return Moment(self.flock, time, lead)
 
     def holds(self, moment: Moment) -> bool:
-        points = np.array(
-            [moment.position, moment.position if moment.goal is None else moment.goal]
-        )
+        points = np.vstack([moment.positions, *([] if moment.goals is None else [moment.goals])])
         low, high = self.points.min(axis=0), self.points.max(axis=0)
         slack = 0.5 * self.course.scale
         return bool(((low - slack <= points) & (points <= high + slack)).all())
 
     def readouts(self, moment: Moment) -> dict[str, str]:
-        shown = {"time": f"{moment.time:.2f} s", "speed": f"{moment.trail_speeds[-1]:.1f} m/s"}
-        if moment.next_gate is not None:
-            gate, laps = f"{moment.next_gate + 1}/{len(self.gates)}", self.course.laps
-            lap = f"{min(moment.laps + 1, laps)}/{laps}" if laps else str(moment.laps + 1)
-            return shown | {"gate": gate, "lap": lap}
-        if moment.goal is not None:
-            return shown | {"to goal": f"{np.linalg.norm(moment.goal - moment.position):.2f} m"}
-        return shown | {"height": f"{moment.position[2]:.2f} m"}
+        shown = {"time": f"{moment.time:.2f} s", "speed": f"{moment.speed:.1f} m/s"}
+        return shown | self.progress(moment, moment.lead)
+
+    def progress(self, moment: Moment, drone: int) -> dict[str, str]:
+        flight, step = moment.flock.flights[drone], moment.steps[drone]
+        if (gate := flight.gate_at(step)) is not None:
+            lap, laps = flight.lap_at(step) + 1, self.course.laps
+            shown = f"{min(lap, laps)}/{laps}" if laps else str(lap)
+            return {"gate": f"{gate + 1}/{len(self.gates)}", "lap": shown}
+        position = moment.positions[drone]
+        if moment.goals is not None:
+            return {"to goal": f"{math.dist(moment.goals[drone], position):.2f} m"}
+        return {"height": f"{position[2]:.2f} m"}
 
     def land(self) -> Shape:
         """It reaches to the horizon."""
@@ -158,17 +178,15 @@ class Scene:
         arrows = self.course.arrows(self.size, only_repeated=bool(self.options))
         return shapes.merge(arrows if self.options else [*arrows, self.course.route(self.size)])
 
-    def drone(self, episode: int) -> list[Shape]:
-        """In its body frame."""
-        return shapes.drone_shapes(self.options["vehicle"], episode_colour(episode))
+    def drone(self, colour: str) -> list[Shape]:
+        """In its body frame. Rivals must be told apart, so none of them has red front rotors."""
+        front = colour if self.has_rivals else style.FRONT
+        return shapes.drone_shapes(self.options["vehicle"], colour, front)
 
-    def pointer(self, episode: int) -> list[Shape]:
+    def pointer(self, colour: str) -> list[Shape]:
         """Above the origin. Among several drones, it marks the one that is followed."""
-        if not self.is_crowded:
-            return []
         tip, height = 0.6 * self.span * self.enlargement * Z, self.size / 28
         rings = [shapes.circle(tip, 0), shapes.circle(tip + height * Z, 0.45 * height)]
-        colour = episode_colour(episode)
         return [Shape.of(shapes.skin(rings), colour), Shape.of(rings[1:], colour)]
 
     def goal(self) -> list[Shape]:
@@ -182,14 +200,11 @@ class Scene:
         """Around the origin."""
         return Shape.of([shapes.circle((0, 0, 0), self.span * 0.4)], style.INK, 0.2)
 
-    def trail(self, path: np.ndarray, speeds: np.ndarray, width: float) -> Shape:
-        colours = style.speed_colours((speeds[:-1] + speeds[1:]) / 2, self.top_speed)
-        return Shape(shapes.segments(path), colours, np.full(len(colours), width))
-
-    def moments(self, time: float, lead: Playback | None = None) -> list[Moment]:
-        """The followed drone comes first."""
-        lead = lead or self.lead
-        return [one.at(time) for one in sorted(self.flights, key=lambda one: one is not lead)]
+    def trail_colours(self, flock: Flock, speeds: np.ndarray) -> np.ndarray:
+        """For speeds that are drone x piece. Rivals are told apart by their own colours."""
+        if flock.are_rivals:
+            return np.broadcast_to(flock.colours[:, None], (*speeds.shape, 4))
+        return style.speed_colours(speeds, self.top_speed)
 
     def _grid(self, near: bool) -> tuple[np.ndarray, float]:
         """Its extent and its cell."""
@@ -202,8 +217,9 @@ class Scene:
         return max(float(np.ptp(np.vstack([points, self.on_floor(points[0])]), axis=0).max()), 3.0)
 
 
-def episode_colour(episode: int) -> str:
-    return style.SERIES[episode % len(style.SERIES)]
+def _outermost(points: np.ndarray) -> np.ndarray:
+    """A few that stand for all, when it comes to holding them in view."""
+    return np.asarray(points[np.unique((_WAYS @ points.T).argmax(axis=1))])
 
 
 def _rounded_out(points: np.ndarray, margin: float, cell: float) -> np.ndarray:

@@ -85,6 +85,16 @@ def skin(rings: ArrayLike) -> np.ndarray:
     return np.stack(corners, axis=2).reshape(-1, 4, 3)
 
 
+def rods(lines: Shape) -> np.ndarray:
+    """The faces of a square bar round each line, for where lines cannot be drawn."""
+    along = lines.points[:, 1] - lines.points[:, 0]
+    axes = np.linalg.svd(along[:, None])[2][:, 1:]  # two unit vectors across each
+    rings = lines.widths[:, None, None] / 2 * (SQUARE @ axes)
+    return np.concatenate(
+        [skin(ends[:, None] + ring) for ends, ring in zip(lines.points, rings, strict=True)]
+    )
+
+
 def ball(centre: ArrayLike, radius: float, colour: str, width: float) -> Shape:
     """Three rings, so that what is inside stays in view."""
     rings = [segments(circle(centre, radius, u, v, 24)) for u, v in ((X, Y), (Y, Z), (Z, X))]
@@ -107,8 +117,8 @@ def drone_span(vehicle: Vehicle) -> float:
     return 2 * (float(arm) + rotor_radius(vehicle))
 
 
-def drone_shapes(vehicle: Vehicle, colour: str) -> list[Shape]:
-    """In the body frame, with each rotor in its true place. The nose and front rotors are red."""
+def drone_shapes(vehicle: Vehicle, colour: str, front_colour: str) -> list[Shape]:
+    """In the body frame, with each rotor in its true place. The nose is red."""
     radius = rotor_radius(vehicle)
     shapes = [
         Shape.of(box((0, 0, 0), radius * np.array([0.8, 0.36, 0.16])), style.INK),
@@ -117,7 +127,7 @@ def drone_shapes(vehicle: Vehicle, colour: str) -> list[Shape]:
     ]
     for motor in np.array(vehicle.rotor_positions):
         hub = motor + 0.3 * radius * Z
-        tint = style.FRONT if motor[0] > 0 else colour
+        tint = front_colour if motor[0] > 0 else colour
         rim = circle(hub, radius)
         shapes += [
             Shape.of([[0.3 * motor, motor]], style.INK, width=0.2 * radius),

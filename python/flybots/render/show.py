@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
-from flybots.checks import counted
+from flybots.checks import counted, items
 from flybots.files import StrPath
 from flybots.render import style
 from flybots.render.output import check_angle
@@ -15,8 +15,11 @@ from flybots.render.scene import Scene
 from flybots.sim.descriptions import Scenery
 from flybots.sim.options import task_name
 from flybots.sim.vecsim import VecSim
-from flybots.track import FRAME_DEPTH, FRAME_WIDTH, Track
+from flybots.track import Track
 from flybots.trajectory import Trajectory
+
+Flown = gymnasium.Env[Any, Any] | VecSim
+"""Where trajectories were flown."""
 
 
 class Show(NamedTuple):
@@ -27,7 +30,7 @@ class Show(NamedTuple):
 
     @property
     def episodes(self) -> int:
-        return sum(len(scene.flights) for scene in self.scenes)
+        return self.scenes[-1].flights[-1].episode + 1
 
 
 def default_title(sim: VecSim, track: Track | None) -> str:
@@ -35,37 +38,54 @@ def default_title(sim: VecSim, track: Track | None) -> str:
     return style.one_line(task_name(sim.task) + (f" on {course.name}" if course else ""))
 
 
-def sim_of(env: gymnasium.Env[Any, Any]) -> VecSim:
-    sim = getattr(getattr(env, "unwrapped", None), "sim", None)
+def sim_of(env: Flown) -> VecSim:
+    sim = env if isinstance(env, VecSim) else getattr(getattr(env, "unwrapped", None), "sim", None)
     if not isinstance(sim, VecSim):
-        raise ValueError(f"env must come from flybots.make or gymnasium.make; got {env!r}")
+        raise ValueError(
+            f"env must be a VecSim, or come from flybots.make or gymnasium.make; got {env!r}"
+        )
     return sim
 
 
 def make_show(
-    env: gymnasium.Env[Any, Any],
+    env: Flown,
     trajectories: Trajectory | Iterable[Trajectory],
     title: str | None = None,
     angle: Sequence[float] | None = None,
+    pilots: Sequence[str] = (),
 ) -> Show:
-    """Episodes fly together in one scene, as long as all that they fly among is the same."""
+    """Episodes of one drone fly together in a scene, as long as all that they fly among is the
+    same. A world of several has a scene to itself."""
     sim, chosen = sim_of(env), check_angle(angle)
     flown: list[Any] = list(trajectories) if isinstance(trajectories, Iterable) else [trajectories]
     if not flown or not all(isinstance(one, Trajectory) for one in flown):
         got = ", ".join(sorted({type(one).__name__ for one in flown})) or "none"
-        raise ValueError(f"give one or more trajectories from flybots.rollout; got {got}")
+        raise ValueError(f"give one or more trajectories from flybots.rollout or record; got {got}")
+
+    def setting(episode: int) -> tuple[Any, ...]:
+        one = flown[episode]
+        return one.track, one.scenery, episode if one.rivals else None
 
     scenes: list[Scene] = []
-    for place, group in itertools.groupby(enumerate(flown), lambda n: (n[1].track, n[1].scenery)):
-        flights = [Playback.of(one, n) for n, one in group]
-        is_jittered = scenes and scenes[-1].track == place[0]  # and the camera should not jump
+    for (track, scenery, _), group in itertools.groupby(range(len(flown)), setting):
+        flights = [flight for n in group for flight in _flights(flown[n], n, pilots)]
+        is_jittered = scenes and scenes[-1].track == track  # and the camera should not jump
         side = scenes[-1].angle if is_jittered else chosen
-        scenes.append(Scene(*place, sim.options, flights, angle=side))
+        ranks = flown[flights[0].episode].ranks
+        scenes.append(Scene(track, scenery, sim.options, flights, angle=side, ranks=ranks))
     name = default_title(sim, flown[0].track) if title is None else style.one_line(title)
     top_speed = max(scene.top_speed for scene in scenes)
     for scene in scenes:  # a colour means one speed throughout
         scene.top_speed = top_speed
     return Show(name, scenes)
+
+
+def _flights(first: Trajectory, episode: int, pilots: Sequence[str]) -> list[Playback]:
+    if not first.rivals:
+        return [Playback.of(first, episode)]
+    drones = [first, *first.rivals]
+    names = items("pilots", pilots or [""] * len(drones), len(drones), "names, one for each seat")
+    return [Playback.of(one, episode, seat, names[seat]) for seat, one in enumerate(drones)]
 
 
 def track_show(
@@ -74,20 +94,8 @@ def track_show(
     """A track with nothing flying on it."""
     course = track if isinstance(track, Track) else Track.load(track)
     kind = "waypoint" if all(gate.radius for gate in course.gates) else "gate"
-    gates = tuple(
-        gate._replace(frame_width=FRAME_WIDTH) if gate.frame_width is None else gate
-        for gate in course.placed_gates()
-    )
-    scenery = Scenery(
-        ground=0.0,
-        gates=gates,
-        obstacles=tuple(course.placed_obstacles()),
-        bounds=course.bounds,
-        frame_depth=FRAME_DEPTH,
-        pad_radius=0.0,
-        goal_radius=0.0,
-    )
-    usual = f"{course.name}: {counted(len(gates), kind)}"
+    scenery = Scenery.of(course)
+    usual = f"{course.name}: {counted(len(scenery.gates), kind)}"
     if scenery.obstacles:
         usual += f", {counted(len(scenery.obstacles), 'obstacle')}"
     scene = Scene(course, scenery, {}, angle=check_angle(angle))

@@ -23,6 +23,7 @@ BOUNDS = "#8f9fd4"
 FOOTPRINT = "#c3c9d0"
 GOAL = "#0a9e55"
 FRONT = "#ee3b2f"
+DETECTION = "#ff3dc8"
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#7f7f7f")
 """After Okabe and Ito: told apart with any kind of colour vision."""
 SPEED = ("#2a1a9e", "#7e03a8", "#b52f8c", "#de5f65", "#f89441", "#fdc328")

@@ -1,21 +1,21 @@
 """One camera's picture of a scene."""
 
 import functools
-from collections.abc import Sequence
+import math
 from typing import Any, cast
 
 import numpy as np
 from matplotlib.backends.backend_agg import RendererAgg
-from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 from PIL import Image, ImageColor, ImageDraw
 
 from flybots.render import cameras, shapes, style
-from flybots.render.lens import Camera
+from flybots.render.flock import Moment
+from flybots.render.lens import Viewpoint
 from flybots.render.painter import paint
-from flybots.render.playback import Moment
 from flybots.render.scene import Scene
 from flybots.render.shapes import Shape
+from flybots.render.sight import mark_corners
 
 GHOST = 0.55
 """The opacity of a drone that is behind something."""
@@ -28,7 +28,6 @@ class View:
         self._scene, self._name, self._size, self._unit = scene, name, size, unit
         # At 72 dots to the inch, a point is a pixel.
         self._renderer = cast(Any, RendererAgg)(*size, 72)
-        self._figure = Figure(dpi=72)
         self._pixels = np.asarray(self._renderer.buffer_rgba())
         self._upright = Affine2D().scale(1, -1).translate(0, size[1])
         self._drone, self._pointer = functools.cache(scene.drone), functools.cache(scene.pointer)
@@ -52,56 +51,64 @@ class View:
         self._fixtures += scene.directions() if self._fixed else []
         self._backdrop = self._pixels.copy()
 
-    def draw(self, moments: Sequence[Moment]) -> Image.Image:
-        """The first drone is the one followed. Only the overview has the others."""
-        scene, lead = self._scene, moments[0]
-        camera = self._fixed or cameras.FOLLOWING[self._name](scene, lead)
-        ground, things = list(self._ground), list(self._course(scene.lit_frame(lead)))
-        for moment in moments if self._fixed else moments[:1]:
-            # From inside, the goal's rings would only block the view.
-            if moment.goal is not None and np.linalg.norm(moment.goal - camera.position) > 0.4:
-                things += [shape.placed(moment.goal, np.eye(3)) for shape in self._goal]
-            if self._name in ("overview", "chase"):
-                scale = scene.enlargement if self._fixed else 1.0
-                below = scene.on_floor(moment.position)
-                ground.append(self._shadow.placed(below, scale * np.eye(3)))
-                things += self._flying(moment, scale)
+    def draw(self, moment: Moment) -> Image.Image:
+        scene = self._scene
+        if self._name == "onboard" and moment.flight.sight:
+            moment = moment.as_sensed()  # or a quick turn would part the corners from their gate
+        camera = self._fixed or cameras.FOLLOWING[self._name](scene, moment)
+        shadows, things = [], list(self._course(scene.lit_frame(moment)))
+        drones, goals = cameras.cast(self._name, moment)
+        scale = scene.enlargement if self._fixed else 1.0
+        for drone in drones:
+            below = scene.on_floor(moment.positions[drone])
+            shadows.append(self._shadow.placed(below, scale * np.eye(3)))
+            things += self._body(moment, drone, scale)
+        for goal in [] if moment.goals is None else moment.goals[goals]:
+            if math.dist(goal, camera.position) > 0.4:  # from inside, its rings only block the view
+                things += [shape.placed(goal, np.eye(3)) for shape in self._goal]
+        if self._fixed:  # a trail would run into a camera that follows
+            things += self._trails(moment)
         self._pixels[:] = self._backdrop
-        self._paint(camera, ground, things, self._unhidden(lead) if self._fixed else [])
+        ground = [*self._ground, *shapes.merge(shadows)]
+        self._paint(camera, ground, things, self._unhidden(moment) if self._fixed else [])
         image = Image.fromarray(self._pixels).convert("RGB")
-        self._number_gates(image, camera, scene.lit_frame(lead))
+        self._number_gates(image, camera, scene.lit_frame(moment))
+        if self._name == "onboard":
+            mark_corners(image, moment)
         return image
 
     def _build_course(self, lit: int | None) -> list[Shape]:
         frames = [self._scene.frame(index, index == lit) for index in self._scene.course.uses]
         return shapes.merge([*frames, *self._fixtures])
 
-    def _body(self, moment: Moment, scale: float) -> list[Shape]:
-        turn = scale * moment.rotation
-        return [shape.placed(moment.position, turn) for shape in self._drone(moment.episode)]
+    def _body(self, moment: Moment, drone: int, scale: float) -> list[Shape]:
+        position, turn = moment.positions[drone], scale * moment.rotations[drone]
+        model = self._drone(moment.flock.flights[drone].colour)
+        return [shape.placed(position, turn) for shape in model]
 
-    def _flying(self, moment: Moment, scale: float) -> list[Shape]:
-        scene, body = self._scene, self._body(moment, scale)
-        if not self._fixed:  # the trail would run into a camera that follows
-            return body
-        trail = scene.trail(moment.trail, moment.trail_speeds, scene.size / 130)
-        trail.widths[:] *= np.linspace(1, 0.25, len(trail.widths))[::-1]
-        plumb = Shape.of([[moment.position, scene.on_floor(moment.position)]], style.INK, 0.25)
-        return [*body, trail, plumb]
+    def _trails(self, moment: Moment) -> list[Shape]:
+        """With a plumb line under each drone."""
+        scene, (pieces, speeds) = self._scene, moment.trails()
+        colours = scene.trail_colours(moment.flock, speeds)
+        widths = scene.size / 130 * np.linspace(0.25, 1, speeds.shape[1]) * np.ones_like(speeds)
+        flown = moment.trail_numbers >= 0
+        plumbs = np.stack([moment.positions, scene.on_floor(moment.positions)], axis=1)
+        trails = Shape(pieces[flown], colours[flown], widths[flown])
+        return [trails, Shape.of(plumbs, style.INK, 0.25)]
 
-    def _unhidden(self, lead: Moment) -> list[Shape]:
+    def _unhidden(self, moment: Moment) -> list[Shape]:
         """The drone that is followed shows faintly through whatever is in front of it."""
-        body = self._body(lead, self._scene.enlargement) if self._has_cover else []
+        body = self._body(moment, moment.lead, self._scene.enlargement) if self._has_cover else []
         ghost = [shape._replace(colours=shape.colours * (1, 1, 1, GHOST)) for shape in body]
-        return ghost + [s.placed(lead.position, np.eye(3)) for s in self._pointer(lead.episode)]
+        pointer = self._pointer(moment.flight.colour) if moment.is_crowded else []
+        return ghost + [shape.placed(moment.position, np.eye(3)) for shape in pointer]
 
-    def _paint(self, camera: Camera, *layers: list[Shape]) -> None:
+    def _paint(self, camera: Viewpoint, *layers: list[Shape]) -> None:
         art = paint(camera, self._size, *layers)
-        art.set_figure(self._figure)
         art.set_transform(self._upright)
         art.draw(self._renderer)
 
-    def _number_gates(self, image: Image.Image, camera: Camera, lit: int | None) -> None:
+    def _number_gates(self, image: Image.Image, camera: Viewpoint, lit: int | None) -> None:
         """An overview has every number, and a near view that of the next gate."""
         course, labels = self._scene.course, self._labels
         if not self._fixed and lit is not None:

@@ -1,11 +1,12 @@
 // What viser gives no setting for. It runs in the live viewer and in replay pages.
 if (!document.getElementById("flybots-style")) {
   // The field of view is set for the height, so a picture taller than wide would lose its sides.
+  // The onboard view sets these variables, to have the shape of its camera.
   document.head.insertAdjacentHTML(
     "beforeend",
     `<style id="flybots-style">
-      div:has(> div > canvas[data-engine]) { container-type: size; display: flex; align-items: center }
-      div:has(> canvas[data-engine]) { max-height: 100cqw }
+      div:has(> div > canvas[data-engine]) { container-type: size; display: flex; align-items: center; justify-content: center }
+      div:has(> canvas[data-engine]) { max-height: var(--tallest, 100cqw); max-width: var(--widest, none) }
     </style>`,
   );
 

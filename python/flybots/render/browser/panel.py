@@ -1,15 +1,20 @@
 """The HTML beside the 3-D view. Users' text is escaped here, and never read as Markdown."""
 
+import base64
 import html
+import io
 import json
+import math
 from collections.abc import Mapping
 
 from viser import Icon
 
 from flybots.render import style
-from flybots.render.playback import Moment
-from flybots.render.scene import Scene, episode_colour
+from flybots.render.flock import Moment
+from flybots.render.scene import Scene
 from flybots.render.show import Show
+from flybots.render.sight import draw_sight, sight_name
+from flybots.render.standings import standings
 
 CAMERA_KEYS = {"← →": "orbit", "↑ ↓": "tilt", "W A S D": "pan", "Q E": "down, up"}
 """viser's own, which it gives no way to change."""
@@ -22,13 +27,18 @@ FLIGHT_KEYS = {
 }
 PLAY_BUTTON = {True: ("Pause", Icon.PLAYER_PAUSE), False: ("Play", Icon.PLAYER_PLAY)}
 """By whether it is playing. `page.js` knows it by its icon."""
+SIGHT_PIXELS = 192
+"""The longer side of the picture of what the policy sees."""
 _BANNER_STYLE = f"""
-body {{ display: flex; flex-direction: column }}
-#root {{ flex: 1; min-height: 0 }}
+body {{ display: grid; grid: "banner banner" auto "root side" 1fr / 1fr auto }}
+#root {{ grid-area: root; min-height: 0; min-width: 0 }}
+#banner, #side {{ color: {style.INK}; font: 15px system-ui, sans-serif }}
 #banner {{
-  order: -1; display: flex; flex-wrap: wrap; align-items: center; justify-content: space-between;
-  color: {style.INK}; font: 15px system-ui, sans-serif; --table: auto auto / auto-flow 5.4em;
+  grid-area: banner; display: flex; flex-wrap: wrap; align-items: center;
+  justify-content: space-between; --table: auto auto / auto-flow 5.4em;
 }}
+#side {{ grid-area: side; min-height: 0; overflow-y: auto }}
+#side > :not(:empty) {{ width: min(16em, 45vw) }}
 #banner span {{ white-space: nowrap }}
 #readouts {{ width: 30em; max-width: 100% }}
 """
@@ -38,13 +48,13 @@ def heading(title: str) -> str:
     return _block(f"<b>{html.escape(title)}</b>", "font-size:1.05em;overflow-wrap:anywhere")
 
 
-def readouts(scene: Scene, lead: Moment, episodes: int, **more: str) -> str:
-    colour = episode_colour(lead.episode)
-    mark = f'<span style="color:{colour}">{style.POINTER}</span> ' if scene.is_crowded else ""
-    values = scene.readouts(lead)
-    values |= {"episode": f"{lead.episode + 1}/{episodes}, {lead.ending or 'flying'}", **more}
-    rows = {name: f"<b>{html.escape(value)}</b>" for name, value in values.items()}
-    return _table(rows | {"episode": mark + rows["episode"]})
+def changing_parts(scene: Scene, moment: Moment, episodes: int, **more: str) -> dict[str, str]:
+    """By the id of each in a replay page. One that this scene lacks is empty."""
+    return {
+        "readouts": _readouts(scene, moment, episodes, more),
+        "sight": _sight(scene, moment) if scene.sight_parts else "",
+        "standings": _standings(scene, moment) if scene.has_rivals else "",
+    }
 
 
 def keys(actions: Mapping[str, str]) -> str:
@@ -58,15 +68,66 @@ def speed_legend(top_speed: float) -> str:
 
 
 def banner(show: Show, trails: bool) -> str:
-    """For a replay page, which has no panel. It stands above the picture, and covers none of it."""
-    legend = speed_legend(show.scenes[0].top_speed) if trails else ""
+    """For a replay page, which has no panel. It stands above the picture and beside it, and covers
+    none of it."""
+    first = show.scenes[0]
+    legend = speed_legend(first.top_speed) if trails and not first.has_rivals else ""
     parts = f'{heading(show.title)}<div id="readouts"></div>{legend}{keys(CAMERA_KEYS)}'
-    return f'<style>{_BANNER_STYLE}</style><div id="banner">{parts}</div>'
+    side = '<div id="side"><div id="sight"></div><div id="standings"></div></div>'
+    return f'<style>{_BANNER_STYLE}</style><div id="banner">{parts}</div>{side}'
 
 
-def banner_script(markup: str) -> str:
-    """It writes readouts into the `banner`."""
-    return f'document.getElementById("readouts").innerHTML = {json.dumps(markup)}'
+def banner_script(parts: Mapping[str, str]) -> str:
+    """It writes some `changing_parts` into the `banner`."""
+    return "\n".join(
+        f'document.getElementById("{name}").innerHTML = {json.dumps(markup)}'
+        for name, markup in parts.items()
+    )
+
+
+def shape_script(aspect: float | None) -> str:
+    """It gives the 3-D picture this shape, or with None the window's. See `page.js`."""
+    shape = "none" if aspect is None else f"calc(100cqh * {aspect})"
+    return (
+        f'document.body.style.setProperty("--widest", "{shape}");'
+        f'document.body.style.setProperty("--tallest", "calc(100cqw / {aspect or 1})")'
+    )
+
+
+def _readouts(scene: Scene, moment: Moment, episodes: int, more: Mapping[str, str]) -> str:
+    flight = moment.flight
+    mark = _pointer(flight.colour) if moment.is_crowded else ""
+    values = scene.readouts(moment)
+    values |= {"episode": f"{flight.episode + 1}/{episodes}, {moment.ending or 'flying'}", **more}
+    rows = {name: f"<b>{html.escape(value)}</b>" for name, value in values.items()}
+    return _table(rows | {"episode": mark + rows["episode"]})
+
+
+def _sight(scene: Scene, moment: Moment) -> str:
+    sides = SIGHT_PIXELS * min(scene.aspect, 1), SIGHT_PIXELS / max(scene.aspect, 1)
+    file = io.BytesIO()
+    draw_sight(scene, moment, (math.ceil(sides[0]), math.ceil(sides[1]))).save(file, "png")
+    source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    caption = f"policy's {sight_name(scene)}"
+    image = f'<img alt="{caption}" decoding="sync" style="display:block;max-width:100%"'
+    return _block(f'{caption}{image} src="{source}">', f"color:{style.MUTED}")
+
+
+def _standings(scene: Scene, moment: Moment) -> str:
+    rows = []
+    for row in standings(scene, moment):
+        mark = _pointer(row.colour) if row.is_followed else ""
+        look = f"border-left:.4em solid {row.colour};padding-left:.5em;margin:.3em 0"
+        rows.append(
+            f'<div class="standing" style="{look}"><b>{row.place} {row.name}</b> {mark}'
+            f'{html.escape(row.pilot)}<br><span style="color:{style.MUTED}">'
+            f"{html.escape(row.status)}</span></div>"
+        )
+    return _block("".join(rows), "overflow-wrap:anywhere;font-variant:tabular-nums")
+
+
+def _pointer(colour: str) -> str:
+    return f'<span style="color:{colour}">{style.POINTER}</span> '
 
 
 def _table(rows: Mapping[str, str]) -> str:

@@ -21,13 +21,16 @@ def replay_page(
         home = max(show.scenes, key=lambda scene: scene.size)
         aim(server.initial_camera, home, view)
         recording = server.get_scene_serializer()
+        server.run_script(panel.shape_script(home.aspect if view == "onboard" else None))
+        shown: dict[str, str] = {}
         for index, scene in enumerate(show.scenes):
             stage = Stage(server, scene, f"/world{index}", home)
             for time in times(scene):
-                moments = scene.moments(time)
-                stage.show(moments, view)
-                readouts = panel.readouts(scene, moments[0], show.episodes)
-                server.run_script(panel.banner_script(readouts))
+                moment = scene.moment(time)
+                stage.show(moment, view)
+                parts = panel.changing_parts(scene, moment, show.episodes)
+                server.run_script(panel.banner_script(dict(sorted(parts.items() - shown.items()))))
+                shown = parts
                 recording.insert_sleep(1 / fps)
             if scene is not show.scenes[-1]:
                 stage.world.visible = False

@@ -6,7 +6,7 @@ replay page can follow the drone too.
 """
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ import viser
 from viser.transforms import SO3
 
 from flybots.render import cameras
-from flybots.render.lens import Camera
-from flybots.render.playback import Moment
+from flybots.render.browser.batches import MESH_LOOK, Copies, Mover, Trails, colour_bytes, triangles
+from flybots.render.flock import Moment
+from flybots.render.lens import Viewpoint
 from flybots.render.scene import Scene
 from flybots.render.shapes import Shape, Z, facing
 
@@ -32,14 +33,14 @@ def browser_view(film_view: str) -> str:
     return film_view if film_view in cameras.FOLLOWING else FREE
 
 
-def resting_camera(scene: Scene, view: str) -> tuple[Camera, np.ndarray]:
+def resting_camera(scene: Scene, view: str) -> tuple[Viewpoint, np.ndarray]:
     """Where the browser's camera is put for a view, and the point that it orbits."""
     if view == FREE:
         camera = cameras.overview(scene, 1.0)
         distance = camera.see(scene.points)[:, 0].mean()
     else:
-        fov = cameras.CHASE_FOV if view == "chase" else cameras.ONBOARD_FOV
-        camera, distance = Camera(np.zeros(3), np.eye(3), fov), 2 * scene.span
+        fov = cameras.CHASE_FOV if view == "chase" else cameras.onboard_fov(scene)
+        camera, distance = Viewpoint(np.zeros(3), np.eye(3), fov), 2 * scene.span
     return camera, camera.position + distance * camera.rotation[:, 0]
 
 
@@ -67,6 +68,7 @@ class Stage:
         api = self._api
         api.configure_default_lights(cast_shadow=False)
         self.world = api.add_frame(name, show_axes=False)
+        self._world = Mover(self.world)
         api.add_light_ambient(f"{name}/daylight", intensity=0.5)
 
         self._add("land", [scene.land()], -LAND_DEPTH * scene.size * Z)
@@ -87,60 +89,45 @@ class Stage:
             path = f"{name}/numbers/{index + 1}"
             api.add_label(path, course.name(uses), position=place, anchor="center-center")
 
-        episodes = [flight.episode for flight in scene.flights]
-        larger = scene.enlargement * np.eye(3)
-        self.drones = {n: self._add(f"drone{n}", scene.drone(n)) for n in episodes}
-        self._enlarged = {
-            n: self._add(f"enlarged{n}", [one.placed(0, larger) for one in scene.drone(n)])
-            for n in episodes
-        }
-        self._shadows = {n: self._add(f"shadow{n}", [scene.shadow()]) for n in episodes}
-        self._goals = {n: self._add(f"goal{n}", scene.goal(), visible=False) for n in episodes}
-        self._pointers = {
-            n: self._add(f"pointer{n}", scene.pointer(n), visible=False) for n in episodes
-        }
-        self._trails = {
-            n: api.add_line_segments(
-                f"{name}/trail{n}",
-                np.zeros((1, 2, 3)),
-                (0, 0, 0),
-                thickness=3.5,
-                thickness_units="screen",
-            )
-            for n in episodes
-        }
+        if scene.flights:
+            count, model = len(scene.flights), functools.cache(scene.drone)
+            self._drones = Copies(api, f"{name}/drones", [model(f.colour) for f in scene.flights])
+            self._shadows = Copies(api, f"{name}/shadows", [[scene.shadow()]] * count)
+            self._goals = Copies(api, f"{name}/goals", [scene.goal()] * count)
+            self._trails = Trails(api, f"{name}/trails", scene, scene.flock)
+            colours = dict.fromkeys(flight.colour for flight in scene.flights if count > 1)
+            self._pointers = {
+                colour: self._add(f"pointer{n}", scene.pointer(colour), visible=False)
+                for n, colour in enumerate(colours)
+            }
 
-    def show(self, moments: Sequence[Moment], view: str) -> None:
-        """The first drone is the one followed. Only the free view has the others."""
-        scene, lead = self.scene, moments[0]
-        camera = self._unfollowed if view == FREE else cameras.FOLLOWING[view](scene, lead)
-        _place(self.world, camera.see(np.zeros(3)), camera.rotation.T)
-        self._numbers.visible = view == FREE  # labels lag a frame behind a moving world
-        self._route.visible = view == FREE
+    def show(self, moment: Moment, view: str) -> None:
+        scene, is_free = self.scene, view == FREE
+        camera = self._unfollowed if is_free else cameras.FOLLOWING[view](scene, moment)
+        self._world.place(
+            camera.see(np.zeros(3)), SO3.from_matrix(camera.rotation.T).as_quaternion_xyzw()
+        )
+        self._numbers.visible = is_free  # labels lag a frame behind a moving world
+        self._route.visible = self._trails.frame.visible = is_free
         for index, (plain, lit) in self.frames.items():
-            lit.visible = index == scene.lit_frame(lead)
+            lit.visible = index == scene.lit_frame(moment)
             plain.visible = not lit.visible
+        for colour, pointer in self._pointers.items():
+            pointer.visible = is_free and colour == moment.flight.colour
+            if pointer.visible:
+                pointer.position = moment.position
+        if is_free:
+            self._trails.show(moment)
 
-        for moment in moments:
-            n, free = moment.episode, view == FREE
-            present = free or moment is lead
-            self.drones[n].visible = present and view == "chase"
-            self._enlarged[n].visible = self._trails[n].visible = free
-            self._shadows[n].visible = present
-            self._goals[n].visible = present and moment.goal is not None
-            self._pointers[n].visible = free and moment is lead
-            if not present:
-                continue
-            _place((self._enlarged if free else self.drones)[n], moment.position, moment.rotation)
-            self._shadows[n].position = scene.on_floor(moment.position)
-            if moment.goal is not None:
-                self._goals[n].position = moment.goal
-            if free and moment is lead:
-                self._pointers[n].position = moment.position
-            if free:
-                trail = scene.trail(moment.trail, moment.trail_speeds, 0)
-                self._trails[n].points = trail.points.astype(np.float32)
-                self._trails[n].colors = _line_colours(trail.colours)
+        drones, goals = np.zeros((2, len(scene.flights)))
+        with_drones, with_goals = cameras.cast(view, moment)
+        drones[with_drones] = goals[with_goals] = 1
+        anchor = None if is_free and moment.is_crowded else moment.lead
+        scale = scene.enlargement if is_free else 1.0
+        self._drones.place(moment.positions, scale * drones, anchor, moment.quaternions)
+        self._shadows.place(scene.on_floor(moment.positions), drones, anchor)
+        if moment.goals is not None:
+            self._goals.place(moment.goals, goals, anchor)
 
     def _add(
         self, name: str, shapes: Iterable[Shape], position: Any = (0, 0, 0), visible: bool = True
@@ -157,47 +144,28 @@ class Stage:
         return group
 
     def _add_pieces(self, path: str, pieces: np.ndarray, look: np.ndarray) -> None:
-        count, corners, _ = pieces.shape
         opacity, width = look[3:].tolist()
-        if corners == 2:
+        if pieces.shape[1] == 2:
             colour = opacity * look[:3] + 1 - opacity  # viser's lines are never clear
             lines = functools.partial(self._api.add_line_segments, path, pieces)
             # A line as wide as metres vanishes if it reaches behind the camera.
             if "/ground" in path or not width:
-                lines(_bytes(0.85 * colour), thickness=1.2, thickness_units="screen")
+                lines(colour_bytes(0.85 * colour), thickness=1.2, thickness_units="screen")
             else:
-                lines(_bytes(colour), thickness=width)
+                lines(colour_bytes(colour), thickness=width)
             return
-        fan = np.array([[0, k, k + 1] for k in range(1, corners - 1)])
         self._api.add_mesh_simple(
             path,
-            pieces.reshape(-1, 3),
-            (corners * np.arange(count)[:, None, None] + fan).reshape(-1, 3),
-            color=_bytes(look),
+            *triangles(pieces),
+            color=colour_bytes(look),
             opacity=None if opacity == 1 else opacity,
-            flat_shading=True,
-            side="double",
-            cast_shadow=False,
-            receive_shadow=False,
+            **MESH_LOOK,
         )
 
 
-def _shift(scene: Scene, home: Scene) -> Camera:
+def _shift(scene: Scene, home: Scene) -> Viewpoint:
     """The frame in which `scene` stands before the free camera as `home` does, still upright."""
     (own, middle), (other, target) = resting_camera(scene, FREE), resting_camera(home, FREE)
     left, other_left = own.rotation[:, 1], other.rotation[:, 1]
     turn = facing(np.arctan2(np.cross(other_left, left)[2], other_left @ left), 0)
-    return Camera(middle - turn @ target, turn, 0)
-
-
-def _place(node: viser.FrameHandle, position: np.ndarray, rotation: np.ndarray) -> None:
-    node.position, node.wxyz = position, SO3.from_matrix(rotation).wxyz
-
-
-def _bytes(colours: Any) -> np.ndarray:
-    return np.asarray(np.rint(255 * np.asarray(colours)[..., :3]), np.uint8)
-
-
-def _line_colours(colours: np.ndarray) -> np.ndarray:
-    """For both ends of each line. viser takes these as linear light, not as sRGB."""
-    return np.repeat(_bytes(colours**2.2)[:, None], 2, axis=1)
+    return Viewpoint(middle - turn @ target, turn, 0)

@@ -1,0 +1,63 @@
+"""What a policy got from its camera: the corners that were detected, or the mask."""
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageOps
+
+from flybots.render import cameras, solids, style
+from flybots.render.flock import Moment
+from flybots.render.lens import NEAR
+from flybots.render.scene import Scene
+
+_SMOOTHING = 2
+"""Pillow draws hard edges, so marks are drawn so many times larger and then reduced."""
+
+
+def sight_name(scene: Scene) -> str:
+    return "mask" if "mask" in scene.sight_parts else "detections"
+
+
+def draw_sight(scene: Scene, moment: Moment, size: tuple[int, int]) -> Image.Image:
+    """The camera's whole image. Behind the corners, the true opening shows faintly."""
+    sight = moment.sight
+    if "mask" in sight:
+        mask = Image.fromarray(sight["mask"]).resize(size, Image.Resampling.BOX)
+        return ImageOps.colorize(mask, style.INK, style.PAPER)
+    image = Image.new("RGB", size, style.INK if sight else style.RULE)
+    if sight:
+        image.paste(style.MUTED, mask=_true_opening(scene, moment.as_sensed(), size))
+        mark_corners(image, moment)
+    return image
+
+
+def mark_corners(image: Image.Image, moment: Moment) -> None:
+    """On a picture that is the camera's image: a dot for each corner that was seen, and a line
+    between neighbours."""
+    sight = moment.sight
+    if "corners" not in sight:
+        return
+    stencil, pen = _stencil(image.size)
+    places = np.divide(stencil.size, 2) + stencil.width / 2 * sight["corners"]
+    seen, radius = sight["corners_seen"], _SMOOTHING * max(image.width / 60, 1.5)
+    for corner in np.flatnonzero(seen):
+        pen.ellipse([*places[corner] - radius, *places[corner] + radius], 255)
+        if seen[corner - 1]:
+            pen.line([*places[corner - 1], *places[corner]], 255, _SMOOTHING)
+    image.paste(style.DETECTION, mask=stencil.reduce(_SMOOTHING))
+
+
+def _true_opening(scene: Scene, moment: Moment, size: tuple[int, int]) -> Image.Image:
+    stencil, pen = _stencil(size)
+    gate = scene.gates[moment.next_gate or 0]
+    if not gate.radius:
+        camera = cameras.onboard(scene, moment)
+        ring = camera.see(solids.outline(gate))
+        # In short pieces, so that one which reaches behind the camera can be left out.
+        for side in np.linspace(ring[:-1], ring[1:], 16, axis=1):
+            pixels = camera.pixels(side[side[:, 0] > NEAR], stencil.size)
+            pen.line(pixels.ravel().tolist(), 255, 2 * _SMOOTHING)
+    return stencil.reduce(_SMOOTHING)
+
+
+def _stencil(size: tuple[int, int]) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    stencil = Image.new("L", (_SMOOTHING * size[0], _SMOOTHING * size[1]))
+    return stencil, ImageDraw.Draw(stencil)

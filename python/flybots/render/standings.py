@@ -1,0 +1,54 @@
+"""How the drones of one world stand, in words that films, figures and browsers all show."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flybots.render import style
+from flybots.render.flock import Moment
+from flybots.render.scene import Scene
+
+_PLACES = ("1st", "2nd", "3rd", "4th", "5th", "6th", "7th", "8th")
+
+
+class Standing(NamedTuple):
+    place: str
+    """Empty where there is no race."""
+    name: str
+    pilot: str
+    status: str
+    colour: str
+    is_followed: bool
+
+
+def standings(scene: Scene, moment: Moment) -> list[Standing]:
+    """The leader first, or else in the order of the seats. Episodes flown alone have none."""
+    if not moment.flock.are_rivals:
+        return []
+    flights, ranks = moment.flock.flights, moment.ranks
+    order = range(len(flights)) if ranks is None else np.argsort(ranks, kind="stable").tolist()
+    return [
+        Standing(
+            "" if ranks is None else _PLACES[ranks[seat]],
+            drone_name(seat),
+            style.one_line(flights[seat].pilot),
+            _status(scene, moment, seat),
+            flights[seat].colour,
+            seat == moment.lead,
+        )
+        for seat in order
+    ]
+
+
+def drone_name(seat: int) -> str:
+    """From 0, as seats are in tables and in arrays."""
+    return f"drone {seat}"
+
+
+def _status(scene: Scene, moment: Moment, seat: int) -> str:
+    flight, step = moment.flock.flights[seat], moment.steps[seat]
+    ending = flight.ending_at(step)
+    if ending and flight.ending != "time_limit":
+        return f"{ending}, {flight.duration:.2f} s"
+    progress = scene.progress(moment, seat)
+    return ", ".join(f"{name} {value}" for name, value in progress.items())
