@@ -90,6 +90,7 @@ double practise(PySimulator& sim, const Mlp& shape, const Input<float>& paramete
     lesson.imitation = teaching["imitation"].cast<double>();
     lesson.knee = teaching["knee"].cast<double>();
     lesson.own_weight = teaching["own_weight"].cast<double>();
+    lesson.patience = teaching["patience"].cast<double>();
     lesson.feedback = teaching["feedback"].cast<double>();
   }
   return sim.turns.run(

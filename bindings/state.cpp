@@ -1,4 +1,8 @@
 // Reading and setting what a simulator holds.
+#include <cmath>
+#include <limits>
+#include <span>
+
 #include "simulator.hpp"
 
 namespace flybots::bindings {
@@ -13,10 +17,43 @@ py::dict get_state(PySimulator& sim, bool estimated) {
   return state;
 }
 
+void check_numbers(const std::string& name, std::span<const double> numbers) {
+  const auto fits = [](double x) { return std::abs(x) <= std::numeric_limits<float>::max(); };
+  if (!std::ranges::all_of(numbers, fits)) throw py::value_error(text(name, " must be finite"));
+  if (name == "rotor_speeds" && std::ranges::any_of(numbers, [](double x) { return x < 0; }))
+    throw py::value_error("rotor_speeds must not be negative: rotor_spins gives the direction");
+}
+
+/// Leaves what `get_state` gave bit for bit as it was, in either precision. The small step of a
+/// finite difference is not mistaken for rounding.
+std::vector<double> unit_quaternions(const double* rows, py::ssize_t count) {
+  std::vector<double> units(rows, rows + 4 * count);
+  for (std::size_t first = 0; first < units.size(); first += 4) {
+    const std::span<double> row(&units[first], 4);
+    double square = 0;
+    bool is_single = true;
+    for (const double x : row) {
+      square += x * x;
+      is_single = is_single && x == static_cast<double>(static_cast<float>(x));
+    }
+    if (std::abs(square - 1) < (is_single ? 2e-6 : 2e-14)) continue;
+    if (square < 1e-12)
+      throw py::value_error("quaternion must not be zero; level flight is (0, 0, 0, 1)");
+    for (double& x : row) x /= std::sqrt(square);
+  }
+  return units;
+}
+
 void set_state(PySimulator& sim, const NamedArrays& state, const Optional<bool>& mask) {
-  const auto arrays = state_arrays([&](const char* name, py::ssize_t width) {
+  auto arrays = state_arrays([&](const char* name, py::ssize_t width) {
     return state.contains(name) ? checked(state.at(name), name, {sim.size, width}) : nullptr;
   });
+  for (const auto& [name, rows] : state) check_numbers(name, std::span(rows.data(), rows.size()));
+  std::vector<double> units;
+  if (arrays.quaternion != nullptr) {
+    units = unit_quaternions(arrays.quaternion, sim.size);
+    arrays.quaternion = units.data();
+  }
   const bool* mask_data = sim.read_mask(mask);
   sim.run([&] { sim.core->set_state(arrays, mask_data); });
 }

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from flybots.checks import every
-
 _XX, _XY, _XZ, _XW, _YY, _YZ, _YW, _ZZ, _ZW = 0, 1, 2, 3, 5, 6, 7, 10, 11
 """Places in the outer product of a quaternion with itself."""
 # Row by row, a rotation matrix is the identity plus two of those products, each times +-2.
@@ -30,14 +28,7 @@ def yaw_matrix(yaw: np.ndarray) -> np.ndarray:
 
 
 def unit_quaternions(rows: np.ndarray) -> np.ndarray:
-    """Leaves what `get_state` returned bit for bit as it was, in either precision. The small step
-    of a finite difference is not mistaken for rounding."""
-    error = np.abs(np.einsum("...i,...i", rows, rows)[..., None] - 1)
-    is_single = rows == rows.astype(np.float32)
-    if every(error < 2e-6) and every(is_single):
-        return rows
     length = np.linalg.norm(rows, axis=-1, keepdims=True)
     if (length < 1e-6).any():
         raise ValueError("quaternion must not be zero; level flight is (0, 0, 0, 1)")
-    is_unit = error < np.where(is_single.all(axis=-1, keepdims=True), 2e-6, 2e-14)
-    return np.asarray(rows / np.where(is_unit, 1.0, length))
+    return np.asarray(rows / length)

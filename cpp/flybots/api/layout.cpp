@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <set>
-#include <span>
 #include <stdexcept>
 
 #include "flybots/support/text.hpp"
@@ -14,8 +13,11 @@ using Outcome = Reason::Outcome;
 
 std::vector<Slice> stacked(const std::vector<Slice>& frame, const std::vector<int>& ages) {
   std::vector<Slice> slices = frame;
-  for (const int age : std::span(ages).subspan(1)) {
-    const std::string ago = text(age, age == 1 ? " step ago" : " steps ago");
+  for (std::size_t i = 1; i < ages.size(); ++i) {
+    const int first = ages[i - 1] + 1;
+    const int age = ages[i];
+    const std::string ago = first < age ? text("averaged from ", first, " to ", age, " steps ago")
+                                        : text(age, age == 1 ? " step ago" : " steps ago");
     slices.push_back({text("action_", age),
                       kActionSize,
                       text("the policy's output ", ago, ", before smoothing; zeros at the start"),

@@ -169,7 +169,8 @@ struct Lesson {
   double imitation = 0;       // the weight of the difference from the teacher's action
   double knee = 0.1;          // beyond which that counts linearly
   double own_weight = 1;      // and that of the task's loss
-  double feedback = 1;
+  double feedback = 0;
+  double patience = 1e9;
 };
 
 /// Called now and then during long work, on the caller's thread. It throws to interrupt.

@@ -132,7 +132,9 @@ class Fleet {
   void meet(std::size_t group) {
     if (rivals_) rivals_.meet(group * seats(), &blocks_[group * seats()], airframes_, wind_);
   }
-  [[nodiscard]] Imu imu(std::size_t block) const;
+  [[nodiscard]] std::array<Real, 6> imu(std::size_t block) const {
+    return see_imu(airframes_[block], imu_inputs(block), blocks_[block].state);
+  }
   [[nodiscard]] Conditions conditions(std::size_t block) const;
 
   /// Call it from one thread, before `cascaded_action`.
@@ -145,8 +147,12 @@ class Fleet {
   TaskLayout prepare_task();
   void name_arrays();
   [[nodiscard]] Vec3<Real> grid_offset(std::size_t block) const;
-  /// All but gravity.
-  [[nodiscard]] Wrench<Real> wrench(std::size_t block) const;
+  /// What the residuals and the vehicle's optional fields add.
+  [[nodiscard]] Wrench<Real> other_wrench(std::size_t block) const;
+  [[nodiscard]] ImuInputs<Real> imu_inputs(std::size_t block) const;
+  /// The frame of a task that `has_sensors`.
+  void observe_sensors(std::size_t block, const Airframe<Real>& airframe,
+                       const Vec4<Real>& previous_action, FrameWriter out) const;
   void collide(std::size_t first, std::span<Move> moves);
   /// The task's view of the state, and that of the rivals.
   void observe_state(std::size_t block, const View& view, FrameWriter out) const {

@@ -64,20 +64,24 @@ class Senses {
       action = select<Real, 4>(who, Vec4<Real>::Zero(), action);
   }
 
+  /// Where the history has gaps, each entry is the mean of the steps since the one before.
   template <class Run>
   void read(std::size_t block, Real* observation, Run& run) const {
-    const Mask all = !Mask{};
+    int first = 0;
     for (const int age : ages_) {
+      const int steps = age + 1 - first;
       if (age > 0) {
-        run.copy(all, actions_.row(block)[age - 1].data(), observation, kActionSize);
+        run.mean(actions_.row(block)[first - 1].data(), steps, kActionSize, observation,
+                 kActionSize);
         observation += kActionSize;
       }
       int start = 0;
       for (const Slice& slice : layout_.frame) {
-        run.copy(all, frame(block, slice.is_delayed ? age + delay_ : age) + start,
+        run.mean(frame(block, slice.is_delayed ? first + delay_ : first) + start, steps, size_,
                  observation + start, slice.size);
         start += slice.size;
       }
+      first = age + 1;
       observation += size_;
     }
   }

@@ -105,7 +105,7 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
           "observations stacked, the newest first, with the actions between them", Scope::kPolicy)),
       history_span(options.integer(
           "history_span", 0, {0, 256},
-          "steps that the history reaches back, at ever wider gaps; 0 leaves no gaps",
+          "steps that the history reaches back, by means over ever more steps; 0 is one each",
           Scope::kPolicy)),
       observation_delay(options.number("observation_delay", 0, {0, 0.5},
                                        "seconds by which sensing lags, to the nearest step")),

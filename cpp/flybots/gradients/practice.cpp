@@ -14,7 +14,7 @@ namespace {
 /// The networks of one seat.
 struct Pilots {
   Pilots(const Mlp& shape, const float* parameters, const Lesson& lesson, SeatMemory& memory)
-      : own(shape, parameters, lesson.steps, lesson.teacher.shape == nullptr, memory.network) {
+      : own(shape, parameters, lesson.steps, lesson.feedback == 0, memory.network) {
     if (lesson.teacher.shape == nullptr) return;
     teacher.emplace(*lesson.teacher.shape, lesson.teacher.parameters, lesson.steps, true,
                     memory.teacher);
@@ -33,11 +33,11 @@ class Window {
         block_(block),
         all_(fleet.occupied(block)),
         tape_(tape),
-        drones_(fleet, block, tape),
+        drones_(fleet, block, tape, lesson.feedback > 0),
         pilots_(pilots),
         lesson_(lesson),
         steps_(lesson.steps),
-        sensed_(pilots.teacher ? fleet.observation_size() : 0, Real(0.0)) {}
+        sensed_(std::max(fleet.observation_size(), size_of(fleet.layout().hidden)), Real(0.0)) {}
 
   /// A step is `choose`, `move` and `finish`, each for all of a group's blocks before the next.
   void choose(int t) {
@@ -45,22 +45,32 @@ class Window {
     step.observing = tape_.mark();
     observation_ = drones_.observe();
     Vec4<Real>& action = drones_.raw_action();
-    action = act(pilots_.teacher ? *pilots_.teacher : pilots_.own, t, observation_);
     step.moving = tape_.mark();
-    if (!pilots_.teacher) return;
-    fleet_.observe(block_, sensed_.data());
-    step.error = act(pilots_.own, t, sensed_) - action;
-    action += step.error * Real(1 - lesson_.teachers_share);
+    Vec4<Real> wanted;
+    if (lesson_.feedback > 0) {
+      wanted = act(*pilots_.teacher, t, observation_);
+      fleet_.observe(block_, sensed_.data());
+      action = act(pilots_.own, t, sensed_);
+    } else {
+      action = act(pilots_.own, t, observation_);
+      if (!pilots_.teacher) return;
+      fleet_.observe_hidden(block_, sensed_.data());
+      wanted = act(*pilots_.teacher, t, sensed_);
+    }
+    step.error = action - wanted;
+    action -= step.error * Real(lesson_.teachers_share);
+    discord_ += 0.2 * (step.error.norm() - discord_);
   }
 
   /// Returns whose practice is over.
   Mask move() {
     drones_.loss() = 0.0;
-    return drones_.practise();
+    return drones_.practise() || (all_ && discord_ > lesson_.patience);
   }
 
   void finish(int t, Mask ended) {
     steps_[t].ended = ended;
+    discord_ = select(ended, Real(0.0), discord_);
     drones_.keep_clear(lesson_);
     total_ += select(all_ && is_finite(drones_.loss()), drones_.loss(), Real(0.0));
     drones_.sense();
@@ -79,12 +89,13 @@ class Window {
       tape_.slope(drones_.loss()) = 1.0;
       tape_.rewind(steps_[t].moving);
       if (pilots_.teacher) {
-        pilots_.teacher->pull_back(t, sound(in_action * Real(lesson_.feedback)), in_observation);
+        if (lesson_.feedback > 0)
+          pilots_.teacher->pull_back(t, sound(in_action * Real(lesson_.feedback)), in_observation);
         const Vec4<Real> in_own =
             in_action * Real(lesson_.own_weight) + steps_[t].error.unaryExpr([&](const Real& x) {
               return lesson_.imitation * x / sqrt(square(x) + square(lesson_.knee));
             });
-        pilots_.own.pull_back(t, sound(in_own), nullptr);
+        pilots_.own.pull_back(t, sound(in_own), lesson_.feedback > 0 ? nullptr : in_observation);
       } else {
         pilots_.own.pull_back(t, sound(in_action), in_observation);
       }
@@ -136,6 +147,7 @@ class Window {
   std::span<Real> observation_;
   std::vector<Real> sensed_;
   Real total_ = 0.0;
+  Real discord_ = 0.0;  // a running mean of the error's length
 };
 
 /// A world restarts as soon as the practice of any of its drones is over.
@@ -170,9 +182,8 @@ void fly_forward(Fleet& fleet, std::size_t group, int steps, std::list<Window>& 
 
 void Practice::check(const Mlp& shape, const Lesson& lesson, std::size_t threads) const {
   check_split({&shape}, fleet_.size(), fleet_.observation_size());
-  if (fleet_.has_sensors() != (lesson.teacher.shape != nullptr))
-    throw std::invalid_argument("a policy has a teacher if, and only if, it reads a camera");
-  if (fleet_.has_sensors()) check_split(lesson.teacher, fleet_.size(), fleet_.truth_size());
+  if (lesson.teacher.shape != nullptr)
+    check_split(lesson.teacher, fleet_.size(), fleet_.truth_size());
   if (!shape.output_low.empty())
     throw std::invalid_argument("a policy with action bounds of its own cannot practise");
   if (lesson.steps < 1 || fleet_.settings().max_episode_steps < 1)

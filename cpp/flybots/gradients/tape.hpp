@@ -79,6 +79,14 @@ class Tape {
     Direct().copy(who, from, to, count);
   }
 
+  void mean(const Real* from, int runs, int stride, Real* to, int count) {
+    Real* first = find(from);
+    Real* result = find(to);
+    add_entry(pull_back_mean).places = {first, first + stride, result, result + count};
+    *extend(1) = runs;
+    Direct().mean(from, runs, stride, to, count);
+  }
+
   [[nodiscard]] std::size_t mark() const { return entries_.size(); }
 
   /// Takes the slopes back to how things stood at `mark`, and forgets what came after.
@@ -115,6 +123,16 @@ class Tape {
     for (Real* to = places[1]; to < places[2]; ++to, ++from) {
       *from += select(who, *to, Real(0.0));
       *to = select(who, Real(0.0), *to);
+    }
+  }
+
+  static void pull_back_mean(Real* const* places, const Real* kept) {
+    const int runs = static_cast<int>(get_lane(*kept, 0));
+    const Real share = 1.0 / runs;
+    Real* from = places[0];
+    for (Real* to = places[2]; to < places[3]; ++to, ++from) {
+      for (int run = 0; run < runs; ++run) from[run * (places[1] - places[0])] += *to * share;
+      *to = 0.0;
     }
   }
 

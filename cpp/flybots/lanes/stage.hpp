@@ -39,6 +39,16 @@ struct Direct {
   void copy(MaskOf<S> who, const S* from, S* to, int count) const {
     for (int i = 0; i < count; ++i) to[i] = select(who, from[i], to[i]);
   }
+
+  /// Of `runs` runs of `count` numbers, which begin `stride` apart.
+  template <class S>
+  void mean(const S* from, int runs, int stride, S* to, int count) const {
+    for (int i = 0; i < count; ++i) {
+      S sum = from[i];
+      for (int run = 1; run < runs; ++run) sum += from[run * stride + i];
+      to[i] = sum * (1.0 / runs);
+    }
+  }
 };
 
 /// The matrices' numbers end to end, each row by row.

@@ -35,6 +35,36 @@ std::array<int, 2> runs_covered(double side, double depth, double radius, double
   return first <= last ? std::array{first / run, last / run} : std::array{0, -1};
 }
 
+/// Along one axis, a pixel is shared between the two nearest numbers of a shrunk image, so that
+/// these still tell where it was.
+struct Split {
+  std::array<int, 2> cells;
+  std::array<float, 2> weights;
+  std::array<float, 2> slopes;  // of those, for each pixel
+};
+
+std::vector<Split> splits(int pixels, int pooling) {
+  std::vector<Split> result(pixels);
+  const float whole = 1.0F / static_cast<float>(pooling);
+  for (int i = 0; i < pixels; ++i) {
+    const float at = (static_cast<float>(i) + 0.5F) * whole + 0.5F;
+    const int upper = static_cast<int>(at);
+    const float part = at - static_cast<float>(upper);
+    result[i] = {{std::max(upper - 1, 0), std::min(upper, pixels / pooling - 1)},
+                 {whole * (1 - part), whole * part},
+                 {-whole * whole, whole * whole}};
+  }
+  return result;
+}
+
+void add_to_lane(Real& sum, int lane, float value) {
+#if defined(FLYBOTS_REFERENCE)
+  set_lane(sum, lane, sum + value);
+#else
+  sum.values[lane] += value;
+#endif
+}
+
 }  // namespace
 
 Raster::Raster(const Lens& lens, const Scenery& scenery, const Crowd& crowd,
@@ -48,7 +78,7 @@ Raster::Raster(const Lens& lens, const Scenery& scenery, const Crowd& crowd,
       tiles_((lens.camera.width + kWidth - 1) / kWidth) {
   const Mat3<Real> rotation = state.attitude.toRotationMatrix();
   for (int axis = 0; axis < 3; ++axis)
-    axes_.col(axis) = lens.from_body<Real>(rotation.row(axis).transpose());
+    axes_.col(axis) = lens.tilt.from_body(rotation.row(axis).transpose());
   for (int lane = 0; lane < kWidth; ++lane) set_lane(lanes_, lane, lane);
   gates_.reserve(scenery.gates.size());
 }
@@ -171,33 +201,54 @@ void Raster::draw(int lane, const Images& images) {
   }
 }
 
-void Raster::draw_masks(int drones, int pooling, Real* shares) {
+template <class Visit>
+void Raster::for_each_gate_pixel(const Visit& visit) {
   const Camera& camera = lens_.camera;
-  const int across = camera.width / pooling;
-  const std::span<Real> all(shares, static_cast<std::size_t>(across) * (camera.height / pooling));
-  std::ranges::fill(all, Real(0.0));
-  std::vector<int> square_of(std::max(camera.width, camera.height));  // dividing is slow
-  for (int i = 0; i < std::ssize(square_of); ++i) square_of[i] = i / pooling;
-  for (int lane = 0; lane < drones; ++lane) {
-    aim(lane);
-    for (int band = 0; band < bands_ && !gates_.empty(); ++band) {
-      cover(band);
-      const int rows = std::min(kBandRows, camera.height - band * kBandRows);
-      for (int index = 0; index < std::ssize(tiles_); ++index) {
-        if (!tiles_[index].is_begun) continue;
-        const Mask inside = lanes_ < static_cast<double>(camera.width - index * kWidth);
-        for (int row = 0; row < rows; ++row) {
-          const int first = square_of[band * kBandRows + row] * across;
-          for_each_lane(inside && tiles_[index].label[row] >= Real(kNextGateSeen), [&](int column) {
-            Real& count = all[first + square_of[index * kWidth + column]];
-            set_lane(count, lane, get_lane(count, lane) + 1);
-          });
-        }
+  for (int band = 0; band < bands_ && !gates_.empty(); ++band) {
+    cover(band);
+    const int rows = std::min(kBandRows, camera.height - band * kBandRows);
+    for (int index = 0; index < std::ssize(tiles_); ++index) {
+      const Tile& tile = tiles_[index];
+      if (!tile.is_begun) continue;
+      const Mask inside = lanes_ < static_cast<double>(camera.width - index * kWidth);
+      for (int row = 0; row < rows; ++row) {
+        for_each_lane(inside && tile.label[row] >= Real(kNextGateSeen), [&](int lane) {
+          visit(band * kBandRows + row, index * kWidth + lane, get_lane(tile.depth[row], lane));
+        });
       }
     }
   }
+}
+
+void Raster::draw_masks(int drones, int pooling, Real* shares, Moments* moments) {
+  const Camera& camera = lens_.camera;
+  const int width = camera.width / pooling;
+  const std::span<Real> all(shares, static_cast<std::size_t>(width) * (camera.height / pooling));
+  std::ranges::fill(all, Real(0.0));
+  const std::vector<Split> rows = splits(camera.height, pooling);
+  const std::vector<Split> columns = splits(camera.width, pooling);
+  for (int lane = 0; lane < drones; ++lane) {
+    aim(lane);
+    for_each_gate_pixel([&](int row, int column, double depth) {
+      const Split& down = rows[row];
+      const Split& across = columns[column];
+      const float nearness = 1 / std::max(static_cast<float>(depth), 0.01F);
+#pragma GCC unroll 4
+      for (int corner = 0; corner < 4; ++corner) {
+        const int i = corner / 2;
+        const int j = corner % 2;
+        const int cell = down.cells[i] * width + across.cells[j];
+        const float weight = down.weights[i] * across.weights[j];
+        add_to_lane(all[cell], lane, weight);
+        if (moments == nullptr) continue;
+        add_to_lane(moments[cell].nearness, lane, weight * nearness);
+        add_to_lane(moments[cell].per_right, lane, down.weights[i] * across.slopes[j]);
+        add_to_lane(moments[cell].per_down, lane, down.slopes[i] * across.weights[j]);
+      }
+    });
+  }
   if (pooling == 1) return;
-  for (Real& count : all) count /= static_cast<double>(pooling * pooling);
+  for (Real& share : all) share = min(share, Real(1.0));  // which rounding may pass
 }
 
 }  // namespace flybots

@@ -152,7 +152,7 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   if (guide_weight_ != 0) columns[kProgress] += guide_reward(block, step);
   const Vec3<Real> seen = step.after.attitude.conjugate() * (gate.centre - position);
   const Real off_axis = atan2(seen.tail<2>().norm(), seen.x());
-  const Mask is_in_view = usual_lens_.frames(usual_lens_.from_body(seen));
+  const Mask is_in_view = usual_lens_.frames(usual_lens_.tilt.from_body(seen));
   standing.steps_in_view += select(step.live && is_in_view, Real(1.0), Real(0.0));
   if (ranks_) {
     ranks_.note(block, step.live && score.reason == Real(kFlying), standing.gates_passed,

@@ -25,8 +25,8 @@ class Race final : public Task {
   State<Real> spawn(std::size_t block, Spawn& spawn) override;
   void observe(std::size_t block, const View& view, FrameWriter out) const override;
   void score(std::size_t block, const Transition& step, Score& score) override;
-  void sense(std::size_t block, const Sensed& drone, Real* frame) const override {
-    sight_.sense(scenery(block), standings_[block].gate, drone, frame);
+  void sense(std::size_t block, const Sensed& drone, FrameWriter out) const override {
+    sight_.sense(scenery(block), standings_[block].gate, drone, out);
   }
   void rank(std::size_t first, std::span<Move> moves) override;
   void recall(std::size_t block) override {

@@ -18,19 +18,21 @@ class RaceSight {
 
   [[nodiscard]] std::vector<Slice> slices(const Vehicle& vehicle) const;
   void sense(const Scenery& scenery, const Gate<Real>& next, const Sensed& drone,
-             Real* frame) const;
+             FrameWriter out) const;
 
  private:
   enum Sensing : std::uint8_t { kState, kDetections, kPixels };
 
   [[nodiscard]] int image_size() const;
   void detect(const Scenery& scenery, const Gate<Real>& next, const Sensed& drone,
-              Real* frame) const;
+              FrameWriter& out) const;
+  void draw(const Scenery& scenery, const Sensed& drone, FrameWriter& out) const;
 
   Sensing sensing_;
   Lens lens_;
   double pixel_noise_;
   double dropout_;
+  bool fills_;
   int pooling_;
 };
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots.checks import check_keys, every, whole_number
-from flybots.rotations import unit_quaternions
 from flybots.seeds import MAX_SEED
 from flybots.vehicle import Vehicle
 
@@ -39,33 +38,35 @@ def plain_task_state(read: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def clean_state(state: Mapping[str, ArrayLike], size: int) -> dict[str, np.ndarray]:
-    """Full arrays with unit quaternions. A single row stands for every drone."""
+    """Full arrays, whose numbers the core checks. A single row stands for every drone."""
     check_keys("part of the state", state, STATE_WIDTHS)
-    clean = {}
-    for name, value in state.items():
-        rows = clean_rows(name, value, size, STATE_WIDTHS[name])
-        if name == "rotor_speeds" and not every(rows >= 0):
-            raise ValueError("rotor_speeds must not be negative: rotor_spins gives the direction")
-        clean[name] = unit_quaternions(rows) if name == "quaternion" else rows
-    return clean
+    return {k: _rows(k, _doubles(k, v), size, (STATE_WIDTHS[k],)) for k, v in state.items()}
 
 
 def clean_rows(name: str, value: ArrayLike, size: int, *row: int) -> np.ndarray:
     """A row of this shape for each drone. A single one stands for them all."""
-    rows = finite_array(name, value)
-    if rows.shape not in (row, (size, *row)):
-        raise ValueError(f"{name} must have shape {(size, *row)} or {row}; got {rows.shape}")
-    return np.broadcast_to(rows, (size, *row)) if rows.shape == row else rows
+    return _rows(name, finite_array(name, value), size, row)
+
+
+def _rows(name: str, array: np.ndarray, size: int, row: tuple[int, ...]) -> np.ndarray:
+    shape = (size, *row)
+    if array.shape not in (shape, row):
+        raise ValueError(f"{name} must have shape {shape} or {row}; got {array.shape}")
+    return array if array.shape == shape else np.broadcast_to(array, shape)
 
 
 def finite_array(name: str, value: ArrayLike) -> np.ndarray:
-    try:
-        array = np.asarray(value, np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must be an array of numbers: {error}") from error
+    array = _doubles(name, value)
     if not every(np.abs(array) <= _LARGEST):
         raise ValueError(f"{name} must be finite")
     return array
+
+
+def _doubles(name: str, value: ArrayLike) -> np.ndarray:
+    try:
+        return np.asarray(value, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from error
 
 
 def unit_vectors(name: str, value: ArrayLike) -> np.ndarray:
