@@ -68,6 +68,14 @@ def test_a_world_flies_the_same_alone_in_a_batch_and_after_a_copy():
     assert reasons == {"flying", "quit", "time_limit"}
 
 
+def test_a_reset_takes_whole_worlds_only():
+    sim = VecSim(Flock, 2)
+    sim.reset()
+    before = sim.step(np.zeros((6, 4)))[0]
+    after = sim.reset(mask=np.arange(6) > 0)
+    assert (after == before).all(axis=1).tolist() == [True] * 3 + [False] * 3
+
+
 def test_a_sum_over_all_worlds_is_still_refused():
     mixed = type("Mixed", (Flock,), {"reward": lambda _, d: d.position[:, 0] - d.home.mean()})
     with pytest.raises(ValueError, match="other worlds' drones"):

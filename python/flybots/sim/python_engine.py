@@ -42,7 +42,8 @@ class PythonEngine:
     def reset(self, seeds: np.ndarray | None, mask: np.ndarray | None) -> None:
         with self._core:
             self._core.reset(seeds, mask)
-            self._start(np.ones(self._size, bool) if mask is None else mask)
+            asked = np.ones(self._size, bool) if mask is None else mask
+            self._start(asked.reshape(-1, self._drones).all(axis=1).repeat(self._drones))
 
     def observe(self) -> np.ndarray:
         with self._core:
