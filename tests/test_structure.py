@@ -20,7 +20,7 @@ LAYERS = [
     "render",
     "viewer",
     "envs",
-    "sb3 torch",
+    "pettingzoo sb3 torch",
     "learn export fit",
     "__init__",
     "sweep",

@@ -53,7 +53,7 @@ register_built_in_tasks()
 
 def __getattr__(name: str) -> object:
     """Most load torch or plotting libraries, so each waits until it is asked for."""
-    if name in ("export", "fit", "render", "sb3", "torch", "viewer"):
+    if name in ("export", "fit", "pettingzoo", "render", "sb3", "torch", "viewer"):
         import importlib
 
         return importlib.import_module(f"flybots.{name}")

@@ -1,21 +1,19 @@
 """Many steps in one call. They run inside the core when both task and policy are its own."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from flybots import backends
-from flybots.policy.mlp import MLPPolicy
+from flybots.policy.mlp import Act, MLPPolicy
 from flybots.policy.pilots import Pilot
+from flybots.policy.sb3_model import ModelPilot
 from flybots.sim.codes import ACTION_SIZE, FLYING, NEVER, SAME_STEP
 from flybots.sim.options import task_name
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
-
-Act = Callable[[np.ndarray], np.ndarray]
-"""From rows of observations to rows of actions."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,6 +109,8 @@ def acting(sim: VecSim, pilot: Pilot, rows: np.ndarray | None = None) -> Act:
         check_fit(sim, pilot)
         count = sim.num_envs if rows is None else len(rows)
         return _in_lanes(sim, pilot, pilot.parameters[None], count)
+    if isinstance(pilot, ModelPilot):
+        pilot.fly_in(sim)
 
     def act(observations: np.ndarray) -> np.ndarray:
         actions = pilot(observations)

@@ -14,7 +14,8 @@ from stable_baselines3.common import vec_env  # noqa: E402
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn  # noqa: E402
 
 from flybots.envs.camcorder import camcorder_for  # noqa: E402
-from flybots.envs.single import spaces_of  # noqa: E402
+from flybots.envs.spaces import spaces_of  # noqa: E402
+from flybots.sim.dict_observations import rows_of  # noqa: E402
 from flybots.sim.options import TaskLike  # noqa: E402
 from flybots.sim.vecsim import COURSE, VecSim  # noqa: E402
 
@@ -24,6 +25,10 @@ class VecEnv(vec_env.VecEnv):
 
     Only a drone that has just ended has anything in its info: SB3's own keys, `reason`, and the
     task's counts and measures. `last_info` has the last step's arrays for the whole batch.
+
+    With several `drones`, `num_envs` counts worlds, and SB3 gets an env for each drone. One that
+    has ended waits for its world. Each such step is `done`, so that no value flows through it, and
+    has `waiting` in its info in place of an `episode`.
     """
 
     def __init__(
@@ -32,12 +37,14 @@ class VecEnv(vec_env.VecEnv):
         num_envs: int = 1,
         seed: int | None = 0,
         render_mode: str | None = None,
+        flat_observation: bool = False,
         **options: Any,
     ) -> None:
         self.sim = VecSim(task, num_envs, seed, autoreset=True, **options)
         self.render_mode = render_mode
         self._camcorder = camcorder_for(self.sim, render_mode)
-        super().__init__(self.sim.num_envs, *spaces_of(self.sim))
+        observation_space, action_space, self._present = spaces_of(self.sim, flat_observation)
+        super().__init__(self.sim.num_envs, observation_space, action_space)
         self.metadata = self.metadata | {"render_fps": 1 / self.sim.dt}  # type: ignore[assignment]
         self.last_info: dict[str, np.ndarray] = {}
         self._actions = np.empty(0)
@@ -45,21 +52,22 @@ class VecEnv(vec_env.VecEnv):
         self._steps = 0
         self._first_steps = [0] * self.num_envs
         """When each drone's episode began."""
+        self._waiting = np.zeros(self.num_envs, bool)
         self._blank_infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         self._measures = [name for name, kind in self.sim.info_kinds.items() if kind != "reward"]
         self._started = time.time()
 
-    def reset(self) -> np.ndarray:
+    def reset(self) -> Any:
         """Task options from `set_options` take effect here, and stay."""
         wanted = self._options
         self._reset_options()
         if any(wanted):
             self._check_for_all(i for i, one in enumerate(wanted) if repr(one) == repr(wanted[0]))
             self.sim.set_options(**wanted[0])
-        observation = self.sim.reset(self._seeds[0])  # SB3 and VecSim both give env i seed + i
+        observation = self.sim.reset(self._seeds[0])  # world i gets that seed + i
         self._reset_seeds()
         self._note_restart()
-        return observation
+        return self._present(observation)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
@@ -73,11 +81,17 @@ class VecEnv(vec_env.VecEnv):
         if any(self._blank_infos):
             self._blank_infos = [{} for _ in range(self.num_envs)]
         infos = self._blank_infos.copy()
-        if len(drones := ended.nonzero()[0]):
-            self._describe_endings(drones, truncated, infos)
+        restarted = ended
+        if self.sim.drones == 1:
+            self._describe_endings(ended.nonzero()[0], truncated, infos)
+        else:
+            self._describe_endings((ended & ~self._waiting).nonzero()[0], truncated, infos)
+            self._describe_waiting(infos)
+            restarted = ended.reshape(-1, self.sim.drones).all(axis=1).repeat(self.sim.drones)
+            self._waiting = ended & ~restarted
         if self._camcorder is not None:
-            self._camcorder.record(self.last_info, restarted=ended)
-        return observation, reward, ended, infos
+            self._camcorder.record(self.last_info, restarted)
+        return self._present(observation), reward, ended, infos
 
     def close(self) -> None:
         pass
@@ -114,20 +128,23 @@ class VecEnv(vec_env.VecEnv):
             raise ValueError("the drones share one simulator, so an option must be set for all")
 
     def _note_restart(self, who: np.ndarray | None = None) -> None:
-        for drone in range(self.num_envs) if who is None else np.flatnonzero(who):
+        drones = np.arange(self.num_envs) if who is None else np.flatnonzero(who)
+        self._returns[drones], self._waiting[drones] = 0, False
+        for drone in drones.tolist():
             self._first_steps[drone] = self._steps
-        self._returns[slice(None) if who is None else who] = 0
         if self._camcorder is not None:
             self._camcorder.restart(who)
 
     def _describe_endings(
         self, drones: np.ndarray, truncated: np.ndarray, infos: list[dict[str, Any]]
     ) -> None:
+        if not len(drones):
+            return
         batch, reasons, first_steps = self.last_info, self.sim.reasons, self._first_steps
         now, seconds, rows = self._steps, time.time() - self._started, drones.tolist()
         for drone, observation, total, code, is_truncated in zip(
             rows,
-            batch["final_obs"].take(drones, axis=0),
+            self._final_observations(drones),
             self._returns[drones].tolist(),
             batch["reason"][drones].tolist(),
             truncated[drones].tolist(),
@@ -144,3 +161,12 @@ class VecEnv(vec_env.VecEnv):
             for drone, value in zip(rows, batch[name][drones].tolist(), strict=True):
                 infos[drone][name] = value
         self._returns[drones] = 0
+
+    def _describe_waiting(self, infos: list[dict[str, Any]]) -> None:
+        drones = self._waiting.nonzero()[0]
+        for drone, last in zip(drones.tolist(), self._final_observations(drones), strict=True):
+            infos[drone] = {"terminal_observation": last, "waiting": True}
+            self._first_steps[drone] = self._steps
+
+    def _final_observations(self, drones: np.ndarray) -> list[Any]:
+        return rows_of(self._present(self.last_info["final_obs"].take(drones, axis=0)))

@@ -26,7 +26,7 @@ class Camcorder:
         if sim.num_envs > MOST_DRONES:
             raise ValueError(
                 f"render_mode draws every drone, so it takes at most {MOST_DRONES}; got "
-                f"num_envs={sim.num_envs:,}. Record in a second, smaller env"
+                f"{sim.num_envs:,}. Record in a second, smaller env"
             )
         self._sim = sim
         self._steps = 0
@@ -50,13 +50,16 @@ class Camcorder:
         if self._live is not None:
             self._note(self._live)
 
-    def frames(self) -> list[np.ndarray]:
+    def frame(self, drone: int) -> np.ndarray:
         if self._live is None:
             from flybots.render.live_frames import LiveFrames
 
             self._live = LiveFrames(self._sim)
             self._note(self._live)
-        return [self._live.draw(drone) for drone in range(self._sim.num_envs)]
+        return self._live.draw(drone)
+
+    def frames(self) -> list[np.ndarray]:
+        return [self.frame(drone) for drone in range(self._sim.num_envs)]
 
     def _note(self, live: "LiveFrames", who: np.ndarray | None = None) -> None:
         sim, reasons = self._sim, self._reasons

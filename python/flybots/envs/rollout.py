@@ -1,5 +1,6 @@
 """Flies one episode and keeps all of it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -9,41 +10,61 @@ from flybots.envs.single import FlightEnv
 from flybots.evaluation import check_task
 from flybots.policy.mlp import Act, MLPPolicy
 from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
+from flybots.recording import record
 from flybots.rollouts import check_ends, check_fit
+from flybots.seats import check_flies_alike
+from flybots.sim.dict_observations import as_rows, sizes_of
 from flybots.sim.options import chosen_options, inherited, own_options, task_name
 from flybots.sim.state import plain_task_state
-from flybots.trajectory import Trajectory
+from flybots.sim.vecsim import VecSim
+from flybots.trajectory import Trajectory, sight_of
 
 
 def rollout(
-    env: gymnasium.Env[Any, Any],
+    env: Any,
     policy: PolicyLike,
     seed: int | None = None,
     *,
+    rivals: Sequence[PolicyLike] = (),
     transfer: bool = False,
     vec_normalize: Any = None,
 ) -> Trajectory:
     """Flies one episode in a flybots env, wrapped or not. The env keeps it as `trajectory`.
 
+    In a PettingZoo env it is the first drone's, and `rivals` take the other seats in turn.
     `transfer` allows a policy that was trained on another task. `vec_normalize` is for an SB3
     zip, as `MLPPolicy.load` takes it.
     """
-    flight = env.unwrapped
-    if not isinstance(flight, FlightEnv):
-        raise ValueError(f"rollout needs an env from flybots.make or gymnasium.make; got {env}")
-    sim = flight.sim
-    pilot = as_pilot(policy, vec_normalize)
-    act = _one_drones(env, flight, pilot)
-    if isinstance(pilot, Trained):
-        if not transfer:
-            check_task(sim.task, pilot)
-        _check_options(flight, pilot)
+    flight = getattr(env, "unwrapped", None)
+    is_parallel = flight is env and hasattr(env, "possible_agents") and hasattr(env, "sim")
+    if not (isinstance(flight, FlightEnv) or is_parallel):
+        raise ValueError(
+            "rollout needs an env from flybots.make or gymnasium.make, or an unwrapped "
+            f"flybots.pettingzoo.parallel_env; got {env}"
+        )
+    pilot, others = as_pilot(policy, vec_normalize), [as_pilot(rival) for rival in rivals]
+    if others and not is_parallel:
+        raise ValueError("rivals need an env from flybots.pettingzoo.parallel_env, with drones=")
+    act = None if is_parallel else _one_drones(env, pilot)
+    _check_pilots(env.unwrapped, pilot, others, transfer)
+    if act is None:
+        flown = record(env.sim, pilot, seed, rivals=others)[0]
+        env.agents = []
+    else:
+        flown = _fly_alone(env, act, seed)
+    env.unwrapped.trajectory = flown
+    return flown
+
+
+def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
+    sim: VecSim = env.unwrapped.sim
     if not _has_time_limit(env):
         check_ends(sim.task, sim.options)
-
     observations = [env.reset(seed=seed)[0]]
     states = [sim.engine.get_state()]
     task_states = [sim.read_task_state()]
+    sensed = [sim.observe()]  # as the simulator has it, and only with a camera
+    has_camera = bool(sight_of(sim, sensed[0]))
     actions, rewards, infos = [], [], []
     ended = False
     while not ended:
@@ -52,15 +73,20 @@ def rollout(
         observations.append(observation)
         states.append(sim.engine.get_state())
         task_states.append(sim.read_task_state())
+        if has_camera:
+            sensed.append(sim.observe())
         actions.append(action)
         rewards.append(reward)
         infos.append(info)
         ended = terminated or truncated
 
-    flight.trajectory = Trajectory(
+    rows = np.concatenate(sensed)
+    return Trajectory(
         time=np.arange(len(states)) * sim.dt,
         **_joined(states),
-        observations=np.array(observations),
+        observations=rows
+        if has_camera and isinstance(observation, dict)
+        else np.array(observations),
         actions=np.clip(actions, -1, 1),
         rewards=np.array(rewards),
         info={name: np.array([info[name] for info in infos]) for name in sim.info_kinds},
@@ -68,21 +94,45 @@ def rollout(
         track=sim.get_track() if "track" in sim.options else None,
         scenery=sim.get_scenery(),
         task_state=plain_task_state(_joined(task_states)),
+        sight=sight_of(sim, rows),
     )
-    return flight.trajectory
 
 
-def _one_drones(env: gymnasium.Env[Any, Any], flight: FlightEnv, pilot: Pilot) -> Act:
+def _one_drones(env: Any, pilot: Pilot) -> Act:
     """From the env's observation to a new array with the action."""
-    sim = flight.sim
+    sim, given = env.unwrapped.sim, env.unwrapped.observation_space
     if isinstance(pilot, str):
         return lambda _: sim.cascaded_actions()[0]
-    seen, given = env.observation_space, flight.observation_space
-    if isinstance(pilot, MLPPolicy) and (seen is given or seen == given):
-        check_fit(sim, pilot)
-        in_core = pilot.in_core(1)
-        return lambda observation: in_core(observation[None])[0]
-    return lambda observation: np.array(pilot(observation))
+    is_as_given = env.observation_space is given or env.observation_space == given
+    if not (is_as_given and isinstance(pilot, Trained)):
+        return lambda observation: np.array(pilot(observation))
+    act = _on_a_row(sim, pilot)
+    if isinstance(given, gymnasium.spaces.Dict):
+        sizes = sizes_of(sim)
+        return lambda observation: act(as_rows(observation, sizes))
+    return act
+
+
+def _on_a_row(sim: VecSim, pilot: Trained) -> Act:
+    if not isinstance(pilot, MLPPolicy):
+        pilot.fly_in(sim)
+        return lambda row: np.array(pilot(row))
+    check_fit(sim, pilot)
+    in_core = pilot.in_core(1)
+    return lambda row: in_core(row[None])[0]
+
+
+def _check_pilots(env: FlightEnv, pilot: Pilot, rivals: list[Pilot], transfer: bool) -> None:
+    task, options = env.sim.task, env.sim.options
+    if isinstance(pilot, Trained):
+        if not transfer:
+            check_task(task, pilot)
+        _check_options(env, pilot)
+    for number, rival in enumerate(rivals, 1):
+        if isinstance(rival, Trained):
+            if not transfer:
+                check_task(task, rival)
+            check_flies_alike(f"rival {number}", rival, task, options, env.given_options)
 
 
 def _joined(rows: list[dict[str, np.ndarray]]) -> dict[str, Any]:

@@ -10,8 +10,9 @@ from gymnasium.vector.utils import batch_space
 from flybots.checks import check_keys, unknown
 from flybots.envs.camcorder import RENDER_MODES, camcorder_for, warn_of_no_render_mode
 from flybots.envs.habits import keep_names_through_array_conversion
-from flybots.envs.single import spaces_of
+from flybots.envs.spaces import check_alone, spaces_of
 from flybots.sim.codes import FLYING
+from flybots.sim.dict_observations import rows_of
 from flybots.sim.options import TaskLike
 from flybots.sim.state import clean_mask
 from flybots.sim.vecsim import VecSim
@@ -24,7 +25,7 @@ _AUTORESET: dict[AutoresetMode, Any] = {
 }
 
 
-class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
+class FlightVectorEnv(VectorEnv[Any, np.ndarray, np.ndarray]):
     """Gives exactly what `SyncVectorEnv` over `gymnasium.make` would, from one `VecSim`."""
 
     metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -36,6 +37,7 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         seed: int | None = None,
         render_mode: str | None = None,
+        flat_observation: bool = False,
         **options: Any,
     ) -> None:
         modes = {mode.value: mode for mode in AutoresetMode}
@@ -48,10 +50,12 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self.autoreset_mode = mode
         self.render_mode = render_mode
         self.sim = VecSim(task, num_envs, seed, autoreset=_AUTORESET[mode], **options)
+        check_alone(self.sim)
         self._camcorder = camcorder_for(self.sim, render_mode)
         self.num_envs = self.sim.num_envs
         self.metadata = self.metadata | {"autoreset_mode": mode, "render_fps": 1 / self.sim.dt}
-        self.single_observation_space, self.single_action_space = spaces_of(self.sim)
+        spaces = spaces_of(self.sim, flat_observation)
+        self.single_observation_space, self.single_action_space, self._present = spaces
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._reason_names = np.array(self.sim.reasons, object)
@@ -66,7 +70,7 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         *,
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
         check_keys("reset option", options or {}, ["reset_mask"])
         mask = clean_mask((options or {}).get("reset_mask"), self.num_envs)
         who = np.ones(self.num_envs, bool) if mask is None else mask
@@ -83,11 +87,11 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self._steps[who] = 0
         if self._camcorder is not None:
             self._camcorder.restart(who)
-        return observation, {}
+        return self._present(observation), {}
 
     def step(
         self, actions: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if self.sim.options is not self._options:
             self._follow_new_options()
         if self.autoreset_mode == AutoresetMode.DISABLED and self._waiting.any():
@@ -112,7 +116,7 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         else:
             info = self._info(raw, stepped)
             self._waiting = ended
-        return observation, reward.astype(np.float64), terminated, truncated, info
+        return self._present(observation), reward.astype(np.float64), terminated, truncated, info
 
     def render(self) -> Any:
         """With `render_mode="rgb_array"`, a tuple with a picture of each drone."""
@@ -142,7 +146,7 @@ class FlightVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         if not ended.any():
             return {}
         observations = np.full(self.num_envs, None, object)
-        observations[ended] = np.fromiter(raw["final_obs"][ended], object)
+        observations[ended] = np.fromiter(rows_of(self._present(raw["final_obs"][ended])), object)
         return {
             "final_obs": observations,
             "_final_obs": ended.copy(),

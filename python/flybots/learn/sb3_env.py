@@ -15,8 +15,14 @@ if TYPE_CHECKING:
 class ScaledEnv(sb3.VecEnv):
     """Shows SB3 what the policy's network sees, and sums the reward terms for the log."""
 
-    def __init__(self, assignment: Assignment, seed: int, policy: MLPPolicy) -> None:
-        super().__init__(assignment.task, assignment.config.n_envs, seed, **assignment.options)
+    def __init__(self, assignment: Assignment, worlds: int, seed: int, policy: MLPPolicy) -> None:
+        super().__init__(
+            assignment.task,
+            worlds,
+            seed,
+            flat_observation=True,
+            **assignment.options,
+        )
         self._policy = policy
         self.term_sums = dict.fromkeys(self.sim.reward_terms, 0.0)
 

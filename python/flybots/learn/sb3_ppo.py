@@ -68,7 +68,7 @@ class SB3PPO(ActorCritic):
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         if not present.get(self.config.device, True):
             raise ValueError(f"torch finds no {self.config.device} device; choose auto or cpu")
-        self.env = ScaledEnv(assignment, self.seeds.training, self.template)
+        self.env = ScaledEnv(assignment, self.sim.num_worlds, self.seeds.training, self.template)
         first = self.assemble(self.template.parameters, self.first_critic, self.first_log_std)
         with self._borrowed_globals():
             self.model = self._build(first)

@@ -16,9 +16,11 @@ from flybots.files import StrPath
 from flybots.policy import npz
 from flybots.policy.layers import layers_of
 from flybots.sim.codes import ACTION_SIZE
+from flybots.sim.dict_observations import as_rows
 from flybots.sim.vecsim import VecSim
 
-Act = Callable[[np.ndarray], np.ndarray]
+Act = Callable[[Any], np.ndarray]
+"""From observations to actions."""
 
 ACTIVATIONS = ("tanh", "relu", "leaky_relu", "elu")
 OUTPUTS = ("tanh", "clip")
@@ -156,9 +158,11 @@ class MLPPolicy:
         other.parameters = parameters
         return other
 
-    def act(self, observation: ArrayLike) -> np.ndarray:
+    def act(self, observation: ArrayLike | dict[str, Any]) -> np.ndarray:
         """The action for one observation, or for each row of many: the very bits of a flight
-        inside the core."""
+        inside the core. A policy that sees pixels also takes an env's dict."""
+        if isinstance(observation, dict):
+            observation = as_rows(observation, {k: size for k, size, _ in self.observation_parts})
         values = np.asarray(observation, np.float32)
         if values.shape[-1:] != (self.observation_size,):
             raise ValueError(
@@ -175,7 +179,7 @@ class MLPPolicy:
 
     def predict(
         self,
-        observation: ArrayLike,
+        observation: ArrayLike | dict[str, Any],
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = True,
