@@ -114,6 +114,12 @@ class ParallelEnv(pettingzoo.ParallelEnv):  # type: ignore[misc]
             return None
         return self._camcorder.frame(self._seats[self.agents[0]] if self.agents else 0)
 
+    def dismiss(self) -> None:
+        """Ends the episode, after it was flown on the simulator itself."""
+        self.agents = []
+        if self._camcorder is not None:
+            self._camcorder.restart()
+
     def _by_agent(self, rows: Any) -> Each:
         return {agent: rows[self._seats[agent]] for agent in self.agents}
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots.checks import whole_number
+from flybots.evaluation import as_rivals
 from flybots.policy.pilots import PolicyLike, as_pilot
 from flybots.rollouts import check_ends
 from flybots.seats import seated
@@ -51,7 +52,7 @@ def record(
     else:
         steps = whole_number("steps", steps, 1, sys.maxsize)
     observation = sim.reset(seed)
-    act = seated(sim, as_pilot(policy), [as_pilot(rival) for rival in rivals])
+    act = seated(sim, as_pilot(policy), as_rivals(rivals))
     states: list[dict[str, Any]] = []
     moves: list[dict[str, Any]] = []
     is_flying = True

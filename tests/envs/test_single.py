@@ -95,3 +95,19 @@ def test_importing_flybots_loads_nothing_heavy():
     heavy = "{'torch', 'matplotlib', 'stable_baselines3', 'viser', 'onnx', 'scipy'}"
     script = f"import sys, flybots; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("task", ["race", "trajectory"])
+def test_a_rollout_keeps_the_task_state_of_every_step(task):
+    options = {"spawn_mid_course_prob": 0, "laps": 1} if task == "race" else {}
+    env = flybots.make(task, max_episode_steps=260, **options)
+    flown = flybots.rollout(env, task, seed=3)
+    env.reset(seed=3)
+    states = [env.sim.get_task_state()]
+    for action in flown.actions:
+        env.step(action)
+        states.append(env.sim.get_task_state())
+    assert flown.task_state.keys() == states[0].keys()
+    for name, rows in flown.task_state.items():
+        np.testing.assert_array_equal(rows, [state[name][0] for state in states], strict=True)
+    assert task != "race" or flown.reason == "finished"

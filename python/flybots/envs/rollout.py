@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from flybots.envs.single import FlightEnv
-from flybots.evaluation import check_task
+from flybots.evaluation import as_rivals, check_task
 from flybots.policy.mlp import Act, MLPPolicy
 from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
 from flybots.recording import record
@@ -15,7 +15,6 @@ from flybots.rollouts import check_ends, check_fit
 from flybots.seats import check_flies_alike
 from flybots.sim.dict_observations import as_rows, sizes_of
 from flybots.sim.options import chosen_options, inherited, own_options, task_name
-from flybots.sim.state import plain_task_state
 from flybots.sim.vecsim import VecSim
 from flybots.trajectory import Trajectory, sight_of
 
@@ -42,14 +41,14 @@ def rollout(
             "rollout needs an env from flybots.make or gymnasium.make, or an unwrapped "
             f"flybots.pettingzoo.parallel_env; got {env}"
         )
-    pilot, others = as_pilot(policy, vec_normalize), [as_pilot(rival) for rival in rivals]
+    pilot, others = as_pilot(policy, vec_normalize), as_rivals(rivals)
     if others and not is_parallel:
         raise ValueError("rivals need an env from flybots.pettingzoo.parallel_env, with drones=")
     act = None if is_parallel else _one_drones(env, pilot)
     _check_pilots(env.unwrapped, pilot, others, transfer)
     if act is None:
         flown = record(env.sim, pilot, seed, rivals=others)[0]
-        env.agents = []
+        env.dismiss()
     else:
         flown = _fly_alone(env, act, seed)
     env.unwrapped.trajectory = flown
@@ -62,7 +61,8 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
         check_ends(sim.task, sim.options)
     observations = [env.reset(seed=seed)[0]]
     states = [sim.engine.get_state()]
-    task_states = [sim.read_task_state()]
+    task_states = [sim.get_task_state()]
+    is_in_info = task_states[0].keys() <= sim.info_kinds.keys()  # and so costs nothing to read
     sensed = [sim.observe()]  # as the simulator has it, and only with a camera
     has_camera = bool(sight_of(sim, sensed[0]))
     actions, rewards, infos = [], [], []
@@ -72,7 +72,8 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
         observation, reward, terminated, truncated, info = env.step(action)
         observations.append(observation)
         states.append(sim.engine.get_state())
-        task_states.append(sim.read_task_state())
+        if not is_in_info:
+            task_states.append(sim.get_task_state())
         if has_camera:
             sensed.append(sim.observe())
         actions.append(action)
@@ -81,19 +82,21 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
         ended = terminated or truncated
 
     rows = np.concatenate(sensed)
+    is_dict = has_camera and isinstance(observation, dict)
+    columns = {name: np.array([info[name] for info in infos]) for name in sim.info_kinds}
+    if is_in_info:
+        task_states.append({name: columns[name].astype(np.int32) for name in task_states[0]})
     return Trajectory(
         time=np.arange(len(states)) * sim.dt,
         **_joined(states),
-        observations=rows
-        if has_camera and isinstance(observation, dict)
-        else np.array(observations),
+        observations=np.array(rows if is_dict else observations),
         actions=np.clip(actions, -1, 1),
         rewards=np.array(rewards),
-        info={name: np.array([info[name] for info in infos]) for name in sim.info_kinds},
+        info=columns,
         reason="time_limit" if truncated and info["reason"] == "flying" else info["reason"],
         track=sim.get_track() if "track" in sim.options else None,
         scenery=sim.get_scenery(),
-        task_state=plain_task_state(_joined(task_states)),
+        task_state=_joined(task_states),
         sight=sight_of(sim, rows),
     )
 
@@ -122,7 +125,7 @@ def _on_a_row(sim: VecSim, pilot: Trained) -> Act:
     return lambda row: in_core(row[None])[0]
 
 
-def _check_pilots(env: FlightEnv, pilot: Pilot, rivals: list[Pilot], transfer: bool) -> None:
+def _check_pilots(env: FlightEnv, pilot: Pilot, rivals: Sequence[Pilot], transfer: bool) -> None:
     task, options = env.sim.task, env.sim.options
     if isinstance(pilot, Trained):
         if not transfer:

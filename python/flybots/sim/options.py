@@ -137,7 +137,7 @@ def for_core(options: Mapping[str, Any]) -> dict[str, Any]:
         k: list(v) if isinstance(v, tuple) else v for k, v in options.items() if v is not None
     }
     if "camera" in values:
-        values["camera"] = list(dataclasses.astuple(values["camera"]))
+        values["camera"] = list(dataclasses.astuple(options["camera"]))
     return values | {"track": RANDOM} if values.get("track") == RANDOM.name else values
 
 

@@ -32,11 +32,6 @@ def named_factors(rows: np.ndarray, vehicle: Vehicle) -> dict[str, np.ndarray]:
     return {k: v for k, v in columns if k in FACTORS or vehicle.has(EXTRA_FACTORS[k])}
 
 
-def plain_task_state(read: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The core stores a count as drone x entry x number, in doubles."""
-    return {k: v[:, 0, 0].astype(np.int32) if v.ndim == 3 else v for k, v in read.items()}
-
-
 def clean_state(state: Mapping[str, ArrayLike], size: int) -> dict[str, np.ndarray]:
     """Full arrays, whose numbers the core checks. A single row stands for every drone."""
     check_keys("part of the state", state, STATE_WIDTHS)

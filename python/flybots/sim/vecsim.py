@@ -34,7 +34,6 @@ from flybots.sim.state import (
     clean_state,
     drone_seeds,
     named_factors,
-    plain_task_state,
     unit_vectors,
 )
 from flybots.sim.task import has_methods
@@ -178,13 +177,11 @@ class VecSim:
     def get_task_state(self) -> dict[str, np.ndarray]:
         """Where each drone stands in its task: `goal` and `heading`, or `next_gate`,
         `gates_passed` and `laps`."""
-        return plain_task_state(self.read_task_state())
-
-    def read_task_state(self) -> dict[str, np.ndarray]:
-        """As the core has it, for a recorder that tidies all its steps at once."""
-        shown = self._layout["shown"]
-        goal = self.engine.get_goal() if self._layout["has_goal"] else {}
-        return goal | self.engine.snapshot(shown) if shown else goal
+        state = self.engine.get_goal() if self._layout["has_goal"] else {}
+        if shown := self._layout["shown"]:
+            counts = self.engine.snapshot(shown)
+            state |= {name: array[:, 0, 0].astype(np.int32) for name, array in counts.items()}
+        return state
 
     def set_goal(
         self, position: ArrayLike, heading: ArrayLike | None = None, mask: ArrayLike | None = None
