@@ -159,8 +159,10 @@ HOVER_ENV, RACE_ENV = "gymnasium.make hover", "gymnasium.make race"
 PIXELS = {"sensing": "pixels", "mask_pooling": 4, "history": 3}
 DOORS = [
     batch_door(HOVER, sim_steps("hover")),
-    batch_door("VecSim race, no residuals", sim_steps("race", obs_noise=False))._replace(size=4096),
-    batch_door(RACE, sim_steps("race"))._replace(size=4096),
+    batch_door(RACE, sim_steps("race")),
+    batch_door("race, a larger batch", sim_steps("race"), RACE)._replace(size=4096),
+    batch_door("race, no residuals", sim_steps("race", obs_noise=False), RACE)._replace(size=4096),
+    Door("race, a long run of 256", 1000, "steps", repeated(lambda: flybots_step(256, "race"))),
     batch_door("race, detections", sim_steps("race", sensing="detections"), RACE),
     batch_door("race, pixels", sim_steps("race", **PIXELS), RACE)._replace(size=64, warm_up=20),
     batch_door("race, 4 drones", sim_steps("race", 4, downwash=True), RACE),
