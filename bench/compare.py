@@ -5,24 +5,16 @@ Each peer gets its own environment under build/peers, the first time; l2f compil
 
 import argparse
 import dataclasses
-import json
-import subprocess
 import sys
-import tempfile
-import venv
 from pathlib import Path
 from typing import Any
 
 import learners
+from peers import python_for, run_job
 
 import flybots
 
-HERE = Path(__file__).absolute().parent
-PEERS = {
-    "crazyflow": ["crazyflow==0.4.0"],
-    "l2f": ["l2f==2.0.18", "numpy"],
-    "pyflyt": ["PyFlyt==0.29.0"],
-}
+PEERS = ("crazyflow", "l2f", "pyflyt")
 
 
 @dataclasses.dataclass
@@ -64,24 +56,10 @@ def entries(peers: list[str]) -> list[Entry]:
     return [entry for entry in listed if entry.simulator in ("flybots", *peers)]
 
 
-def python_for(simulator: str) -> str:
-    if simulator == "flybots":
-        return sys.executable
-    folder = HERE.parent / "build" / "peers" / simulator
-    python = folder / "bin" / "python"
-    if not python.exists():
-        venv.create(folder, with_pip=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[simulator]], check=True)
-    return str(python)
-
-
 def measure(entry: Entry, python: str) -> None:
     print(f"measuring {entry.label}", file=sys.stderr)
     job = {name: getattr(entry, name) for name in ("simulator", "cores", "batches", "options")}
-    command = [python, str(HERE / "contenders.py"), json.dumps(job)]
-    with tempfile.TemporaryDirectory() as folder:  # MuJoCo writes a log wherever it runs
-        output = subprocess.check_output(command, cwd=folder, text=True)
-    result = json.loads(next(line for line in output.splitlines() if line.startswith('{"speed"')))
+    result = run_job(python, "contenders.py", job)
     entry.speed, entry.batch = result["speed"], result["batch"]
 
 

@@ -51,6 +51,23 @@ def crazyflow_step(count: int) -> Step:
     return lambda index: jax.block_until_ready(env.step(actions[index % ROUND]))
 
 
+def crazyflow_world_step(count: int, drones: int, contacts: bool) -> Step:
+    """Its envs have one drone in a world. This is the bare simulator, with their model and rate."""
+    import jax
+    from crazyflow.sim import Sim
+
+    sim = Sim(n_worlds=count // drones, n_drones=drones, dynamics="so_rpy")
+    rows = random_actions(count, (-0.1, -0.1, -0.1, 0.3), (0.1, 0.1, 0.1, 0.6))
+    actions = [jax.device_put(one.reshape(-1, drones, 4)) for one in rows]
+
+    def step(index: int) -> None:
+        sim.attitude_control(actions[index % ROUND])
+        sim.step(sim.freq // 50)
+        jax.block_until_ready(sim.contacts() if contacts else sim.data.states.pos)
+
+    return step
+
+
 def l2f_step(count: int) -> Step:
     """Its vector calls with nothing around them, which is faster than its own SB3 wrapper."""
     import l2f
@@ -98,15 +115,20 @@ def pyflyt_step(count: int) -> Step:
 BUILDERS: dict[str, Callable[..., Step]] = {
     "flybots": flybots_step,
     "crazyflow": crazyflow_step,
+    "crazyflow-world": crazyflow_world_step,
     "l2f": l2f_step,
     "pyflyt": pyflyt_step,
 }
 
 
-def main(simulator: str, cores: int, batches: list[int], options: dict[str, Any]) -> None:
+def main(
+    simulator: str, cores: int, batches: list[int], options: dict[str, Any], warm_up: int = 200
+) -> None:
     use_cores(cores)
     build = functools.partial(BUILDERS[simulator], **options)
-    speed, batch = max((count * calls_per_second(build(count)), count) for count in batches)
+    speed, batch = max(
+        (count * calls_per_second(build(count), warm_up), count) for count in batches
+    )
     print("\n" + json.dumps({"speed": speed, "batch": batch}))
 
 

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from peers import python_for
 from timing import use_cores
 
 DRONES, STEPS, PHYSICS_STEPS, CONTROL_RATE = 256, 32, 5, 50
@@ -95,8 +96,6 @@ def main() -> None:
     if arguments.measure:
         measure(arguments.measure, steps)
         return
-
-    from compare import python_for  # which imports flybots, as a peer cannot
 
     times = {name: measured(python_for(name), name, steps)[0] for name in GRADIENTS}
     print("| simulator | ms a gradient | ns a drone and step | x crazyflow |\n|---|--:|--:|--:|")

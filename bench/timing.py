@@ -17,12 +17,14 @@ def use_cores(count: int) -> None:
 
 def calls_per_second(call: Callable[[int], object], warm_up: int = 200) -> float:
     """The best of several windows. The warm-up lets episodes end and restart at their own rate."""
+    # On one core, CPU time is the same but for what other processes take.
+    clock = time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
     for count in range(warm_up):
         call(count)
     best = 0.0
     for _ in range(WINDOWS):
-        calls, start = 0, time.perf_counter()
-        while (elapsed := time.perf_counter() - start) < WINDOW_SECONDS:
+        calls, start = 0, clock()
+        while (elapsed := clock() - start) < WINDOW_SECONDS:
             for count in range(ROUND):
                 call(count)
             calls += ROUND

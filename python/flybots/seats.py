@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 VIEW = (
     *("history", "history_span", "rivals_observed", "observe_traffic", "lookahead"),
-    *("sensing", "camera", "mask_pooling", "pixel_noise", "detection_dropout"),
+    *("sensing", "camera", "mask_pooling", "fill_corners", "pixel_noise", "detection_dropout"),
     *("gates_ahead", "observe_obstacles", "obstacle_scale", "observe_body_rates"),
     *("relative_position", "relative_heading"),
 )

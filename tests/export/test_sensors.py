@@ -12,8 +12,14 @@ from scipy.spatial.transform import Rotation
 from flybots import VecSim
 from flybots.export import export_policy
 from support.headers import Compiled, random_policy
+from support.masks import shrunk
 
 CAMERA = "48x36,fov_deg=110,tilt_deg=12"
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def corners_in_image(facts, sim):
@@ -31,9 +37,9 @@ def corners_in_image(facts, sim):
 
 
 def pooled_mask(facts, sim):
-    (rows, columns), side = facts["mask_shape"], facts["mask_pooling"]
-    is_gate = sim.get_images()["labels"][0] >= 4
-    return {"mask": is_gate.reshape(rows, side, columns, side).mean(axis=(1, 3))}
+    mask = shrunk(sim.get_images()["labels"][0] >= 4, facts["mask_pooling"])
+    assert list(mask.shape) == facts["mask_shape"]
+    return {"mask": mask}
 
 
 def as_simulated(facts, sim):
@@ -49,11 +55,8 @@ def as_simulated(facts, sim):
         ({"drones": 3, "rivals_observed": 2}, as_simulated),
     ],
 )
-def test_both_exports_act_as_the_policy_on_an_input_filled_as_described(
-    options, sense, tmp_path, monkeypatch
-):
+def test_both_exports_act_as_the_policy_on_an_input_filled_as_described(options, sense):
     runtime = pytest.importorskip("onnxruntime")
-    monkeypatch.chdir(tmp_path)
     sim = VecSim(
         "race", camera=CAMERA, history=3, history_span=9, spawn_mid_course_prob=0, **options
     )
@@ -65,6 +68,7 @@ def test_both_exports_act_as_the_policy_on_an_input_filled_as_described(
     facts = {key: json.loads(value) for key, value in meta.custom_metadata_map.items()}
     facts["text"] = meta.description or meta.graph_description
     assert facts["ages"] == [0, 2, 9]
+    assert "the mean of 1 to 2, the mean of 3 to 9" in facts["text"]
     assert ("gyro_bias 0.03 rad/s" in facts["text"]) == ("gyro_bias" in options)
     macro = "#define PILOT_CAMERA_FOV_DEG 110.0f"
     assert (macro in Path("pilot.h").read_text()) == ("sensing" in options)
@@ -77,7 +81,8 @@ def test_both_exports_act_as_the_policy_on_an_input_filled_as_described(
         newest = [part for part in facts["observation"] if part["start"] < facts["frame_size"]]
         frames.append(np.concatenate([np.ravel(readings[part["name"]]) for part in newest]))
         assert frames[-1][:-10].any()
-        earlier = [[*outputs[-age], *frames[max(step - age, 0)]] for age in facts["ages"][1:]]
+        past = np.array([[*outputs[-age], *frames[max(step - age, 0)]] for age in range(1, 10)])
+        earlier = past[:2].mean(axis=0), past[2:].mean(axis=0)
         stacked = np.concatenate([frames[-1], *earlier], dtype=np.float32)
         outputs.append(policy.act(sim.observe()[0]))
         assert_allclose(
@@ -85,3 +90,37 @@ def test_both_exports_act_as_the_policy_on_an_input_filled_as_described(
         )
         assert_allclose(header.call("step", frames[-1]), outputs[-1], atol=2e-5)
         sim.step(np.tile(outputs[-1], (sim.num_envs, 1)))
+
+
+def library_for(sim, calls):
+    return Compiled(random_policy(sim.observation_size, "race", sim.options), calls).library
+
+
+@pytest.mark.parametrize("pooling", [1, 3, 4])
+def test_the_header_shrinks_an_image_as_the_simulator_does(pooling):
+    sim = VecSim("race", 40, sensing="pixels", camera=CAMERA, mask_pooling=pooling)
+    library = library_for(
+        sim, "void see(unsigned char *in, float *out) { pilot_see_mask(in, out); }"
+    )
+    images, masks = (
+        sim.get_images()["labels"] >= 4,
+        sim.observe()[:, sim.observation_slices["mask"]],
+    )
+    for image, expected in [*zip(images, masks, strict=True), (images[0] | True, masks[0] * 0 + 1)]:
+        mask = np.full_like(expected, 7)
+        library.see((image * np.uint8(255)).ctypes, mask.ctypes)
+        assert_allclose(mask, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("fills", [False, True])
+def test_the_header_turns_pixels_into_corners_as_the_simulator_does(fills):
+    options = {"camera": CAMERA, "detection_dropout": 0.3, "pixel_noise": 2, "fill_corners": fills}
+    sim = VecSim("race", 99, sensing="detections", **options)
+    calls = "void see(float *at, int *seen, float *out) { pilot_see_corners(at, seen, out); }"
+    library, frames = library_for(sim, calls), sim.observe()[:, :12]
+    assert set(frames[:, 8:].sum(axis=1)) == {0, 1, 2, 3, 4}
+    for frame in frames:
+        seen, built = frame[8:].astype(np.intc), np.full(12, 7, np.float32)
+        pixels = np.where(seen[:, None], frame[:8].reshape(4, 2) * 24 + np.array([24, 18]), np.nan)
+        library.see(pixels.astype(np.float32).ctypes, seen.ctypes, built.ctypes)
+        assert_allclose(built, frame, atol=1e-6)

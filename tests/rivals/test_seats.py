@@ -35,7 +35,7 @@ def test_rivals_take_the_other_seats_in_turn():
     "view",
     [
         {"rivals_observed": 2, "relative_position": True, "observe_traffic": True},
-        {"sensing": "detections", "history": 3, "history_span": 6, "pixel_noise": 1},
+        {"sensing": "detections", "history": 3, "history_span": 6, "fill_corners": True},
         {"sensing": "pixels", "camera": "16x12,fov_deg=120", "mask_pooling": 2, "history": 2},
     ],
 )

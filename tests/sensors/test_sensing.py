@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from flybots import Camera, Gate, Obstacle, Track, VecSim, backends
 from support.courses import JITTER, MIXED, as_drawn
 from support.flight import EVERY_EFFECT, random_actions, record
+from support.masks import shrunk
 from support.mujoco_scene import DRONE, OBSTACLE, OTHER_GATE, Scene, camera_axes, focal_length
 from support.poses import clear_place, looking, visit_everything
 from support.racing import gate_corners, race_sim
@@ -120,16 +121,33 @@ def test_corners_have_the_stated_noise_and_dropouts_anew_in_each_step():
     assert_allclose(np.corrcoef(np.hstack([errors, flags]).T), np.eye(24), atol=0.09)
 
 
+def test_filled_corners_complete_a_parallelogram_or_are_the_mean_of_those_seen():
+    plain, filled = (
+        parts(facing_a_gate(200, detection_dropout=0.5, pixel_noise=3, fill_corners=fills))
+        for fills in (False, True)
+    )
+    assert_array_equal(filled["corners_seen"], plain["corners_seen"])
+    assert set(plain["corners_seen"].sum(axis=1)) == {0, 1, 2, 3, 4}
+    for row, seen in enumerate(plain["corners_seen"] == 1):
+        found, corners = (one["corners"][row].reshape(4, 2) for one in (plain, filled))
+        assert_array_equal(corners[seen], found[seen])
+        if seen.sum() == 3:
+            assert_allclose(corners[0] - corners[1], corners[3] - corners[2], atol=1e-6)
+        else:
+            mean = found[seen].mean(axis=0) if seen.any() else 0
+            assert_allclose(corners[~seen] - mean, 0, atol=1e-6)
+
+
 @pytest.mark.parametrize("backend", backends.available())
 @pytest.mark.parametrize(("size", "pooling"), [("21x13", 1), ("64x64", 4), ("45x27", 3)])
-def test_the_mask_is_the_share_of_gate_pixels(size, pooling, backend):
+def test_the_mask_is_the_shrunk_image_of_the_gates(size, pooling, backend):
     options = {"sensing": "pixels", "camera": f"{size},fov_deg=120", "mask_pooling": pooling}
     sim = VecSim("race", 7, track=MIXED, drones=3, backend=backend, **options | JITTER)
     visit_everything(sim, sim.options["camera"], 0.01, 2)
-    rows, columns = sim.observation_shapes["mask"]
-    squares = (sim.get_images()["labels"] >= 4).reshape(21, rows, pooling, columns, pooling)
-    assert 0.01 < squares.mean() < 0.5
-    assert_allclose(parts(sim)["mask"], squares.mean(axis=(2, 4)).reshape(21, -1), atol=1e-6)
+    expected = shrunk(sim.get_images()["labels"] >= 4, pooling)
+    assert 0.01 < expected.mean() < 0.5
+    assert sim.observation_shapes["mask"] == expected.shape[1:]
+    assert_allclose(parts(sim)["mask"], expected.reshape(21, -1), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +168,7 @@ def test_nothing_is_observed_that_a_camera_and_an_imu_could_not_give(sensing, ow
     ("history", "span", "ages"),
     [(4, 18, [2, 8, 18]), (5, 6, [1, 2, 3, 6]), (3, 1, [1, 2]), (2, 7, [7]), (3, 0, [1, 2])],
 )
-def test_a_spanned_history_holds_the_frames_and_outputs_of_its_ages(history, span, ages):
+def test_a_spanned_history_holds_the_mean_frames_and_outputs_between_its_ages(history, span, ages):
     options = {"sensing": "detections", "max_episode_steps": 25, **OWN_OPTIONS["detections"]}
     plain = VecSim("race", 5, **options)
     spanned = VecSim("race", 5, history=history, history_span=span, **options)
@@ -158,7 +176,7 @@ def test_a_spanned_history_holds_the_frames_and_outputs_of_its_ages(history, spa
         n for n in parts(spanned) if n.startswith("action")
     ]
     frames, outputs = [[frame] for frame in plain.observe()], [[] for _ in range(5)]
-    for actions in random_actions(40, 5, limit=0.2):
+    for actions in random_actions(30, 5, limit=0.2):
         now, _, terminated, truncated, _ = plain.step(actions)
         for drone, stacked in enumerate(spanned.step(actions)[0]):
             outputs[drone].append(actions[drone])
@@ -166,10 +184,14 @@ def test_a_spanned_history_holds_the_frames_and_outputs_of_its_ages(history, spa
                 frames[drone], outputs[drone] = [], []
             frames[drone].append(now[drone])
             step, expected = len(outputs[drone]), [now[drone]]
-            for age in ages:
-                output = outputs[drone][step - age] if age <= step else np.zeros(4)
-                expected += [output, frames[drone][max(step - age, 0)]]
-            assert_array_equal(stacked, np.concatenate(expected))
+            past = [
+                np.r_[outputs[drone][step - age], frames[drone][step - age]]
+                if age <= step
+                else np.r_[np.zeros(4), frames[drone][0]]
+                for age in range(1, ages[-1] + 1)
+            ]
+            expected += [part.mean(axis=0) for part in np.split(np.array(past), ages[:-1])]
+            assert_allclose(stacked, np.concatenate(expected), atol=1e-5)
 
 
 @pytest.mark.parametrize("sensing", ["detections", "pixels"])

@@ -28,9 +28,9 @@ void command(const float *action, float *out) { pilot_command(&state, action, ou
 class Compiled:
     """A header, compiled and linked against nothing."""
 
-    def __init__(self, policy, **arguments):
+    def __init__(self, policy, calls="", **arguments):
         self.interface = export_policy(policy, "pilot.h", **arguments).interface
-        source = ACT + CONTROL if self.interface else ACT
+        source = (ACT + CONTROL if self.interface else ACT) + calls
         Path("pilot.c").write_text(
             source + COMMAND if self.interface and self.interface.action else source
         )

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from flybots.cli import flags, pilot, report
-from flybots.envs.registration import make
-from flybots.envs.rollout import rollout
 from flybots.evaluation import evaluate
 from flybots.files import check_writable
+from flybots.recording import record
 from flybots.seeds import Seeds
 from flybots.sim.options import resolve_options, task_name
 from flybots.sim.vecsim import VecSim
@@ -122,14 +121,14 @@ def _plot(
     from flybots.render.plots import plot_episode
     from flybots.render.show import default_title
 
-    first_seed = Seeds.derive(arguments.seed).final
+    count, seed = arguments.episodes or USUAL_PLOTS, Seeds.derive(arguments.seed).final
+    pilots = choice.seat_names() if choice.rivals else ()
     paths = []
     for name, changes in courses.items():
-        env = make(choice.task, **choice.options(**changes))
-        stem = f"{task_name(choice.task)}_{name}" if "track" in env.sim.options else name
+        sim = VecSim(choice.task, count, seed, **choice.options(**changes))
+        stem = f"{task_name(choice.task)}_{name}" if "track" in sim.options else name
         stem = re.sub(r"[^A-Za-z0-9_-]+", "-", stem)[:80]  # a name must not lead to another folder
-        for n in range(1, (arguments.episodes or USUAL_PLOTS) + 1):
-            flown = rollout(env, choice.pilot, first_seed + n - 1, transfer=choice.transfer)
-            title = f"{default_title(env.sim, flown.track)}, episode {n}"
-            paths.append(plot_episode(env, flown, folder / f"{stem}_{n}.png", title))
+        for n, flown in enumerate(record(sim, choice.pilot, rivals=choice.rivals, lean=True), 1):
+            title = f"{default_title(sim, flown.track)}, episode {n}"
+            paths.append(plot_episode(sim, flown, folder / f"{stem}_{n}.png", title, pilots=pilots))
     return paths

@@ -83,8 +83,9 @@ def evaluation_table(reports: Mapping[str, Mapping[str, Any]]) -> Table:
 
 
 def seat_table(seats: list[dict[str, Any]]) -> Table:
-    """A row for each seat."""
-    shown = {key: figure for key, figure in _SEAT_FIGURES.items() if key in seats[0]}
+    """A row for each seat. A race may have no finish, or only one lap."""
+    always = {"pct_wins", "pct_success", "pct_drone_collision"} & seats[0].keys()
+    shown = {k: v for k, v in _SEAT_FIGURES.items() if k in always or any(s.get(k) for s in seats)}
     table = plain_table("seat", *(label for label, _ in shown.values()), numbers=True)
     for number, seat in enumerate(seats):
         cells = (_cell(form, seat[key]) for key, (_, form) in shown.items())

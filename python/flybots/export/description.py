@@ -1,5 +1,6 @@
 """An interface in words, for the header's comment, the ONNX model and the terminal."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -53,10 +54,10 @@ def _observation(interface: Interface) -> Iterator[str]:
         yield f"  [{part.start}..{part.start + part.size - 1}] {part.name}: {part.meaning}"
     if interface.history > 1:
         last = sum(part.size for part in interface.observation) - 1
-        ages = ", ".join(map(str, interface.ages[1:]))
+        spans = [(after + 1, age) for after, age in itertools.pairwise(interface.ages)]
+        ages = ", ".join(f"{a}" if a == b else f"the mean of {a} to {b}" for a, b in spans)
         yield (
-            f"  [{interface.frame_size}..{last}] the history of "
-            f"{counted(interface.history - 1, 'earlier step')}, this many steps ago: {ages}. For "
+            f"  [{interface.frame_size}..{last}] the history of so many steps ago: {ages}. For "
             "each, the policy's output in that step, before smoothing, then the numbers above as "
             "they were. For a step before the first, the output is zeros and the rest is the "
             "first observation."
@@ -80,16 +81,21 @@ def _sensors(interface: Interface) -> Iterator[str]:
         if interface.sensing == "detections":
             yield (
                 f"A corner at (u, v) is given as ((u - {x:g}) / {x:g}, (v - {y:g}) / {x:g}) with "
-                "the flag 1, and one that is not seen as (0, 0) with the flag 0. The corners are "
+                "the flag 1, and one that is not seen has the flag 0. The corners are "
                 "those of the next gate's opening, midway through the frame's depth; of a round "
                 "gate, those of the square about it. The next gate changes as the drone's centre "
                 "passes through, and your detector must keep that count."
             )
     if interface.mask_shape:
         (rows, columns), side = interface.mask_shape, interface.mask_pooling
+        shrink = (
+            f"Shrink it along each axis: pixel c, from 0, is at s = (c + 0.5) / {side} - 0.5, and "
+            f"with f = s - floor(s) it adds (1 - f) / {side} of itself to cell floor(s) and "
+            f"f / {side} to the next. A cell beyond the edge is the one at the edge. "
+        )
         yield (
             "For the mask, a pixel is 1 if it shows the frame of any gate, and else 0. "
-            + (f"Take the mean of each square of {side} x {side} pixels. " if side > 1 else "")
+            + (shrink if side > 1 else "")
             + f"That gives {rows} rows of {columns}, the top row first and each from the left."
         )
     if flaws := interface.sensor_flaws:

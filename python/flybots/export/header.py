@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from flybots.export.camera_code import camera_code
 from flybots.export.description import describe
 from flybots.export.interface import Interface
 from flybots.policy.layers import layers_of
@@ -79,16 +80,20 @@ static inline void ${name}_reset(${name}_state *state) {
 /* As ${name}_act, but it takes the newest frame alone, and keeps any history itself. */
 static inline int ${name}_step(${name}_state *state, const float frame[${NAME}_FRAME_SIZE],
     float action[${NAME}_ACTION_SIZE]) {
-  static const int ages[${NAME}_HISTORY] = {$ages}; /* of its frames, in steps */
+  static const int ages[${NAME}_HISTORY] = {$ages}; /* in steps */
   const int memory = $memory, actions = ${NAME}_ACTION_SIZE, stride = actions + ${NAME}_FRAME_SIZE;
   float *seen = state->observation, *kept = state->past[state->oldest];
   for (int n = 0; n < memory && !state->has_started; ++n) {
     for (int i = 0; i < stride; ++i) state->past[n][i] = i < actions ? 0.0f : frame[i - actions];
   }
   for (int i = 0; i < ${NAME}_FRAME_SIZE; ++i) *seen++ = frame[i];
-  for (int n = 1; n < ${NAME}_HISTORY; ++n) {
-    const float *then = state->past[(state->oldest + memory - ages[n]) % memory];
-    for (int i = 0; i < stride; ++i) *seen++ = then[i];
+  for (int n = 1; n < ${NAME}_HISTORY; ++n, seen += stride) {
+    const float share = 1.0f / (float)(ages[n] - ages[n - 1]);
+    for (int i = 0; i < stride; ++i) seen[i] = 0.0f;
+    for (int age = ages[n - 1] + 1; age <= ages[n]; ++age) {
+      const float *then = state->past[(state->oldest + memory - age) % memory];
+      for (int i = 0; i < stride; ++i) seen[i] += share * then[i];
+    }
   }
   if (${name}_act(state->observation, action) != 0) return -1;
   for (int i = 0; i < stride; ++i) {
@@ -210,6 +215,7 @@ def _control(interface: Interface, name: str) -> str:
         ages=", ".join(map(str, interface.ages)),
         memory=max(interface.ages[-1], 1),
     )
+    text += camera_code(interface, name)
     if interface.action:
         commands = (f"  {{{_literals(channel[2:])}}}," for channel in interface.action)
         text += _COMMAND.substitute(names, commands="\n".join(commands))

@@ -51,7 +51,7 @@ class Interface:
     observation: list[Part]
     history: int
     ages: list[int]
-    """Of the history's frames, in steps: 0 first."""
+    """In steps, 0 first. Each entry of the history is the mean since the age before its own."""
     frame_size: int
     """How much of the observation is the newest moment's."""
     sensing: str
@@ -60,6 +60,7 @@ class Interface:
     mask_shape: list[int]
     """Rows and columns after pooling; empty without a mask."""
     mask_pooling: int
+    fill_corners: bool
     sensor_flaws: dict[str, float]
     """Those that it was trained with."""
     observation_delay: float
@@ -130,6 +131,7 @@ def interface_of(
         camera=None if sensing == "state" else sim.options["camera"],
         mask_shape=list(sim.observation_shapes.get("mask", ())),
         mask_pooling=sim.options.get("mask_pooling", 1),
+        fill_corners=sim.options.get("fill_corners", False),
         sensor_flaws={name: sim.options[name] for name in SENSOR_FLAWS if sim.options.get(name)},
         observation_delay=sim.options["observation_delay"],
         action_delay=sim.options["action_delay"],

@@ -78,7 +78,8 @@ def _train(name: str, job: Job, threads: int) -> Outcome:
     run = Run(plan)
     result = run.finish()
     evaluation = run.final_evaluation(job.eval_episodes)
-    figures = {k: v for k, v in evaluation.items() if k not in ("episodes", "crashes_by_gate")}
+    left_out = "episodes", "crashes_by_gate", "seats"
+    figures = {k: v for k, v in evaluation.items() if k not in left_out}
     with tempfile.TemporaryDirectory() as folder:
         run.learner.save(result.policy, Path(folder, POLICY))
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
