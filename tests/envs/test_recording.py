@@ -15,7 +15,9 @@ def tumbling(observations):
     return np.tile(np.float32([-0.6, 2, 0.1, 0]), (*observations.shape[:-1], 1))
 
 
-@pytest.mark.parametrize(("task", "options"), [("race", {"track": "random"}), ("hover", {})])
+@pytest.mark.parametrize(
+    ("task", "options"), [("race", {"track": "random", "sensing": "detections"}), ("hover", {})]
+)
 def test_a_batch_is_recorded_as_its_episodes_are_alone(task, options):
     batch = flybots.record(flybots.VecSim(task, 3, **options), tumbling, seed=5)
     assert len({len(flown) for flown in batch}) > 1

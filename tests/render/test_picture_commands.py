@@ -40,6 +40,13 @@ def test_play_films_the_episodes_that_evaluate_measures(task, capsys):
         assert ours["final_position"] == pytest.approx(theirs["final_position"], abs=1e-2)
 
 
+def test_play_flies_no_further_than_it_shows(capsys):
+    played = result_of("play race --gif a.gif --seconds 0.2 --size 160 120", capsys)
+    assert {(one["length"], one["reason"]) for one in played["episodes"]} == {(10, "flying")}
+    with Image.open("a.gif") as gif:
+        assert gif.n_frames == 5  # and no pause, as nothing has ended
+
+
 def test_render_fps_sets_the_steps_shown_in_a_second(capsys):
     result_of(f"play hover --policy cascaded --gif a.gif --render-fps 10 {BRIEF}", capsys)
     with Image.open("a.gif") as gif:

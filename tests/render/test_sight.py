@@ -58,6 +58,16 @@ def test_the_corners_are_those_given_with_their_noise_and_dropouts():
     assert len(counts) > 2
 
 
+def test_a_corner_that_was_filled_in_is_a_ring():
+    scene, given = watched(sensing="detections", detection_dropout=0.2, fill_corners=True)
+    step = next(n for n, parts in enumerate(given) if parts["corners_seen"].sum() == 3)
+    corner = given[step]["corners"].reshape(4, 2)[given[step]["corners_seen"].argmin()]
+    x, y = ((192, 96) + 192 * corner).astype(int)
+    pixels = np.asarray(draw_sight(scene, scene.moment(step / 48), SIZE)).astype(int)
+    is_pink = pixels[..., 0] - pixels[..., 1] > 60
+    assert is_pink[y - 7 : y + 8, x - 7 : x + 8].sum() > 25 and not is_pink[y, x]
+
+
 def test_the_onboard_view_is_the_image_of_the_option_camera():
     sim = flybots.VecSim("race", spawn_mid_course_prob=0, camera=WIDE, frame_width=0.2)
     flown = flybots.record(sim, lambda _: np.array([[0.1, 0.15, 0.05, 0.1]]), steps=12)

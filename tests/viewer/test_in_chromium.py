@@ -170,20 +170,26 @@ def test_the_live_viewer(page):
 
 
 def test_a_replay_page_works_offline(page, tmp_path):
-    env = flybots.make("race", track="random", max_episode_steps=48, spawn_mid_course_prob=0)
-    flown = [flybots.rollout(env, lambda _: (0.3, 0, 0, 0), seed) for seed in range(2)]
-    path = flybots.render.render_episode(env, flown, tmp_path / "replay.html", MARKUP, fps=10)
+    options = {"track": "random", "sensing": "detections", "drones": 2, "max_episode_steps": 48}
+    sim = flybots.VecSim("race", 2, **options)
+    flown = flybots.record(sim, lambda _: np.tile((0.3, 0, 0, 0), (4, 1)))
+    path = flybots.render.render_episode(
+        sim, flown, tmp_path / "replay.html", MARKUP, fps=10, pilots=[f"{MARKUP}!", "other"]
+    )
     page.set_viewport_size({"width": 300, "height": 700})
     page.context.set_offline(True)
     page.goto(path.as_uri() + COARSE)
-    see_the_drone_move(page, "/world0/drones")
+    see_the_drone_move(page, "/world0/pointer0")
     expect(page.get_by_text(MARKUP, exact=True)).to_be_visible()
     assert page.title() == MARKUP
     assert page.locator("#bad").count() == 0
 
     type_a_time(page, "-2")
-    expect(readout(page, "episode")).to_have_text("2/2, flying")
+    expect(readout(page, "episode")).to_have_text("▼ 2/2, flying")
     corners = np.concatenate([gate.corners for gate in flown[1].scenery.gates])
     until(page, lambda: in_picture(page, "/world1", corners))
     banner, canvas = (page.locator(one).bounding_box() for one in ("#banner", "[data-engine]"))
     assert banner["y"] + banner["height"] <= canvas["y"]
+    assert canvas["x"] + canvas["width"] <= page.locator("#side").bounding_box()["x"]
+    expect(page.locator(".standing")).to_contain_text(["1st drone", "2nd drone"])
+    assert page.locator("#sight img").evaluate("image => image.naturalWidth") == 192

@@ -76,6 +76,24 @@ def test_a_frame_of_a_page_takes_as_many_messages_for_fifty_drones_as_for_five()
     assert 100 < counts[1] < 1.5 * counts[0]
 
 
+@pytest.mark.parametrize(("view", "scales"), [("chase", [1, 1, 1]), ("onboard", [1, 0, 1])])
+def test_rivals_fly_beside_the_seat_that_is_followed(view, scales):
+    sim = flybots.VecSim("race", 2, drones=3, grid_spacing=2)
+    actions = np.tile([(0.3, 0.1, 0, 0), (0.3, 0, 0.1, 0.5), (0.4, -0.1, 0.1, -0.3)], (2, 1))
+    worlds = flybots.record(sim, lambda _: actions, steps=12)
+    with Viewer(make_show(sim, worlds), port=0, view=view) as viewer:
+        viewer.seat = 1
+        viewer.tick(2)
+        viewer.tick(0.25)
+        assert viewer.episode == 1  # the next world, and not the next seat
+        places, turns, shown = copies(viewer, "drones")
+        assert shown.tolist() == scales
+        for seat in np.flatnonzero(scales):
+            flown = [worlds[1], *worlds[1].rivals][seat]
+            assert places[seat] == pytest.approx(flown.position[12], abs=1e-5)
+            assert turns[seat].approx_equal(Rotation.from_quat(flown.quaternion[12]), 1e-5)
+
+
 def test_first_person_shows_the_world_as_the_films_do():
     show, _ = show_of(1)
     scene = show.scenes[0]

@@ -22,25 +22,29 @@ def draw_sight(scene: Scene, moment: Moment, size: tuple[int, int]) -> Image.Ima
     if "mask" in sight:
         mask = Image.fromarray(sight["mask"]).resize(size, Image.Resampling.BOX)
         return ImageOps.colorize(mask, style.INK, style.PAPER)
-    image = Image.new("RGB", size, style.INK if sight else style.RULE)
+    image = Image.new("RGB", size, style.INK)
     if sight:
         image.paste(style.MUTED, mask=_true_opening(scene, moment.as_sensed(), size))
         mark_corners(image, moment)
+    else:  # a rival with a policy of its own
+        middle, font = (size[0] / 2, size[1] / 2), style.font(max(size[0] // 12, 5))
+        ImageDraw.Draw(image).text(middle, "not recorded", style.RULE, font, "mm")
     return image
 
 
 def mark_corners(image: Image.Image, moment: Moment) -> None:
-    """On a picture that is the camera's image: a dot for each corner that was seen, and a line
-    between neighbours."""
+    """On a picture that is the camera's image: a dot for each corner that was seen, a line between
+    such neighbours, and a ring for one that was filled in."""
     sight = moment.sight
     if "corners" not in sight:
         return
     stencil, pen = _stencil(image.size)
     places = np.divide(stencil.size, 2) + stencil.width / 2 * sight["corners"]
     seen, radius = sight["corners_seen"], _SMOOTHING * max(image.width / 60, 1.5)
-    for corner in np.flatnonzero(seen):
-        pen.ellipse([*places[corner] - radius, *places[corner] + radius], 255)
-        if seen[corner - 1]:
+    for corner in np.flatnonzero(seen | sight["corners"].any(axis=1)):
+        around = [*places[corner] - radius, *places[corner] + radius]
+        pen.ellipse(around, 255 if seen[corner] else None, 255, _SMOOTHING)
+        if seen[corner] and seen[corner - 1]:
             pen.line([*places[corner - 1], *places[corner]], 255, _SMOOTHING)
     image.paste(style.DETECTION, mask=stencil.reduce(_SMOOTHING))
 
