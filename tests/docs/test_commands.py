@@ -45,6 +45,10 @@ def shortened(words):
 def readers_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reader")
     shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("sweeps"))
+    sweep = folder / "examples/sweep.toml"
+    sweep.write_text(
+        "eval_episodes = 2\n" + re.sub(r"iterations = \d+", "iterations = 1", sweep.read_text())
+    )
     logs = fly_logs(2, 6)
     (folder / "logs").mkdir()
     write_logs(folder / "logs", logs)
@@ -60,7 +64,7 @@ def readers_folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(commands(p))], ids=lambda p: p.name)
-def test_a_pages_commands_run(page, readers_folder, tmp_path, monkeypatch):
+def test_a_pages_commands_run(page, readers_folder, tmp_path, monkeypatch, few_held_out):
     monkeypatch.chdir(shutil.copytree(readers_folder, tmp_path / "reader"))
     for words in commands(page):
         expanded = [

@@ -1,5 +1,6 @@
 """The docs and examples are run as a reader would run them."""
 
+import os
 import re
 import subprocess
 import sys
@@ -16,7 +17,10 @@ def blocks(page, language):
 
 
 def run(script, folder):
-    result = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}  # more only cost torch CPU time here
+    result = subprocess.run(
+        [sys.executable, script], cwd=folder, env=one_thread, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout
 

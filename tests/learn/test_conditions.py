@@ -64,6 +64,7 @@ def first_users():
         )
 
 
+@pytest.mark.usefixtures("few_held_out")
 @pytest.mark.parametrize(("task", "name"), list(first_users()))
 def test_evaluate_agrees_with_the_closing_table(task, name, files, tmp_path, monkeypatch, capsys):
     def result_of(*words):

@@ -115,10 +115,9 @@ def test_an_unsolved_run_goes_on_to_its_limit_and_a_solved_one_stops():
     [({"overtime": 2}, (8, 12)), ({"optimizer": "ppo", "overtime": 1, "imitation": 4}, (3, 6, 12))],
 )
 def test_a_run_that_is_stopped_in_overtime_or_in_imitation_ends_as_it_would(
-    settings, stops, tmp_path, monkeypatch
+    settings, stops, tmp_path, monkeypatch, few_held_out
 ):
     monkeypatch.setattr("flybots.learn.run.SECONDS_AT_RISK", 0)
-    monkeypatch.setattr("flybots.learn.run.HELD_OUT_EPISODES", 8)
     keywords = {"resume": "auto", **settings, **TINY, **SHORT, **LSY}
     last = {}
 

@@ -35,7 +35,7 @@ def without_time(history):
 
 @pytest.mark.parametrize("learner", RUNS)
 @pytest.mark.parametrize("repeat_settings", [False, True])
-def test_a_resumed_run_is_the_uninterrupted_one(tmp_path, learner, repeat_settings):
+def test_a_resumed_run_is_the_uninterrupted_one(tmp_path, learner, repeat_settings, few_held_out):
     task, settings = RUNS[learner]
     whole = flybots.train(task, seed=3, **settings)
     with pytest.raises(KeyboardInterrupt):  # where every learner has just been judged and copied
@@ -109,7 +109,7 @@ def test_a_policy_hands_its_conditions_and_its_kind_of_learner_on(tmp_path):
     )
 
 
-def test_an_sb3_run_goes_on_from_its_checkpoint(tmp_path):
+def test_an_sb3_run_goes_on_from_its_checkpoint(tmp_path, few_held_out):
     pytest.importorskip("stable_baselines3")
     task, settings = RUNS["ppo"]
     settings = settings | {"optimizer": "sb3-ppo", "timesteps": 4 * 640, "checkpoint_dir": tmp_path}

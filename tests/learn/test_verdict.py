@@ -63,14 +63,14 @@ def test_a_solved_task_gets_no_advice(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("task", "iterations", "solved"), [("landing", 200, True), ("hover", 1, False), (Echo, 1, None)]
+    ("task", "start", "solved"),
+    [("landing", "landing", True), ("hover", None, False), (Echo, None, None)],
 )
-def test_the_result_says_whether_it_is_solved(task, iterations, solved):
-    assert flybots.train(task, iterations=iterations).solved is solved
+def test_the_result_says_whether_it_is_solved(task, start, solved):
+    assert flybots.train(task, resume=start, iterations=1).solved is solved
 
 
-def test_the_advice_goes_beyond_the_overtime_spent_and_knows_every_delay(monkeypatch):
-    monkeypatch.setattr("flybots.learn.run.HELD_OUT_EPISODES", 8)
+def test_the_advice_goes_beyond_the_overtime_spent_and_knows_every_delay(few_held_out):
     keywords = {"timesteps": 64, "n_envs": 4, "n_steps": 16, "overtime": 3, "history": 1}
     plan = make_plan("race", None, None, None, keywords | {"action_delay_range": (0, 0.02)})
     run = Run(dataclasses.replace(plan, tuned={}))
