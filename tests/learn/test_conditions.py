@@ -33,7 +33,8 @@ def files(tmp_path_factory):
     )
     named = {"residuals": folder / "residuals.json", "path": folder / "path.csv"}
     named["ground_effect"] = folder / "drone.toml"
-    return {"vehicle": "x500", "track": "uzh"} | {kind: str(path) for kind, path in named.items()}
+    words = {"vehicle": "x500", "track": "uzh", "camera": "32x24,fov_deg=100"}
+    return words | {kind: str(path) for kind, path in named.items()}
 
 
 def changed(option, files):
@@ -79,6 +80,8 @@ def test_evaluate_agrees_with_the_closing_table(task, name, files, tmp_path, mon
     report.pop("tracks", None)
     assert ("with_residuals" in report) == (task == "race" and name not in RESIDUAL_OPTIONS)
     report = report.get("with_residuals", report)
+    for seat in report.get("seats", ()):
+        assert seat.pop("policy")
     assert report == {key: closing[key] for key in report}
 
     # A short flight need not feel the option, so the options themselves are compared too.
