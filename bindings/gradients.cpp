@@ -67,7 +67,7 @@ RaceLesson read_race_lesson(const py::dict& given) {
 
 double practise(PySimulator& sim, const Mlp& shape, const Input<float>& parameters,
                 py::array_t<float, py::array::c_style> gradient, int steps, double slope_limit,
-                const py::dict& race, const py::dict& rivals, const py::dict& teaching) {
+                const py::dict& race, const py::dict& rivals) {
   const auto count = static_cast<py::ssize_t>(shape.parameter_count());
   const float* parameter_data = checked(parameters, "parameters", {count});
   if (gradient.size() != count)
@@ -81,17 +81,6 @@ double practise(PySimulator& sim, const Mlp& shape, const Input<float>& paramete
     lesson.past_seats = rivals["past_seats"].cast<int>();
     past = rivals["past"].cast<Input<float>>();
     lesson.past = read_policies(shape, past);
-  }
-  Input<float> teacher;
-  if (!teaching.empty()) {
-    teacher = teaching["parameters"].cast<Input<float>>();
-    lesson.teacher = read_policies(teaching["shape"].cast<const Mlp&>(), teacher);
-    lesson.teachers_share = teaching["share"].cast<double>();
-    lesson.imitation = teaching["imitation"].cast<double>();
-    lesson.knee = teaching["knee"].cast<double>();
-    lesson.own_weight = teaching["own_weight"].cast<double>();
-    lesson.patience = teaching["patience"].cast<double>();
-    lesson.feedback = teaching["feedback"].cast<double>();
   }
   return sim.turns.run(
       [&] { return sim.core->practise(shape, parameter_data, lesson, gradient_data); });
@@ -109,7 +98,7 @@ void bind_gradients(py::module_& module, py::class_<PySimulator>& simulator) {
            [](const PySimulator& sim, std::size_t steps) { sim.core->check_unroll(steps); })
       .def("unroll", &unroll)
       .def("practise", &practise, "shape"_a, "parameters"_a, "gradient"_a.noconvert(), "steps"_a,
-           "slope_limit"_a, "race"_a, "rivals"_a = py::dict(), "teaching"_a = py::dict());
+           "slope_limit"_a, "race"_a, "rivals"_a = py::dict());
 }
 
 }  // namespace flybots::bindings

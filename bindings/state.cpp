@@ -139,13 +139,26 @@ py::dict get_images(PySimulator& sim, int width, int height, double fov_deg, dou
 
 /// Each as drone x entry x number.
 py::dict snapshot(PySimulator& sim, const std::optional<std::vector<std::string>>& only) {
+  std::vector<StoredArray> wanted = sim.core->stored();
+  if (only) {
+    std::erase_if(wanted, [&](const StoredArray& array) {
+      return std::ranges::count(*only, array.name) == 0;
+    });
+  }
+  const std::size_t drones = sim.core->size();
+  std::size_t total = 0;
+  for (const StoredArray& array : wanted) total += drones * array.width;
+  // One block, which malloc keeps for the next. It would hand many back, and fault on every page.
+  py::array_t<double> block(static_cast<py::ssize_t>(total));
+  double* next = block.mutable_data();
   py::dict arrays;
   std::map<std::string, double*> places;
-  for (const auto& [name, width, entries] : sim.core->stored()) {
-    if (only && std::ranges::count(*only, name) == 0) continue;
-    places[name] = add_array(
-        arrays, name.c_str(),
-        {sim.size, static_cast<py::ssize_t>(entries), static_cast<py::ssize_t>(width / entries)});
+  for (const auto& [name, width, entries] : wanted) {
+    const Shape shape{sim.size, static_cast<py::ssize_t>(entries),
+                      static_cast<py::ssize_t>(width / entries)};
+    arrays[name.c_str()] = py::array_t<double>(shape, next, block);
+    places[name] = next;
+    next += drones * width;
   }
   sim.run([&] {
     for (const auto& [name, rows] : places) sim.core->read(name, rows);

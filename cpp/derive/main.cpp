@@ -50,9 +50,6 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(see_field);
   DERIVE(see_rival);
   DERIVE(see_ground);
-  DERIVE(see_imu);
-  DERIVE(see_detections);
-  DERIVE(follow_patch);
 
   DERIVE(add_goal_loss);
   DERIVE(add_heading_loss);

@@ -136,5 +136,4 @@ class Simulator:
         slope_limit: float,
         race: dict[str, float],
         rivals: dict[str, Any] = ...,
-        teaching: dict[str, Any] = ...,
     ) -> float: ...

@@ -161,16 +161,6 @@ struct Lesson {
   double rival_margin = 0;  // what is too near, m
   Policies past = {};       // flies the last `past_seats` of each world, and learns nothing
   int past_seats = 0;
-
-  /// A camera gives no slopes. A policy that reads one needs a teacher, which reads the state:
-  /// slopes pass back through that, as if it had chosen the actions.
-  Policies teacher = {};
-  double teachers_share = 0;  // of the action that is flown
-  double imitation = 0;       // the weight of the difference from the teacher's action
-  double knee = 0.1;          // beyond which that counts linearly
-  double own_weight = 1;      // and that of the task's loss
-  double feedback = 0;
-  double patience = 1e9;
 };
 
 /// Called now and then during long work, on the caller's thread. It throws to interrupt.

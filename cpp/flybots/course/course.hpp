@@ -33,13 +33,18 @@ struct CourseSettings {
 std::optional<TrackGate> describe(const Gate<double>& gate);
 TrackObstacle describe(const Obstacle<double>& obstacle);
 
-/// Each drone's gate of its own index.
-inline Gate<Real> pick(std::span<const Gate<Real>> gates, Real index) {
-  Gate<Real> result = gates[0];
-  for (std::size_t i = 1; i < gates.size(); ++i) {
-    if (const Mask here = index == static_cast<double>(i); any(here))
+/// Gives each of `who` the gate of its own index.
+inline void pick(std::span<const Gate<Real>> gates, Mask who, Real index, Gate<Real>& result) {
+  for (std::size_t i = 0; i < gates.size(); ++i) {
+    if (const Mask here = who && index == static_cast<double>(i); any(here))
       copy_lanes(here, gates[i], result);
   }
+}
+
+/// The others get the first.
+inline Gate<Real> pick(std::span<const Gate<Real>> gates, Real index, Mask who = !Mask{}) {
+  Gate<Real> result = gates[0];
+  pick(gates, who && index > 0.0, index, result);
   return result;
 }
 

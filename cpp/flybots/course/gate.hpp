@@ -102,6 +102,14 @@ Pass<S> find_pass(const Gate<S>& gate, const Vec3<S>& from, const Vec3<S>& to) {
           select(is_waypoint, inside.enters, at_plane)};
 }
 
+/// False only if all of its frame is further from the point than `reach`. It is quick.
+template <class S>
+MaskOf<S> may_be_within(const Gate<S>& gate, const Vec3<S>& point, S reach) {
+  const Vec3<S> offset = point - gate.centre;
+  return offset.squaredNorm() <= square(gate.reach + reach) &&
+         abs(gate.normal.dot(offset)) <= reach + 0.5 * gate.frame_depth;
+}
+
 template <class S>
 S distance_to(const Gate<S>& gate, const Vec3<S>& point) {
   const Vec3<S> local = gate.from_world(point - gate.centre);

@@ -20,6 +20,11 @@ struct Obstacle {
   [[nodiscard]] MaskOf<S> is_solid() const { return reach > 0.0; }
 };
 
+template <class S>
+MaskOf<S> may_be_within(const Obstacle<S>& obstacle, const Vec3<S>& point, S reach) {
+  return (point - obstacle.centre).squaredNorm() <= square(obstacle.reach + reach);
+}
+
 /// From the sides of a right angle: positive outside both, and negative inside.
 template <class S>
 S past_corner(S one, S other) {

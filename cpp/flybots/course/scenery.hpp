@@ -28,7 +28,7 @@ struct SceneryOf {
     const auto hits_any = [&](auto things) {
       MaskOf<S> hit{};
       for (const auto& thing : things) {
-        const MaskOf<S> near = (thing.centre - from).squaredNorm() <= square(thing.reach + swept);
+        const MaskOf<S> near = may_be_within(thing, from, swept);
         if (!any(near)) continue;
         const auto distance = [&](const Vec3<S>& point) { return distance_to(thing, point); };
         const MaskOf<S> close = near && who && thing.is_solid() && distance(from) <= swept;

@@ -207,9 +207,9 @@ class Engine final : public Simulator {
 
   void get_imu(double* gyro, double* accelerometer) override {
     for_each([&](std::size_t block) {
-      const std::array<Real, 6> imu = fleet_.imu(block);
-      write_rows(fleet_.rows(block), std::span(imu).first(3), gyro);
-      write_rows(fleet_.rows(block), std::span(imu).last(3), accelerometer);
+      const Imu imu = fleet_.imu(block);
+      write_rows(fleet_.rows(block), imu.gyro, gyro);
+      write_rows(fleet_.rows(block), imu.accelerometer, accelerometer);
     });
   }
 

@@ -323,25 +323,19 @@ void Fleet::present(std::size_t block, Mask who, const Real* frame) {
 
 [[gnu::flatten, gnu::noinline]] void Fleet::observe_task(std::size_t block, Real* frame) const {
   const Block& drones = blocks_[block];
-  if (has_sensors()) [[unlikely]]
-    return observe_sensors(block, airframes_[block], drones.previous_action, {frame});
+  if (has_sensors()) [[unlikely]] {
+    task_->sense(block,
+                 {drones.state, imu(block), drones.previous_action, drones.key, drones.steps,
+                  crowd(block), rows(block).count},
+                 frame);
+    return rivals_.observe(block, drones.state,
+                           {frame + size_of(layout_.task.frame) - rivals_size_});
+  }
   const auto observe_as = [&](const State<Real>& believed) {
     observe_state(block, {believed, drones.previous_action, time(block)}, {frame});
   };
   const Drift<Real>* drift = residuals_.drift(block);
   drift != nullptr ? observe_as(drift->applied_to(drones.state)) : observe_as(drones.state);
-}
-
-[[gnu::noinline]] void Fleet::observe_sensors(std::size_t block, const Airframe<Real>& airframe,
-                                              const Vec4<Real>& previous_action,
-                                              FrameWriter out) const {
-  const Block& drones = blocks_[block];
-  task_->sense(block,
-               {drones.state, airframe, imu_inputs(block), previous_action, drones.key,
-                drones.steps, crowd(block), rows(block).count},
-               out);
-  out.next += size_of(layout_.task.frame) - rivals_size_;
-  rivals_.observe(block, drones.state, out);
 }
 
 void Fleet::observe(std::size_t block, Real* observation) const {
@@ -374,28 +368,31 @@ void Fleet::observe_hidden(std::size_t block, Real* hidden) const {
   *rest = cell != nullptr ? kFullCellVolts - cell->voltage : Real(0.0);
 }
 
-[[gnu::noinline]] Wrench<Real> Fleet::other_wrench(std::size_t block) const {
+[[gnu::noinline]] Wrench<Real> Fleet::wrench(std::size_t block) const {
+  const State<Real>& state = blocks_[block].state;
+  const Vec4<Real> thrusts = rotor_thrusts(airframes_[block], state.rotor_speeds);
+  const Vec3<Real> airspeed = state.attitude.conjugate() * (state.velocity - wind_[block]);
   const Wrench<Real> residual = residuals_.wrench(block);
-  const Wrench<Real> extra = extras_.wrench(block, blocks_[block].state, wind_[block]);
-  return {residual.force + extra.force, residual.torque + extra.torque};
+  const Wrench<Real> extra = extras_.wrench(block, state, wind_[block]);
+  return {
+      body_force<Real>(airframes_[block], thrusts.sum(), airspeed, residual.force + extra.force),
+      body_torque<Real>(model_.constants, thrusts, residual.torque + extra.torque)};
 }
 
-[[gnu::noinline]] ImuInputs<Real> Fleet::imu_inputs(std::size_t block) const {
-  return settings_.imu_errors.added_to({wind_[block], other_wrench(block).force},
-                                       blocks_[block].key, blocks_[block].steps);
+[[gnu::noinline]] Imu Fleet::imu(std::size_t block) const {
+  const Block& drones = blocks_[block];
+  const Imu exact{drones.state.body_rates, wrench(block).force * airframes_[block].inverse_mass};
+  return settings_.imu_errors.added_to(exact, drones.key, drones.steps);
 }
 
 Fleet::Conditions Fleet::conditions(std::size_t block) const {
   const Block& drones = blocks_[block];
-  const Wrench<Real> other = other_wrench(block);
-  const Vec4<Real> thrusts = rotor_thrusts(airframes_[block], drones.state.rotor_speeds);
   return {airframes_.variation(drones.key),
           extras_.factors(drones.key),
           extras_.voltage(block, drones.state.rotor_speeds),
           filter_.delay(block) * settings_.physics_step(),
           wind_[block],
-          {force_on(airframes_[block], drones.state, wind_[block], other.force),
-           body_torque(model_.constants, thrusts, other.torque)}};
+          wrench(block)};
 }
 
 Vec4<Real> Fleet::cascaded_action(std::size_t block) {

@@ -50,7 +50,6 @@ class Fleet {
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] int observation_size() const { return observation_size_; }
-  [[nodiscard]] int truth_size() const { return truth_size_; }
   [[nodiscard]] std::size_t size() const { return storage_.drones(); }
   [[nodiscard]] std::size_t blocks() const { return storage_.blocks(); }
   [[nodiscard]] std::size_t groups() const { return storage_.groups(); }
@@ -69,7 +68,11 @@ class Fleet {
   /// Calls `visit(block, seat)`.
   template <class Visit>
   void for_each_seat(std::size_t group, const Visit& visit) const {
-    for (int seat = 0; seat < seats(); ++seat) visit(group * seats() + seat, seat);
+    const int count = seats();
+    int seat = 0;
+    do {  // there is always one
+      visit(group * count + seat, seat);
+    } while (++seat < count);
   }
 
   /// Lanes to spare count as ended, and never restart.
@@ -132,9 +135,7 @@ class Fleet {
   void meet(std::size_t group) {
     if (rivals_) rivals_.meet(group * seats(), &blocks_[group * seats()], airframes_, wind_);
   }
-  [[nodiscard]] std::array<Real, 6> imu(std::size_t block) const {
-    return see_imu(airframes_[block], imu_inputs(block), blocks_[block].state);
-  }
+  [[nodiscard]] Imu imu(std::size_t block) const;
   [[nodiscard]] Conditions conditions(std::size_t block) const;
 
   /// Call it from one thread, before `cascaded_action`.
@@ -147,12 +148,8 @@ class Fleet {
   TaskLayout prepare_task();
   void name_arrays();
   [[nodiscard]] Vec3<Real> grid_offset(std::size_t block) const;
-  /// What the residuals and the vehicle's optional fields add.
-  [[nodiscard]] Wrench<Real> other_wrench(std::size_t block) const;
-  [[nodiscard]] ImuInputs<Real> imu_inputs(std::size_t block) const;
-  /// The frame of a task that `has_sensors`.
-  void observe_sensors(std::size_t block, const Airframe<Real>& airframe,
-                       const Vec4<Real>& previous_action, FrameWriter out) const;
+  /// All but gravity.
+  [[nodiscard]] Wrench<Real> wrench(std::size_t block) const;
   void collide(std::size_t first, std::span<Move> moves);
   /// The task's view of the state, and that of the rivals.
   void observe_state(std::size_t block, const View& view, FrameWriter out) const {

@@ -144,7 +144,8 @@ void Stepper::present(const float* frames, const bool* mask) {
   });
 }
 
-void Stepper::move(std::size_t group, const float* actions, std::span<Move> moves) {
+[[gnu::flatten]] void Stepper::move(std::size_t group, const float* actions,
+                                    std::span<Move> moves) {
   fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
     moves[seat].action = load_rows4<Real>(actions, fleet_.rows(block));
   });
@@ -164,8 +165,8 @@ Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& o
     write_move(block, scratch.moves[seat], output);
     write_observation(block, scratch, output.observation, output.final_observation);
   });
-  if (autoreset == Autoreset::kSameStep && any(fleet_.over(group))) {
-    restarted = fleet_.over(group);
+  if (autoreset == Autoreset::kSameStep) restarted = fleet_.over(group);
+  if (autoreset == Autoreset::kSameStep && any(restarted)) {
     fleet_.restart(group, restarted);
     fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
       write_observation(block, scratch, output.observation);
@@ -177,13 +178,17 @@ Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& o
 [[gnu::flatten]] void Stepper::write_move(std::size_t block, const Move& move,
                                           const StepOutput& output) const {
   const Rows at = fleet_.rows(block);
-  store_column(move.reward, at, output.reward);
-  store_column(move.score.reason, at, output.reason);
   const Mask ended = fleet_.ended(block);
   const Mask truncated = any(ended) ? fleet_.truncates(move.score.reason) : Mask{};
-  write_mask(at, ended && !truncated, output.terminated);
-  write_mask(at, truncated, output.truncated);
-  write_columns(at, fleet_.layout().columns, move.score, output.columns);
+  const auto write = [&](Rows rows) {
+    store_column(move.reward, rows, output.reward);
+    store_column(move.score.reason, rows, output.reason);
+    write_mask(rows, ended && !truncated, output.terminated);
+    write_mask(rows, truncated, output.truncated);
+    write_columns(rows, fleet_.layout().columns, move.score, output.columns);
+  };
+  // The usual case is known to the compiler, which then drops a test from every store.
+  at.count == kWidth&& at.stride == 1 ? write({at.first, kWidth}) : write(at);
 }
 
 void Stepper::write_observation(std::size_t block, Scratch& scratch, float* rows,

@@ -12,7 +12,6 @@ namespace flybots {
 struct SeatMemory {
   Tape tape;
   std::vector<Real> network;
-  std::vector<Real> teacher;
 };
 
 /// Flies windows of steps with a policy inside, forwards and then backwards.

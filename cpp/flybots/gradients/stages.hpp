@@ -3,9 +3,7 @@
 
 #include "flybots/course/crowd.hpp"
 #include "flybots/engine/advance.hpp"
-#include "flybots/sensors/imu.hpp"
 #include "flybots/tasks/common_stages.hpp"
 #include "flybots/tasks/goal_stages.hpp"
 #include "flybots/tasks/race_loss.hpp"
 #include "flybots/tasks/race_stages.hpp"
-#include "flybots/tasks/sight_stages.hpp"

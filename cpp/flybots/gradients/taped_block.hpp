@@ -13,8 +13,7 @@ inline double tape_bytes_per_step(const Fleet& fleet) {
   const double delay = settings.action_delay + 3 * settings.action_delay_range.high;
   const double stages = (settings.has_extras() ? 12.0 : 4.0) * settings.physics_steps +
                         delay * settings.control_rate + 10 * settings.history +
-                        2 * settings.history_span + 5 * fleet.seats() +
-                        (fleet.has_sensors() ? size_of(fleet.layout().frame) : 0) + 40;
+                        2 * settings.history_span + 5 * fleet.seats() + 40;
   return stages * (40 * sizeof(Real) + 100);
 }
 
@@ -22,21 +21,18 @@ inline double tape_bytes_per_step(const Fleet& fleet) {
 /// Wind and residuals go on as in a plain step, and are held constant in the slopes.
 class TapedBlock {
  public:
-  TapedBlock(Fleet& fleet, std::size_t block, Tape& tape, bool sees_truth = false)
+  TapedBlock(Fleet& fleet, std::size_t block, Tape& tape)
       : fleet_(fleet),
         block_(block),
         drones_(fleet.blocks_[block]),
         tape_(tape),
-        sees_truth_(sees_truth),
-        observation_(sees_truth ? fleet.truth_size_ : fleet.observation_size(), Real(0.0)) {
+        observation_(fleet.observation_size(), Real(0.0)) {
     tape.clear();
     tape.watch_each(own_, drones_.state, cascade());
     tape.watch(std::span(observation_));
     tape.watch(fleet.filter_.history(block));
-    if (!sees_truth) {
-      tape.watch(fleet.senses_.frames(block));
-      tape.watch(fleet.senses_.actions(block));
-    }
+    tape.watch(fleet.senses_.frames(block));
+    tape.watch(fleet.senses_.actions(block));
     if (fleet.extras_.model() != nullptr) tape.watch_each(extra_);
     if (Cell<Real>* cell = fleet.extras_.cell(block)) tape.watch_each(*cell);
     take_from_fleet();
@@ -101,23 +97,15 @@ class TapedBlock {
   void sense() {
     Senses& senses = fleet_.senses_;
     if (!senses) return;
-    if (sees_truth_) {
-      const Direct run;
-      senses.push(block_, all(), own_.action, run);
-      return fleet_.sense(block_);
-    }
     senses.push(block_, all(), own_.action, tape_);
-    observe_task(senses.present(block_), fleet_.residuals_.drift(block_));
+    observe_task(senses.present(block_));
   }
 
-  /// What has slopes: the observation or, in place of what sensors give, the truth.
   std::span<Real> observe() {
-    if (sees_truth_) {
-      observe_task(observation_.data(), nullptr);
-    } else if (fleet_.senses_) {
+    if (fleet_.senses_) {
       fleet_.senses_.read(block_, observation_.data(), tape_);
     } else {
-      observe_task(observation_.data(), fleet_.residuals_.drift(block_));
+      observe_task(observation_.data());
     }
     return observation_;
   }
@@ -151,10 +139,8 @@ class TapedBlock {
 
   [[nodiscard]] Mask all() const { return fleet_.occupied(block_); }
 
-  void observe_task(Real* frame, const Drift<Real>* drift) {
-    if (fleet_.has_sensors() && !sees_truth_) {
-      return fleet_.observe_sensors(block_, own_.airframe, own_.action, {frame, &tape_, &own_.sum});
-    }
+  void observe_task(Real* frame) {
+    const Drift<Real>* drift = fleet_.residuals_.drift(block_);
     State<Real>& estimate = drift != nullptr ? own_.signals.estimate : drones_.state;
     if (drift != nullptr) tape_(stage<estimate_state<Real>>, *drift, drones_.state, estimate);
     fleet_.observe_state(block_, {estimate, own_.action, fleet_.time(block_)},
@@ -165,7 +151,6 @@ class TapedBlock {
   std::size_t block_;
   Block& drones_;
   Tape& tape_;
-  bool sees_truth_;
   Variables own_{};
   ExtraVariables extra_{};
   std::vector<Real> observation_;

@@ -11,9 +11,7 @@ namespace flybots {
 
 class LaneLearner {
  public:
-  /// Without `reaches_inputs`, `pull_back` stops short of the observation.
-  LaneLearner(const Mlp& shape, const float* parameters, int steps, bool reaches_inputs,
-              std::vector<Real>& memory)
+  LaneLearner(const Mlp& shape, const float* parameters, int steps, std::vector<Real>& memory)
       : shape_(shape),
         policy_(shape, [parameters](std::size_t i) { return parameters[i]; }),
         transposed_(shape.layers()),
@@ -32,11 +30,10 @@ class LaneLearner {
     for (std::size_t layer = 0; layer < shape.layers(); ++layer) {
       const int outputs = shape.sizes[layer + 1];
       const float* weights = parameters + shape.offset(layer);
-      std::fill_n(row(values_, layer, shape.sizes[layer]), steps, Real(1.0));
-      if (layer == 0 && !reaches_inputs) continue;
       transposed_[layer].assign(outputs, shape.sizes[layer], [&](int j, int i) {
         return j < outputs ? weights[i * outputs + j] : 0;
       });
+      std::fill_n(row(values_, layer, shape.sizes[layer]), steps, Real(1.0));
     }
   }
 
@@ -53,7 +50,7 @@ class LaneLearner {
     });
   }
 
-  /// From the slope in that step's action, adds to the slope in its observation, if any.
+  /// From the slope in that step's action, adds to the slope in its observation.
   [[gnu::flatten]] void pull_back(int step, const Vec4<Real>& in_action, Real* in_observation) {
     std::ranges::copy(in_action, slopes_.begin());
     for (std::size_t layer = shape_.layers(); layer > 0; --layer) {
@@ -65,7 +62,6 @@ class LaneLearner {
         if (!is_last || shape_.tanh_output) slopes_[j] *= steepness(activation, values[j * pitch_]);
         kept[j * pitch_] = slopes_[j];
       }
-      if (layer == 1 && in_observation == nullptr) return;
       transposed_[layer - 1].multiply(slopes_.data(), earlier_.data());
       slopes_.swap(earlier_);
     }

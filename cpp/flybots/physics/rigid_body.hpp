@@ -30,14 +30,6 @@ Vec3<S> body_force(const Airframe<S>& airframe, S thrust, const Vec3<S>& airspee
   return force;
 }
 
-/// The same, at one instant.
-template <class S>
-Vec3<S> force_on(const Airframe<S>& airframe, const State<S>& state, const Vec3<S>& wind,
-                 const Vec3<S>& outside) {
-  return body_force<S>(airframe, rotor_thrusts(airframe, state.rotor_speeds).sum(),
-                       state.attitude.conjugate() * (state.velocity - wind), outside);
-}
-
 template <class S>
 Vec3<S> body_torque(const Constants<S>& constants, const Vec4<S>& thrusts, const Vec3<S>& outside) {
   return constants.levers * thrusts + outside;

@@ -22,6 +22,22 @@ Obstacle<Real> grown_by(Obstacle<Real> obstacle, double margin) {
   return obstacle;
 }
 
+/// How much deeper than its centre a thing reaches, along a camera's axis.
+double depth_beyond(const Gate<Real>& gate, const Vec3<Real>& axis) {
+  const Vec3<Real> half(gate.half_width + gate.frame_width, 0.5 * gate.frame_depth,
+                        gate.half_height + gate.frame_width);
+  const Vec3<Real> local = gate.from_world(axis);
+  return get_lane(half.dot(local.unaryExpr([](const Real& x) { return abs(x); })), 0);
+}
+
+double depth_beyond(const Obstacle<Real>& obstacle, const Vec3<Real>& /*axis*/) {
+  return get_lane(obstacle.reach, 0);
+}
+
+Real bare_label(Real depth, Real far) {
+  return select(depth < far, Real(kGroundSeen), Real(kNothingSeen));
+}
+
 /// The first and last run of `run` pixels, along one axis of the image, that a ball can cover.
 std::array<int, 2> runs_covered(double side, double depth, double radius, double pixel, int pixels,
                                 int run) {
@@ -40,7 +56,6 @@ std::array<int, 2> runs_covered(double side, double depth, double radius, double
 struct Split {
   std::array<int, 2> cells;
   std::array<float, 2> weights;
-  std::array<float, 2> slopes;  // of those, for each pixel
 };
 
 std::vector<Split> splits(int pixels, int pooling) {
@@ -51,8 +66,7 @@ std::vector<Split> splits(int pixels, int pooling) {
     const int upper = static_cast<int>(at);
     const float part = at - static_cast<float>(upper);
     result[i] = {{std::max(upper - 1, 0), std::min(upper, pixels / pooling - 1)},
-                 {whole * (1 - part), whole * part},
-                 {-whole * whole, whole * whole}};
+                 {whole * (1 - part), whole * part}};
   }
   return result;
 }
@@ -78,14 +92,14 @@ Raster::Raster(const Lens& lens, const Scenery& scenery, const Crowd& crowd,
       tiles_((lens.camera.width + kWidth - 1) / kWidth) {
   const Mat3<Real> rotation = state.attitude.toRotationMatrix();
   for (int axis = 0; axis < 3; ++axis)
-    axes_.col(axis) = lens.tilt.from_body(rotation.row(axis).transpose());
+    axes_.col(axis) = lens.from_body(rotation.row(axis).transpose());
   for (int lane = 0; lane < kWidth; ++lane) set_lane(lanes_, lane, lane);
   gates_.reserve(scenery.gates.size());
 }
 
 template <class Thing>
-void Raster::show(const Thing& thing, int lane, Label label,
-                  std::vector<Shown<Thing>>& list) const {
+[[gnu::flatten]] void Raster::show(const Thing& thing, int lane, Label label,
+                                   std::vector<Shown<Thing>>& list) const {
   const Camera& camera = lens_.camera;
   const double reach = get_lane(thing.reach, lane);
   const Eigen::Vector3d centre =
@@ -96,9 +110,12 @@ void Raster::show(const Thing& thing, int lane, Label label,
   const auto bands =
       runs_covered(centre.y(), centre.z(), reach, lens_.pixel, camera.height, kBandRows);
   if (tiles[1] < 0 || bands[1] < 0) return;
-  const double half_diagonal = std::hypot(kWidth - 0.5, kBandRows - 0.5) / 2 * lens_.pixel;
   const Thing own = in_every_lane(thing, lane);
-  const double margin = half_diagonal * std::min(centre.z() + reach, camera.far);
+  const double deepest = centre.z() + depth_beyond(own, to_camera_.row(2).transpose().cast<Real>());
+  if (deepest <= 0) return;
+  // From a tile's middle to its furthest ray, with some to spare for rounding.
+  const double half_diagonal = sqrt(square(kWidth - 0.9) + square(kBandRows - 0.9)) / 2;
+  const double margin = half_diagonal * lens_.pixel * std::min(deepest, camera.far);
   list.push_back({own, grown_by(own, margin), label, tiles, bands});
 }
 
@@ -143,7 +160,7 @@ std::array<Vec3<Real>, Raster::kBandRows> Raster::rays(int band, int tile) const
 #pragma GCC unroll 4
   for (int row = 0; row < kBandRows; ++row) {
     own.depth[row] = bare.raycast(origin, ways[row], far);
-    own.label[row] = select(own.depth[row] < far, Real(kGroundSeen), Real(kNothingSeen));
+    own.label[row] = bare_label(own.depth[row], far);
   }
   return own;
 }
@@ -183,21 +200,39 @@ void Raster::cover(int band) {
   cover_each(obstacles_);
 }
 
+[[gnu::flatten, gnu::noinline]] void Raster::store(int band, Images images) const {
+  // Copies, since a store of bytes could change any member for all that the compiler knows.
+  const int width = lens_.camera.width;
+  const int rows = std::min(kBandRows, lens_.camera.height - band * kBandRows);
+  const Real far = lens_.camera.far;
+  const Scenery bare{scenery_.ground};
+  const Vec3<Real> origin = origin_;
+  const Vec3<Real> across = across_;
+  const Tile* const tiles = tiles_.data();
+  for (int row = 0; row < rows; ++row) {
+    const int line = band * kBandRows + row;
+    const Vec3<Real> left = corner_ + down_ * Real(static_cast<double>(line));
+    const Tile* tile = tiles;
+    Real columns = lanes_;
+    for (int column = 0; column < width; column += kWidth, ++tile) {
+      const Real depth = tile->is_begun
+                             ? tile->depth[row]
+                             : bare.raycast(origin, Vec3<Real>(left + across * columns), far);
+      const Real label = tile->is_begun ? tile->label[row] : bare_label(depth, far);
+      const Rows pixels{static_cast<std::size_t>(line) * width + column,
+                        std::min(kWidth, width - column)};
+      if (images.depth != nullptr) store_column(depth, pixels, images.depth);
+      if (images.labels != nullptr) store_column(label, pixels, images.labels);
+      columns += static_cast<double>(kWidth);
+    }
+  }
+}
+
 void Raster::draw(int lane, const Images& images) {
-  const Camera& camera = lens_.camera;
   aim(lane);
   for (int band = 0; band < bands_; ++band) {
     cover(band);
-    const int rows = std::min(kBandRows, camera.height - band * kBandRows);
-    for (int index = 0; index < std::ssize(tiles_); ++index) {
-      const Tile& tile = begun(band, index);
-      Rows pixels{static_cast<std::size_t>(band) * kBandRows * camera.width + index * kWidth,
-                  std::min(kWidth, camera.width - index * kWidth)};
-      for (int row = 0; row < rows; ++row, pixels.first += camera.width) {
-        if (images.depth != nullptr) store_column(tile.depth[row], pixels, images.depth);
-        if (images.labels != nullptr) store_column(tile.label[row], pixels, images.labels);
-      }
-    }
+    store(band, images);
   }
 }
 
@@ -212,15 +247,14 @@ void Raster::for_each_gate_pixel(const Visit& visit) {
       if (!tile.is_begun) continue;
       const Mask inside = lanes_ < static_cast<double>(camera.width - index * kWidth);
       for (int row = 0; row < rows; ++row) {
-        for_each_lane(inside && tile.label[row] >= Real(kNextGateSeen), [&](int lane) {
-          visit(band * kBandRows + row, index * kWidth + lane, get_lane(tile.depth[row], lane));
-        });
+        for_each_lane(inside && tile.label[row] >= Real(kNextGateSeen),
+                      [&](int lane) { visit(band * kBandRows + row, index * kWidth + lane); });
       }
     }
   }
 }
 
-void Raster::draw_masks(int drones, int pooling, Real* shares, Moments* moments) {
+void Raster::draw_masks(int drones, int pooling, Real* shares) {
   const Camera& camera = lens_.camera;
   const int width = camera.width / pooling;
   const std::span<Real> all(shares, static_cast<std::size_t>(width) * (camera.height / pooling));
@@ -229,21 +263,14 @@ void Raster::draw_masks(int drones, int pooling, Real* shares, Moments* moments)
   const std::vector<Split> columns = splits(camera.width, pooling);
   for (int lane = 0; lane < drones; ++lane) {
     aim(lane);
-    for_each_gate_pixel([&](int row, int column, double depth) {
-      const Split& down = rows[row];
-      const Split& across = columns[column];
-      const float nearness = 1 / std::max(static_cast<float>(depth), 0.01F);
-#pragma GCC unroll 4
-      for (int corner = 0; corner < 4; ++corner) {
-        const int i = corner / 2;
-        const int j = corner % 2;
-        const int cell = down.cells[i] * width + across.cells[j];
-        const float weight = down.weights[i] * across.weights[j];
-        add_to_lane(all[cell], lane, weight);
-        if (moments == nullptr) continue;
-        add_to_lane(moments[cell].nearness, lane, weight * nearness);
-        add_to_lane(moments[cell].per_right, lane, down.weights[i] * across.slopes[j]);
-        add_to_lane(moments[cell].per_down, lane, down.slopes[i] * across.weights[j]);
+    for_each_gate_pixel([&](int row, int column) {
+      const Split down = rows[row];
+      const Split across = columns[column];
+      for (int i = 0; i < 2; ++i) {
+        for (int j = 0; j < 2; ++j) {
+          add_to_lane(all[down.cells[i] * width + across.cells[j]], lane,
+                      down.weights[i] * across.weights[j]);
+        }
       }
     });
   }

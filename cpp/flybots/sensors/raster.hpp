@@ -18,20 +18,8 @@ class Raster {
 
   /// `images` are this drone's.
   void draw(int lane, const Images& images);
-
-  /// Beside one number of a mask: its mean of 1 / depth, times that number, and what it would gain
-  /// if the gates moved a pixel to the right, or down.
-  struct Moments {
-    Real nearness = 0.0;
-    Real per_right = 0.0;
-    Real per_down = 0.0;
-  };
-
-  /// Writes the first `drones`' masks of the gates, shrunk `pooling` times. `moments` may be null.
-  void draw_masks(int drones, int pooling, Real* shares, Moments* moments);
-
-  /// Each drone's camera, as rows in the world frame.
-  [[nodiscard]] const Mat3<Real>& axes() const { return axes_; }
+  /// Writes the first `drones`' masks of the gates, shrunk `pooling` times.
+  void draw_masks(int drones, int pooling, Real* shares);
 
  private:
   static constexpr int kBandRows = 4;
@@ -62,7 +50,9 @@ class Raster {
   void cover(int band, const Shown<Thing>& shown);
   [[nodiscard]] std::array<Vec3<Real>, kBandRows> rays(int band, int tile) const;
   Tile& begun(int band, int tile);
-  /// Calls `visit(row, column, depth)`.
+  /// Writes a band that has been covered, with the ground or nothing in the other tiles.
+  void store(int band, Images images) const;
+  /// Calls `visit(row, column)`.
   template <class Visit>
   void for_each_gate_pixel(const Visit& visit);
 
@@ -70,8 +60,8 @@ class Raster {
   const Scenery& scenery_;
   const Crowd& crowd_;
   const Vec3<Real>& positions_;
-  Mat3<Real> axes_;
-  Real lanes_;  // 0, 1, 2, ...
+  Mat3<Real> axes_;  // each drone's camera, as rows in the world frame
+  Real lanes_;       // 0, 1, 2, ...
   int bands_;
   std::vector<Tile> tiles_;
 

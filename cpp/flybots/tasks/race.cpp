@@ -113,16 +113,14 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   return layout;
 }
 
-State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
+[[gnu::flatten]] State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
   course_->redraw(block, spawn.who, spawn.key);
   const RaceStart::Place place = start_.draw(block, spawn);
   Standing& standing = standings_[block];
   const Real at_line = select(place.is_mid_course, Real(0.0), Real(1.0));
-  copy_lanes(
-      spawn.who,
-      {place.next_gate, 0.0, 0.0, -1.0, 0.0, {0.0, at_line}, Vec3<Real>::Zero(), standing.gate},
-      standing);
-  find_gate(block);
+  copy_lanes(spawn.who, {place.next_gate, 0.0, 0.0, -1.0, 0.0, {0.0, at_line}, Vec3<Real>::Zero()},
+             static_cast<Progress&>(standing));
+  find_gate(block, spawn.who);
   guide_->restart(block, spawn.who);
   if (ranks_) ranks_.restart(block, spawn.who);
   course_->reveal(block, spawn.who, place.state.position);
@@ -152,7 +150,7 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   if (guide_weight_ != 0) columns[kProgress] += guide_reward(block, step);
   const Vec3<Real> seen = step.after.attitude.conjugate() * (gate.centre - position);
   const Real off_axis = atan2(seen.tail<2>().norm(), seen.x());
-  const Mask is_in_view = usual_lens_.frames(usual_lens_.tilt.from_body(seen));
+  const Mask is_in_view = usual_lens_.frames(usual_lens_.from_body(seen));
   standing.steps_in_view += select(step.live && is_in_view, Real(1.0), Real(0.0));
   if (ranks_) {
     ranks_.note(block, step.live && score.reason == Real(kFlying), standing.gates_passed,
@@ -226,7 +224,7 @@ Real Race::count_pass(std::size_t block, Mask passed, Real time) {
   standing.laps += select(passed && next == 0.0, course_->outline(block).closed, Real(0.0));
   standing.next_gate = select(passed, next, standing.next_gate);
   copy_lanes(passed, {0.0, 0.0}, standing.place);
-  find_gate(block);
+  find_gate(block, passed);
   return lap_time;
 }
 

@@ -25,13 +25,14 @@ class Race final : public Task {
   State<Real> spawn(std::size_t block, Spawn& spawn) override;
   void observe(std::size_t block, const View& view, FrameWriter out) const override;
   void score(std::size_t block, const Transition& step, Score& score) override;
-  void sense(std::size_t block, const Sensed& drone, FrameWriter out) const override {
-    sight_.sense(scenery(block), standings_[block].gate, drone, out);
+  void sense(std::size_t block, const Sensed& drone, Real* frame) const override {
+    sight_.sense(scenery(block), standings_[block].gate, drone, frame);
   }
   void rank(std::size_t first, std::span<Move> moves) override;
   void recall(std::size_t block) override {
     course_->recall(block);
-    find_gate(block);
+    Standing& standing = standings_[block];
+    standing.gate = pick(course_->gates().actual(block), standing.next_gate);
   }
   void prepare_to_pursue() override { guide_->switch_on(); }
   Goal<Real> pursue(std::size_t block, Mask who, const State<Real>& estimate, Real time) override;
@@ -44,7 +45,7 @@ class Race final : public Task {
   }
 
  private:
-  struct Standing {
+  struct Progress {
     Real next_gate;
     Real gates_passed;
     Real laps;
@@ -52,11 +53,14 @@ class Race final : public Task {
     Real steps_in_view;
     RaceGuide::Place place;
     Vec3<Real> trim;  // how far off the line the cascaded controller aims, to stay on it
+  };
+
+  struct Standing : Progress {
     Gate<Real> gate;  // the next
   };
 
-  void find_gate(std::size_t block) {
-    standings_[block].gate = pick(course_->gates().actual(block), standings_[block].next_gate);
+  void find_gate(std::size_t block, Mask who) {
+    pick(course_->gates().actual(block), who, standings_[block].next_gate, standings_[block].gate);
   }
   /// For drones that have just passed a gate.
   [[nodiscard]] Mask has_finished(std::size_t block) const;

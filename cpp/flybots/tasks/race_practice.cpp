@@ -56,9 +56,8 @@ Mask Race::practise(std::size_t block, const Transition& step, Tape& tape, Real&
     const Vec3<Real> way = standing.gate.centre - after.position;
     const Real distance = max(way.norm(), 1e-3);
     const Real weight = lesson_.look * min(distance / lesson_.length, 1.0);
-    const Vec3<Real> axis(sight_.lens().tilt.cos, Real(0.0), sight_.lens().tilt.sin);
-    tape(stage<add_look_loss<Real>>, Bearing<Real>{way / distance, axis, lesson_.look_cone, weight},
-         after, loss);
+    tape(stage<add_look_loss<Real>>,
+         Bearing<Real>{way / distance, sight_.lens().axis, lesson_.look_cone, weight}, after, loss);
   }
   charge_for_nearness(block, after, tape, loss);
   return (passed && has_finished(block)) || after.position.z() < -kDeepest ||

@@ -1,12 +1,12 @@
 #include "flybots/tasks/race_sight.hpp"
 
 #include "flybots/sensors/raster.hpp"
-#include "flybots/tasks/sight_stages.hpp"
 
 namespace flybots {
 namespace {
 
 constexpr std::array<std::string_view, 3> kSensingNames{"state", "detections", "pixels"};
+constexpr int kCorners = 4;
 
 /// Clears `seen` for each corner that something hides. A gate's own frame hides none of them.
 void hide(const Scenery& scenery, const Gate<Real>& next, const Sensed& drone,
@@ -30,6 +30,19 @@ void hide(const Scenery& scenery, const Gate<Real>& next, const Sensed& drone,
       [&](const Rival<Real>& rival) { block_by(drone.crowd.body_of(rival), !Mask{}); });
   for (int i = 0; i < kCorners; ++i)
     seen[i] = seen[i] && origin.z() + ways[i].z() > scenery.ground - 1e-3;
+}
+
+/// Guesses those that are not `seen`, and are 0, along one axis.
+Vec4<Real> filled(const Vec4<Real>& corners, const Vec4<Real>& seen) {
+  const Real count = seen.sum();
+  const Real sum = corners.sum();
+  Vec4<Real> result;
+  for (int i = 0; i < kCorners; ++i) {
+    const Real opposite = corners[(i + 2) % kCorners];
+    const Real guess = select(count == 3.0, sum - 2.0 * opposite, sum / max(count, 1.0));
+    result[i] = select(seen[i] > 0.0, corners[i], guess);
+  }
+  return result;
 }
 
 }  // namespace
@@ -73,7 +86,7 @@ std::vector<Slice> RaceSight::slices(const Vehicle& vehicle) const {
          .size = image_size(),
          .meaning = text("1 where a pixel shows a gate's frame, else 0", shrunk, ": ",
                          image_size() / columns, " rows of ", columns, ", from the top left"),
-         .spread = {pooling_ > 1 ? 0.6 / pooling_ : 1},
+         .spread = {pooling_ > 1 ? 1.2 / pooling_ : 1},
          .columns = columns});
   } else {
     result = {
@@ -100,53 +113,45 @@ std::vector<Slice> RaceSight::slices(const Vehicle& vehicle) const {
 }
 
 void RaceSight::sense(const Scenery& scenery, const Gate<Real>& next, const Sensed& drone,
-                      FrameWriter out) const {
-  sensing_ == kPixels ? draw(scenery, drone, out) : detect(scenery, next, drone, out);
-  out.add(stage<see_imu<Real>>, drone.airframe, drone.imu, drone.truth);
-  out.add(stage<see_action<Real>>, drone.previous_action);
-}
-
-void RaceSight::draw(const Scenery& scenery, const Sensed& drone, FrameWriter& out) const {
-  Raster raster(lens_, scenery, drone.crowd, drone.truth);
-  std::vector<Raster::Moments> moments(out.tape != nullptr ? image_size() : 0);
-  Real* shares = std::exchange(out.next, out.next + image_size());
-  raster.draw_masks(drone.count, pooling_, shares, moments.empty() ? nullptr : moments.data());
-
-  const int columns = lens_.camera.width / pooling_;
-  const auto on_plane = [&](int index) { return (index + 0.5) * pooling_ * lens_.pixel; };
-  for (int cell = 0; cell < std::ssize(moments); ++cell) {
-    const auto& [nearness, per_right, per_down] = moments[cell];
-    const Real depth = select(nearness > 0.0, shares[cell] / max(nearness, 1e-12), Real(1.0));
-    const Vec3<Real> ray(Real(on_plane(cell % columns) - lens_.half_width),
-                         Real(on_plane(cell / columns) - lens_.half_height), Real(1.0));
-    const Patch<Real> patch{
-        lens_.tilt, drone.truth.position + raster.axes().transpose() * (ray * depth),
-        shares[cell] * square(depth), per_right * (1 / lens_.pixel), per_down * (1 / lens_.pixel)};
-    out.record(stage<follow_patch<Real>>, patch, drone.truth, shares[cell]);
+                      Real* frame) const {
+  if (sensing_ == kPixels) {
+    Raster(lens_, scenery, drone.crowd, drone.truth).draw_masks(drone.count, pooling_, frame);
+  } else {
+    detect(scenery, next, drone, frame);
   }
+  std::ranges::copy(in_a_row(drone.imu.gyro, drone.imu.accelerometer, drone.previous_action),
+                    frame + image_size());
 }
 
 [[gnu::flatten]] void RaceSight::detect(const Scenery& scenery, const Gate<Real>& next,
-                                        const Sensed& drone, FrameWriter& out) const {
+                                        const Sensed& drone, Real* frame) const {
   const Mat3<Real> rotation = drone.truth.attitude.toRotationMatrix();
   const auto corners = corners_in_body(next, drone.truth.position, rotation);
-  Detector<Real> detector{lens_.tilt, lens_.half_width, fills_ ? 1.0 : 0.0, {}, {}};
+  Eigen::Matrix<Real, kCorners, 2> image;
   std::array<Vec3<Real>, kCorners> ways;
   std::array<Mask, kCorners> seen{};
   Random<Real> random(drone.key, Stream::kDetections, drone.steps * (2U * kCorners));
   for (int i = 0; i < kCorners; ++i) {
     ways[i] = rotation * corners.col(i);
-    const Vec3<Real> point = lens_.tilt.from_body(corners.col(i));
+    const Vec3<Real> point = lens_.from_body(corners.col(i));
     const Mask is_dropped = random.uniform(0.0, 1.0) < dropout_;
     seen[i] =
         lens_.frames(point) && point.z() < lens_.camera.far && next.radius == 0.0 && !is_dropped;
     const std::array<Real, 2> noise = random.normal_pair();
-    for (int axis = 0; axis < 2; ++axis)
-      detector.noise(axis, i) = noise[axis] * (2 * pixel_noise_ / lens_.camera.width);
+    for (int axis = 0; axis < 2; ++axis) {
+      image(i, axis) = point[axis] / max(point.z() * lens_.half_width, 1e-9) +
+                       noise[axis] * (2 * pixel_noise_ / lens_.camera.width);
+    }
   }
   hide(scenery, next, drone, ways, seen);
-  for (int i = 0; i < kCorners; ++i) detector.seen[i] = select(seen[i], Real(1.0), Real(0.0));
-  out.add(stage<see_detections<Real>>, detector, next, drone.truth);
+  Vec4<Real> flags;
+  for (int i = 0; i < kCorners; ++i) {
+    flags[i] = select(seen[i], Real(1.0), Real(0.0));
+    for (int axis = 0; axis < 2; ++axis)
+      image(i, axis) = select(seen[i], image(i, axis), Real(0.0));
+  }
+  for (int axis = 0; fills_ && axis < 2; ++axis) image.col(axis) = filled(image.col(axis), flags);
+  std::ranges::copy(in_a_row(image, flags), frame);
 }
 
 }  // namespace flybots

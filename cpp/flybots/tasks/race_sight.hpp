@@ -18,15 +18,14 @@ class RaceSight {
 
   [[nodiscard]] std::vector<Slice> slices(const Vehicle& vehicle) const;
   void sense(const Scenery& scenery, const Gate<Real>& next, const Sensed& drone,
-             FrameWriter out) const;
+             Real* frame) const;
 
  private:
   enum Sensing : std::uint8_t { kState, kDetections, kPixels };
 
   [[nodiscard]] int image_size() const;
   void detect(const Scenery& scenery, const Gate<Real>& next, const Sensed& drone,
-              FrameWriter& out) const;
-  void draw(const Scenery& scenery, const Sensed& drone, FrameWriter& out) const;
+              Real* frame) const;
 
   Sensing sensing_;
   Lens lens_;

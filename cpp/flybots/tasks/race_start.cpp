@@ -46,7 +46,7 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, con
   }
 }
 
-[[gnu::flatten]] RaceStart::Place RaceStart::draw(std::size_t block, Spawn& spawn) {
+[[gnu::flatten, gnu::noinline]] RaceStart::Place RaceStart::draw(std::size_t block, Spawn& spawn) {
   if (crossings_ && any(spawn.reseeded)) {
     for (std::size_t i = 0; i < crossings_.count(); ++i) {
       crossings_.row(block)[i].forget(spawn.reseeded);
@@ -60,31 +60,35 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, con
   const Vec3<Real> shift = spawn.random.within(jitter_ * kPositionNoise);
   const Vec3<Real> turn = spawn.random.within(jitter_ * kAngleNoise);
 
-  State<Real> line = at_line(block, spawn.offset);
-  const Vec3<Real> place = line.position;
-  line.position += shift;
-  line.position.z() = abs(line.position.z());
-  line.position = select(is_hemmed_in(block, line.position), place, line.position);
-  line.position.z() = max(line.position.z(), kClearance);
-  line.attitude = unit(line.attitude * small_rotation<Real>({Real(0.0), Real(0.0), turn.z()}));
+  // A restart is of one drone as a rule, so one of the two is skipped.
+  Place place;
+  if (any(spawn.who && !mid_course)) {
+    State<Real>& line = place.state = at_line(block, spawn.offset);
+    Vec3<Real> moved = line.position + shift;
+    moved.z() = abs(moved.z());
+    line.position = select(is_hemmed_in(block, spawn.who, moved), line.position, moved);
+    line.position.z() = max(line.position.z(), kClearance);
+    line.attitude = unit(line.attitude * small_rotation<Real>({Real(0.0), Real(0.0), turn.z()}));
+  }
+  if (!any(spawn.who && mid_course)) return place;
 
   const Real index = floor(which * choices);
-  const Gate<Real> gate = pick(course_->gates().actual(block), index);
+  const Gate<Real> gate = pick(course_->gates().actual(block), index, spawn.who);
   State<Real> flying = past_gate(block, index, gate);
   flying.position = clear_of_frame(gate, flying.position + shift);
-  flying.position = select<Real, 3>(is_hemmed_in(block, flying.position),
+  flying.position = select<Real, 3>(is_hemmed_in(block, spawn.who, flying.position),
                                     gate.centre + gate.normal * Real(kClearance), flying.position);
   flying.attitude = unit(flying.attitude * small_rotation(turn));
   flying.velocity += spawn.random.within(jitter_ * kVelocityNoise);
   flying.body_rates += spawn.random.within(jitter_ * kRateNoise);
 
-  return {select(mid_course, flying, line),
+  return {select(mid_course, flying, place.state),
           select(mid_course, course_->following(block, index), Real(0.0)), mid_course};
 }
 
 void RaceStart::record(std::size_t block, Mask who, Real gate_index, State<Real> state) {
   if (!crossings_) return;
-  state.position -= pick(course_->gates().actual(block), gate_index).centre;
+  state.position -= pick(course_->gates().actual(block), gate_index, who).centre;
   const Crossing<Real> crossing(state);
   for (std::size_t i = 0; i < crossings_.count(); ++i) {
     const Mask here = who && gate_index == static_cast<double>(i);
@@ -149,12 +153,16 @@ Vec3<Real> RaceStart::clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& p
 }
 
 /// Nor into another frame or an obstacle, or out of a track's own bounds.
-Mask RaceStart::is_hemmed_in(std::size_t block, const Vec3<Real>& position) const {
-  Scenery things = course_->scenery(block);
-  things.ground = Scenery::kNoGround;
-  const Mask is_out = course_->outline(block).depth_of(position) < 0.0;
-  return things.distance(position) < drone_radius_ + kClearance / 2 ||
-         (things.bounds != nullptr ? is_out : Mask{});
+Mask RaceStart::is_hemmed_in(std::size_t block, Mask who, const Vec3<Real>& position) const {
+  const Scenery things = course_->scenery(block);
+  const Real room = drone_radius_ + kClearance / 2;
+  Mask result =
+      things.bounds != nullptr ? course_->outline(block).depth_of(position) < 0.0 : Mask{};
+  things.for_each_thing([&](const auto& thing) {
+    const Mask is_near = who && thing.is_solid() && may_be_within(thing, position, room);
+    if (any(is_near)) result = result || (is_near && distance_to(thing, position) < room);
+  });
+  return result;
 }
 
 }  // namespace flybots

@@ -29,7 +29,7 @@ class RaceStart {
   void check_room(const Grid& grid) const;
   [[nodiscard]] State<Real> past_gate(std::size_t block, Real index, const Gate<Real>& gate) const;
   [[nodiscard]] Vec3<Real> clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& position) const;
-  [[nodiscard]] Mask is_hemmed_in(std::size_t block, const Vec3<Real>& position) const;
+  [[nodiscard]] Mask is_hemmed_in(std::size_t block, Mask who, const Vec3<Real>& position) const;
 
   double mid_course_chance_;
   double jitter_;

@@ -79,8 +79,7 @@ struct Move {
 /// What a drone's sensors work from.
 struct Sensed {
   const State<Real>& truth;
-  const Airframe<Real>& airframe;
-  ImuInputs<Real> imu;
+  Imu imu;
   const Vec4<Real>& previous_action;
   const EpisodeKey<Real>& key;
   Word steps;
@@ -153,7 +152,7 @@ class Task {
   virtual void score(std::size_t block, const Transition& step, Score& score) = 0;
 
   /// In place of `observe`, for a task whose layout has a `truth`.
-  virtual void sense(std::size_t /*block*/, const Sensed& /*drone*/, FrameWriter /*out*/) const {}
+  virtual void sense(std::size_t /*block*/, const Sensed& /*drone*/, Real* /*frame*/) const {}
   /// With several drones: called for a group, from its first block, once each has been scored.
   virtual void rank(std::size_t /*first*/, std::span<Move> /*moves*/) {}
 
