@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from flybots.learn.gradient import GradientLearner, GradientSettings
+from flybots.learn.gradient import GradientLearner, MinibatchSettings
 from flybots.learn.learner import Assignment
 from flybots.learn.recipes import Resuming, Values
 from flybots.learn.settings import setting
@@ -17,9 +17,7 @@ PPO_DEFAULTS: Values = {"hidden_sizes": HIDDEN_SIZES, "timesteps": 4_000_000, "n
 
 
 @dataclasses.dataclass(frozen=True)
-class ActorCriticSettings(GradientSettings):
-    batch_size: int = setting(2048, "samples in a gradient step", (2, 10**6))
-    epochs: int = setting(3, "passes over each rollout", (1, 1000))
+class ActorCriticSettings(MinibatchSettings):
     gamma: float = setting(0.99, "discount for each step", (0, 1))
     gae_lambda: float = setting(0.95, "how far advantages look ahead", (0, 1))
     clip_range: float = setting(0.2, "limit on the probability ratio's change", (1e-6, 10))

@@ -5,21 +5,25 @@ window to the next, and gradients stop at its start. docs/gradients.md has each 
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from flybots import backends
 from flybots.learn.descent import Soap
-from flybots.learn.gradient import FlyingOn, GradientSettings
+from flybots.learn.gradient import FlyingOn, SelfPlaySettings
 from flybots.learn.learner import Assignment
-from flybots.learn.race_lesson import STYLES, race_lesson
+from flybots.learn.past_selves import PastSelves
+from flybots.learn.race_lesson import STYLES, race_lesson, rival_lesson
 from flybots.learn.race_recipes import BPTT_RACE_RECIPES
 from flybots.learn.recipes import BPTT_GOAL_RECIPES, Resuming, Values
 from flybots.learn.settings import setting
+from flybots.learn.sight_recipes import sensing_of
 from flybots.learn.survey import Survey
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import base_of, declared, task_name
 from flybots.sim.task import Task, has_methods
+from flybots.sim.vecsim import COURSE
 
 SLOPE_LIMIT = 100.0
 """On the length of each drone's slope in its state, at every step of the way back."""
@@ -30,7 +34,7 @@ OVERTIME_PACE = 0.75
 
 
 @dataclasses.dataclass(frozen=True)
-class BPTTSettings(GradientSettings):
+class BPTTSettings(SelfPlaySettings):
     turn_every: int = setting(60, "updates between new axes for SOAP", (1, 10**6))
     look_weight: float = setting(0.0, "on a race, the charge for looking off the gate", (0, 100))
     caution_ramp: int = setting(
@@ -39,6 +43,21 @@ class BPTTSettings(GradientSettings):
     guided: int = setting(0, "and those over which the planned line gives up the lead", (0, 10**9))
     top_speed: float = setting(0.0, "on a race, more is charged for, m/s; 0 is none", (0, 1000))
     style: str = setting("steady", "on a race, how much room to leave", list(STYLES))
+
+
+def why_no_loss(task: str | Task, asked: Values) -> str:
+    """What keeps the core from descending a loss that stands for the task; empty if nothing."""
+    name, options = task_name(task), declared(base_of(task))
+    if has_methods(task):
+        return f"cannot send gradients through the methods that {name} has in Python"
+    if not any(option.is_reward for option in options.values()):
+        return f"needs a loss, and {name} has none"
+    idle = [
+        key
+        for key, option in options.items()
+        if key in asked and option.is_reward and ("track" in options or key in _WITHOUT_SLOPE)
+    ]
+    return f"descends a loss in which {' and '.join(idle)} would have no part" if idle else ""
 
 
 class BPTT(FlyingOn):
@@ -70,24 +89,15 @@ class BPTT(FlyingOn):
 
     @classmethod
     def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
-        name, options = task_name(task), declared(base_of(task))
-        has_gates = "track" in options
-        idle = [
-            key
-            for key, option in options.items()
-            if key in asked and option.is_reward and (has_gates or key in _WITHOUT_SLOPE)
-        ]
-        if has_methods(task):
-            why = f"cannot send gradients through the methods that {name} has in Python"
-        elif not any(option.is_reward for option in options.values()):
-            why = f"needs a loss, and {name} has none"
-        elif idle:
-            why = f"descends a loss in which {' and '.join(idle)} would have no part"
-        elif asked.get("look_weight") and not has_gates:
-            return f"look_weight is for looking at gates, and {name} has none; leave it out"
-        else:
-            return super().obstacle(task, asked, start)
-        return f"bptt {why}; use the optimizer ppo, without any setting or recipe of bptt's own"
+        if sensing_of(asked, start) != "state":
+            return "bptt has no slopes through a camera; use the optimizer dagger or ppo"
+        if why := why_no_loss(task, asked):
+            return f"bptt {why}; use the optimizer ppo, without any setting or recipe of bptt's own"
+        if asked.get("look_weight") and "track" not in declared(task):
+            return (
+                f"look_weight is for looking at gates, and {task_name(task)} has none; leave it out"
+            )
+        return super().obstacle(task, asked, start)
 
     @classmethod
     def fine_tuning(cls, tuned: BPTTSettings, resuming: Resuming) -> Values:  # type: ignore[override]
@@ -113,6 +123,27 @@ class BPTT(FlyingOn):
         self.survey = Survey.of(self.sim.options) if "track" in self.sim.options else None
         self.usual_length = np.zeros(())
         """A running mean of the gradient's length."""
+        self.start = assignment.start
+        past_seats = self.config.past_seats if self.survey else 0
+        self.past = PastSelves(self.sim, past_seats, self.current.parameters, self.round_length)
+        if self.groundwork():
+            self.method += ", alone at first and then among rivals"
+
+    def groundwork(self) -> Values | None:
+        """Among rivals, a drone that cannot race yet would only learn to keep away from them."""
+        options, start = self.sim.options, self.start
+        if not self.survey or self.sim.drones == 1:
+            return None
+        if start and all(start.options.get(k) == options[k] for k in ("vehicle", *COURSE)):
+            return None
+        alone = {"optimizer": self.name, "drones": 1, "downwash": False, "resume": start}
+        manner = {name: getattr(self.config, name) for name in ("look_weight", "style")}
+        unseen = {"observe_traffic": None, "rivals_observed": None}
+        return alone | manner | unseen | {"hidden_sizes": self.current.hidden_sizes}
+
+    def build_on(self, policy: MLPPolicy) -> None:
+        self.current.parameters = self.first_policy(policy).parameters
+        self.past.copies[:] = self.current.parameters
 
     @property
     def usual_gap(self) -> int:
@@ -139,9 +170,18 @@ class BPTT(FlyingOn):
         config, gradient, parameters = self.config, self.gradient, self.current.parameters
         race = self.race_lesson(self.survey) if self.survey else {}
         loss = self.sim.engine.practise(
-            self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, race
+            self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, race, self._rivals()
         )
         return float(loss)
+
+    def _rivals(self) -> dict[str, Any]:
+        if not self.survey or self.sim.drones == 1:
+            return {}
+        parameters = self.current.parameters
+        seats = self.past.take_seats(parameters, self.iteration, self.random())
+        past = parameters if seats is None else seats[-1]
+        lesson = rival_lesson(self.sim.vehicle.radius)
+        return {**lesson, "past_seats": self.past.seats, "past": past[None]}
 
     def improve(self) -> dict[str, float]:
         loss, gradient = self.practise(), self.gradient
@@ -157,4 +197,4 @@ class BPTT(FlyingOn):
 
     def arrays(self) -> dict[str, np.ndarray]:
         descent = {f"descent_{name}": array for name, array in self.descent.state.items()}
-        return descent | {"usual_length": self.usual_length}
+        return descent | self.past.arrays() | {"usual_length": self.usual_length}

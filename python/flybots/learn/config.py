@@ -5,11 +5,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from flybots.checks import unknown
-from flybots.learn import ars, bptt, cem, ppo, sb3_ppo
+from flybots.learn import ars, bptt, cem, dagger, ppo, sb3_ppo
 from flybots.learn.learner import Learner
 from flybots.learn.recipes import ALL_ROUNDER, DEFAULT, DEFAULT_LEARNERS
 
-_IN_ORDER: list[type[Learner]] = [ars.ARS, cem.CEM, ppo.PPO, sb3_ppo.SB3PPO, bptt.BPTT]
+_IN_ORDER: list[type[Learner]] = [
+    ars.ARS,
+    cem.CEM,
+    ppo.PPO,
+    sb3_ppo.SB3PPO,
+    bptt.BPTT,
+    dagger.DAgger,
+]
 """Where several could serve a run, and none is the task's default, the first does."""
 
 LEARNERS = {learner.name: learner for learner in _IN_ORDER}
@@ -66,7 +73,7 @@ def able_learners(
     if "optimizer" in given:
         candidates = [learner_named(given["optimizer"]).name]
     else:
-        candidates = [preferred or "", DEFAULT_LEARNERS[base], ALL_ROUNDER, *LEARNERS]
+        candidates = [preferred or "", *DEFAULT_LEARNERS[base], ALL_ROUNDER, *LEARNERS]
     if able := [one for one in candidates if one and all(one in users for users in needs.values())]:
         return [LEARNERS[name] for name in able]
     raise _mismatch(needs, given.get("optimizer"))

@@ -25,6 +25,22 @@ class GradientSettings(Settings):
     overtime: int = setting(0, "further budgets that a run may spend until it is solved", (0, 100))
 
 
+@dataclasses.dataclass(frozen=True)
+class MinibatchSettings(GradientSettings):
+    batch_size: int = setting(2048, "samples in a gradient step", (2, 10**6))
+    epochs: int = setting(3, "passes over each rollout", (1, 1000))
+
+    def batches(self, samples: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+        count = max(len(samples) // self.batch_size, 1)
+        orders = (random.permutation(samples) for _ in range(self.epochs))
+        return [rows for order in orders for rows in np.array_split(order, count)]
+
+
+@dataclasses.dataclass(frozen=True)
+class SelfPlaySettings(GradientSettings):
+    past_seats: int = setting(1, "of several drones, how many an earlier policy flies", (0, 7))
+
+
 class GradientLearner(Learner):
     budget_setting = "timesteps"
     free_settings: ClassVar[tuple[str, ...]] = ("overtime",)

@@ -41,8 +41,10 @@ def gather_lessons(
     return observations[flew], wanted[flew]
 
 
-def imitation_loss(actions: np.ndarray, wanted: np.ndarray) -> tuple[float, np.ndarray]:
+def imitation_loss(
+    actions: np.ndarray, wanted: np.ndarray, knee: float
+) -> tuple[float, np.ndarray]:
     """A smooth absolute error, which a lost drone's wild lessons cannot swamp, and its gradient."""
     error = actions - wanted
-    size = np.sqrt(np.square(error) + np.float32(0.05**2))
+    size = np.sqrt(np.square(error) + np.float32(knee**2))
     return float(size.mean()), error / (size * np.float32(error.size))

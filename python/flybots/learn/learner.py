@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
 from flybots.learn.settings import Settings
+from flybots.learn.widening import widened
 from flybots.policy.mlp import MLPPolicy
 from flybots.rollouts import check_fit
 from flybots.seeds import Seeds
@@ -161,6 +162,14 @@ class Learner(abc.ABC):
     def improve(self) -> dict[str, float]:
         """One iteration. It adds to `steps`, and returns figures for the log."""
 
+    def groundwork(self) -> Values | None:
+        """If it needs another run's policy before its first iteration: the keywords of `train`
+        in which that run differs from this one."""
+        return None
+
+    def build_on(self, policy: MLPPolicy) -> None:  # noqa: B027 - optional
+        """Takes that policy."""
+
     def state(self) -> dict[str, np.ndarray]:
         """Copies of what a checkpoint needs beside the policy."""
         return {}
@@ -187,6 +196,7 @@ class Learner(abc.ABC):
 
     def first_policy(self, start: MLPPolicy | None, **network: Any) -> MLPPolicy:
         if start is not None:
+            start = widened(start, self.sim)
             check_fit(self.sim, start)
             return start.with_parameters(start.parameters)
         sizes = self.sim.observation_size, self.sim.action_size

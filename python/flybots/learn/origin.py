@@ -46,7 +46,7 @@ class Origin:
         """The one to go on with, unless told otherwise."""
         if self.checkpoint:
             return str(self.checkpoint.config.optimizer)
-        names = (DEFAULT_LEARNERS[base_of(task)], *LEARNERS)
+        names = (*DEFAULT_LEARNERS[base_of(task)], *LEARNERS)
         # A random search can go on from any policy.
         return next((name for name in names if LEARNERS[name].makes(self.policy)), "ars")
 

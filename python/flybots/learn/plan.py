@@ -16,7 +16,7 @@ from flybots.learn.recipes import Resuming, Values
 from flybots.learn.request import Choice, Request
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.vec_normalize import refuse_statistics
-from flybots.sim.options import TaskLike, resolve_options, task_name
+from flybots.sim.options import TaskLike, chosen_options, inherited, resolve_options, task_name
 
 AUTO = "auto"
 
@@ -113,6 +113,21 @@ def restarted(request: Request, choice: Choice, origin: Origin, why: str) -> Pla
         start.training = {k: v for k, v in policy.training.items() if k != "log_std"}
     plan = _plan(request, choice, config, start, resuming)
     return dataclasses.replace(plan, resumed=f"from {origin.name}, as a new run: {why}")
+
+
+def groundwork(plan: Plan, changes: Values) -> Plan:
+    """The run whose policy this one builds on. It never has the larger budget of the two."""
+    task, config = plan.assignment.task, plan.assignment.config
+    chosen = chosen_options(task, plan.task_options)
+    conditions = {name: value for name, value in chosen.items() if name not in plan.derived}
+    keywords = conditions | inherited(task, plan.task_options, {}) | plan.machine
+    keywords |= {"seed": config.seed, **changes}
+    resume = keywords.pop("resume", None)
+    recipe = plan.recipe if keywords["optimizer"] == config.optimizer else None
+    whole = make_plan(task, None, recipe, resume, keywords)
+    if whole.assignment.config.timesteps <= config.timesteps:
+        return whole
+    return make_plan(task, None, recipe, resume, keywords | {"timesteps": config.timesteps})
 
 
 def _plan(

@@ -15,7 +15,7 @@ import numpy as np
 from flybots import backends
 from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
 from flybots.learn.descent import Adam, Soap
-from flybots.learn.gradient import FlyingOn, GradientSettings
+from flybots.learn.gradient import FlyingOn, GradientSettings, SelfPlaySettings
 from flybots.learn.imitation import CLASSROOM, gather_lessons, imitation_loss
 from flybots.learn.learner import Assignment, one_blas_thread
 from flybots.learn.past_selves import PastSelves
@@ -40,14 +40,13 @@ _HOVER = {"shaping": HOVER_SHAPING | {"max_episode_steps": 200, "residual_scale"
 
 
 @dataclasses.dataclass(frozen=True)
-class PPOSettings(ActorCriticSettings):
+class PPOSettings(ActorCriticSettings, SelfPlaySettings):
     soap: bool = setting(True, "descend by SOAP, which needs fewer steps than Adam")
     bfloat16: bool = setting(True, "multiply in bfloat16 where the CPU can")
     privileged_critic: bool = setting(False, "show the critic the true state and conditions too")
     imitation: int = setting(
         0, "rollouts in which it first copies the cascaded controller", (0, 10**6)
     )
-    past_seats: int = setting(1, "of several drones, how many an earlier policy flies", (0, 7))
 
 
 class Samples(NamedTuple):
@@ -176,7 +175,7 @@ class PPO(ActorCritic, FlyingOn):
         known = _joined(experience.observations, experience.hidden)
         samples, targets = self._prepare(experience, known, own)
 
-        batches = self._batches(own, random)
+        batches = config.batches(own, random)
         in_actor = functools.partial(self.actor_gradient, observations, samples)
         in_critic = functools.partial(self.critic_gradient, known, targets)
         pool = ThreadPoolExecutor(min(self.sim.threads, 2), initializer=one_blas_thread)
@@ -208,14 +207,15 @@ class PPO(ActorCritic, FlyingOn):
 
         def slope(rows: np.ndarray) -> Slope:
             actions = self.actor_net.forward(self.actor, observations, rows, True)
-            loss, in_actions = imitation_loss(actions, wanted[rows])
+            loss, in_actions = imitation_loss(actions, wanted[rows], knee=0.05)
             return loss, np.append(self.actor_net.backward(in_actions), np.zeros_like(self.log_std))
 
         done = self.iteration / self._imitation
         share = max(1 - 3 * done, 0)
         observations, wanted = gather_lessons(self.sim, act, share, self.config.n_steps, random)
         self.steps += self.rollout_size
-        rate, batches = IMITATION_RATE * (1 - done), self._batches(np.arange(len(wanted)), random)
+        rate = IMITATION_RATE * (1 - done)
+        batches = self.config.batches(np.arange(len(wanted)), random)
         loss = self._fit(self.actor_and_noise, self.actor_descent, slope, batches, rate)
         self.past.copies[:] = self.actor  # one that cannot fly yet is no rival
         return {"imitation_loss": loss}
@@ -231,11 +231,6 @@ class PPO(ActorCritic, FlyingOn):
             return self.learning_rate
         since = self.iteration - self._imitation
         return self.learning_rate * min(max(since / CRITICS_HEAD_START - 1, 0), 1)
-
-    def _batches(self, samples: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-        count = max(len(samples) // self.config.batch_size, 1)
-        orders = (random.permutation(samples) for _ in range(self.config.epochs))
-        return [rows for order in orders for rows in np.array_split(order, count)]
 
     @property
     def _privileged_rows(self) -> slice:
@@ -347,7 +342,7 @@ class PPO(ActorCritic, FlyingOn):
         return {
             "critic": self.critic,
             "value_scale": self.value_scale,
-            **({"past_selves": self.past.copies} if self.past.copies.size else {}),
+            **self.past.arrays(),
             **{f"actor_{name}": array for name, array in self.actor_descent.state.items()},
             **{f"critic_{name}": array for name, array in self.critic_descent.state.items()},
         }

@@ -19,13 +19,20 @@ _STEADY = {
     "rates": 2e-3,
     "change": 5e-3,
 }
+_WARY = _STEADY | {"bar": 100.0, "frame_margin": 0.35, "ground": 6.0}
 STYLES = {
     "steady": _STEADY,
-    "wary": _STEADY | {"bar": 100.0, "frame_margin": 0.35, "ground": 6.0},
+    "wary": _WARY,
+    "centred": _WARY | {"miss": 300.0, "free_share": 0.11, "change": 2e-2},
     "daring": _STEADY
     | {"miss": 330.0, "free_share": 0.92, "centring": 0.0, "ground": 40.0, "safe_height": 0.17}
     | {"rates": 1e-4, "change": 5e-4},
 }
+
+
+def rival_lesson(radius: float) -> dict[str, float]:
+    """The charge for nearing a rival, and the gap from which it begins, m."""
+    return {"charge": 10.0, "margin": radius / 0.3}
 
 
 def race_lesson(

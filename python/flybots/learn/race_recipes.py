@@ -71,6 +71,8 @@ def needed_options(survey: Survey) -> dict[str, Any]:
     if survey.has_obstacles:
         scale = round(min(max(0.75 * survey.gate_size, 0.3), 1.0), 2)
         options |= {"observe_obstacles": True, "obstacle_scale": scale}
+    if survey.drones > 1:
+        options |= {"observe_traffic": True, "downwash": True}
     steps = math.ceil(survey.slow_race_time * survey.control_rate)
     return options | ({"max_episode_steps": steps} if steps > survey.time_limit > 0 else {})
 
@@ -78,6 +80,22 @@ def needed_options(survey: Survey) -> dict[str, Any]:
 def fit_options(options: Values) -> tuple[Values, Values]:
     """For a recipe whose settings are the same on any course."""
     return {}, needed_options(Survey.of(options))
+
+
+def _among_rivals(survey: Survey) -> Values:
+    """For a racer that has learnt its course alone."""
+    if survey.drones == 1:
+        return {}
+    drones = survey.drones * max(round(16 / survey.drones), 2) * 8
+    starts = {"residual_scale": 1.5, "spawn_jitter": 2.0, "max_episode_steps": survey.steps(600)}
+    return {
+        "timesteps": round(800 * survey.difficulty) * drones * survey.steps(64),
+        "n_envs": drones,
+        "lr": 3e-3,
+        "caution_ramp": 0,
+        "guided": 0,
+        "shaping": starts,
+    }
 
 
 def _fit_to_gradients(options: Values) -> tuple[Values, Values]:
@@ -90,6 +108,7 @@ def _fit_to_gradients(options: Values) -> tuple[Values, Values]:
         "top_speed": round(survey.top_speed, 1),
         # On a plain course a drone finds a faster line by itself.
         "guided": 0 if survey.is_plain else round(0.35 * rollouts),
+        **_among_rivals(survey),
     }
     return settings, needed_options(survey)
 

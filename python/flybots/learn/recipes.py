@@ -13,9 +13,15 @@ track or the vehicle, make another task; the rest, such as residuals, make other
 DEFAULT = "default"
 ALL_ROUNDER = "ppo"
 """The learner for a run that its task's own cannot serve."""
-DEFAULT_LEARNERS = collections.defaultdict(
-    lambda: ALL_ROUNDER, hover="ars", waypoint="ars", landing="ars", race="bptt", trajectory="bptt"
+DEFAULT_LEARNERS = collections.defaultdict[str, tuple[str, ...]](
+    tuple,
+    hover=("ars",),
+    waypoint=("ars",),
+    landing=("ars",),
+    race=("bptt", "dagger"),
+    trajectory=("bptt",),
 )
+"""The first that can serve a run does."""
 
 
 class Recipe(NamedTuple):

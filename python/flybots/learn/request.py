@@ -12,6 +12,7 @@ from flybots.learn.config import SETTINGS, TrainConfig, able_learners
 from flybots.learn.learner import Learner
 from flybots.learn.origin import Origin
 from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
+from flybots.learn.widening import RIVAL_VIEWS
 from flybots.policy.mlp import MLPPolicy
 from flybots.rollouts import check_ends
 from flybots.sim.options import (
@@ -90,8 +91,9 @@ class Request:
         options = in_force(given)
         fitted, needed = recipe.fitted(options)
         fixed = {*given, *own_options(self.task)}
-        if origin:  # a policy that is resumed observes what it did
-            fixed |= {name for name, option in declared(self.task).items() if option.inherited}
+        if origin:  # a policy that is resumed observes what it did, and can gain only rivals
+            inherited = {name for name, option in declared(self.task).items() if option.inherited}
+            fixed |= inherited - set(RIVAL_VIEWS)
         if origin and recipe.fit and "track" in origin.policy.options:
             fitted_then, declined = recipe.fitted(origin.trained_with(self.task))
             fixed |= declined.keys()
@@ -112,7 +114,11 @@ class Request:
         settings = {**(vars(self.config) if self.config else {}), **self.settings}
         shaping = TrainConfig(shaping=settings.get("shaping", {})).shaping
         asked = {**own_options(self.task), **self.options, **shaping, **settings}
-        obstacles = {learner: learner.obstacle(self.task, asked, start) for learner in able}
+        obstacles = {}
+        for learner in able:
+            own = learner.recipe(recipe, base_of(self.task))
+            sensing = {k: v for k, v in (own.options if own else {}).items() if k == "sensing"}
+            obstacles[learner] = learner.obstacle(self.task, sensing | asked, start)
         for learner, obstacle in obstacles.items():
             if not obstacle:
                 return learner

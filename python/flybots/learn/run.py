@@ -1,6 +1,7 @@
 """The training run: held-out evaluation, progress, checkpoints and interruption."""
 
 import dataclasses
+import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ from flybots.learn.checkpoints import Checkpoint, Record
 from flybots.learn.config import LEARNERS, TrainConfig
 from flybots.learn.learner import one_blas_thread
 from flybots.learn.outputs import Outputs, Places
-from flybots.learn.plan import Plan, make_plan
+from flybots.learn.plan import Plan, groundwork, make_plan
 from flybots.learn.ranking import HELD_OUT_EPISODES, is_better, is_solved, needs_overtime
 from flybots.learn.stopping import signals_as_exceptions
 from flybots.policy.mlp import MLPPolicy, observation_parts
@@ -139,6 +140,7 @@ class Run:
     def _train(self, on_progress: Callable[["Run"], None] | None) -> None:
         learner, outputs = self.learner, self.outputs
         if not self.history:
+            self._lay_groundwork()
             self._judge({})
         every = min(learner.usual_gap, learner.longest_gap)
         self._take_copy()
@@ -163,6 +165,19 @@ class Run:
                 if outputs.policy_path not in outputs.saved:
                     outputs.save_unfinished(self.best, outputs.policy_path)
             raise
+
+    def _lay_groundwork(self) -> None:
+        if changes := self.learner.groundwork():
+            first = Run(groundwork(self.plan, changes))
+            result = first.finish()
+            self.learner.build_on(result.policy)
+            self.learner.steps += result.steps
+            self.best = self._policy()
+            if result.solved is False:
+                logging.getLogger("flybots").warning(
+                    "This run builds on a racer that succeeds in only %.0f%% of its episodes.",
+                    first.best_row["pct_success"],
+                )
 
     def _goes_on(self) -> bool:
         learner = self.learner

@@ -29,6 +29,7 @@ class Survey:
     run_up: float
     """From the start to the first gate."""
     laps: int
+    drones: int
     has_odd_gates: bool
     """Any that tilts, or is flown twice."""
     has_obstacles: bool
@@ -63,6 +64,7 @@ class Survey:
             legs=(tuple(legs) if any(legs) else (max(run_up, 1.0),)) if gates else _RANDOM_LEGS,
             run_up=run_up,
             laps=options["laps"],
+            drones=options["drones"],
             has_odd_gates=any(g.pitch or g.roll or g.frame_index != n for n, g in framed),
             has_obstacles=is_fixed and bool(track.obstacles),
             has_bounds=is_fixed and track.bounds is not None,

@@ -1,0 +1,165 @@
+"""Teaches a racer to fly by its camera, as DAgger does (Ross et al., 2011).
+
+The student flies, and learns what a teacher that knows the true state would have done there.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from flybots import backends
+from flybots.learn.bptt import why_no_loss
+from flybots.learn.descent import Adam, Soap
+from flybots.learn.gradient import FlyingOn, GradientSettings, MinibatchSettings
+from flybots.learn.imitation import imitation_loss
+from flybots.learn.learner import Assignment
+from flybots.learn.recipes import Resuming, Values
+from flybots.learn.sight_recipes import SIGHT_RECIPES, TEACHER, TEACHERS_VIEW, sensing_of
+from flybots.policy.mlp import MLPPolicy
+from flybots.rollouts import Experience, collect
+from flybots.sim.codes import FLYING
+from flybots.sim.options import task_name
+from flybots.sim.task import Task
+from flybots.sim.vecsim import VecSim
+
+NOISE = 0.03
+"""On the actions that are flown."""
+KNEE = 0.3
+"""Of the loss, in units of action."""
+LOST = 0.7
+"""From this recent error on, a student has flown past its gate. The teacher would turn back for a
+reason that no camera shows, and such lessons would spoil the rest."""
+MOST_INPUTS_FOR_SOAP = 1500
+"""Its axes cost the cube of that."""
+
+
+@dataclasses.dataclass(frozen=True)
+class DAggerSettings(MinibatchSettings):
+    pass
+
+
+class DAgger(FlyingOn):
+    name = "dagger"
+    method = "Imitation of a racer that knows its state, which is trained first"
+    settings = DAggerSettings
+    defaults = {
+        "hidden_sizes": (96, 64),
+        "n_envs": 512,
+        "n_steps": 32,
+        "batch_size": 1024,
+        "epochs": 2,
+        "lr": 3e-3,
+        "warm_up": 10,
+    }
+    recipes = SIGHT_RECIPES
+    evaluations = 5
+    longest_gap = 1000
+    config: DAggerSettings
+
+    @classmethod
+    def makes(cls, policy: MLPPolicy) -> bool:
+        return "taught" in policy.training
+
+    @classmethod
+    def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+        if sensing_of(asked, start) == "state":
+            return (
+                f"dagger teaches a racer to fly by its camera, and this run of {task_name(task)} "
+                "senses its state; use the recipe detections or pixels, or another optimizer"
+            )
+        if why := why_no_loss(task, asked):
+            return f"the teacher of dagger learns by bptt, which {why}; use the optimizer ppo"
+        return super().obstacle(task, asked, start)
+
+    @classmethod
+    def fine_tuning(cls, tuned: GradientSettings, resuming: Resuming) -> Values:
+        return {}  # a new teacher may take another line
+
+    def __init__(self, assignment: Assignment) -> None:
+        super().__init__(assignment)
+        self.current = self.first_policy(
+            assignment.start,
+            hidden_sizes=self.config.hidden_sizes,
+            activation="leaky_relu",
+            output="clip",
+        )
+        self.current.training = {"taught": np.array(True)}
+        # What the teacher observes is the start of the truth that a critic would.
+        inputs = VecSim(assignment.task, **assignment.options | TEACHERS_VIEW).observation_size
+        self.teacher = MLPPolicy(
+            inputs,
+            self.sim.action_size,
+            TEACHER["hidden_sizes"],
+            activation="leaky_relu",
+            input_centre=self.sim.hidden_centre[:inputs],
+            input_gain=1 / self.sim.hidden_spread[:inputs],
+        )
+        core, sizes = backends.load(self.sim.backend), self.current.sizes
+        self.teachers_net = core.Network(self.teacher.core_shape(core), self.sim.threads, False)
+        self.net = core.Network(self.current.core_shape(core), self.sim.threads, False)
+        count = self.current.parameter_count
+        self.descent = Adam(count)
+        if sizes[0] <= MOST_INPUTS_FOR_SOAP:
+            self.descent = Soap(count, sizes, decay=0.98, turn_every=max(60, sizes[0] // 2))
+        self.recent_errors = np.zeros(self.sim.num_envs, np.float32)
+
+    def groundwork(self) -> Values:
+        return {**TEACHER, **TEACHERS_VIEW}
+
+    def build_on(self, policy: MLPPolicy) -> None:
+        self.teacher.parameters = policy.parameters
+
+    def policy(self) -> MLPPolicy:
+        return self.current.with_parameters(self.current.parameters)
+
+    def improve(self) -> dict[str, float]:
+        config, random, sim = self.config, self.random(), self.sim
+        noise = np.full(sim.action_size, NOISE)
+        experience = collect(sim, self.current, noise, config.n_steps, random, with_hidden=True)
+        self.steps += self.rollout_size
+        assert experience.hidden is not None
+        truth = experience.hidden[:-1, :, : self.teacher.observation_size]
+        truth = truth.reshape(self.rollout_size, -1)
+        wanted = np.tanh(self.teachers_net.forward(self.teacher.parameters, truth, None, False))
+        is_lost = self._find_lost(experience, wanted.reshape(experience.actions.shape))
+        lessons = np.flatnonzero(experience.flew & ~is_lost)
+        if not len(lessons):
+            return {}
+
+        observations, losses = experience.observations.reshape(-1, sim.observation_size), []
+        for rows in config.batches(lessons, random):
+            loss, gradient = self.gradient(observations, wanted, rows)
+            self.current.parameters[:] -= self.descent.step(gradient, self.learning_rate)
+            losses.append(loss)
+        return {"imitation_loss": float(np.mean(losses)), "lost": float(is_lost.mean())}
+
+    def gradient(
+        self, observations: np.ndarray, wanted: np.ndarray, rows: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        actions = self.net.forward(self.current.parameters, observations, rows, True)
+        is_squashed = self.current.output == "tanh"  # which the core's network leaves to us
+        if is_squashed:
+            np.tanh(actions, out=actions)
+        loss, in_actions = imitation_loss(actions, wanted[rows], KNEE)
+        if is_squashed:
+            in_actions *= 1 - np.square(actions)
+        return loss, self.net.backward(in_actions)
+
+    def _find_lost(self, experience: Experience, wanted: np.ndarray) -> np.ndarray:
+        """For each step and drone. Those that are lost at the end start again."""
+        errors = np.abs(experience.actions.clip(-1, 1) - wanted).mean(axis=2)
+        recent, is_lost = self.recent_errors, np.empty(errors.shape, bool)
+        for step, error in enumerate(errors):
+            recent += 0.2 * (error - recent)
+            recent[recent > LOST] = 100  # it stays lost for a while
+            is_lost[step] = recent > LOST
+            recent[experience.reasons[step] != FLYING] = 0
+        restarts = (recent > LOST).reshape(-1, self.sim.drones).any(axis=1).repeat(self.sim.drones)
+        if restarts.any():
+            self.sim.reset(mask=restarts)
+            recent[restarts] = 0
+        return is_lost
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        descent = {f"descent_{name}": array for name, array in self.descent.state.items()}
+        return descent | {"teacher": self.teacher.parameters, "recent_errors": self.recent_errors}
