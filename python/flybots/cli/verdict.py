@@ -67,8 +67,9 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
     if evaluation.get("mean_gates", 1) < 1 and options["num_gates"] != 1:
         yield "One gate first, with --num-gates 1, and then --resume that policy with more"
     delays = options["action_delay"], *options["action_delay_range"], options["observation_delay"]
-    if not options["rivals_observed"] and evaluation.get("pct_drone_collision", 0) > 1:
-        yield f"Eyes for the other drones: --rivals-observed {min(options['drones'] - 1, 3)}"
+    sees_rivals = options["rivals_observed"] or options["observe_traffic"]
+    if not sees_rivals and evaluation.get("pct_drone_collision", 0) > 1:
+        yield "Eyes for the other drones: --observe-traffic"
     if options["history"] == 1 and options.get("sensing", "state") != "state":
         yield "A memory, since one image shows no speed: --history 4"
     elif options["history"] == 1 and (any(delays) or options["randomize"]):

@@ -10,7 +10,7 @@ import numpy as np
 from flybots import backends
 from flybots.learn.bptt import why_no_loss
 from flybots.learn.descent import Adam, Soap
-from flybots.learn.gradient import FlyingOn, GradientSettings, MinibatchSettings
+from flybots.learn.gradient import CoreNetworkSettings, FlyingOn, GradientSettings
 from flybots.learn.imitation import imitation_loss
 from flybots.learn.learner import Assignment
 from flybots.learn.recipes import Resuming, Values
@@ -34,13 +34,13 @@ MOST_INPUTS_FOR_SOAP = 1500
 
 
 @dataclasses.dataclass(frozen=True)
-class DAggerSettings(MinibatchSettings):
-    pass
+class DAggerSettings(CoreNetworkSettings):
+    """It adds none, but `TrainConfig` needs a base of each learner's own."""
 
 
 class DAgger(FlyingOn):
     name = "dagger"
-    method = "Imitation of a racer that knows its state, which is trained first"
+    method = "Imitation of a racer that knows its state"
     settings = DAggerSettings
     defaults = {
         "hidden_sizes": (96, 64),
@@ -58,7 +58,7 @@ class DAgger(FlyingOn):
 
     @classmethod
     def makes(cls, policy: MLPPolicy) -> bool:
-        return "taught" in policy.training
+        return "teacher" in policy.training
 
     @classmethod
     def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
@@ -68,12 +68,16 @@ class DAgger(FlyingOn):
                 "senses its state; use the recipe detections or pixels, or another optimizer"
             )
         if why := why_no_loss(task, asked):
-            return f"the teacher of dagger learns by bptt, which {why}; use the optimizer ppo"
+            return (
+                f"the teacher of dagger learns by bptt, which {why}; use the optimizer ppo, with "
+                "the options sensing and history in place of a recipe"
+            )
         return super().obstacle(task, asked, start)
 
     @classmethod
     def fine_tuning(cls, tuned: GradientSettings, resuming: Resuming) -> Values:
-        return {}  # a new teacher may take another line
+        # A new teacher may take another line.
+        return {"lr": tuned.lr / 5 if resuming == "same task" else tuned.lr}
 
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
@@ -83,7 +87,6 @@ class DAgger(FlyingOn):
             activation="leaky_relu",
             output="clip",
         )
-        self.current.training = {"taught": np.array(True)}
         # What the teacher observes is the start of the truth that a critic would.
         inputs = VecSim(assignment.task, **assignment.options | TEACHERS_VIEW).observation_size
         self.teacher = MLPPolicy(
@@ -94,20 +97,28 @@ class DAgger(FlyingOn):
             input_centre=self.sim.hidden_centre[:inputs],
             input_gain=1 / self.sim.hidden_spread[:inputs],
         )
+        kept = assignment.start.training if assignment.start else {}
+        self.has_teacher = assignment.resuming == "same task" and "teacher" in kept
+        if self.has_teacher:
+            self.teacher.parameters = kept["teacher"]
+        else:
+            self.method += ", which is trained first"
+        self.current.training = {"teacher": self.teacher.parameters}
         core, sizes = backends.load(self.sim.backend), self.current.sizes
         self.teachers_net = core.Network(self.teacher.core_shape(core), self.sim.threads, False)
-        self.net = core.Network(self.current.core_shape(core), self.sim.threads, False)
+        shape = self.current.core_shape(core)
+        self.net = core.Network(shape, self.sim.threads, self.config.bfloat16)
         count = self.current.parameter_count
         self.descent = Adam(count)
         if sizes[0] <= MOST_INPUTS_FOR_SOAP:
             self.descent = Soap(count, sizes, decay=0.98, turn_every=max(60, sizes[0] // 2))
         self.recent_errors = np.zeros(self.sim.num_envs, np.float32)
 
-    def groundwork(self) -> Values:
-        return {**TEACHER, **TEACHERS_VIEW}
+    def groundwork(self) -> Values | None:
+        return None if self.has_teacher else {**TEACHER, **TEACHERS_VIEW}
 
     def build_on(self, policy: MLPPolicy) -> None:
-        self.teacher.parameters = policy.parameters
+        self.teacher.parameters[:] = policy.parameters
 
     def policy(self) -> MLPPolicy:
         return self.current.with_parameters(self.current.parameters)
@@ -162,4 +173,4 @@ class DAgger(FlyingOn):
 
     def arrays(self) -> dict[str, np.ndarray]:
         descent = {f"descent_{name}": array for name, array in self.descent.state.items()}
-        return descent | {"teacher": self.teacher.parameters, "recent_errors": self.recent_errors}
+        return descent | {"recent_errors": self.recent_errors}

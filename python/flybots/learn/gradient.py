@@ -37,6 +37,11 @@ class MinibatchSettings(GradientSettings):
 
 
 @dataclasses.dataclass(frozen=True)
+class CoreNetworkSettings(MinibatchSettings):
+    bfloat16: bool = setting(True, "multiply in bfloat16 where the CPU can")
+
+
+@dataclasses.dataclass(frozen=True)
 class SelfPlaySettings(GradientSettings):
     past_seats: int = setting(1, "of several drones, how many an earlier policy flies", (0, 7))
 

@@ -65,6 +65,14 @@ class Origin:
         }
         return kept | inherited(task, trained, given)
 
+    def check_sensing(self, options: Mapping[str, Any]) -> None:
+        then, now = self.policy.options.get("sensing", "state"), options.get("sensing", "state")
+        if self.policy.task is not None and then != now:
+            raise ValueError(
+                f"{self.name} has the sensing {then}, and cannot learn to fly by {now}; "
+                "resume a policy of that sensing, or none"
+            )
+
     def relation(self, task: str | Task, options: Mapping[str, Any]) -> Resuming:
         if self.policy.task != task_name(task):
             return "other task"

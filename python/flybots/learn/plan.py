@@ -116,7 +116,7 @@ def restarted(request: Request, choice: Choice, origin: Origin, why: str) -> Pla
 
 
 def groundwork(plan: Plan, changes: Values) -> Plan:
-    """The run whose policy this one builds on. It never has the larger budget of the two."""
+    """The run whose policy this one builds on. A budget below the recipe's limits that one too."""
     task, config = plan.assignment.task, plan.assignment.config
     chosen = chosen_options(task, plan.task_options)
     conditions = {name: value for name, value in chosen.items() if name not in plan.derived}
@@ -125,7 +125,7 @@ def groundwork(plan: Plan, changes: Values) -> Plan:
     resume = keywords.pop("resume", None)
     recipe = plan.recipe if keywords["optimizer"] == config.optimizer else None
     whole = make_plan(task, None, recipe, resume, keywords)
-    if whole.assignment.config.timesteps <= config.timesteps:
+    if config.timesteps >= min(whole.assignment.config.timesteps, plan.tuned["timesteps"]):
         return whole
     return make_plan(task, None, recipe, resume, keywords | {"timesteps": config.timesteps})
 

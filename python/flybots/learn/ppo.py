@@ -15,7 +15,7 @@ import numpy as np
 from flybots import backends
 from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
 from flybots.learn.descent import Adam, Soap
-from flybots.learn.gradient import FlyingOn, GradientSettings, SelfPlaySettings
+from flybots.learn.gradient import CoreNetworkSettings, FlyingOn, GradientSettings, SelfPlaySettings
 from flybots.learn.imitation import CLASSROOM, gather_lessons, imitation_loss
 from flybots.learn.learner import Assignment, one_blas_thread
 from flybots.learn.past_selves import PastSelves
@@ -40,9 +40,8 @@ _HOVER = {"shaping": HOVER_SHAPING | {"max_episode_steps": 200, "residual_scale"
 
 
 @dataclasses.dataclass(frozen=True)
-class PPOSettings(ActorCriticSettings, SelfPlaySettings):
+class PPOSettings(ActorCriticSettings, CoreNetworkSettings, SelfPlaySettings):
     soap: bool = setting(True, "descend by SOAP, which needs fewer steps than Adam")
-    bfloat16: bool = setting(True, "multiply in bfloat16 where the CPU can")
     privileged_critic: bool = setting(False, "show the critic the true state and conditions too")
     imitation: int = setting(
         0, "rollouts in which it first copies the cascaded controller", (0, 10**6)

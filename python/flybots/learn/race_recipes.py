@@ -98,6 +98,11 @@ def _among_rivals(survey: Survey) -> Values:
     }
 
 
+def _fit_any_budget(options: Values) -> tuple[Values, Values]:
+    survey = Survey.of(options)
+    return {"caution_ramp": 0} if survey.drones > 1 else {}, needed_options(survey)
+
+
 def _fit_to_gradients(options: Values) -> tuple[Values, Values]:
     survey = Survey.of(options)
     rollouts = round(800 * survey.difficulty)
@@ -168,7 +173,7 @@ _IDEAL = {"obs_noise": False, "action_smoothing": 1.0}
 BPTT_RACE_RECIPES = (
     Recipe(DEFAULT, "race", _BY_GRADIENTS | {"look_weight": 0.15}, fit=_fit_to_gradients),
     Recipe("fast", "race", _BY_GRADIENTS, fit=_fit_to_speed),
-    Recipe("generalist", "race", _GENERALIST, _ANY_TRACK, fit=fit_options),
-    Recipe("time-optimal", "race", _TIME_OPTIMAL, _IDEAL, fit=fit_options),
+    Recipe("generalist", "race", _GENERALIST, _ANY_TRACK, fit=_fit_any_budget),
+    Recipe("time-optimal", "race", _TIME_OPTIMAL, _IDEAL, fit=_fit_any_budget),
 )
 PPO_RACE_RECIPE = Recipe(DEFAULT, "race", _BY_PPO, fit=_fit_to_ppo)

@@ -89,6 +89,8 @@ class Request:
             return resolve_options(self.task, handed_on)
 
         options = in_force(given)
+        if origin:
+            origin.check_sensing(options)
         fitted, needed = recipe.fitted(options)
         fixed = {*given, *own_options(self.task)}
         if origin:  # a policy that is resumed observes what it did, and can gain only rivals
