@@ -34,7 +34,9 @@ template <class S>
   for ([[maybe_unused]] auto iteration : run) {
     for (std::size_t block = 0; block < before.size(); ++block) {
       State<S> state = before[block];
-      integrate(constants, airframe, commands, outside, state);
+      Midpoint<S> mid;
+      spin(constants, airframe, commands, outside, state, mid);
+      travel(constants, airframe, mid, outside, state);
       after[block] = state;
     }
     benchmark::ClobberMemory();

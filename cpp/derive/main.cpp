@@ -23,7 +23,8 @@ void write_all(std::ostream& header, std::ostream& source) {
   DERIVE(command_velocity);
   DERIVE(command_attitude);
   DERIVE(control_rates);
-  DERIVE(integrate);
+  DERIVE(spin);
+  DERIVE(travel);
   DERIVE(tidy);
 
   DERIVE(build_extras);

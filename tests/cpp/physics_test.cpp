@@ -13,7 +13,9 @@ State<S> flown(const Vehicle& vehicle, State<S> state, const Vec4<S>& commands,
   Airframe<S> airframe;
   build_airframe<S>(constants, {}, airframe);
   for (int i = 0; i < steps; ++i) {
-    integrate(constants, airframe, commands, outside, state);
+    Midpoint<S> mid;
+    spin(constants, airframe, commands, outside, state, mid);
+    travel(constants, airframe, mid, outside, state);
     tidy(state);
   }
   return state;

@@ -33,18 +33,28 @@ struct CourseSettings {
 std::optional<TrackGate> describe(const Gate<double>& gate);
 TrackObstacle describe(const Obstacle<double>& obstacle);
 
+/// Calls `visit(i, those of who that have it)` for each index i under `count` that any of them has.
+template <class Visit>
+void for_each_index(Mask who, Real index, std::size_t count, const Visit& visit) {
+  who = who && index >= 0.0 && index < static_cast<double>(count);
+  while (any(who)) {
+    const double first = get_lane(index, std::countr_zero(bits(who)));
+    const Mask here = who && index == first;
+    visit(static_cast<std::size_t>(first), here);
+    who = who && !here;
+  }
+}
+
 /// Gives each of `who` the gate of its own index.
 inline void pick(std::span<const Gate<Real>> gates, Mask who, Real index, Gate<Real>& result) {
-  for (std::size_t i = 0; i < gates.size(); ++i) {
-    if (const Mask here = who && index == static_cast<double>(i); any(here))
-      copy_lanes(here, gates[i], result);
-  }
+  for_each_index(who, index, gates.size(),
+                 [&](std::size_t i, Mask here) { copy_lanes(here, gates[i], result); });
 }
 
 /// The others get the first.
 inline Gate<Real> pick(std::span<const Gate<Real>> gates, Real index, Mask who = !Mask{}) {
   Gate<Real> result = gates[0];
-  pick(gates, who && index > 0.0, index, result);
+  pick(gates, who, index, result);
   return result;
 }
 

@@ -8,15 +8,21 @@
 
 namespace flybots {
 
+/// How the actions act within a control step.
+struct Schedule {
+  ActionMode mode;
+  int physics_steps;
+  int early_steps = 0;         // a delay that ends within a control step splits it in two
+  bool delays_differ = false;  // then each drone's own `early_steps` count
+
+  bool operator==(const Schedule&) const = default;
+};
+
 /// What every drone of a batch shares.
 template <class S>
 struct Model {
   Constants<S> constants;
   Autopilot<S> autopilot;
-  ActionMode mode;
-  int physics_steps;
-  int early_steps;     // a delay that ends within a control step splits it in two
-  bool delays_differ;  // then each drone's own `early_steps` count
 };
 
 template <class S>
@@ -32,6 +38,8 @@ struct Signals {
   State<S> estimate;
   RateCommand<S> rate_command;
   Vec4<S> rotor_commands = Vec4<S>::Zero();
+  Midpoint<S> spun;
+  Midpoint<S> travelling;  // that of the physics step before
 };
 
 /// One drone.
@@ -95,10 +103,10 @@ void control_rates(const Autopilot<S>& autopilot, const RateCommand<S>& command,
 
 /// Reads an action that will hold for `steps` physics steps.
 template <class S, class Run>
-void interpret(const Model<S>& model, const Vec4<S>& action, int steps, const Carry<S>& drone,
-               Run& run) {
+void interpret(const Model<S>& model, ActionMode mode, const Vec4<S>& action, int steps,
+               const Carry<S>& drone, Run& run) {
   Signals<S>& signals = drone.signals;
-  switch (model.mode) {
+  switch (mode) {
     case ActionMode::kRates:
       return run(stage<command_rates<S>>, model.autopilot, action, signals.rate_command);
     case ActionMode::kWrench:
@@ -112,7 +120,7 @@ void interpret(const Model<S>& model, const Vec4<S>& action, int steps, const Ca
       } else {
         run.copy(drone.state, signals.estimate);
       }
-      if (model.mode == ActionMode::kAttitude) {
+      if (mode == ActionMode::kAttitude) {
         return run(stage<command_attitude<S>>, model.autopilot, action, signals.estimate,
                    signals.rate_command);
       }
@@ -121,33 +129,57 @@ void interpret(const Model<S>& model, const Vec4<S>& action, int steps, const Ca
   }
 }
 
+/// Flies physics steps `first` to `until`. `control(i)` sets the rotor commands of step i.
+///
+/// Each step's `spin` waits on the last through a long chain of results, and `travel` is another
+/// such chain. One step behind, it fills those waits, which takes a quarter off the time.
+template <class S, class Run, class Control>
+void integrate(const Constants<S>& constants, const Carry<S>& drone, const Disturbance<S>& outside,
+               int first, int until, Run& run, const Control& control) {
+  Signals<S>& signals = drone.signals;
+  for (int step = first; step <= until; ++step) {
+    if (step < until) {
+      control(step);
+      run(stage<spin<S>>, constants, drone.airframe, signals.rotor_commands, outside, drone.state,
+          signals.spun);
+    }
+    if (step > first)
+      run(stage<travel<S>>, constants, drone.airframe, signals.travelling, outside, drone.state);
+    run.copy(signals.spun, signals.travelling);
+  }
+}
+
 /// `meanwhile(i)` is called before physics step i, for work that is better spread out.
 template <class S, class Run, class Meanwhile>
-void advance(const Model<S>& model, const Carry<S>& drone, AppliedAction<S>& action,
-             const Disturbance<S>& outside, Run& run, const Meanwhile& meanwhile) {
+void advance(const Model<S>& model, Schedule schedule, const Carry<S>& drone,
+             AppliedAction<S>& action, const Disturbance<S>& outside, Run& run,
+             const Meanwhile& meanwhile) {
   Signals<S>& signals = drone.signals;
-  for (int done = 0; done < model.physics_steps;) {
-    const bool is_early = model.delays_differ || done < model.early_steps;
-    int until = is_early ? model.early_steps : model.physics_steps;
-    if (model.delays_differ) {
+  const auto control = [&](int step) {
+    meanwhile(step);
+    if (!has_rate_loop(schedule.mode)) return;
+    run(stage<control_rates<S>>, model.autopilot, signals.rate_command, drone.state.body_rates,
+        signals.rotor_commands);
+  };
+  for (int done = 0; done < schedule.physics_steps;) {
+    const bool is_early = schedule.delays_differ || (schedule.early_steps > 0 && done == 0);
+    int until = is_early ? schedule.early_steps : schedule.physics_steps;
+    if (schedule.delays_differ) {
       run.copy(action.early_steps == S(done), action.late.data(), action.early.data(), 4);
       until = done + 1;
     }
-    interpret(model, is_early ? action.early : action.late, until - done, drone, run);
-    for (; done < until; ++done) {
-      meanwhile(done);
-      if (has_rate_loop(model.mode)) {
-        run(stage<control_rates<S>>, model.autopilot, signals.rate_command, drone.state.body_rates,
-            signals.rotor_commands);
-      }
-      if (drone.extra.model == nullptr) [[likely]] {
-        run(stage<integrate<S>>, model.constants, drone.airframe, signals.rotor_commands, outside,
-            drone.state);
-      } else {
+    interpret(model, schedule.mode, is_early ? action.early : action.late, until - done, drone,
+              run);
+    if (drone.extra.model == nullptr) {
+      integrate(model.constants, drone, outside, done, until, run, control);
+    } else {
+      for (int step = done; step < until; ++step) {
+        control(step);
         integrate_fully(model.constants, drone.airframe, drone.extra, signals.rotor_commands,
-                        outside, done == 0, drone.state, run);
+                        outside, step == 0, drone.state, run);
       }
     }
+    done = until;
   }
   run(stage<tidy<S>>, drone.state);
 }

@@ -28,8 +28,8 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
       task_(std::move(task)),
       storage_(batch.size, settings.grid.seats, batch.memory),
       model_{{settings.vehicle, settings.physics_step(), settings.gravity},
-             settings.autopilot<Real>(),
-             settings.action_mode,
+             settings.autopilot<Real>()},
+      schedule_{settings.action_mode,
              settings.physics_steps,
              settings.action_delay_steps()[0] % settings.physics_steps,
              settings.action_delay_steps()[0] < settings.action_delay_steps()[1]},
@@ -97,19 +97,21 @@ void Fleet::name_arrays() {
   storage_.name("unexplained_acceleration", cascades_, cascades_[0].unexplained);
 }
 
-/// Never inlined, so that every caller gets the same bits.
-[[gnu::flatten, gnu::noinline]] Mask Fleet::propel_directly(std::size_t block,
-                                                            const Vec4<Real>& action, bool holds) {
+/// Never inlined, so that every caller gets the same bits. The usual case is known to the compiler,
+/// which then keeps its signals in registers.
+template <bool IsUsual>
+[[gnu::flatten, gnu::noinline]] Mask Fleet::propel_as(std::size_t block, const Vec4<Real>& action,
+                                                      bool holds) {
   Block& drones = blocks_[block];
   const Direct run;
   AppliedAction<Real> applied;
   Signals<Real> signals;
   State<Real> next = drones.state;
   ExtraSignals<Real> extra_signals;
-  Cell<Real>* cell = extras_.cell(block);
+  Cell<Real>* cell = IsUsual ? nullptr : extras_.cell(block);
   const Cell<Real> cell_before = cell != nullptr ? *cell : Cell<Real>{};
-  propel(block, action, applied, airframes_[block], next, signals,
-         {extras_.model(), extras_[block], cell, extra_signals}, run);
+  propel(block, IsUsual ? usual_schedule() : schedule_, action, applied, airframes_[block], next,
+         signals, {IsUsual ? nullptr : extras_.model(), extras_[block], cell, extra_signals}, run);
   const Mask live = drones.flying() && is_sound(model_.constants, next);
   if (holds && any(!live)) {
     next = select(live, next, drones.state);
@@ -117,6 +119,12 @@ void Fleet::name_arrays() {
   }
   drones.state = std::move(next);
   return live;
+}
+
+Mask Fleet::propel_directly(std::size_t block, const Vec4<Real>& action, bool holds) {
+  return schedule_ == usual_schedule() && extras_.model() == nullptr
+             ? propel_as<true>(block, action, holds)
+             : propel_as<false>(block, action, holds);
 }
 
 void Fleet::move_freely(std::size_t block, const Vec4<Real>& raw_action) {
@@ -137,6 +145,9 @@ void Fleet::move_freely(std::size_t block, const Vec4<Real>& raw_action) {
     move.score.live = propel_directly(block, move.action, true);
     drones.steps = select(move.began, drones.steps + 1U, drones.steps);
   });
+}
+
+[[gnu::flatten, gnu::noinline]] void Fleet::assess(std::size_t group, std::span<Move> moves) {
   if (rivals_) rivals_.find_gaps(&blocks_[group * seats()], moves);
   for_each_seat(group, [&](std::size_t block, int seat) {
     Block& drones = blocks_[block];
@@ -255,7 +266,7 @@ Vec3<Real> Fleet::grid_offset(std::size_t block) const {
   const EpisodeKey<Real> world = world_key(block);
   wind_.restart(block, who, world);
   if (rivals_) rivals_.set_present(block, who, who);
-  filter_.restart(block, who, drones.key, model_.autopilot.hover_action(model_.mode));
+  filter_.restart(block, who, drones.key, model_.autopilot.hover_action(schedule_.mode));
   residuals_.restart(block, who, drones.key);
   senses_.restart(block, who);
 
@@ -398,7 +409,7 @@ Fleet::Conditions Fleet::conditions(std::size_t block) const {
 Vec4<Real> Fleet::cascaded_action(std::size_t block) {
   const State<Real> believed = estimate(block);
   const Goal<Real> goal = task_->pursue(block, blocks_[block].flying(), believed, time(block));
-  return model_.autopilot.pursue(model_.mode, goal, believed, cascades_[block]);
+  return model_.autopilot.pursue(schedule_.mode, goal, believed, cascades_[block]);
 }
 
 }  // namespace flybots

@@ -18,6 +18,7 @@ class Scratch {
  public:
   Scratch(const Layout& layout, int seats)
       : moves(seats, Move(std::max(layout.columns.size(), layout.task.columns.size()))),
+        moves_ahead(moves),
         width_(std::max(
             {size_of(layout.observation), size_of(layout.hidden), size_of(layout.task.frame)})),
         observations_(width_ * seats, Real(0.0)) {}
@@ -25,6 +26,7 @@ class Scratch {
   Real* observation(int seat = 0) { return &observations_[seat * width_]; }
 
   std::vector<Move> moves;
+  std::vector<Move> moves_ahead;  // of the next group
 
  private:
   std::size_t width_;
@@ -106,10 +108,13 @@ class Fleet {
   /// One control step, with a move for each seat.
   void step(std::size_t group, std::span<Move> moves) {
     move(group, moves);
+    assess(group, moves);
     for_each_seat(group, [&](std::size_t block, int seat) { settle(block, moves[seat]); });
   }
-  /// Its stages but the last: filter, move, score, meet, disturb and sense.
+  /// Its stages filter and move.
   void move(std::size_t group, std::span<Move> moves);
+  /// And score, meet, disturb and sense.
+  void assess(std::size_t group, std::span<Move> moves);
   /// Only filter, move and disturb, and for ended drones too.
   void move_freely(std::size_t block, const Vec4<Real>& raw_action);
   /// Adds the engine's own endings to the task's, judges success, and sums the reward.
@@ -167,18 +172,23 @@ class Fleet {
 
   /// The stages `filter` and `move`.
   template <class Run>
-  void propel(std::size_t block, const Vec4<Real>& action, AppliedAction<Real>& applied,
+  void propel(std::size_t block, Schedule schedule, const Vec4<Real>& action, AppliedAction<Real>& applied,
               const Airframe<Real>& airframe, State<Real>& state, Signals<Real>& signals,
               const ExtraCarry<Real>& extra, Run& run) {
     filter_.apply(block, action, applied, run);
-    advance(model_, {airframe, residuals_.drift(block), state, cascades_[block], signals, extra},
+    advance(model_, schedule, {airframe, residuals_.drift(block), state, cascades_[block], signals, extra},
             applied, {wind_[block], residuals_.wrench(block)}, run,
-            [&](int part) { residuals_.prefetch_part(block, part, model_.physics_steps); });
+            [&](int part) { residuals_.prefetch_part(block, part, schedule.physics_steps); });
   }
 
   /// `propel`, on no tape. With `holds`, a drone that has ended or diverges now stays as it was.
   /// Returns the others.
   Mask propel_directly(std::size_t block, const Vec4<Real>& action, bool holds);
+  template <bool IsUsual>
+  Mask propel_as(std::size_t block, const Vec4<Real>& action, bool holds);
+  [[nodiscard]] Schedule usual_schedule() const {
+    return {ActionMode::kRates, schedule_.physics_steps};
+  }
 
   /// Works out what will act on the drones through the next step.
   void disturb(std::size_t block, Mask live) {
@@ -191,6 +201,7 @@ class Fleet {
   std::unique_ptr<Task> task_;
   Storage storage_;
   Model<Real> model_;
+  Schedule schedule_;
   Airframes airframes_;
   ExtraPhysics extras_;
   Wind wind_;

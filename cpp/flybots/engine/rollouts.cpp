@@ -137,11 +137,7 @@ class GroupEpisodes {
 void record_sight(const Fleet& fleet, std::size_t block, Mask who, Real* columns, int step,
                   float* observations, float* hidden) {
   const Rows at = fleet.rows(block).after(step * fleet.size());
-  const auto store = [&](int size, float* rows) {
-    if (bits(who) == bits(fleet.occupied(block))) return store_rows(columns, size, at, rows);
-    for_each_lane(who,
-                  [&](int lane) { store_row(columns, size, lane, rows + at.of(lane) * size); });
-  };
+  const auto store = [&](int size, float* rows) { store_some_rows(who, columns, size, at, rows); };
   if (hidden != nullptr) {
     fleet.observe_hidden(block, columns);
     store(size_of(fleet.layout().hidden), hidden);

@@ -11,13 +11,16 @@ constexpr std::size_t kCacheBytes = std::size_t{2} << 20U;
 
 void write_columns(Rows at, const std::vector<Column>& columns, const Score& score,
                    const std::vector<void*>& arrays) {
-  for (std::size_t i = 0; i < columns.size(); ++i) {
-    if (columns[i].kind == Column::Kind::kCount) {
-      store_column(score.columns[i], at, static_cast<std::int32_t*>(arrays[i]));
-    } else if (columns[i].kind == Column::Kind::kFlag) {
-      store_column(score.columns[i], at, static_cast<bool*>(arrays[i]));
+  // Held here, or each store would make the compiler read them again.
+  const Real* values = score.columns.data();
+  void* const* array = arrays.data();
+  for (const Column& column : columns) {
+    if (column.kind == Column::Kind::kCount) {
+      store_column(*values++, at, static_cast<std::int32_t*>(*array++));
+    } else if (column.kind == Column::Kind::kFlag) {
+      store_column(*values++, at, static_cast<bool*>(*array++));
     } else {
-      store_column(score.columns[i], at, static_cast<float*>(arrays[i]));
+      store_column(*values++, at, static_cast<float*>(*array++));
     }
   }
 }
@@ -66,23 +69,38 @@ void Stepper::observe(Sight sight, float* rows) {
 void Stepper::step(const float* actions, Autoreset autoreset, const StepOutput& output) {
   if (!unsettled_.empty()) throw std::invalid_argument("an extended task steps by move and settle");
   check_finite(actions, fleet_.size());
-  for_each_group([&](std::size_t group, Scratch& scratch) {
-    const bool look_ahead = is_large_ && group + 2 < fleet_.groups();
+  parallel_for(fleet_.groups(), groups_per_piece(fleet_), threads_,
+               [&](std::size_t begin, std::size_t end) {
+                 step_groups(begin, end, actions, autoreset, output);
+               });
+}
+
+/// The next group moves before this one is assessed, so that neither waits for its inputs.
+void Stepper::step_groups(std::size_t begin, std::size_t end, const float* actions,
+                          Autoreset autoreset, const StepOutput& output) {
+  Scratch& scratch = scratches_[thread_index()];
+  move(begin, actions, scratch.moves);
+  for (std::size_t group = begin; group < end; ++group) {
+    const bool look_ahead = is_large_ && group + 3 < fleet_.groups();
     if (look_ahead) {
       fleet_.for_each_seat(
-          group + 1, [&](std::size_t block, int /*seat*/) { fleet_.storage().prefetch(block); });
+          group + 2, [&](std::size_t block, int /*seat*/) { fleet_.storage().prefetch(block); });
     }
-    move(group, actions, scratch.moves);
-    if (look_ahead) prefetch_arrays(group + 1, actions, output);
+    if (group + 1 < end) move(group + 1, actions, scratch.moves_ahead);
+    if (look_ahead) prefetch_arrays(group + 2, actions, output);
+    fleet_.assess(group, scratch.moves);
     finish(group, autoreset, output, scratch);
-  });
+    scratch.moves.swap(scratch.moves_ahead);
+  }
 }
 
 void Stepper::move(const float* actions, const std::vector<void*>& task_columns, bool* moved) {
   if (unsettled_.empty()) throw std::invalid_argument("only an extended task steps in halves");
   check_finite(actions, fleet_.size());
   for_each_group([&](std::size_t group, Scratch& /*scratch*/) {
-    move(group, actions, std::span(unsettled_).subspan(group * fleet_.seats(), fleet_.seats()));
+    const auto moves = std::span(unsettled_).subspan(group * fleet_.seats(), fleet_.seats());
+    move(group, actions, moves);
+    fleet_.assess(group, moves);
     fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
       const Score& score = unsettled_[block].score;
       write_columns(fleet_.rows(block), fleet_.layout().task.columns, score, task_columns);
@@ -169,7 +187,9 @@ Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& o
   if (autoreset == Autoreset::kSameStep && any(restarted)) {
     fleet_.restart(group, restarted);
     fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
-      write_observation(block, scratch, output.observation);
+      fleet_.observe(block, scratch.observation());
+      store_some_rows(restarted, scratch.observation(), fleet_.observation_size(),
+                      fleet_.rows(block), output.observation);
     });
   }
   return restarted;

@@ -27,6 +27,8 @@ class Stepper {
   template <class Work>
   void for_each_block(const Work& work);
 
+  void step_groups(std::size_t begin, std::size_t end, const float* actions, Autoreset autoreset,
+                   const StepOutput& output);
   void move(std::size_t group, const float* actions, std::span<Move> moves);
   void judge(std::size_t block, const Judgement& judgement, Score& score) const;
   /// Settles a group that has moved. Returns the worlds that have restarted.

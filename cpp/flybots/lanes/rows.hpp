@@ -54,6 +54,12 @@ struct Interleave {
   }
 };
 
+/// Every second lane of a, and then of b.
+template <int First>
+struct EverySecond {
+  static constexpr int of(int i) { return 2 * i + First; }
+};
+
 /// Transposes each square of side Height, by swapping off-diagonal squares of side Size, ..., 2.
 /// Interleaving does the rest, as most CPUs take two instructions to swap single numbers.
 template <int Size, std::size_t Height>
@@ -129,14 +135,24 @@ template <class S>
   }
 }
 
+/// Only those of `who`.
+template <class S>
+void store_some_rows(MaskOf<S> who, const S* columns, int count, Rows at, float* rows) {
+  if (std::popcount(bits(who)) == at.count) return store_rows(columns, count, at, rows);
+  for_each_lane(who,
+                [&](int lane) { store_row(columns, count, lane, rows + at.of(lane) * count); });
+}
+
 /// Writes whole numbers that fit `T`, which has four bytes or one.
 template <class T>
 void store_whole(WordLane words, T* column) {
   if constexpr (sizeof(T) == sizeof(words[0])) {
     std::memcpy(column, &words, sizeof(words));
   } else {
-#if defined(__SSE2__) && !defined(__AVX512F__)
     // GCC would narrow them one by one.
+#if defined(__AVX512F__)
+    const __m128i bytes = _mm512_cvtepi32_epi8(std::bit_cast<__m512i>(words));
+#elif defined(__SSE2__)
     const auto quarters = std::bit_cast<std::array<WordQuarter, kLaneWidth / 4>>(words);
     const __m128i halves = _mm_packs_epi32(std::bit_cast<__m128i>(quarters.front()),
                                            std::bit_cast<__m128i>(quarters.back()));
@@ -180,6 +196,17 @@ void read_rows(Rows at, MaskOf<S> who, const T* rows, S* columns, std::size_t co
 template <class S>
 Vec4<S> load_rows4(const float* rows, Rows at, std::size_t width = 4) {
   if constexpr (kIsLane<S>) {
+    if (kLaneWidth == 16 && at.count == kLaneWidth && at.stride == 1 && width == 4) {
+      // Only AVX-512 shuffles across a whole register in one instruction.
+      std::array<FloatVector, 4> tile;
+      for (int i = 0; i < 4; ++i)
+        std::memcpy(&tile[i], rows + at.first * 4 + std::ptrdiff_t{i} * kLaneWidth, sizeof(S));
+      for (int round = 0; round < 2; ++round) {
+        tile = {shuffle<EverySecond<0>>(tile[0], tile[1]), shuffle<EverySecond<0>>(tile[2], tile[3]),
+                shuffle<EverySecond<1>>(tile[0], tile[1]), shuffle<EverySecond<1>>(tile[2], tile[3])};
+      }
+      return {S(tile[0]), S(tile[1]), S(tile[2]), S(tile[3])};
+    }
     if (at.count == kLaneWidth) {
       // Each run of four lanes takes its own four rows, which are then transposed where they are.
       std::array<FloatVector, 4> tile;

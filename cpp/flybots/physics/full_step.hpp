@@ -1,5 +1,5 @@
-// The physics step of a vehicle with optional fields: the parts of `integrate`, with those fields'
-// stages between them.
+// The physics step of a vehicle with optional fields: the parts of `spin` and `travel`, with those
+// fields' stages between them.
 #pragma once
 
 #include "flybots/physics/airflow.hpp"

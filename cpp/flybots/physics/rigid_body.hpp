@@ -35,7 +35,7 @@ Vec3<S> body_torque(const Constants<S>& constants, const Vec4<S>& thrusts, const
   return constants.levers * thrusts + outside;
 }
 
-/// The first part of `integrate`: the motors. Returns their speeds halfway.
+/// The first part of a physics step: the motors. Returns their speeds halfway.
 template <class S>
 Vec4<S> lag_rotors(const Vec4<S>& commands, const Vec4<S>& decays, Vec4<S>& speeds) {
   const Vec4<S> mid_lag = (speeds - commands).cwiseProduct(decays);
@@ -101,23 +101,36 @@ void advance_position(const Constants<S>& constants, const Airframe<S>& airframe
   state.velocity += half_change * S(2.0);
 }
 
-/// One physics step by the midpoint rule, which is of second order. The motor lag is solved
-/// exactly, the attitude turns on the rotation group, and drag is implicit, so it cannot add
-/// energy. Call `tidy` after a few of them.
+/// What the first half of a physics step hands to the second.
 template <class S>
-void integrate(const Constants<S>& constants, const Airframe<S>& airframe,
-               const Vec4<S>& rotor_commands, const Disturbance<S>& outside, State<S>& state) {
+struct Midpoint {
+  Vec3<S> body_rates = Vec3<S>::Zero();
+  S thrust = 0.0;
+};
+
+/// `spin` and then `travel` are one physics step by the midpoint rule, which is of second order.
+/// This half moves the rotor speeds, whose lag is solved exactly, and the body rates.
+template <class S>
+void spin(const Constants<S>& constants, const Airframe<S>& airframe, const Vec4<S>& rotor_commands,
+          const Disturbance<S>& outside, State<S>& state, Midpoint<S>& mid) {
   const Vec4<S> thrusts = rotor_thrusts(
       airframe,
       lag_rotors<S>(rotor_commands, Vec4<S>::Constant(airframe.motor_decay), state.rotor_speeds));
-  const Vec3<S> mid_rates = advance_rates(
-      constants, airframe, body_torque(constants, thrusts, outside.wrench.torque), state);
-  const Mat3<S> rotation = advance_attitude(constants, mid_rates, state);
-  const S thrust = thrusts.sum();
+  mid.body_rates = advance_rates(constants, airframe,
+                                 body_torque(constants, thrusts, outside.wrench.torque), state);
+  mid.thrust = thrusts.sum();
+}
+
+/// This half moves the rest of the state, none of which `spin` reads. The attitude turns on the
+/// rotation group, and drag is implicit, so it cannot add energy. Call `tidy` after a few of them.
+template <class S>
+void travel(const Constants<S>& constants, const Airframe<S>& airframe, const Midpoint<S>& mid,
+            const Disturbance<S>& outside, State<S>& state) {
+  const Mat3<S> rotation = advance_attitude(constants, mid.body_rates, state);
   const Vec3<S>& other = outside.wrench.force;
   const Vec3<S> airspeed =
-      mid_airspeed(constants, airframe, rotation, thrust, other, outside.wind, state);
-  advance_position(constants, airframe, rotation, body_force(airframe, thrust, airspeed, other),
+      mid_airspeed(constants, airframe, rotation, mid.thrust, other, outside.wind, state);
+  advance_position(constants, airframe, rotation, body_force(airframe, mid.thrust, airspeed, other),
                    state);
 }
 

@@ -74,7 +74,7 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, con
 
   const Real index = floor(which * choices);
   const Gate<Real> gate = pick(course_->gates().actual(block), index, spawn.who);
-  State<Real> flying = past_gate(block, index, gate);
+  State<Real> flying = past_gate(block, spawn.who, index, gate);
   flying.position = clear_of_frame(gate, flying.position + shift);
   flying.position = select<Real, 3>(is_hemmed_in(block, spawn.who, flying.position),
                                     gate.centre + gate.normal * Real(kClearance), flying.position);
@@ -90,10 +90,8 @@ void RaceStart::record(std::size_t block, Mask who, Real gate_index, State<Real>
   if (!crossings_) return;
   state.position -= pick(course_->gates().actual(block), gate_index, who).centre;
   const Crossing<Real> crossing(state);
-  for (std::size_t i = 0; i < crossings_.count(); ++i) {
-    const Mask here = who && gate_index == static_cast<double>(i);
-    if (any(here)) crossings_.row(block)[i].copy(here, crossing);
-  }
+  for_each_index(who, gate_index, crossings_.count(),
+                 [&](std::size_t i, Mask here) { crossings_.row(block)[i].copy(here, crossing); });
 }
 
 State<Real> RaceStart::at_line(std::size_t block, const Vec3<Real>& offset) const {
@@ -119,7 +117,7 @@ void RaceStart::check_room(const Grid& grid) const {
   }
 }
 
-State<Real> RaceStart::past_gate(std::size_t block, Real index, const Gate<Real>& gate) const {
+State<Real> RaceStart::past_gate(std::size_t block, Mask who, Real index, const Gate<Real>& gate) const {
   State<Real> state;
   const Real scale = min(gate.half_size() / kUsualHalfSize, 1.0);
   state.position = gate.normal * (kStepPastGate * scale);
@@ -127,9 +125,8 @@ State<Real> RaceStart::past_gate(std::size_t block, Real index, const Gate<Real>
   state.attitude = level_towards(gate.yaw.to_world(Vec3<Real>::UnitY()));
   if (crossings_) {
     Crossing<Real> crossing;
-    for (std::size_t i = 0; i < crossings_.count(); ++i) {
-      crossing.copy(index == static_cast<double>(i), crossings_.row(block)[i]);
-    }
+    for_each_index(who, index, crossings_.count(),
+                   [&](std::size_t i, Mask here) { crossing.copy(here, crossings_.row(block)[i]); });
     state = select(crossing.exists(), crossing.recall(), state);
   }
   state.position += gate.centre;
