@@ -34,6 +34,7 @@ class Mixer {
     most_yaw_ = (max_load * yaw_per_load).max(0.0).cast<S>();
     least_yaw_ = (max_load * yaw_per_load).min(0.0).cast<S>();
     speed2_per_load_ = (share / vehicle.thrust_coefficient).cast<S>();
+    speed2_per_yaw_ = speed2_per_load_.cwiseProduct(load_per_torque_.col(2));
     least_speed2_ = (kIsLane<S> ? 1e-6 : 1e-12) * square(vehicle.max_rotor_speed);
   }
 
@@ -46,20 +47,19 @@ class Mixer {
   /// In saturation yaw gives way first, then thrust; roll and pitch last, and in proportion.
   [[nodiscard]] Vec4<S> rotor_speeds(S thrust, const Vec3<S>& torque) const {
     Vec4<S> load = load_per_torque_.template leftCols<2>() * torque.template head<2>();
-    const S lowest = least(load);
-    load -= Vec4<S>::Constant(lowest);
+    S lowest = least(load);
+    const Vec4<S> above = load - Vec4<S>::Constant(lowest);
     // Rare, so the branch takes a division off the step's longest chain of dependencies.
-    if (const S excess = greatest(load.cwiseProduct(inverse_max_load_)); any(excess > 1.0)) {
+    if (const S excess = greatest(above.cwiseProduct(inverse_max_load_)); any(excess > 1.0)) {
       load /= max(excess, 1.0);
+      lowest = least(load);
     }
-    load += Vec4<S>::Constant(clamp(thrust + lowest, 0.0, least(max_load_ - load)));
+    load += Vec4<S>::Constant(clamp(thrust, -lowest, least(max_load_ - load)));
 
     const Vec4<S> used = load.cwiseProduct(yaw_per_load_);
     const S yaw = clamp(torque.z(), greatest(least_yaw_ - used), least(most_yaw_ - used));
-    load += load_per_torque_.col(2) * yaw;
-    return load.cwiseProduct(speed2_per_load_).unaryExpr([&](const S& speed2) {
-      return sqrt(select(speed2 > least_speed2_, speed2, S(0.0)));
-    });
+    const Vec4<S> speeds2 = speed2_per_yaw_ * yaw + load.cwiseProduct(speed2_per_load_);
+    return speeds2.unaryExpr([&](const S& speed2) { return root_above(speed2, least_speed2_); });
   }
 
  private:
@@ -75,6 +75,7 @@ class Mixer {
   Vec4<S> most_yaw_;  // the yaw torques that take an unloaded rotor to its two limits
   Vec4<S> least_yaw_;
   Vec4<S> speed2_per_load_;
+  Vec4<S> speed2_per_yaw_;
   S least_speed2_;  // less is the rounding of a stopped rotor's, which a root would magnify
 };
 

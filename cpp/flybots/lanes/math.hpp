@@ -103,6 +103,20 @@ inline Lane log(Lane x) {
          s * polynomial(s * s, 2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9);
 }
 
+/// The square root of x, or 0 unless x is above `least`, which is positive. With AVX-512 it may be
+/// an ulp off, and several overlap where true roots would queue for the one divider.
+template <class S>
+S root_above(S x, S least) {
+#if defined(__AVX512F__)
+  if constexpr (kIsLane<S>) {
+    const Lane inverse = _mm512_rsqrt14_ps(x.values);
+    const Lane root = x * inverse;
+    return select(x > least, root + (x - root * root) * (0.5 * inverse), Lane(0.0));
+  }
+#endif
+  return sqrt(select(x > least, x, S(0.0)));
+}
+
 /// Exactly 0 at 0.
 inline Lane tanh(Lane x) {
   const Lane grown = exp(2.0 * clamp(x, -10.0, 10.0));

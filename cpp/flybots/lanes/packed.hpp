@@ -43,4 +43,36 @@ inline WordLane dot_halves(WordLane a, WordLane b) {
 #endif
 }
 
+/// Whether `plus_byte_products` may be called: with AVX-512, on all but the first such CPUs.
+inline bool has_byte_products() {
+#if defined(__AVX512F__)
+  return __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
+/// Each sum, plus the four products of a word's unsigned bytes and another's signed ones.
+inline WordLane plus_byte_products(WordLane sums, [[maybe_unused]] WordLane natural,
+                                   [[maybe_unused]] WordLane whole) {
+#if defined(__AVX512F__)
+  // The flag that admits the intrinsic would let the compiler use the instruction unasked.
+  asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(natural), "v"(whole));
+#endif
+  return sums;
+}
+
+/// Four signed halves as 256 x high + low, in signed bytes: low first, and each in the order
+/// low(a), low(b), high(a), high(b).
+inline std::array<WordLane, 2> split_halves(WordLane a, WordLane b) {
+  using Halves = std::uint16_t __attribute__((vector_size(FLYBOTS_LANE_BYTES)));
+  const auto rounded = [](WordLane word) {
+    return std::bit_cast<WordLane>(std::bit_cast<Halves>(word) + 128);
+  };
+  const auto merged = [](WordLane even, WordLane odd) {
+    return (even & 0x00FF00FFU) | (odd & 0xFF00FF00U);
+  };
+  return {merged(a, b << 8U), merged(rounded(a) >> 8U, rounded(b))};
+}
+
 }  // namespace flybots

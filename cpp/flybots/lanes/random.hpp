@@ -68,6 +68,19 @@ struct EpisodeKey {
   }
 };
 
+/// The two steps of Box-Muller on 16 bits. A word's high half gives the radius.
+template <class Word>
+auto coarse_radius(Word bits) {
+  return sqrt(-2.0 * log((to_real(bits >> 16U) + 0.5) * 0x1p-16));
+}
+
+template <class S>
+Vec4<S> coarse_normals(const std::array<WordOf<S>, 2>& bits, const std::array<S, 2>& radii) {
+  const auto [a, b] = cos_sin_turns(to_real(bits[0] << 16U) * 0x1p-32);
+  const auto [c, d] = cos_sin_turns(to_real(bits[1] << 16U) * 0x1p-32);
+  return {radii[0] * a, radii[0] * b, radii[1] * c, radii[1] * d};
+}
+
 template <class S>
 class Random {
  public:
@@ -109,27 +122,21 @@ class Random {
 
   /// From one index, with 16 random bits each: for numbers that will be rounded anyway.
   Vec4<S> coarse_normal4() {
-    Vec4<S> result;
-    int filled = 0;
-    for (const Word word : next()) {
-      const S radius = sqrt(-2.0 * log((to_real(word >> 16U) + 0.5) * 0x1p-16));
-      for (const S part : cos_sin_turns(to_real(word << 16U) * 0x1p-32)) {
-        result[filled++] = radius * part;
-      }
-    }
-    return result;
+    const std::array<Word, 2> bits = next();
+    return coarse_normals<S>(bits, {coarse_radius(bits[0]), coarse_radius(bits[1])});
   }
 
   Vec3<S> normal3() { return normal4().template head<3>(); }
 
- private:
-  static constexpr std::uint32_t kIndexBits = 28;
-
+  /// The bare bits of one index.
   std::array<Word, 2> next() {
     const Word counter = (index_ & ((1U << kIndexBits) - 1)) | stream_;
     index_ += 1U;
     return threefry<Word>(key_.seed, {key_.episode, counter});
   }
+
+ private:
+  static constexpr std::uint32_t kIndexBits = 28;
 
   EpisodeKey<S> key_;
   std::uint32_t stream_;

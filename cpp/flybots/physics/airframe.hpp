@@ -50,25 +50,27 @@ struct Constants {
 
   Constants(const Vehicle& vehicle, double physics_step, double gravity_strength)
       : step(physics_step),
-        gravity(gravity_strength),
+        half_step(physics_step / 2),
+        half_fall(gravity_strength * physics_step / 2),
         fast_spin2(square(0.15 / physics_step)),
         wild_spin2(square(kPi / physics_step)),
         levers(allocation_matrix(vehicle).bottomRows<3>().cast<S>()),
-        coupling(gyroscopic_moments(vehicle)
-                     .cwiseQuotient(broadcast<double>(vehicle.inertia))
-                     .cast<S>()),
+        half_coupling((gyroscopic_moments(vehicle) * (physics_step / 2))
+                          .cwiseQuotient(broadcast<double>(vehicle.inertia))
+                          .cast<S>()),
         mass(vehicle.mass),
         inertia(broadcast<S>(vehicle.inertia)),
         thrust_coefficient(vehicle.thrust_coefficient),
         motor_time_constant(vehicle.motor_time_constant),
         drag(broadcast<S>(vehicle.drag)) {}
 
-  S step;                         // of the physics, s
-  S gravity;                      // m/s^2
+  S step;  // of the physics, s
+  S half_step;
+  S half_fall;                    // the speed that gravity adds in that, m/s
   S fast_spin2;                   // (rad/s)^2 beyond which a step takes more care
   S wild_spin2;                   // and beyond which it cannot follow
   Eigen::Matrix<S, 3, 4> levers;  // rotor thrusts to body torque, m
-  Vec3<S> coupling;               // `gyroscopic_moments` over the inertia
+  Vec3<S> half_coupling;          // `gyroscopic_moments` over the inertia, times half a step
   S mass;
   Vec3<S> inertia;
   S thrust_coefficient;
@@ -80,7 +82,8 @@ struct Constants {
 template <class S>
 struct Airframe {
   S inverse_mass;
-  Vec3<S> inverse_inertia;
+  S half_kick;         // the speed that a newton adds in half a step
+  Vec3<S> half_twist;  // and the rate that a newton metre does
   S thrust_coefficient;
   S motor_decay;  // the share of a rotor's speed error that is left after half a step
   Vec3<S> drag;
@@ -89,20 +92,19 @@ struct Airframe {
 
 template <class S>
 S motor_decay(const Constants<S>& constants, S lag) {
-  return exp(-(0.5 * constants.step) / max(lag, 1e-12));
+  return exp(-constants.half_step / max(lag, 1e-12));
 }
 
 template <class S>
 void build_airframe(const Constants<S>& nominal, const Variation<S>& factor,
                     Airframe<S>& airframe) {
-  const S half_step = 0.5 * nominal.step;
   airframe.inverse_mass = 1.0 / (nominal.mass * factor.mass);
-  airframe.inverse_inertia = (nominal.inertia * factor.inertia).cwiseInverse();
+  airframe.half_kick = airframe.inverse_mass * nominal.half_step;
+  airframe.half_twist = (nominal.inertia * factor.inertia).cwiseInverse() * nominal.half_step;
   airframe.thrust_coefficient = nominal.thrust_coefficient * factor.thrust;
   airframe.motor_decay = motor_decay<S>(nominal, nominal.motor_time_constant * factor.motor_lag);
   airframe.drag = nominal.drag * factor.drag;
-  airframe.drag_decay =
-      (Vec3<S>::Ones() + airframe.drag * (half_step * airframe.inverse_mass)).cwiseInverse();
+  airframe.drag_decay = (Vec3<S>::Ones() + airframe.drag * airframe.half_kick).cwiseInverse();
 }
 
 }  // namespace flybots

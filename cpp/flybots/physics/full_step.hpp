@@ -41,12 +41,15 @@ void reach_midpoint(const Constants<S>& constants, const Airframe<S>& airframe,
                     State<S>& state, Motion<S>& mid) {
   mid.body_rates = advance_rates<S>(constants, airframe,
                                     drive.torque + outside.wrench.torque + air.torque, state);
-  state.body_rates -= (airframe.inverse_inertia * constants.step).cwiseProduct(air.torque);
+  state.body_rates -= (airframe.half_twist * S(2.0)).cwiseProduct(air.torque);
   mid.rotation = advance_attitude(constants, mid.body_rates, state);
-  mid.airspeed = mid_airspeed<S>(constants, airframe, mid.rotation, drive.thrust,
-                                 outside.wrench.force + air.force, outside.wind, state);
-  mid.height =
-      state.position.z() + state.remainder.z() + state.velocity.z() * (0.5 * constants.step);
+  Vec3<S> force = outside.wrench.force + air.force;
+  force.z() += drive.thrust;
+  // The linear drag is taken implicitly.
+  mid.airspeed =
+      (falling_airspeed(constants, mid.rotation, outside.wind, state) + force * airframe.half_kick)
+          .cwiseProduct(airframe.drag_decay);
+  mid.height = state.position.z() + state.remainder.z() + state.velocity.z() * constants.half_step;
 }
 
 /// Ends the step, with `air` as it is at the midpoint.
@@ -54,7 +57,7 @@ template <class S>
 void leave_midpoint(const Constants<S>& constants, const Airframe<S>& airframe,
                     const Drive<S>& drive, const Wrench<S>& air, const Disturbance<S>& outside,
                     const Motion<S>& mid, State<S>& state) {
-  state.body_rates += (airframe.inverse_inertia * constants.step).cwiseProduct(air.torque);
+  state.body_rates += (airframe.half_twist * S(2.0)).cwiseProduct(air.torque);
   advance_position(
       constants, airframe, mid.rotation,
       body_force<S>(airframe, drive.thrust, mid.airspeed, outside.wrench.force + air.force), state);

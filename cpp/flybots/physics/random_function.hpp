@@ -31,16 +31,22 @@ struct RandomFunction {
     WordOf<S> offsets{};
     for (int i = 0; i < kWidthOf<S>; ++i) set_lane(offsets, i, i);
     // The lanes now run over this drone's weights, so one restart costs one drone's draws.
-    std::array<WordOf<S>, kWords / kWidthOf<S>> drawn;
-#pragma GCC unroll 3
-    for (std::size_t i = 0; i < drawn.size(); ++i) {
+    // The CPU overlaps the rounds of short loops better than those of one long one.
+    constexpr int kRuns = kWords / kWidthOf<S>;
+    std::array<std::array<WordOf<S>, 2>, kRuns> bits;
+    std::array<std::array<S, 2>, kRuns> radii;
+    for (int i = 0; i < kRuns; ++i) {
       const auto first = static_cast<std::uint32_t>(which * kWords + i * kWidthOf<S>);
-      Random<S> random(own, Stream::kResiduals, offsets + first);
-      drawn[i] = pack_bytes<S>(random.coarse_normal4() * S(1 / kWeightStep));
+      bits[i] = Random<S>(own, Stream::kResiduals, offsets + first).next();
     }
-    for (int i = 0; i < kWords; ++i) {
-      set_lane(weights[i], lane, get_lane(drawn[i / kWidthOf<S>], i % kWidthOf<S>));
-    }
+    for (int i = 0; i < kRuns; ++i)
+      radii[i] = {coarse_radius(bits[i][0]), coarse_radius(bits[i][1])};
+    std::array<WordOf<S>, kRuns> drawn;
+    for (int i = 0; i < kRuns; ++i)
+      drawn[i] = pack_bytes<S>(coarse_normals(bits[i], radii[i]) * S(1 / kWeightStep));
+    const auto words = std::bit_cast<std::array<std::uint32_t, kWords>>(drawn);
+#pragma GCC unroll 8
+    for (int i = 0; i < kWords; ++i) set_lane(weights[i], lane, words[i]);
   }
 };
 
@@ -61,23 +67,18 @@ class Features {
     for (int i = 0; i < kFrequencyCount; ++i) {
       values_[i] = pack(cos_sin_turns(turns[i]));
     }
+    split();
   }
 
   explicit Features(const Waves<S>& waves) {
     for (int i = 0; i < kFrequencyCount; ++i) values_[i] = pack(waves[i]);
+    split();
   }
 
   /// The function's value here. Over draws it has unit variance.
   [[nodiscard]] Vec3<S> operator()(const RandomFunction<S>& function) const {
     const double unit = RandomFunction<S>::kWeightStep / std::sqrt(kFrequencyCount);
-    std::array<std::conditional_t<kIsLane<S>, WordLane, double>, 3> sums{};
-    // Unrolled in full, this would push a step out of the CPU's cache of decoded instructions.
-#pragma GCC unroll 2
-    for (int i = 0; i < kFrequencyCount; i += 2) {
-      for (int output = 0; output < 3; ++output) {
-        sums[output] += weigh(function.weights[i / 2 * 3 + output], values_[i], values_[i + 1]);
-      }
-    }
+    const Sums sums = weighed(function);
     Vec3<S> result;
     for (int output = 0; output < 3; ++output) {
       if constexpr (kIsLane<S>) {
@@ -95,6 +96,54 @@ class Features {
   static constexpr double kFixedOne = 4096;
 
   using Pair = std::conditional_t<kIsLane<S>, WordLane, std::array<double, 2>>;
+
+  using Sums = std::array<std::conditional_t<kIsLane<S>, WordLane, double>, 3>;
+
+  static constexpr std::uint32_t kSignBits = 0x80808080U;
+
+  /// For a CPU that multiplies bytes four at a time, which gives the same sums in half the time.
+  void split() {
+    if constexpr (kIsLane<S>) {
+      if (!has_byte_products()) return;
+      std::array<WordLane, 2> sums{};
+      for (int i = 0; i < kFrequencyCount; i += 2) {
+        const std::array<WordLane, 2> bytes = split_halves(values_[i], values_[i + 1]);
+        for (int half = 0; half < 2; ++half) {
+          values_[i + half] = bytes[half];
+          sums[half] = plus_byte_products(sums[half], WordLane{} + kSignBits, bytes[half]);
+        }
+      }
+      excess_ = sums[0] + (sums[1] << 8U);
+    }
+  }
+
+  /// Unrolled in full, these loops would push a step out of the cache of decoded instructions.
+  [[nodiscard]] Sums weighed(const RandomFunction<S>& function) const {
+    Sums sums{};
+    const WordOf<S>* weights = function.weights.data();
+    if constexpr (kIsLane<S>) {
+      if (has_byte_products()) {
+        Sums high{};
+#pragma GCC unroll 2
+        for (int i = 0; i < kFrequencyCount; i += 2) {
+#pragma GCC unroll 3
+          for (int output = 0; output < 3; ++output) {
+            const WordLane raised = *weights++ ^ kSignBits;
+            sums[output] = plus_byte_products(sums[output], raised, values_[i]);
+            high[output] = plus_byte_products(high[output], raised, values_[i + 1]);
+          }
+        }
+#pragma GCC unroll 3
+        for (int i = 0; i < 3; ++i) sums[i] = (sums[i] + (high[i] << 8U) - excess_) << 8U;
+        return sums;
+      }
+    }
+#pragma GCC unroll 2
+    for (int i = 0; i < kFrequencyCount; i += 2) {
+      for (auto& sum : sums) sum += weigh(*weights++, values_[i], values_[i + 1]);
+    }
+    return sums;
+  }
 
   static Pair pack(const std::array<S, 2>& wave) {
     if constexpr (kIsLane<S>) {
@@ -114,7 +163,8 @@ class Features {
     }
   }
 
-  std::array<Pair, kFrequencyCount> values_;  // cosine and sine
+  std::array<Pair, kFrequencyCount> values_;  // cosine and sine; once split, low and high bytes
+  WordOf<S> excess_{};                        // what raising every weight by 128 adds to a sum
 };
 
 }  // namespace flybots

@@ -32,15 +32,15 @@ Vec3<S> body_force(const Airframe<S>& airframe, S thrust, const Vec3<S>& airspee
 
 template <class S>
 Vec3<S> body_torque(const Constants<S>& constants, const Vec4<S>& thrusts, const Vec3<S>& outside) {
-  return constants.levers * thrusts + outside;
+  const auto of = [&](int rotor) { return constants.levers.col(rotor) * thrusts[rotor]; };
+  return (outside + of(0) + of(1)) + (of(2) + of(3));
 }
 
 /// The first part of a physics step: the motors. Returns their speeds halfway.
 template <class S>
 Vec4<S> lag_rotors(const Vec4<S>& commands, const Vec4<S>& decays, Vec4<S>& speeds) {
-  const Vec4<S> mid_lag = (speeds - commands).cwiseProduct(decays);
-  const Vec4<S> halfway = commands + mid_lag;
-  speeds = commands + mid_lag.cwiseProduct(decays);
+  const Vec4<S> halfway = commands + (speeds - commands).cwiseProduct(decays);
+  speeds = commands + (halfway - commands).cwiseProduct(decays);
   return halfway;
 }
 
@@ -48,12 +48,9 @@ Vec4<S> lag_rotors(const Vec4<S>& commands, const Vec4<S>& decays, Vec4<S>& spee
 template <class S>
 Vec3<S> advance_rates(const Constants<S>& constants, const Airframe<S>& airframe,
                       const Vec3<S>& torque, State<S>& state) {
-  const S half_step = 0.5 * constants.step;
-  const Vec3<S> driven =
-      state.body_rates + (airframe.inverse_inertia * half_step).cwiseProduct(torque);
-  const Vec3<S> coupling = constants.coupling * half_step;
+  const Vec3<S> driven = state.body_rates + airframe.half_twist.cwiseProduct(torque);
   const auto refined = [&](const Vec3<S>& guess) -> Vec3<S> {
-    return driven + coupling.cwiseProduct(rate_products(guess));
+    return driven + constants.half_coupling.cwiseProduct(rate_products(guess));
   };
   Vec3<S> mid_rates = refined(refined(state.body_rates));
   // Two rounds are the explicit rule, which feeds a fast tumble. More approach the implicit one,
@@ -62,41 +59,35 @@ Vec3<S> advance_rates(const Constants<S>& constants, const Airframe<S>& airframe
   if (any(is_fast)) [[unlikely]] {
     mid_rates = select(is_fast, refined(refined(refined(mid_rates))), mid_rates);
   }
-  state.body_rates = mid_rates + (mid_rates - state.body_rates);
+  state.body_rates = mid_rates * S(2.0) - state.body_rates;
   return mid_rates;
 }
 
 /// The third part. Returns the attitude halfway.
 template <class S>
 Mat3<S> advance_attitude(const Constants<S>& constants, const Vec3<S>& mid_rates, State<S>& state) {
-  const Quat<S> half_turn = small_rotation<S>(mid_rates * (0.5 * constants.step));
+  const Quat<S> half_turn = small_rotation<S>(mid_rates * constants.half_step);
   const Quat<S> mid_attitude = state.attitude * half_turn;
   // A unit quaternion's square is 2 w times itself, less 1. That spares the second product.
   state.attitude.coeffs() = mid_attitude.coeffs() * (2.0 * half_turn.w()) - state.attitude.coeffs();
   return mid_attitude.toRotationMatrix();
 }
 
-/// Halfway, in the body frame, with the linear drag taken implicitly.
+/// The airspeed that a drone would have halfway if it fell freely, in the body frame.
 template <class S>
-Vec3<S> mid_airspeed(const Constants<S>& constants, const Airframe<S>& airframe,
-                     const Mat3<S>& rotation, S thrust, const Vec3<S>& other_force,
-                     const Vec3<S>& wind, const State<S>& state) {
-  const S half_step = 0.5 * constants.step;
-  const S half_kick = airframe.inverse_mass * half_step;
-  Vec3<S> coasting = state.velocity;
-  coasting.z() -= constants.gravity * half_step;
-  Vec3<S> airspeed = rotation.transpose() * (coasting - wind) + other_force * half_kick;
-  airspeed.z() += thrust * half_kick;
-  return airspeed.cwiseProduct(airframe.drag_decay);
+Vec3<S> falling_airspeed(const Constants<S>& constants, const Mat3<S>& rotation,
+                         const Vec3<S>& wind, const State<S>& state) {
+  Vec3<S> airspeed = state.velocity - wind;
+  airspeed.z() -= constants.half_fall;
+  return rotation.transpose() * airspeed;
 }
 
 /// The last part, from the attitude and the body force halfway.
 template <class S>
 void advance_position(const Constants<S>& constants, const Airframe<S>& airframe,
                       const Mat3<S>& rotation, const Vec3<S>& force, State<S>& state) {
-  const S half_step = 0.5 * constants.step;
-  Vec3<S> half_change = rotation * (force * (airframe.inverse_mass * half_step));
-  half_change.z() -= constants.gravity * half_step;
+  Vec3<S> half_change = rotation * (force * airframe.half_kick);
+  half_change.z() -= constants.half_fall;
   state.remainder += (state.velocity + half_change) * constants.step;
   state.velocity += half_change * S(2.0);
 }
@@ -127,11 +118,10 @@ template <class S>
 void travel(const Constants<S>& constants, const Airframe<S>& airframe, const Midpoint<S>& mid,
             const Disturbance<S>& outside, State<S>& state) {
   const Mat3<S> rotation = advance_attitude(constants, mid.body_rates, state);
-  const Vec3<S>& other = outside.wrench.force;
-  const Vec3<S> airspeed =
-      mid_airspeed(constants, airframe, rotation, mid.thrust, other, outside.wind, state);
-  advance_position(constants, airframe, rotation, body_force(airframe, mid.thrust, airspeed, other),
-                   state);
+  const Vec3<S> airspeed = falling_airspeed(constants, rotation, outside.wind, state);
+  const Vec3<S> force = body_force(airframe, mid.thrust, airspeed, outside.wrench.force);
+  advance_position<S>(constants, airframe, rotation, force.cwiseProduct(airframe.drag_decay),
+                      state);
 }
 
 /// Moves the position by as much of the way flown as it can hold (Kahan's sum), and normalises the
