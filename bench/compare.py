@@ -31,7 +31,7 @@ class Entry:
 
 def entries(peers: list[str]) -> list[Entry]:
     def ours(label: str, includes: str, cores: int = 1, **options: Any) -> Entry:
-        return Entry(f"flybots {label}", includes, "flybots", [1024, 4096], options, cores)
+        return Entry(f"flybots {label}", includes, "flybots", [256, 1024, 4096], options, cores)
 
     race: dict[str, Any] = {"task": "race", "obs_noise": False}
     listed = [

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 SURVIVAL = ("pct_time_limit", "{:.1f}", "% last")
@@ -53,8 +54,8 @@ RUNS = {
     "race --action-delay 0.021 --randomize 0.1": Row(3, (SURVIVAL, LAP)),
     LSY: Row(3, (FINISHED, RACE_TIME)),
     f"{LSY} {COMPETITION}": Row(3, (FINISHED, RACE_TIME)),
-    "race --no-bfloat16": Row(3, (SURVIVAL, LAP)),
-    "race --no-soap --lr 2e-3": Row(3, (SURVIVAL, LAP)),
+    "race --optimizer ppo --no-bfloat16": Row(3, (SURVIVAL, LAP)),
+    "race --optimizer ppo --no-soap --lr 2e-3": Row(3, (SURVIVAL, LAP)),
 }
 GRADIENTS = ["race --recipe fast", "race", "trajectory", "hover --optimizer bptt"]
 LONGER = 4
@@ -76,14 +77,17 @@ def median(results: list[dict[str, Any]], key: str) -> float:
     return statistics.median(result[key] for result in results)
 
 
+def as_range(values: Sequence[float], form: str) -> str:
+    return " to ".join(dict.fromkeys(map(form.format, (min(values), max(values)))))
+
+
 def measure(flags: str, row: Row, most_seeds: int) -> tuple[list[dict[str, Any]], str]:
     """The results, and the start of their line in the table."""
     results = [train(flags, seed) for seed in range(min(row.seeds, most_seeds))]
-    ranges = []
-    for key, form, unit in row.figures:
-        values = sorted(result[key] or 0 for result in results)
-        ends = dict.fromkeys(map(form.format, (values[0], values[-1])))
-        ranges.append(" to ".join(ends) + unit)
+    ranges = [
+        as_range([result[key] or 0 for result in results], form) + unit
+        for key, form, unit in row.figures
+    ]
     times = f"{median(results, 'wall'):.1f} s | {median(results, 'cpu'):.1f} s"
     return results, f"| `{flags}` | {len(results)} | {'; '.join(ranges)} | {times} |"
 

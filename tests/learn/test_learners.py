@@ -52,7 +52,8 @@ def test_every_recipe_makes_a_plan_and_no_plan_makes_a_simulator(monkeypatch):
     for name, kind in LEARNERS.items():
         for recipe in kind.recipes:
             assert recipe.task is None or recipe.task in built_in_tasks()
-            plan = make_plan(recipe.task or "race", None, recipe.name, None, {"optimizer": name})
+            asked = {"optimizer": name} | ({"sensing": "pixels"} if name == "dagger" else {})
+            plan = make_plan(recipe.task or "race", None, recipe.name, None, asked)
             for setting, value in recipe.settings.items():
                 assert getattr(plan.assignment.config, setting) == value
     assert make_plan("race", None, None, "race", {"track": "uzh"}).assignment.start

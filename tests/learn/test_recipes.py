@@ -140,8 +140,8 @@ def test_a_run_that_is_stopped_in_overtime_or_in_imitation_ends_as_it_would(
 
 def test_the_imitation_loss_has_its_gradient():
     actions, wanted, step = np.random.default_rng(0).normal(0, 0.1, (3, 9, 4))
-    ahead, behind = (imitation_loss(actions + by * step, wanted)[0] for by in (1e-5, -1e-5))
-    slope = (imitation_loss(actions, wanted)[1] * step).sum()
+    ahead, behind = (imitation_loss(actions + by * step, wanted, 0.05)[0] for by in (1e-5, -1e-5))
+    slope = (imitation_loss(actions, wanted, 0.05)[1] * step).sum()
     assert (ahead - behind) / 2e-5 == pytest.approx(slope, rel=1e-5)
 
 

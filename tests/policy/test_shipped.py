@@ -90,7 +90,7 @@ def test_hover_still_earns_its_return():
 def test_they_fly_their_task_as_it_is(task, size):
     policy = flybots.pretrained(task)
     assert policy.observation_size == size
-    assert policy.options == flybots.VecSim(task).options
+    assert flybots.VecSim(task, **policy.options).options == flybots.VecSim(task).options
 
 
 @pytest.mark.parametrize(

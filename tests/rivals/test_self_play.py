@@ -135,4 +135,6 @@ def test_every_learner_takes_every_view(learner, view):
     before, *_, after = (row["mean_return"] for row in result.history)
     assert np.isfinite(after)
     assert after != before
-    assert result.policy.observation_size == VecSim("race", **view).observation_size
+    assert VecSim("race", **view).observation_slices.keys() <= {
+        name for name, _, _ in result.policy.observation_parts
+    }

@@ -127,7 +127,7 @@ def test_a_resumed_student_keeps_its_teacher_unless_the_task_changes():
 
 
 def test_a_fresh_student_learns_its_way_through_gates_from_a_given_teacher():
-    learner = Run(plan_for("detections", n_envs=128, timesteps=250_000, seed=1)).learner
+    learner = Run(plan_for("detections", n_envs=128, timesteps=400_000, seed=1)).learner
     kept = flybots.pretrained("race-detections").training["teacher"]
     learner.build_on(MLPPolicy(31, 4, (64, 64), parameters=kept))
     for learner.iteration in range(learner.iterations):

@@ -47,10 +47,17 @@ CHANGED = {
     "path_centre": (0, 1, 3),
     "path_amplitude": (1, 1, 1),
     "spawn_height": (2, 3),
+    "sensing": "detections",
+    "camera": "64x64,fov_deg=120",
+    "detection_dropout": 0.5,
+    "history_span": 5,
 }
 
 # What has to be in force for the option to have a say.
 EXTRA_RANGES = [factor.replace("factor", "range") for factor in EXTRA_FACTORS]
+DETECTOR = ("camera", "pixel_noise", "detection_dropout", "fill_corners")
+IMU = ("gyro_noise_density", "accelerometer_noise_density", "gyro_bias", "accelerometer_bias")
+AMONG_RIVALS = ("grid_spacing", "rivals_observed", "observe_traffic", "rank_weight")
 PRECONDITIONS = {
     **{name: {"vehicle": SAGGING, "ground_effect": True} for name in EXTRA_RANGES},
     "ground_effect": {"vehicle": SAGGING},
@@ -69,8 +76,20 @@ PRECONDITIONS = {
     "gust_time": {"gust_speed": 1},
     "heading": {"observe_heading": True},
     "heading_weight": {"observe_heading": True},
+    "history_span": {"history": 2},
+    "mask_pooling": {"sensing": "pixels", "camera": "8x8"},
+    **{name: {"sensing": "detections"} for name in DETECTOR},
+    **{name: {"sensing": "detections"} for name in IMU},
+    **{name: {"drones": 2} for name in AMONG_RIVALS},
+    "downwash": {"drones": 2, "vehicle": "racer"},
 }
 RESHAPING = {"history", "observe_heading", "gates_ahead", "observe_obstacles", "observe_body_rates"}
+RESHAPING |= {"sensing", "mask_pooling", "history_span", "drones"}
+RESHAPING |= {"rivals_observed", "observe_traffic"}
+
+
+def batch(task: str, drones: int = 1, **options) -> VecSim:
+    return VecSim(task, DRONES // drones, drones=drones, **options)
 
 
 def other_value(option):
@@ -84,6 +103,10 @@ def other_value(option):
 
 
 def flight(sim: VecSim) -> np.ndarray:
+    if sim.drones > 1:  # the first two fly one above the other
+        above = sim.get_state()["position"][0] + np.array([0, 0, 1])
+        sim.set_state(mask=np.arange(DRONES) == 1, position=above)
+        return record(sim, random_actions(20, DRONES, limit=0.05))
     if "track" in sim.options:
         spread = np.linspace((-1, 3.5, 1.5), (1, 3.5, 1.5), DRONES)
         sim.set_state(mask=np.arange(DRONES) % 2 == 0, position=spread, velocity=(0, 8, 0))
@@ -100,17 +123,17 @@ def test_every_option_changes_an_output_and_is_the_same_when_set_later(task):
     usual = flight(VecSim(task, DRONES))
     np.testing.assert_array_equal(flight(VecSim(task, DRONES)), usual)
     for name, option in declared(task).items():
-        if name in EXTRA_RANGES and task != "race":  # they know nothing of the task
+        if name in (*EXTRA_RANGES, *IMU) and task != "race":  # they know nothing of the task
             continue
         base, change = PRECONDITIONS.get(name, {}), {name: other_value(option)}
-        made = VecSim(task, DRONES, **base | change)
+        made = batch(task, **base | change)
         changed = flight(made)
-        unchanged = flight(VecSim(task, DRONES, **base)) if base else usual
+        unchanged = flight(batch(task, **base)) if base else usual
         assert not np.array_equal(changed, unchanged), name
 
-        sim = VecSim(task, DRONES, **base)
+        sim = batch(task, **base)
         if name in RESHAPING:
-            with pytest.raises(ValueError, match=f"{name} would change the shape"):
+            with pytest.raises(ValueError, match=f"{name} would change the (shape|number)"):
                 sim.set_options(**change)
             assert np.array_equal(flight(sim), unchanged), name
             continue

@@ -46,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_learner_settings(parser)
 
 
+@signals_as_exceptions()
 def run(arguments: argparse.Namespace) -> int:
     episodes = whole_number("--eval-episodes", arguments.eval_episodes, 1, MAX_EPISODES)
     training = _set_up(arguments)
@@ -53,14 +54,13 @@ def run(arguments: argparse.Namespace) -> int:
 
     console = report.console(stderr=arguments.json)
     _introduce(training, console)
-    with signals_as_exceptions():
-        try:
-            with _ProgressDisplay(training, console) as display:
-                result = training.finish(display.show)
-        except BaseException:
-            # Rich goes quiet when its reader has left.
-            _say_how_to_go_on(training, arguments, report.console(arguments.json or console.quiet))
-            raise
+    try:
+        with _ProgressDisplay(training, console) as display:
+            result = training.finish(display.show)
+    except BaseException:
+        # Rich goes quiet when its reader has left.
+        _say_how_to_go_on(training, arguments, report.console(arguments.json or console.quiet))
+        raise
 
     evaluation = training.final_evaluation(episodes)
     solved = is_solved(evaluation)

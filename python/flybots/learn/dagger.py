@@ -52,6 +52,7 @@ class DAgger(FlyingOn):
         "warm_up": 10,
     }
     recipes = SIGHT_RECIPES
+    groundwork_tries = 5  # made to look so hard at its gates, one in three takes a long way round
     evaluations = 5
     longest_gap = 1000
     config: DAggerSettings
@@ -102,7 +103,7 @@ class DAgger(FlyingOn):
         if self.has_teacher:
             self.teacher.parameters = kept["teacher"]
         else:
-            self.method += ", which is trained first"
+            self.method += f": the best of {self.groundwork_tries}, which are trained first"
         self.current.training = {"teacher": self.teacher.parameters}
         core, sizes = backends.load(self.sim.backend), self.current.sizes
         self.teachers_net = core.Network(self.teacher.core_shape(core), self.sim.threads, False)

@@ -46,6 +46,9 @@ def race_lesson(
         freedom: From 0, where the drone is to follow the planned line, to 1, where it races.
     """
     full, roominess = STYLES[style], survey.roominess
+    if style == "centred":  # any sooner, and some seeds would settle on a long way round
+        share = max(2 * caution - 1, 0)
+        full = {name: usual + share * (full[name] - usual) for name, usual in _STEADY.items()}
     round_a_turn = math.sqrt(0.5 * survey.acceleration)  # of 0.5 m
     return full | {
         "length": survey.length,

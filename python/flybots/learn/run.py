@@ -167,17 +167,26 @@ class Run:
             raise
 
     def _lay_groundwork(self) -> None:
-        if changes := self.learner.groundwork():
-            first = Run(groundwork(self.plan, changes))
-            result = first.finish()
-            self.learner.build_on(result.policy)
-            self.learner.steps += result.steps
-            self.best = self._policy()
-            if result.solved is False:
-                logging.getLogger("flybots").warning(
-                    "This run builds on a racer that succeeds in only %.0f%% of its episodes.",
-                    first.best_row["pct_success"],
-                )
+        learner = self.learner
+        if not (changes := learner.groundwork()):
+            return
+        more_seeds = learner.random().integers(2**31, size=learner.groundwork_tries - 1)
+        rows: list[Row] = []
+        best = None
+        for seed in (self.config.seed, *more_seeds.tolist()):
+            run = Run(groundwork(self.plan, {**changes, "seed": seed}))
+            learner.steps += run.finish().steps
+            rows.append(run.best_row)
+            if best is None or is_better(run.best_row, best.best_row, rows):
+                best = run
+        assert best is not None
+        learner.build_on(best.best)
+        self.best = self._policy()
+        if is_solved(best.best_row) is False:
+            logging.getLogger("flybots").warning(
+                "This run builds on a racer that succeeds in only %.0f%% of its episodes.",
+                best.best_row["pct_success"],
+            )
 
     def _goes_on(self) -> bool:
         learner = self.learner

@@ -8,7 +8,7 @@ from flybots.policy.mlp import MLPPolicy
 TEACHER: Values = {
     "optimizer": "bptt",
     "hidden_sizes": (64, 64),
-    "look_weight": 0.4,
+    "look_weight": 0.8,
     "style": "centred",
 }
 TEACHERS_VIEW = {
