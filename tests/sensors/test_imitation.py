@@ -101,7 +101,7 @@ def test_a_student_far_from_its_teacher_gives_no_lessons_and_starts_again():
     wanted[:, 3] += 1.5
     before = learner.sim.snapshot()["episode"].ravel()
     is_lost = learner._find_lost(experience, wanted)
-    assert_array_equal(is_lost.sum(axis=0), 6 * (np.arange(16) == 3))
+    assert_array_equal(is_lost.sum(axis=0), 7 * (np.arange(16) == 3))
     assert_array_equal(learner.sim.snapshot()["episode"].ravel() - before, np.arange(16) == 3)
 
 
@@ -130,8 +130,9 @@ def test_a_fresh_student_learns_its_way_through_gates_from_a_given_teacher():
     learner = Run(plan_for("detections", n_envs=128, timesteps=400_000, seed=1)).learner
     kept = flybots.pretrained("race-detections").training["teacher"]
     learner.build_on(MLPPolicy(31, 4, (64, 64), parameters=kept))
-    for learner.iteration in range(learner.iterations):
+    while learner.iteration < learner.iterations:
         learner.improve()
+        learner.iteration += 1
     options = learner.sim.options | {"max_episode_steps": 200}
     assert flybots.evaluate("race", learner.policy(), 64, **options)["mean_gates"] > 2
 

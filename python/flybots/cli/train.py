@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_vec_normalize(parser)
     for name, folder in _FOLDERS.items():
-        add(flags.flag(name), metavar="DIR", help=f"[{folder} with bptt or PPO, else none]")
+        add(flags.flag(name), metavar="DIR", help=f"[{folder}; with ARS or CEM, none]")
     add("--eval-episodes", type=flags.whole, default=2000, metavar="N", help="at the end [2000]")
     flags.add_learner_settings(parser)
 

@@ -22,11 +22,11 @@ from flybots.sim.options import task_name
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 
-NOISE = 0.03
+NOISE = 0.02
 """On the actions that are flown."""
 KNEE = 0.3
 """Of the loss, in units of action."""
-LOST = 0.7
+LOST = 0.45
 """From this recent error on, a student has flown past its gate. The teacher would turn back for a
 reason that no camera shows, and such lessons would spoil the rest."""
 MOST_INPUTS_FOR_SOAP = 1500
@@ -43,7 +43,7 @@ class DAgger(FlyingOn):
     method = "Imitation of a racer that knows its state"
     settings = DAggerSettings
     defaults = {
-        "hidden_sizes": (96, 64),
+        "hidden_sizes": (128, 128, 64),
         "n_envs": 512,
         "n_steps": 32,
         "batch_size": 1024,
@@ -89,7 +89,7 @@ class DAgger(FlyingOn):
             output="clip",
         )
         # What the teacher observes is the start of the truth that a critic would.
-        inputs = VecSim(assignment.task, **assignment.options | TEACHERS_VIEW).observation_size
+        inputs = VecSim(assignment.task, **{**assignment.options, **TEACHERS_VIEW}).observation_size
         self.teacher = MLPPolicy(
             inputs,
             self.sim.action_size,

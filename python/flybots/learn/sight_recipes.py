@@ -11,7 +11,7 @@ TEACHER: Values = {
     "look_weight": 0.8,
     "style": "centred",
 }
-TEACHERS_VIEW = {
+TEACHERS_VIEW: Values = {
     "sensing": "state",
     "history": 1,
     "history_span": 0,
@@ -41,12 +41,10 @@ def _fit(options: Values) -> tuple[Values, Values]:
         shrinkings = range(1, max(min(camera.width, camera.height) // MASK_CELLS, 1) + 1)
         pooling = max(n for n in shrinkings if camera.width % n == camera.height % n == 0)
         view = {"history": 6, "history_span": survey.steps(48), "mask_pooling": pooling}
-        rollouts = 500
     else:
         view = {"history": 8, "history_span": survey.steps(40), "fill_corners": True}
-        rollouts = 500
     settings = {
-        "timesteps": round(rollouts * survey.difficulty) * 512 * 32,
+        "timesteps": round(400 * survey.difficulty) * 512 * 32,
         "overtime": 1,
         "shaping": {
             "residual_scale": 1.3,
