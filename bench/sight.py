@@ -31,11 +31,11 @@ def measure(recipe: str, course: dict[str, Any], seed: int) -> tuple[float, ...]
     seconds = time.process_time() - start
     options = policy.options | {"spawn_mid_course_prob": 0, "threads": 1}
     seeing = flybots.evaluate("race", policy, EPISODES, seed, **options)
-    blind = {"pct_time_limit": np.nan, "mean_gates": np.nan}
-    if recipe in IMAGES:
-        blind = flybots.evaluate("race", blinded(policy, IMAGES[recipe]), EPISODES, seed, **options)
-    lasting, lap = seeing["pct_time_limit"], seeing["lap_time"]
-    return lasting, lap, seconds, blind["pct_time_limit"], blind["mean_gates"]
+    figures = seeing["pct_time_limit"], seeing["lap_time"], seconds
+    if recipe not in IMAGES:
+        return figures
+    blind = flybots.evaluate("race", blinded(policy, IMAGES[recipe]), EPISODES, seed, **options)
+    return *figures, blind["pct_time_limit"], blind["mean_gates"]
 
 
 def main() -> None:

@@ -102,6 +102,14 @@ TEST(Packed, HalvesAndBytesKeepTheirSigns) {
   EXPECT_EQ(get_lane(high_half(pair), 1), 1234);
   EXPECT_EQ(get_lane(to_real(dot_halves(pair, pack_halves<Lane>(3.0, -7.0))), 1),
             -32767 * 3 - 1234 * 7);
+  if (has_byte_products()) {
+    const auto [low, high] =
+        split_halves(pack_halves<Lane>(-4096.0, 127.0), pack_halves<Lane>(128.0, -129.0));
+    const WordLane weights = WordLane{} + 0xFF030201U;
+    const WordLane sum =
+        plus_byte_products(plus_byte_products(WordLane{}, weights, high) << 8U, weights, low);
+    EXPECT_EQ(get_lane(to_real(sum), 1), -4096 + 2 * 128 + 3 * 127 - 255 * 129);
+  }
   EXPECT_EQ(pack_bytes<double>({1.2, -1, 500, -500}), 0x817FFF01U);
   EXPECT_EQ(pack_bytes<Lane>(Vec4<double>(1.2, -1, 500, -500).cast<Lane>())[1], 0x817FFF01U);
 }

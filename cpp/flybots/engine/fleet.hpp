@@ -172,12 +172,13 @@ class Fleet {
 
   /// The stages `filter` and `move`.
   template <class Run>
-  void propel(std::size_t block, Schedule schedule, const Vec4<Real>& action, AppliedAction<Real>& applied,
-              const Airframe<Real>& airframe, State<Real>& state, Signals<Real>& signals,
-              const ExtraCarry<Real>& extra, Run& run) {
+  void propel(std::size_t block, Schedule schedule, const Vec4<Real>& action,
+              AppliedAction<Real>& applied, const Airframe<Real>& airframe, State<Real>& state,
+              Signals<Real>& signals, const ExtraCarry<Real>& extra, Run& run) {
     filter_.apply(block, action, applied, run);
-    advance(model_, schedule, {airframe, residuals_.drift(block), state, cascades_[block], signals, extra},
-            applied, {wind_[block], residuals_.wrench(block)}, run,
+    advance(model_, schedule,
+            {airframe, residuals_.drift(block), state, cascades_[block], signals, extra}, applied,
+            {wind_[block], residuals_.wrench(block)}, run,
             [&](int part) { residuals_.prefetch_part(block, part, schedule.physics_steps); });
   }
 

@@ -65,7 +65,8 @@ class TapedBlock {
   [[gnu::flatten, gnu::noinline]] void move() {
     tape_(stage<clip_action<Real>>, own_.raw_action, own_.action);
     drones_.previous_action = own_.action;
-    fleet_.propel(block_, fleet_.schedule_, own_.action, own_.applied, own_.airframe, drones_.state, own_.signals,
+    fleet_.propel(block_, fleet_.schedule_, own_.action, own_.applied, own_.airframe, drones_.state,
+                  own_.signals,
                   {fleet_.extras_.model(), extra_.own, fleet_.extras_.cell(block_), extra_.signals},
                   tape_);
     drones_.steps += 1U;

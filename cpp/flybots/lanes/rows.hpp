@@ -202,8 +202,9 @@ Vec4<S> load_rows4(const float* rows, Rows at, std::size_t width = 4) {
       for (int i = 0; i < 4; ++i)
         std::memcpy(&tile[i], rows + at.first * 4 + std::ptrdiff_t{i} * kLaneWidth, sizeof(S));
       for (int round = 0; round < 2; ++round) {
-        tile = {shuffle<EverySecond<0>>(tile[0], tile[1]), shuffle<EverySecond<0>>(tile[2], tile[3]),
-                shuffle<EverySecond<1>>(tile[0], tile[1]), shuffle<EverySecond<1>>(tile[2], tile[3])};
+        tile = {
+            shuffle<EverySecond<0>>(tile[0], tile[1]), shuffle<EverySecond<0>>(tile[2], tile[3]),
+            shuffle<EverySecond<1>>(tile[0], tile[1]), shuffle<EverySecond<1>>(tile[2], tile[3])};
       }
       return {S(tile[0]), S(tile[1]), S(tile[2]), S(tile[3])};
     }

@@ -117,7 +117,8 @@ void RaceStart::check_room(const Grid& grid) const {
   }
 }
 
-State<Real> RaceStart::past_gate(std::size_t block, Mask who, Real index, const Gate<Real>& gate) const {
+State<Real> RaceStart::past_gate(std::size_t block, Mask who, Real index,
+                                 const Gate<Real>& gate) const {
   State<Real> state;
   const Real scale = min(gate.half_size() / kUsualHalfSize, 1.0);
   state.position = gate.normal * (kStepPastGate * scale);
@@ -125,8 +126,9 @@ State<Real> RaceStart::past_gate(std::size_t block, Mask who, Real index, const 
   state.attitude = level_towards(gate.yaw.to_world(Vec3<Real>::UnitY()));
   if (crossings_) {
     Crossing<Real> crossing;
-    for_each_index(who, index, crossings_.count(),
-                   [&](std::size_t i, Mask here) { crossing.copy(here, crossings_.row(block)[i]); });
+    for_each_index(who, index, crossings_.count(), [&](std::size_t i, Mask here) {
+      crossing.copy(here, crossings_.row(block)[i]);
+    });
     state = select(crossing.exists(), crossing.recall(), state);
   }
   state.position += gate.centre;

@@ -27,7 +27,8 @@ class RaceStart {
  private:
   [[nodiscard]] State<Real> at_line(std::size_t block, const Vec3<Real>& offset) const;
   void check_room(const Grid& grid) const;
-  [[nodiscard]] State<Real> past_gate(std::size_t block, Mask who, Real index, const Gate<Real>& gate) const;
+  [[nodiscard]] State<Real> past_gate(std::size_t block, Mask who, Real index,
+                                      const Gate<Real>& gate) const;
   [[nodiscard]] Vec3<Real> clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& position) const;
   [[nodiscard]] Mask is_hemmed_in(std::size_t block, Mask who, const Vec3<Real>& position) const;
 
