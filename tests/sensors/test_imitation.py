@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import flybots
 from flybots import MLPPolicy, VecSim
+from flybots.cli.main import main
 from flybots.learn.plan import groundwork, make_plan
 from flybots.learn.run import Run
 from flybots.rollouts import collect
@@ -39,6 +40,8 @@ def test_a_sensing_chooses_its_learner(recipe, keywords, optimizer):
         ({"optimizer": "dagger"}, "senses its state; use the recipe detections or pixels"),
         ({"optimizer": "bptt", "sensing": "pixels"}, "no slopes through a camera"),
         ({"recipe": "pixels", "resume": "race"}, "sensing state, and cannot learn to fly by pix"),
+        ({"recipe": "detections", "track": "split-s"}, "only waypoints"),
+        ({"recipe": "pixels", "camera": "67x53"}, "common divisor"),
         ({"resume": "race-pixels", "sensing": "state"}, "cannot learn to fly by state"),
     ],
 )
@@ -118,12 +121,39 @@ def test_an_interrupted_run_goes_on_bit_for_bit(tmp_path):
     assert resumed.history[-1] | {"seconds": 0} == whole.history[-1] | {"seconds": 0}
 
 
-def test_a_resumed_student_keeps_its_teacher_unless_the_task_changes():
+def test_a_resumed_student_keeps_its_teacher_as_long_as_it_solves_the_task():
     same = Run(plan_for(resume="race-detections")).learner
     assert same.groundwork() is None
     kept = flybots.pretrained("race-detections").training["teacher"]
     assert_array_equal(same.teacher.parameters, kept)
-    assert Run(plan_for(resume="race-detections", track="eval")).learner.groundwork()
+    assert not Run(plan_for(resume="race-detections", wind=(0.5, 0, 0))).learner.groundwork()
+
+    plan = plan_for(resume="race-detections", track="eval", timesteps=1000)
+    anew = groundwork(plan, Run(plan).learner.groundwork())
+    assert anew.assignment.config.timesteps > 3_000_000
+
+
+def test_a_failed_teacher_is_named_and_is_not_kept(tmp_path, monkeypatch, capsys, caplog):
+    monkeypatch.chdir(tmp_path)
+    line = "train race --recipe detections --timesteps 64 --n-envs 2 --eval-episodes 4 --drones 2"
+    assert main(line.split()) == 0
+    output = capsys.readouterr().out
+    assert "and first 5 teachers" in output
+    assert "Teacher 5 of 5: held-out" in output
+    assert "A better teacher" in output
+    assert caplog.text.count("builds on it") == 1
+    assert Run(plan_for(resume="policies/race.npz")).learner.groundwork()
+
+
+@pytest.mark.parametrize("optimizer", ["dagger", "ppo"])
+def test_no_recipe_shows_a_camera_racer_the_truth_about_its_rivals(optimizer):
+    options = plan_for(optimizer=optimizer, sensing="detections", drones=2).task_options
+    assert not options["observe_traffic"]
+
+
+def test_a_policy_that_does_not_fit_is_told_which_option_differs():
+    with pytest.raises(ValueError, match=r"trained with another camera$"):
+        flybots.evaluate("race", "race-pixels", 1, camera="32x32")
 
 
 def test_a_fresh_student_learns_its_way_through_gates_from_a_given_teacher():

@@ -31,10 +31,11 @@ def run(arguments: argparse.Namespace) -> int:
         report.print_json(catalogue)
         return 0
     console = report.console()
+    width = 2 + max(len(name) for entries in catalogue.values() for name in entries)
     for kind, entries in catalogue.items():
         console.print(kind.capitalize(), style="bold")
         for name, description in entries.items():
-            console.print(f"  {name:17}{description}")
+            console.print(f"  {name:{width}}{description}")
     return 0
 
 

@@ -56,6 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     _introduce(training, console)
     try:
         with _ProgressDisplay(training, console) as display:
+            training.on_groundwork = display.show_groundwork
             result = training.finish(display.show)
     except BaseException:
         # Rich goes quiet when its reader has left.
@@ -124,6 +125,9 @@ def _set_up(arguments: argparse.Namespace) -> Run:
 
 def _say_how_to_go_on(training: Run, arguments: argparse.Namespace, console: Console) -> None:
     learner, checkpoint = training.learner, training.outputs.last_checkpoint
+    if learner.iteration == 0:
+        console.print("Interrupted before the first iteration, so nothing is saved.")
+        return
     budget = counted(learner.iterations, "iteration")
     console.print(f"Interrupted after {learner.iteration:,} of {budget}.")
     _list_files(training, console)
@@ -151,6 +155,10 @@ def _introduce(training: Run, console: Console) -> None:
         "Machine": f"{counted(sim.threads, 'thread')}, {sim.backend}",
         "Output": str(training.outputs.policy_path),
     }
+    if not training.history and learner.groundwork():
+        lines["Budget"] += (
+            f"; and first {counted(learner.groundwork_tries, learner.groundwork_name)}"
+        )
     if derived := training.plan.derived:
         lines["Options"] = ", ".join(f"{name}={value}" for name, value in derived.items())
         lines["Options"] += ", for this course and these conditions"
@@ -192,6 +200,10 @@ class _ProgressDisplay(progress.Progress):
         )
         learner = training.learner
         self._bar = self.add_task("", total=learner.iterations, completed=learner.iteration)
+
+    def show_groundwork(self, name: str, row: dict[str, Any]) -> None:
+        with contextlib.suppress(OSError):
+            self.console.print(f"{name.capitalize()}: {_describe(row)}")
 
     def show(self, training: Run) -> None:
         learner, row = training.learner, training.history[-1]

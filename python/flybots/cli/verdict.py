@@ -7,7 +7,8 @@ from typing import Any
 
 from flybots.checks import counted
 from flybots.cli import flags
-from flybots.learn.ranking import SOLVED_PERCENT
+from flybots.learn.dagger import DAgger
+from flybots.learn.ranking import SOLVED_PERCENT, is_solved
 from flybots.learn.run import Run
 
 _MOST_EPISODES = 2000
@@ -55,6 +56,12 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
     if evaluation["mean_length"] <= _AT_ONCE:
         yield "Episodes end at once: check where drones start, the limits, and max_episode_steps."
         return
+    if isinstance(learner, DAgger) and not is_solved(teacher := learner.judge_teacher()):
+        yield (
+            f"A better teacher, as this one succeeds in only {teacher['pct_success']:.0f}%: start "
+            "afresh with the recipe's own budget, once the course is solved with no sensing"
+        )
+        return
     name = learner.budget_setting
     rounds = learner.iterations // learner.round_length  # a budget that is named has no overtime
     longer = max(4, 2 * rounds) * getattr(training.config, name)
@@ -67,10 +74,11 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
     if evaluation.get("mean_gates", 1) < 1 and options["num_gates"] != 1:
         yield "One gate first, with --num-gates 1, and then --resume that policy with more"
     delays = options["action_delay"], *options["action_delay_range"], options["observation_delay"]
+    knows_state = options.get("sensing", "state") == "state"
     sees_rivals = options["rivals_observed"] or options["observe_traffic"]
-    if not sees_rivals and evaluation.get("pct_drone_collision", 0) > 1:
+    if knows_state and not sees_rivals and evaluation.get("pct_drone_collision", 0) > 1:
         yield "Eyes for the other drones: --observe-traffic"
-    if options["history"] == 1 and options.get("sensing", "state") != "state":
+    if options["history"] == 1 and not knows_state:
         yield "A memory, since one image shows no speed: --history 4"
     elif options["history"] == 1 and (any(delays) or options["randomize"]):
         yield "A memory, to make up for the delay or the unknown drone: --history 4"

@@ -73,6 +73,7 @@ class BPTT(FlyingOn):
         "warm_up": 20,
     }
     recipes = (*BPTT_GOAL_RECIPES, *BPTT_RACE_RECIPES)
+    groundwork_name = "solo racer"
     evaluations = 3  # on a race, each costs as much as a hundred updates
     longest_gap = 1000
     config: BPTTSettings
@@ -126,8 +127,6 @@ class BPTT(FlyingOn):
         self.start = assignment.start
         past_seats = self.config.past_seats if self.survey else 0
         self.past = PastSelves(self.sim, past_seats, self.current.parameters, self.round_length)
-        if self.groundwork():
-            self.method += ", alone at first and then among rivals"
 
     def groundwork(self) -> Values | None:
         """Among rivals, a drone that cannot race yet would only learn to keep away from them."""
@@ -137,7 +136,7 @@ class BPTT(FlyingOn):
         if start and all(start.options.get(k) == options[k] for k in ("vehicle", *COURSE)):
             return None
         alone = {"optimizer": self.name, "drones": 1, "downwash": False, "resume": start}
-        manner = {name: getattr(self.config, name) for name in ("look_weight", "style")}
+        manner = {key: getattr(self.config, key) for key in ("look_weight", "style", "top_speed")}
         unseen = {"observe_traffic": None, "rivals_observed": None}
         return alone | manner | unseen | {"hidden_sizes": self.current.hidden_sizes}
 

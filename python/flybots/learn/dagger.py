@@ -13,14 +13,16 @@ from flybots.learn.descent import Adam, Soap
 from flybots.learn.gradient import CoreNetworkSettings, FlyingOn, GradientSettings
 from flybots.learn.imitation import imitation_loss
 from flybots.learn.learner import Assignment
+from flybots.learn.ranking import HELD_OUT_EPISODES, is_solved
 from flybots.learn.recipes import Resuming, Values
 from flybots.learn.sight_recipes import SIGHT_RECIPES, TEACHER, TEACHERS_VIEW, sensing_of
 from flybots.policy.mlp import MLPPolicy
-from flybots.rollouts import Experience, collect
+from flybots.rollouts import Experience, collect, fly
 from flybots.sim.codes import FLYING
 from flybots.sim.options import task_name
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
+from flybots.summaries import summarise
 
 NOISE = 0.02
 """On the actions that are flown."""
@@ -52,6 +54,7 @@ class DAgger(FlyingOn):
         "warm_up": 10,
     }
     recipes = SIGHT_RECIPES
+    groundwork_name = "teacher"
     groundwork_tries = 5  # made to look so hard at its gates, one in three takes a long way round
     evaluations = 5
     longest_gap = 1000
@@ -89,7 +92,8 @@ class DAgger(FlyingOn):
             output="clip",
         )
         # What the teacher observes is the start of the truth that a critic would.
-        inputs = VecSim(assignment.task, **{**assignment.options, **TEACHERS_VIEW}).observation_size
+        self.teachers_options = {**assignment.options, **TEACHERS_VIEW}
+        inputs = VecSim(assignment.task, **self.teachers_options).observation_size
         self.teacher = MLPPolicy(
             inputs,
             self.sim.action_size,
@@ -99,11 +103,9 @@ class DAgger(FlyingOn):
             input_gain=1 / self.sim.hidden_spread[:inputs],
         )
         kept = assignment.start.training if assignment.start else {}
-        self.has_teacher = assignment.resuming == "same task" and "teacher" in kept
-        if self.has_teacher:
+        self.inherits_teacher = np.shape(kept.get("teacher", ())) == self.teacher.parameters.shape
+        if self.inherits_teacher:
             self.teacher.parameters = kept["teacher"]
-        else:
-            self.method += f": the best of {self.groundwork_tries}, which are trained first"
         self.current.training = {"teacher": self.teacher.parameters}
         core, sizes = backends.load(self.sim.backend), self.current.sizes
         self.teachers_net = core.Network(self.teacher.core_shape(core), self.sim.threads, False)
@@ -116,7 +118,13 @@ class DAgger(FlyingOn):
         self.recent_errors = np.zeros(self.sim.num_envs, np.float32)
 
     def groundwork(self) -> Values | None:
-        return None if self.has_teacher else {**TEACHER, **TEACHERS_VIEW}
+        if self.inherits_teacher and is_solved(self.judge_teacher()):
+            return None
+        return {**TEACHER, **TEACHERS_VIEW}
+
+    def judge_teacher(self) -> Values:
+        sim = VecSim(self.sim.task, HELD_OUT_EPISODES, self.seeds.held_out, **self.teachers_options)
+        return summarise(sim, fly(sim, self.teacher))
 
     def build_on(self, policy: MLPPolicy) -> None:
         self.teacher.parameters[:] = policy.parameters

@@ -64,8 +64,10 @@ class Learner(abc.ABC):
     """Held-out ones in a run, each with a checkpoint. A long run has more: see `longest_gap`."""
     longest_gap = 100
     """Iterations between two evaluations."""
+    groundwork_name = ""
+    """What it calls the policy that it builds on."""
     groundwork_tries = 1
-    """Seeds for the run that it builds on. It takes the best."""
+    """Seeds for that policy's run. It takes the best."""
     keeps_records = False
     """Whether its runs are long enough for the command to write checkpoints and logs unasked."""
 

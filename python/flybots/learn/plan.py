@@ -116,7 +116,8 @@ def restarted(request: Request, choice: Choice, origin: Origin, why: str) -> Pla
 
 
 def groundwork(plan: Plan, changes: Values) -> Plan:
-    """The run whose policy this one builds on. A budget below the recipe's limits that one too."""
+    """The run whose policy this one builds on. In a run from nothing, a budget below the
+    recipe's limits that one too."""
     task, config = plan.assignment.task, plan.assignment.config
     chosen = chosen_options(task, plan.task_options)
     conditions = {name: value for name, value in chosen.items() if name not in plan.derived}
@@ -125,7 +126,8 @@ def groundwork(plan: Plan, changes: Values) -> Plan:
     resume = keywords.pop("resume", None)
     recipe = plan.recipe if keywords["optimizer"] == config.optimizer else None
     whole = make_plan(task, None, recipe, resume, keywords)
-    if config.timesteps >= min(whole.assignment.config.timesteps, plan.tuned["timesteps"]):
+    usual = min(whole.assignment.config.timesteps, plan.tuned["timesteps"])
+    if plan.assignment.start or config.timesteps >= usual:
         return whole
     return make_plan(task, None, recipe, resume, keywords | {"timesteps": config.timesteps})
 

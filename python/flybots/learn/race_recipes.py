@@ -72,7 +72,9 @@ def needed_options(survey: Survey) -> dict[str, Any]:
         scale = round(min(max(0.75 * survey.gate_size, 0.3), 1.0), 2)
         options |= {"observe_obstacles": True, "obstacle_scale": scale}
     if survey.drones > 1:
-        options |= {"observe_traffic": True, "downwash": True}
+        options["downwash"] = True
+    if survey.drones > 1 and survey.knows_state:
+        options["observe_traffic"] = True
     steps = math.ceil(survey.slow_race_time * survey.control_rate)
     return options | ({"max_episode_steps": steps} if steps > survey.time_limit > 0 else {})
 

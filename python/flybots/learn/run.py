@@ -92,6 +92,9 @@ class Run:
         self.best, self._best_row = self._policy(), 0
         self.was_finished = False
         """Whether the same command had finished before, so that there is nothing to do."""
+        self.on_groundwork: Callable[[str, Row], None] | None = None
+        """Told the name and the best row of each run that this one builds on."""
+        self._warns = True
         if plan.checkpoint:
             self._restore(plan.checkpoint)
 
@@ -170,21 +173,27 @@ class Run:
         learner = self.learner
         if not (changes := learner.groundwork()):
             return
-        more_seeds = learner.random().integers(2**31, size=learner.groundwork_tries - 1)
+        tries = learner.groundwork_tries
+        more_seeds = learner.random().integers(2**31, size=tries - 1)
         rows: list[Row] = []
         best = None
         for seed in (self.config.seed, *more_seeds.tolist()):
             run = Run(groundwork(self.plan, {**changes, "seed": seed}))
+            run._warns = False
             learner.steps += run.finish().steps
             rows.append(run.best_row)
+            if self.on_groundwork:
+                number = f" {len(rows)} of {tries}" if tries > 1 else ""
+                self.on_groundwork(learner.groundwork_name + number, run.best_row)
             if best is None or is_better(run.best_row, best.best_row, rows):
                 best = run
         assert best is not None
         learner.build_on(best.best)
         self.best = self._policy()
-        if is_solved(best.best_row) is False:
+        if self._warns and is_solved(best.best_row) is False:
             logging.getLogger("flybots").warning(
-                "This run builds on a racer that succeeds in only %.0f%% of its episodes.",
+                "The %s succeeds in only %.0f%% of its episodes, and this run builds on it.",
+                learner.groundwork_name,
                 best.best_row["pct_success"],
             )
 

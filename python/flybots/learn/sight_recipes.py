@@ -1,5 +1,6 @@
 """Recipes for a racer that flies by its camera and IMU. docs/sensors.md explains them."""
 
+from flybots.camera import Camera
 from flybots.learn.race_recipes import needed_options
 from flybots.learn.recipes import DEFAULT, Recipe, Values
 from flybots.learn.survey import Survey
@@ -20,6 +21,7 @@ TEACHERS_VIEW: Values = {
 }
 MASK_CELLS = 8
 """Across the shorter side of a pooled mask."""
+MOST_CELLS = 1024
 
 _SENSORS = {
     "gyro_noise_density": 0.002,
@@ -35,11 +37,28 @@ def sensing_of(asked: Values, start: MLPPolicy | None) -> str:
     return str({"sensing": "state", **(start.options if start else {}), **asked}["sensing"])
 
 
+def _pooling_for(camera: Camera) -> int:
+    width, height = camera.width, camera.height
+    shrinkings = range(1, max(min(width, height) // MASK_CELLS, 1) + 1)
+    pooling = max(n for n in shrinkings if width % n == height % n == 0)
+    if width * height > MOST_CELLS * pooling**2:
+        raise ValueError(
+            f"a mask of {width}x{height} cannot be pooled to {MOST_CELLS:,} cells or fewer, and "
+            "would take hours to learn from; choose sides with a common divisor, as in 64x48"
+        )
+    return pooling
+
+
 def _fit(options: Values) -> tuple[Values, Values]:
-    survey, camera = Survey.of(options), options["camera"]
+    survey = Survey.of(options)
+    if not survey.has_frames:
+        raise ValueError(
+            "this track has only waypoints, which no camera sees; give it gates with frames, or "
+            "race with the sensing state"
+        )
     if options["sensing"] == "pixels":
-        shrinkings = range(1, max(min(camera.width, camera.height) // MASK_CELLS, 1) + 1)
-        pooling = max(n for n in shrinkings if camera.width % n == camera.height % n == 0)
+        pooling = options["mask_pooling"]
+        pooling = pooling if pooling > 1 else _pooling_for(options["camera"])
         view = {"history": 6, "history_span": survey.steps(48), "mask_pooling": pooling}
     else:
         view = {"history": 8, "history_span": survey.steps(40), "fill_corners": True}
@@ -53,8 +72,7 @@ def _fit(options: Values) -> tuple[Values, Values]:
             "max_episode_steps": survey.steps(500),
         },
     }
-    for_the_teacher = {k: v for k, v in needed_options(survey).items() if k != "observe_traffic"}
-    return settings, for_the_teacher | view
+    return settings, needed_options(survey) | view
 
 
 SIGHT_RECIPES = (

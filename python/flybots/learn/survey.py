@@ -30,6 +30,9 @@ class Survey:
     """From the start to the first gate."""
     laps: int
     drones: int
+    knows_state: bool
+    """As against flying by a camera."""
+    has_frames: bool
     has_odd_gates: bool
     """Any that tilts, or is flown twice."""
     has_obstacles: bool
@@ -65,6 +68,8 @@ class Survey:
             run_up=run_up,
             laps=options["laps"],
             drones=options["drones"],
+            knows_state=options["sensing"] == "state",
+            has_frames=bool(framed) or not is_fixed,
             has_odd_gates=any(g.pitch or g.roll or g.frame_index != n for n, g in framed),
             has_obstacles=is_fixed and bool(track.obstacles),
             has_bounds=is_fixed and track.bounds is not None,
