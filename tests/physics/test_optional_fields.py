@@ -214,7 +214,10 @@ def test_the_voltage_of_a_long_hover_follows_the_closed_form(backend):
     vehicle = replace(LOPSIDED, battery=Battery(4, 1.5))
     sim = exact_sim(vehicle=vehicle, action_mode="rates", charge_range=(0.7, 0.7), backend=backend)
     power = cell_power(vehicle, sim.get_state()["rotor_speeds"][0])
-    assert worst(state_after(sim, np.zeros((3000, 1, 4)))["position"]) < 0.05
+    # Nothing holds it sideways, where a torque's last bit is worth a centimetre in this time.
+    x, y, height = state_after(sim, np.zeros((3000, 1, 4)))["position"][0]
+    assert abs(height) < 0.005
+    assert np.hypot(x, y) < 0.2
     expected = cell_voltage(0.3 * 13.32 + 30 * power / 1000, 0.00104846 * power, power)
     assert sim.get_conditions()["voltage"][0] == pytest.approx(4 * expected, abs=1e-3)
     sim.reset()
