@@ -38,7 +38,8 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
       filter_(settings_, storage_),
       residuals_(settings_, wind_, storage_),
       blocks_(storage_.allocate<Block>()),
-      cascades_(storage_.allocate<CascadeMemory<Real>>()),
+      cascades_(storage_.allocate<CascadeMemory<Real>>(
+          1, settings.action_mode == ActionMode::kVelocity ? Use::kEveryStep : Use::kSeldom)),
       rivals_(settings_, storage_),
       layout_(prepare_task(), extension, settings.ages()),
       senses_itself_(!extension.frame),

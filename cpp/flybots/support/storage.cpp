@@ -26,7 +26,7 @@ void Storage::check_room(double bytes, const std::string& what, const char* reme
                                    " MiB; ", remedy));
 }
 
-void* Storage::allocate_bytes(std::size_t block_bytes) {
+void* Storage::allocate_bytes(std::size_t block_bytes, Use use) {
   check_room(static_cast<double>(block_bytes * blocks()), text(drones(), " drones"),
              "lower num_envs");
 
@@ -44,7 +44,7 @@ void* Storage::allocate_bytes(std::size_t block_bytes) {
   if (std::align(kHugePage, kHugePage, pages, page_space))
     madvise(pages, page_space, MADV_HUGEPAGE);
 #endif
-  arrays_.push_back({std::move(owner), static_cast<std::byte*>(data), block_bytes});
+  arrays_.push_back({std::move(owner), static_cast<std::byte*>(data), block_bytes, use});
   return data;
 }
 

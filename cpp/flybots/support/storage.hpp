@@ -37,6 +37,9 @@ class PerBlock {
   std::size_t count_ = 0;
 };
 
+/// How often an array is read. Only what every step needs is worth fetching ahead.
+enum class Use : std::uint8_t { kEveryStep, kSeldom };
+
 /// A *group* is kWidth worlds, each in its lane. It has a block for each of a world's seats.
 class Storage {
  public:
@@ -64,9 +67,9 @@ class Storage {
 
   /// Zeroed. `T` must consist of Reals and Words alone.
   template <class T>
-  PerBlock<T> allocate(std::size_t count = 1) {
+  PerBlock<T> allocate(std::size_t count = 1, Use use = Use::kEveryStep) {
     static_assert(sizeof(T) % sizeof(Word) == 0 && alignof(T) <= kAlignment);
-    return {static_cast<T*>(allocate_bytes(sizeof(T) * count)), count};
+    return {static_cast<T*>(allocate_bytes(sizeof(T) * count, use)), count};
   }
 
   /// Stores `member`, which is a part of `array[0]` made of `Number`s, for every block.
@@ -85,6 +88,7 @@ class Storage {
   void prefetch(std::size_t block) const {
     constexpr std::size_t kHead = 36 * sizeof(Real);
     for (const Array& array : arrays_) {
+      if (array.use == Use::kSeldom) continue;
       flybots::prefetch(array.data + block * array.block_bytes, std::min(array.block_bytes, kHead));
     }
   }
@@ -110,6 +114,7 @@ class Storage {
     std::unique_ptr<void, void (*)(void*)> owner;
     std::byte* data;
     std::size_t block_bytes;
+    Use use;
   };
 
   struct Field {
@@ -128,7 +133,7 @@ class Storage {
                        std::is_same_v<Number, Word>});
   }
 
-  void* allocate_bytes(std::size_t block_bytes);
+  void* allocate_bytes(std::size_t block_bytes, Use use);
   [[nodiscard]] const Field& find(const std::string& name) const;
 
   template <class Visit>
