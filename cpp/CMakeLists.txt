@@ -139,6 +139,9 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
       $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # at -O1 it misjudges Eigen 5
   else()
     target_sources(flybots_${backend} PRIVATE ${generated}/derivatives.cpp)
+    # Unless Eigen's expressions are inlined early, GCC leaves their temporaries in memory.
+    target_compile_options(flybots_${backend} PRIVATE
+      $<$<CXX_COMPILER_ID:GNU>:--param=early-inlining-insns=200>)
   endif()
   # One translation unit parses Eigen once, which halves the time to install.
   set_target_properties(flybots_${backend} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -14,8 +14,6 @@ struct Schedule {
   int physics_steps;
   int early_steps = 0;         // a delay that ends within a control step splits it in two
   bool delays_differ = false;  // then each drone's own `early_steps` count
-
-  bool operator==(const Schedule&) const = default;
 };
 
 /// What every drone of a batch shares.
@@ -37,7 +35,7 @@ template <class S>
 struct Signals {
   State<S> estimate;
   RateCommand<S> rate_command;
-  Vec4<S> rotor_commands = Vec4<S>::Zero();
+  Vec4<S> rotor_commands = four_of<S>(0.0);
   Midpoint<S> spun;
   Midpoint<S> travelling;  // that of the physics step before
 };
@@ -129,7 +127,7 @@ void interpret(const Model<S>& model, ActionMode mode, const Vec4<S>& action, in
   }
 }
 
-/// Flies physics steps `first` to `until`. `control(i)` sets the rotor commands of step i.
+/// Flies physics steps `first` to `until`. `control()` sets the rotor commands of each.
 ///
 /// Each step's `spin` waits on the last through a long chain of results, and `travel` is another
 /// such chain. One step behind, it fills those waits, which takes a quarter off the time.
@@ -137,26 +135,32 @@ template <class S, class Run, class Control>
 void integrate(const Constants<S>& constants, const Carry<S>& drone, const Disturbance<S>& outside,
                int first, int until, Run& run, const Control& control) {
   Signals<S>& signals = drone.signals;
-  for (int step = first; step <= until; ++step) {
-    if (step < until) {
-      control(step);
-      run(stage<spin<S>>, constants, drone.airframe, signals.rotor_commands, outside, drone.state,
-          signals.spun);
-    }
-    if (step > first)
-      run(stage<travel<S>>, constants, drone.airframe, signals.travelling, outside, drone.state);
+  const auto turn = [&] {
+    control();
+    run(stage<spin<S>>, constants, drone.airframe, signals.rotor_commands, outside, drone.state,
+        signals.spun);
+  };
+  const auto follow = [&] {
+    run(stage<travel<S>>, constants, drone.airframe, signals.travelling, outside, drone.state);
+  };
+  turn();
+  for (int step = first + 1; step < until; ++step) {
     run.copy(signals.spun, signals.travelling);
+    turn();
+    follow();
   }
+  run.copy(signals.spun, signals.travelling);
+  follow();
 }
 
-/// `meanwhile(i)` is called before physics step i, for work that is better spread out.
+/// `meanwhile()` is called before each physics step, for work that is better spread out.
 template <class S, class Run, class Meanwhile>
 void advance(const Model<S>& model, Schedule schedule, const Carry<S>& drone,
              AppliedAction<S>& action, const Disturbance<S>& outside, Run& run,
              const Meanwhile& meanwhile) {
   Signals<S>& signals = drone.signals;
-  const auto control = [&](int step) {
-    meanwhile(step);
+  const auto control = [&] {
+    meanwhile();
     if (!has_rate_loop(schedule.mode)) return;
     run(stage<control_rates<S>>, model.autopilot, signals.rate_command, drone.state.body_rates,
         signals.rotor_commands);
@@ -174,7 +178,7 @@ void advance(const Model<S>& model, Schedule schedule, const Carry<S>& drone,
       integrate(model.constants, drone, outside, done, until, run, control);
     } else {
       for (int step = done; step < until; ++step) {
-        control(step);
+        control();
         integrate_fully(model.constants, drone.airframe, drone.extra, signals.rotor_commands,
                         outside, step == 0, drone.state, run);
       }

@@ -39,7 +39,7 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
       residuals_(settings_, wind_, storage_),
       blocks_(storage_.allocate<Block>()),
       cascades_(storage_.allocate<CascadeMemory<Real>>(
-          1, settings.action_mode == ActionMode::kVelocity ? Use::kEveryStep : Use::kSeldom)),
+          1, settings.action_mode == ActionMode::kVelocity ? Use::kEveryStep : Use::kSparse)),
       rivals_(settings_, storage_),
       layout_(prepare_task(), extension, settings.ages()),
       senses_itself_(!extension.frame),
@@ -97,21 +97,22 @@ void Fleet::name_arrays() {
   storage_.name("unexplained_acceleration", cascades_, cascades_[0].unexplained);
 }
 
-/// Never inlined, so that every caller gets the same bits. The usual case is known to the compiler,
-/// which then keeps its signals in registers.
-template <bool IsUsual>
+/// Never inlined, so that every caller gets the same bits. Where the compiler knows the case, it
+/// keeps the signals in registers.
+template <bool IsPlain, ActionMode Mode>
 [[gnu::flatten, gnu::noinline]] Mask Fleet::propel_as(std::size_t block, const Vec4<Real>& action,
-                                                      bool holds) {
+                                                      bool holds, Lookahead& ahead) {
   Block& drones = blocks_[block];
   const Direct run;
   AppliedAction<Real> applied;
   Signals<Real> signals;
   State<Real> next = drones.state;
   ExtraSignals<Real> extra_signals;
-  Cell<Real>* cell = IsUsual ? nullptr : extras_.cell(block);
+  Cell<Real>* cell = IsPlain ? nullptr : extras_.cell(block);
   const Cell<Real> cell_before = cell != nullptr ? *cell : Cell<Real>{};
-  propel(block, IsUsual ? usual_schedule() : schedule_, action, applied, airframes_[block], next,
-         signals, {IsUsual ? nullptr : extras_.model(), extras_[block], cell, extra_signals}, run);
+  propel(block, IsPlain ? Schedule{Mode, schedule_.physics_steps} : schedule_, action, applied,
+         airframes_[block], next, signals,
+         {IsPlain ? nullptr : extras_.model(), extras_[block], cell, extra_signals}, run, ahead);
   const Mask live = drones.flying() && is_sound(model_.constants, next);
   if (holds && any(!live)) {
     next = select(live, next, drones.state);
@@ -121,39 +122,48 @@ template <bool IsUsual>
   return live;
 }
 
-Mask Fleet::propel_directly(std::size_t block, const Vec4<Real>& action, bool holds) {
-  return schedule_ == usual_schedule() && extras_.model() == nullptr
-             ? propel_as<true>(block, action, holds)
-             : propel_as<false>(block, action, holds);
+Mask Fleet::propel_directly(std::size_t block, const Vec4<Real>& action, bool holds,
+                            Lookahead& ahead) {
+  const bool is_plain =
+      schedule_.early_steps == 0 && !schedule_.delays_differ && extras_.model() == nullptr;
+  if (is_plain && schedule_.mode == ActionMode::kRates)
+    return propel_as<true, ActionMode::kRates>(block, action, holds, ahead);
+  if (is_plain && schedule_.mode == ActionMode::kWrench)
+    return propel_as<true, ActionMode::kWrench>(block, action, holds, ahead);
+  return propel_as<false>(block, action, holds, ahead);
 }
 
 void Fleet::move_freely(std::size_t block, const Vec4<Real>& raw_action) {
   Block& drones = blocks_[block];
   clip_action(raw_action, drones.previous_action);
-  propel_directly(block, drones.previous_action, false);
+  Lookahead none;
+  propel_directly(block, drones.previous_action, false, none);
   drones.steps += 1U;
-  disturb(block, occupied(block));
+  disturb(block, occupied(block), none);
 }
 
-[[gnu::flatten, gnu::noinline]] void Fleet::move(std::size_t group, std::span<Move> moves) {
+[[gnu::flatten, gnu::noinline]] void Fleet::move(std::size_t group, std::span<Move> moves,
+                                                 Lookahead& ahead) {
   for_each_seat(group, [&](std::size_t block, int seat) {
     Block& drones = blocks_[block];
     Move& move = moves[seat];
     move.from = drones.state.position;
     move.began = drones.flying();
     clip_action(move.action, move.action);
-    move.score.live = propel_directly(block, move.action, true);
+    move.score.live = propel_directly(block, move.action, true, ahead);
     drones.steps = select(move.began, drones.steps + 1U, drones.steps);
   });
 }
 
-[[gnu::flatten, gnu::noinline]] void Fleet::assess(std::size_t group, std::span<Move> moves) {
+[[gnu::flatten, gnu::noinline]] void Fleet::assess(std::size_t group, std::span<Move> moves,
+                                                   Lookahead& ahead) {
   if (rivals_) rivals_.find_gaps(&blocks_[group * seats()], moves);
   for_each_seat(group, [&](std::size_t block, int seat) {
     Block& drones = blocks_[block];
     Move& move = moves[seat];
     const Mask live = move.score.live;
     move.score.reason = kFlying;
+    ahead.fetch();
     task_->score(
         block,
         {move.from, drones.state, move.action, drones.previous_action, time(block), live, move.gap},
@@ -165,7 +175,7 @@ void Fleet::move_freely(std::size_t block, const Vec4<Real>& raw_action) {
     meet(group);
   }
   for_each_seat(group, [&](std::size_t block, int seat) {
-    disturb(block, moves[seat].score.live);
+    disturb(block, moves[seat].score.live, ahead);
     if (!senses_) return;
     const Direct run;
     senses_.push(block, moves[seat].score.live, moves[seat].action, run);
@@ -260,7 +270,7 @@ Vec3<Real> Fleet::grid_offset(std::size_t block) const {
   Block& drones = blocks_[block];
   drones.steps = select(who, Word{}, drones.steps);
   drones.reason = select(who, Real(kFlying), drones.reason);
-  drones.previous_action = select<Real, 4>(who, Vec4<Real>::Zero(), drones.previous_action);
+  drones.previous_action = select<Real, 4>(who, four_of<Real>(0.0), drones.previous_action);
 
   airframes_.restart(block, drones.key);
   const EpisodeKey<Real> world = world_key(block);
@@ -313,8 +323,9 @@ void Fleet::set_state(std::size_t block, Mask who, const State<Real>& state) {
 
 void Fleet::refresh(std::size_t group) {
   meet(group);
+  Lookahead none;
   for_each_seat(group, [&](std::size_t block, int /*seat*/) {
-    residuals_.update(block, blocks_[block].state);
+    residuals_.update(block, blocks_[block].state, none);
     sense(block);
   });
 }

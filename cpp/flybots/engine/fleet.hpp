@@ -27,6 +27,7 @@ class Scratch {
 
   std::vector<Move> moves;
   std::vector<Move> moves_ahead;  // of the next group
+  Lookahead ahead;
 
  private:
   std::size_t width_;
@@ -97,7 +98,7 @@ class Fleet {
   }
   [[nodiscard]] Mask truncates(Real reason) const;
   [[nodiscard]] Real time(std::size_t block) const {
-    return to_real(blocks_[block].steps) * settings_.control_step();
+    return to_real(blocks_[block].steps) * control_step_;
   }
 
   /// Starts the next episode of these worlds or, given the group's seeds, the first of those.
@@ -107,14 +108,15 @@ class Fleet {
 
   /// One control step, with a move for each seat.
   void step(std::size_t group, std::span<Move> moves) {
-    move(group, moves);
-    assess(group, moves);
+    Lookahead none;
+    move(group, moves, none);
+    assess(group, moves, none);
     for_each_seat(group, [&](std::size_t block, int seat) { settle(block, moves[seat]); });
   }
   /// Its stages filter and move.
-  void move(std::size_t group, std::span<Move> moves);
+  void move(std::size_t group, std::span<Move> moves, Lookahead& ahead);
   /// And score, meet, disturb and sense.
-  void assess(std::size_t group, std::span<Move> moves);
+  void assess(std::size_t group, std::span<Move> moves, Lookahead& ahead);
   /// Only filter, move and disturb, and for ended drones too.
   void move_freely(std::size_t block, const Vec4<Real>& raw_action);
   /// Adds the engine's own endings to the task's, judges success, and sums the reward.
@@ -174,31 +176,29 @@ class Fleet {
   template <class Run>
   void propel(std::size_t block, Schedule schedule, const Vec4<Real>& action,
               AppliedAction<Real>& applied, const Airframe<Real>& airframe, State<Real>& state,
-              Signals<Real>& signals, const ExtraCarry<Real>& extra, Run& run) {
+              Signals<Real>& signals, const ExtraCarry<Real>& extra, Run& run, Lookahead& ahead) {
     filter_.apply(block, action, applied, run);
     advance(model_, schedule,
             {airframe, residuals_.drift(block), state, cascades_[block], signals, extra}, applied,
-            {wind_[block], residuals_.wrench(block)}, run,
-            [&](int part) { residuals_.prefetch_part(block, part, schedule.physics_steps); });
+            {wind_[block], residuals_.wrench(block)}, run, [&] { ahead.fetch(); });
   }
 
   /// `propel`, on no tape. With `holds`, a drone that has ended or diverges now stays as it was.
   /// Returns the others.
-  Mask propel_directly(std::size_t block, const Vec4<Real>& action, bool holds);
-  template <bool IsUsual>
-  Mask propel_as(std::size_t block, const Vec4<Real>& action, bool holds);
-  [[nodiscard]] Schedule usual_schedule() const {
-    return {ActionMode::kRates, schedule_.physics_steps};
-  }
+  Mask propel_directly(std::size_t block, const Vec4<Real>& action, bool holds, Lookahead& ahead);
+  /// A plain flight is in `Mode`, with no optional fields and no delay that ends within a step.
+  template <bool IsPlain, ActionMode Mode = ActionMode::kRates>
+  Mask propel_as(std::size_t block, const Vec4<Real>& action, bool holds, Lookahead& ahead);
 
   /// Works out what will act on the drones through the next step.
-  void disturb(std::size_t block, Mask live) {
+  void disturb(std::size_t block, Mask live, Lookahead& ahead) {
     const Block& drones = blocks_[block];
     if (wind_.has_gusts()) wind_.advance(block, live, world_key(block), drones.steps);
-    residuals_.update(block, drones.state);
+    residuals_.update(block, drones.state, ahead);
   }
 
   Settings settings_;
+  double control_step_ = settings_.control_step();  // a division, which no step should repeat
   std::unique_ptr<Task> task_;
   Storage storage_;
   Model<Real> model_;

@@ -94,22 +94,16 @@ class Residuals {
     if (posteriors_) posteriors_->restart(block, who, key);
   }
 
-  /// Fetches one of `parts` parts of the weights. The CPU drops prefetches that come all at once.
-  void prefetch_part(std::size_t block, int part, int parts) const {
-    const auto fetch = [&](const auto& model) {
-      const std::size_t bytes = sizeof(model) / parts;
-      prefetch(reinterpret_cast<const std::byte*>(&model) + part * bytes, bytes);
-    };
-    if (observation_) fetch(observation_[block]);
-    if (dynamics_) fetch(dynamics_[block]);
-  }
-
   /// Call it whenever the state has changed. It is never inlined: two copies could round
   /// differently, and then a drone would notice its neighbour's restart.
-  [[gnu::flatten, gnu::noinline]] void update(std::size_t block, const State<Real>& state) {
+  [[gnu::flatten, gnu::noinline]] void update(std::size_t block, const State<Real>& state,
+                                              Lookahead& ahead) {
     if (!observation_ && !dynamics_) return;
+    ahead.fetch();
     const Regime<Real> regime(state);
+    ahead.fetch();
     if (observation_) observation_[block].update(regime, settings_.residual_scale);
+    ahead.fetch();
     if (dynamics_) dynamics_[block].update(regime, settings_.residual_scale, settings_.vehicle);
     if (!posteriors_) return;
     const Vec3<Real> at(regime.speed, regime.rate, regime.lean);

@@ -112,7 +112,7 @@ void Rivals::observe_nearest(const Crowd& crowd, const State<Real>& truth, Frame
 
 void Rivals::observe_traffic(const Crowd& crowd, const State<Real>& truth, FrameWriter& out) const {
   Vec4<Real> own = Vec4<Real>::Zero();
-  Vec4<Real>& field = out.sum != nullptr ? *out.sum : own;
+  Vec4<Real>& field = out.tape != nullptr ? out.tape->sum() : own;
   for (const double horizon : kTrafficHorizons) {
     const Feeler<Real> feeler{horizon, 1 / (kTrafficScale * crowd.radius)};
     crowd.for_each_rival([&](const Rival<Real>& rival) {

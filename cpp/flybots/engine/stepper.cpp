@@ -5,9 +5,8 @@
 namespace flybots {
 namespace {
 
-/// A larger batch does not stay in a core's cache, and its many arrays defeat the CPU's own
-/// prefetching.
-constexpr std::size_t kCacheBytes = std::size_t{2} << 20U;
+/// A larger batch may not stay in the L3 cache. One that does is 8% slower for looking ahead.
+constexpr std::size_t kCacheBytes = std::size_t{10} << 20U;
 
 void write_columns(Rows at, const std::vector<Column>& columns, const Score& score,
                    const std::vector<void*>& arrays) {
@@ -30,7 +29,6 @@ void write_columns(Rows at, const std::vector<Column>& columns, const Score& sco
 Stepper::Stepper(Fleet& fleet, int threads, bool is_extended)
     : fleet_(fleet),
       threads_(threads),
-      is_large_(fleet.size() * fleet.storage().bytes_per_drone() > kCacheBytes),
       scratches_(std::min<std::size_t>(threads, fleet.groups() / groups_per_piece(fleet) + 1),
                  Scratch(fleet.layout(), fleet.seats())) {
   if (is_extended) unsettled_.assign(fleet.blocks(), scratches_[0].moves[0]);
@@ -69,7 +67,10 @@ void Stepper::observe(Sight sight, float* rows) {
 void Stepper::step(const float* actions, Autoreset autoreset, const StepOutput& output) {
   if (!unsettled_.empty()) throw std::invalid_argument("an extended task steps by move and settle");
   check_finite(actions, fleet_.size());
-  parallel_for(fleet_.groups(), groups_per_piece(fleet_), threads_,
+  survey(actions, output);
+  // The overlap of one group's work with the next's breaks at the end of each piece.
+  const std::size_t piece = threads_ == 1 ? fleet_.groups() : fleet_.groups() / threads_ / 8;
+  parallel_for(fleet_.groups(), std::max(piece, groups_per_piece(fleet_)), threads_,
                [&](std::size_t begin, std::size_t end) {
                  step_groups(begin, end, actions, autoreset, output);
                });
@@ -79,28 +80,26 @@ void Stepper::step(const float* actions, Autoreset autoreset, const StepOutput& 
 void Stepper::step_groups(std::size_t begin, std::size_t end, const float* actions,
                           Autoreset autoreset, const StepOutput& output) {
   Scratch& scratch = scratches_[thread_index()];
-  move(begin, actions, scratch.moves);
+  Lookahead& ahead = scratch.ahead;
+  move(begin, actions, scratch.moves, ahead);
   for (std::size_t group = begin; group < end; ++group) {
-    const bool look_ahead = is_large_ && group + 3 < fleet_.groups();
-    if (look_ahead) {
-      fleet_.for_each_seat(
-          group + 2, [&](std::size_t block, int /*seat*/) { fleet_.storage().prefetch(block); });
-    }
-    if (group + 1 < end) move(group + 1, actions, scratch.moves_ahead);
-    if (look_ahead) prefetch_arrays(group + 2, actions, output);
-    fleet_.assess(group, scratch.moves);
+    if (footprint_.bytes() > 0 && group + 3 < fleet_.groups())
+      ahead.aim(footprint_.lines(), group + 2);
+    if (group + 1 < end) move(group + 1, actions, scratch.moves_ahead, ahead);
+    fleet_.assess(group, scratch.moves, ahead);
     finish(group, autoreset, output, scratch);
     scratch.moves.swap(scratch.moves_ahead);
   }
+  ahead.rest();
 }
 
 void Stepper::move(const float* actions, const std::vector<void*>& task_columns, bool* moved) {
   if (unsettled_.empty()) throw std::invalid_argument("only an extended task steps in halves");
   check_finite(actions, fleet_.size());
-  for_each_group([&](std::size_t group, Scratch& /*scratch*/) {
+  for_each_group([&](std::size_t group, Scratch& scratch) {
     const auto moves = std::span(unsettled_).subspan(group * fleet_.seats(), fleet_.seats());
-    move(group, actions, moves);
-    fleet_.assess(group, moves);
+    move(group, actions, moves, scratch.ahead);
+    fleet_.assess(group, moves, scratch.ahead);
     fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
       const Score& score = unsettled_[block].score;
       write_columns(fleet_.rows(block), fleet_.layout().task.columns, score, task_columns);
@@ -162,12 +161,12 @@ void Stepper::present(const float* frames, const bool* mask) {
   });
 }
 
-[[gnu::flatten]] void Stepper::move(std::size_t group, const float* actions,
-                                    std::span<Move> moves) {
+[[gnu::flatten]] void Stepper::move(std::size_t group, const float* actions, std::span<Move> moves,
+                                    Lookahead& ahead) {
   fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
     moves[seat].action = load_rows4<Real>(actions, fleet_.rows(block));
   });
-  fleet_.move(group, moves);
+  fleet_.move(group, moves, ahead);
 }
 
 Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& output,
@@ -180,7 +179,9 @@ Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& o
     for (Move& move : scratch.moves) move.score.end(restarted, kFlying);
   }
   fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
+    scratch.ahead.fetch();
     write_move(block, scratch.moves[seat], output);
+    scratch.ahead.fetch();
     write_observation(block, scratch, output.observation, output.final_observation);
   });
   if (autoreset == Autoreset::kSameStep) restarted = fleet_.over(group);
@@ -214,23 +215,29 @@ Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& o
 void Stepper::write_observation(std::size_t block, Scratch& scratch, float* rows,
                                 float* copy) const {
   fleet_.observe(block, scratch.observation());
+  scratch.ahead.fetch();
   store_rows(scratch.observation(), fleet_.observation_size(), fleet_.rows(block), rows, copy);
 }
 
-void Stepper::prefetch_arrays(std::size_t group, const float* actions,
-                              const StepOutput& output) const {
-  const std::size_t count = static_cast<std::size_t>(kWidth) * fleet_.seats();
-  const auto rows = [&](const float* array, std::size_t width) {
-    if (array != nullptr) prefetch(array + group * count * width, count * width * sizeof(float));
+void Stepper::survey(const float* actions, const StepOutput& output) {
+  footprint_.clear();
+  const std::size_t row_bytes = fleet_.observation_size() * sizeof(float);
+  if (fleet_.size() * (fleet_.storage().bytes_per_drone() + 2 * row_bytes) < kCacheBytes) return;
+  const auto add = [&](const void* array, std::size_t bytes_per_drone) {
+    constexpr std::size_t kHead = 64 * sizeof(Real);  // the CPU follows longer rows by itself
+    const std::size_t bytes = bytes_per_drone * kWidth * fleet_.seats();
+    if (array != nullptr) footprint_.add(array, std::min(bytes, kHead * fleet_.seats()), bytes);
   };
-  rows(actions, kActionSize);
-  rows(output.observation, fleet_.observation_size());
-  rows(output.final_observation, fleet_.observation_size());
-  rows(output.reward, 1);
+  // In the order of their use.
+  add(actions, kActionSize * sizeof(float));
+  fleet_.storage().add_to(footprint_);
+  add(output.reward, sizeof(float));
   for (std::size_t i = 0; i < output.columns.size(); ++i) {
     if (fleet_.layout().columns[i].kind != Column::Kind::kFlag)
-      rows(static_cast<const float*>(output.columns[i]), 1);
+      add(output.columns[i], sizeof(float));
   }
+  add(output.observation, row_bytes);
+  add(output.final_observation, row_bytes);
 }
 
 }  // namespace flybots

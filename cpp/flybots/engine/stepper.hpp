@@ -29,18 +29,19 @@ class Stepper {
 
   void step_groups(std::size_t begin, std::size_t end, const float* actions, Autoreset autoreset,
                    const StepOutput& output);
-  void move(std::size_t group, const float* actions, std::span<Move> moves);
+  void move(std::size_t group, const float* actions, std::span<Move> moves, Lookahead& ahead);
   void judge(std::size_t block, const Judgement& judgement, Score& score) const;
   /// Settles a group that has moved. Returns the worlds that have restarted.
   Mask finish(std::size_t group, Autoreset autoreset, const StepOutput& output, Scratch& scratch);
   void write_move(std::size_t block, const Move& move, const StepOutput& output) const;
   void write_observation(std::size_t block, Scratch& scratch, float* rows,
                          float* copy = nullptr) const;
-  void prefetch_arrays(std::size_t group, const float* actions, const StepOutput& output) const;
+  /// Leaves the footprint empty for a batch that stays in the cache.
+  void survey(const float* actions, const StepOutput& output);
 
   Fleet& fleet_;
   int threads_;
-  bool is_large_;
+  Footprint footprint_;
   std::vector<Scratch> scratches_;  // one for each thread
   std::vector<Move> unsettled_;     // with an extension, each block's between the two halves
 };

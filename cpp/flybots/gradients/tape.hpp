@@ -21,7 +21,11 @@ class Tape {
     slopes_.clear();
     entries_.clear();
     used_ = 0;
+    watch_each(sum_);
   }
+
+  /// A watched variable of zeros, for stages to add to. Leave it so.
+  Vec4<Real>& sum() { return sum_; }
 
   /// Gives these variables slopes, of zero. Every variable of a stage must be watched, before the
   /// first stage runs. A change to one that does not go through the tape is not differentiated.
@@ -161,6 +165,7 @@ class Tape {
     return kept_.data() + used_ - count;
   }
 
+  Vec4<Real> sum_ = Vec4<Real>::Zero();
   std::vector<Watched> watched_;
   std::vector<Real> slopes_;
   std::vector<Entry> entries_;

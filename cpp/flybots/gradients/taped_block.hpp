@@ -65,12 +65,13 @@ class TapedBlock {
   [[gnu::flatten, gnu::noinline]] void move() {
     tape_(stage<clip_action<Real>>, own_.raw_action, own_.action);
     drones_.previous_action = own_.action;
+    Lookahead none;
     fleet_.propel(block_, fleet_.schedule_, own_.action, own_.applied, own_.airframe, drones_.state,
                   own_.signals,
                   {fleet_.extras_.model(), extra_.own, fleet_.extras_.cell(block_), extra_.signals},
-                  tape_);
+                  tape_, none);
     drones_.steps += 1U;
-    fleet_.disturb(block_, all());
+    fleet_.disturb(block_, all(), none);
   }
 
   /// Moves, and adds to `loss` for that step. Returns whose practice is over.
@@ -128,7 +129,6 @@ class TapedBlock {
     Vec3<Real> from;
     Variation<Real> factors;
     Airframe<Real> airframe;
-    Vec4<Real> sum = Vec4<Real>::Zero();
     Real loss = 0.0;
   };
 
@@ -144,8 +144,7 @@ class TapedBlock {
     const Drift<Real>* drift = fleet_.residuals_.drift(block_);
     State<Real>& estimate = drift != nullptr ? own_.signals.estimate : drones_.state;
     if (drift != nullptr) tape_(stage<estimate_state<Real>>, *drift, drones_.state, estimate);
-    fleet_.observe_state(block_, {estimate, own_.action, fleet_.time(block_)},
-                         {frame, &tape_, &own_.sum});
+    fleet_.observe_state(block_, {estimate, own_.action, fleet_.time(block_)}, {frame, &tape_});
   }
 
   Fleet& fleet_;

@@ -225,7 +225,7 @@ Vec4<S> load_rows4(const float* rows, Rows at, std::size_t width = 4) {
       return {S(tile[0]), S(tile[1]), S(tile[2]), S(tile[3])};
     }
   }
-  Vec4<S> columns = Vec4<S>::Zero();
+  Vec4<S> columns = four_of<S>(0.0);
   for (int lane = 0; lane < at.count; ++lane) {
     for (int i = 0; i < 4; ++i) set_lane(columns[i], lane, rows[at.of(lane) * width + i]);
   }

@@ -108,6 +108,13 @@ S square(S value) {
   return value * value;
 }
 
+/// Eigen 5 fills a `Zero` or `Constant` of this size in a loop, for which GCC keeps the whole of any
+/// struct around it out of the registers.
+template <class S>
+Vec4<S> four_of(std::type_identity_t<S> value) {
+  return {value, value, value, value};
+}
+
 /// The same vector for every drone.
 template <class S, std::size_t N>
 Eigen::Matrix<S, static_cast<int>(N), 1> broadcast(const std::array<double, N>& values) {

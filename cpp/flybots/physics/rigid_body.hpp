@@ -86,7 +86,8 @@ Vec3<S> falling_airspeed(const Constants<S>& constants, const Mat3<S>& rotation,
 template <class S>
 void advance_position(const Constants<S>& constants, const Airframe<S>& airframe,
                       const Mat3<S>& rotation, const Vec3<S>& force, State<S>& state) {
-  Vec3<S> half_change = rotation * (force * airframe.half_kick);
+  const Vec3<S> kick = force * airframe.half_kick;
+  Vec3<S> half_change = rotation * kick;
   half_change.z() -= constants.half_fall;
   state.remainder += (state.velocity + half_change) * constants.step;
   state.velocity += half_change * S(2.0);
@@ -106,7 +107,7 @@ void spin(const Constants<S>& constants, const Airframe<S>& airframe, const Vec4
           const Disturbance<S>& outside, State<S>& state, Midpoint<S>& mid) {
   const Vec4<S> thrusts = rotor_thrusts(
       airframe,
-      lag_rotors<S>(rotor_commands, Vec4<S>::Constant(airframe.motor_decay), state.rotor_speeds));
+      lag_rotors<S>(rotor_commands, four_of<S>(airframe.motor_decay), state.rotor_speeds));
   mid.body_rates = advance_rates(constants, airframe,
                                  body_torque(constants, thrusts, outside.wrench.torque), state);
   mid.thrust = thrusts.sum();

@@ -11,7 +11,7 @@ struct State {
   Vec3<S> velocity = Vec3<S>::Zero();      // world frame, m/s
   Quat<S> attitude = Quat<S>::Identity();  // body to world
   Vec3<S> body_rates = Vec3<S>::Zero();    // body frame, rad/s
-  Vec4<S> rotor_speeds = Vec4<S>::Zero();  // rad/s
+  Vec4<S> rotor_speeds = four_of<S>(0.0);  // rad/s
   /// The way flown that `position` has not taken up. Far from the origin, a float is too coarse
   /// for one step's worth.
   Vec3<S> remainder = Vec3<S>::Zero();

@@ -18,6 +18,16 @@ std::size_t Storage::bytes_per_drone() const {
   return bytes;
 }
 
+void Storage::add_to(Footprint& footprint) const {
+  constexpr std::size_t kHead = 160 * sizeof(Real);  // the CPU follows a longer array by itself
+  for (const Array& array : arrays_) {
+    for (int seat = 0; seat < seats_ && array.use == Use::kEveryStep; ++seat) {
+      footprint.add(array.data + seat * array.block_bytes, std::min(array.block_bytes, kHead),
+                    array.block_bytes * seats_);
+    }
+  }
+}
+
 void Storage::check_room(double bytes, const std::string& what, const char* remedy) const {
   const double needed = bytes + static_cast<double>(bytes_per_drone() * kWidth * blocks());
   if (needed <= static_cast<double>(memory_)) return;

@@ -13,7 +13,7 @@
 #include "flybots/api/simulator.hpp"
 #include "flybots/lanes/real.hpp"
 #include "flybots/lanes/rows.hpp"
-#include "flybots/support/prefetch.hpp"
+#include "flybots/support/lookahead.hpp"
 
 namespace flybots {
 
@@ -37,8 +37,8 @@ class PerBlock {
   std::size_t count_ = 0;
 };
 
-/// How often an array is read. Only what every step needs is worth fetching ahead.
-enum class Use : std::uint8_t { kEveryStep, kSeldom };
+/// An array is worth fetching ahead only if every step reads most of it.
+enum class Use : std::uint8_t { kEveryStep, kSparse };
 
 /// A *group* is kWidth worlds, each in its lane. It has a block for each of a world's seats.
 class Storage {
@@ -84,14 +84,8 @@ class Storage {
     add<Number>(name, array, array.row(0), sizeof(T) * array.count() / sizeof(Number), entries);
   }
 
-  /// Fetches the start of each of the block's arrays: all of most.
-  void prefetch(std::size_t block) const {
-    constexpr std::size_t kHead = 36 * sizeof(Real);
-    for (const Array& array : arrays_) {
-      if (array.use == Use::kSeldom) continue;
-      flybots::prefetch(array.data + block * array.block_bytes, std::min(array.block_bytes, kHead));
-    }
-  }
+  /// Adds what a step reads of these arrays.
+  void add_to(Footprint& footprint) const;
 
   [[nodiscard]] std::size_t bytes_per_drone() const;
   /// As the simulator's.

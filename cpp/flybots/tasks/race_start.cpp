@@ -41,7 +41,7 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, con
     if (!course.is_random()) check_room(grid);
   }
   if (mid_course_chance_ > 0 && !course.is_random()) {
-    crossings_ = storage.allocate<Crossing<Real>>(course.gates().planned(0).size(), Use::kSeldom);
+    crossings_ = storage.allocate<Crossing<Real>>(course.gates().planned(0).size(), Use::kSparse);
     storage.name_row<Word>("gate_crossings", crossings_, crossings_.count());
   }
 }

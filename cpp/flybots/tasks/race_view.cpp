@@ -23,7 +23,7 @@ std::string obstacles_meaning(double scale) {
                                                        double scale, const State<Real>& state,
                                                        FrameWriter& out) {
   Vec4<Real> own = Vec4<Real>::Zero();
-  Vec4<Real>& field = out.sum != nullptr ? *out.sum : own;
+  Vec4<Real>& field = out.tape != nullptr ? out.tape->sum() : own;
   for (const double horizon : kHorizons) {
     const Feeler<Real> feeler{horizon, 1 / scale};
     const Vec3<Real> tip = feeler.tip(state);

@@ -128,9 +128,9 @@ struct FrameWriter {
     tape->record(stage, arguments...);
   }
 
+  // No more than two words, which are passed in registers.
   Real* next;
   Tape* tape = nullptr;
-  Vec4<Real>* sum = nullptr;  // with a tape, a variable of zeros that it watches; leave it so
 };
 
 /// The constructor reads and checks the options, and does no more. Calls for different blocks run
