@@ -1,6 +1,6 @@
 """Flies one episode and keeps all of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -15,6 +15,7 @@ from flybots.rollouts import check_ends, check_fit
 from flybots.seats import check_flies_alike
 from flybots.sim.dict_observations import as_rows, sizes_of
 from flybots.sim.options import chosen_options, inherited, own_options, task_name
+from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.vecsim import VecSim
 from flybots.trajectory import Trajectory, sight_of
 
@@ -55,17 +56,45 @@ def rollout(
     return flown
 
 
+class _Log:
+    """Joins each step's values in batches. Left apart, they take several times the memory."""
+
+    BATCH = 128
+
+    def __init__(self, names: Iterable[str], join: Callable[[list[Any]], np.ndarray]) -> None:
+        self._batches: dict[str, list[np.ndarray]] = {name: [] for name in names}
+        self._steps: list[Mapping[str, Any]] = []
+        self._join = join
+
+    def append(self, step: Mapping[str, Any]) -> None:
+        if len(self._steps) == self.BATCH:
+            self._close_batch()
+        self._steps.append(step)
+
+    def arrays(self) -> dict[str, Any]:
+        """Call it once, after the last step."""
+        self._close_batch()
+        return {name: np.concatenate(batches) for name, batches in self._batches.items()}
+
+    def _close_batch(self) -> None:
+        for name, batches in self._batches.items():
+            batches.append(self._join([step[name] for step in self._steps]))
+        self._steps.clear()
+
+
 def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
     sim: VecSim = env.unwrapped.sim
     if not _has_time_limit(env):
         check_ends(sim.task, sim.options)
     observations = [env.reset(seed=seed)[0]]
-    states = [sim.engine.get_state()]
-    task_states = [sim.get_task_state()]
-    is_in_info = task_states[0].keys() <= sim.info_kinds.keys()  # and so costs nothing to read
+    shown, infos = sim.get_task_state(), _Log(sim.info_kinds, np.array)
+    states, task_states = _Log(STATE_WIDTHS, np.concatenate), _Log(shown, np.concatenate)
+    states.append(sim.engine.get_state())
+    task_states.append(shown)
+    is_in_info = shown.keys() <= sim.info_kinds.keys()  # and so costs nothing to read
     sensed = [sim.observe()]  # as the simulator has it, and only with a camera
     has_camera = bool(sight_of(sim, sensed[0]))
-    actions, rewards, infos = [], [], []
+    actions, rewards = [], []
     ended = False
     while not ended:
         action = act(observations[-1])
@@ -83,12 +112,12 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
 
     rows = np.concatenate(sensed)
     is_dict = has_camera and isinstance(observation, dict)
-    columns = {name: np.array([info[name] for info in infos]) for name in sim.info_kinds}
+    columns = infos.arrays()
     if is_in_info:
-        task_states.append({name: columns[name].astype(np.int32) for name in task_states[0]})
+        task_states.append({name: columns[name].astype(np.int32) for name in shown})
     return Trajectory(
-        time=np.arange(len(states)) * sim.dt,
-        **_joined(states),
+        time=np.arange(len(observations)) * sim.dt,
+        **states.arrays(),
         observations=np.array(rows if is_dict else observations),
         actions=np.clip(actions, -1, 1),
         rewards=np.array(rewards),
@@ -96,7 +125,7 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
         reason="time_limit" if truncated and info["reason"] == "flying" else info["reason"],
         track=sim.get_track() if "track" in sim.options else None,
         scenery=sim.get_scenery(),
-        task_state=_joined(task_states),
+        task_state=task_states.arrays(),
         sight=sight_of(sim, rows),
     )
 
@@ -136,10 +165,6 @@ def _check_pilots(env: FlightEnv, pilot: Pilot, rivals: Sequence[Pilot], transfe
             if not transfer:
                 check_task(task, rival)
             check_flies_alike(f"rival {number}", rival, task, options, env.given_options)
-
-
-def _joined(rows: list[dict[str, np.ndarray]]) -> dict[str, Any]:
-    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 
 def _check_options(env: FlightEnv, policy: Trained) -> None:
