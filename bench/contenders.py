@@ -23,13 +23,14 @@ def random_actions(count: int, low: Any = -1.0, high: Any = 1.0) -> Any:
     return np.random.default_rng(0).uniform(low, high, (ROUND, count, 4)).astype(np.float32)
 
 
+def example_task() -> Any:
+    return runpy.run_path(str(Path(__file__).parents[1] / "examples" / "own_task.py"))["Orbit"]
+
+
 def flybots_step(count: int, task: str, **options: Any) -> Step:
     import flybots
 
-    example = Path(__file__).parents[1] / "examples" / "own_task.py"
-    sim = flybots.VecSim(
-        runpy.run_path(str(example))["Orbit"] if task == "Orbit" else task, count, **options
-    )
+    sim = flybots.VecSim(example_task() if task == "Orbit" else task, count, **options)
     actions = random_actions(count)
     held = [None]  # a real loop keeps the last result while it asks for the next
 

@@ -25,7 +25,7 @@ use_cores(1)  # before NumPy and torch start their threads
 
 import gymnasium  # noqa: E402
 import numpy as np  # noqa: E402
-from contenders import flybots_step, random_actions  # noqa: E402
+from contenders import example_task, flybots_step, random_actions  # noqa: E402
 
 import flybots.pettingzoo  # noqa: E402
 import flybots.sb3  # noqa: E402
@@ -34,6 +34,8 @@ from flybots import VecSim  # noqa: E402
 from flybots.cli.main import main as command_line  # noqa: E402
 
 WINDOWS, WINDOW_SECONDS = 5, 0.05
+ROUNDS = 5
+"""Through all the doors, of which each takes its best: a shared machine is slow for seconds."""
 LEAST_MEGABYTES = 0.5
 """Under this, memory is the allocator's noise."""
 
@@ -93,6 +95,20 @@ def single(env_id: str, **options: Any) -> Callable[[int], Call]:
         return step
 
     return repeated(make)
+
+
+def own_methods() -> Callable[[int], object]:
+    """The part of a step that is the example's own code, with all that it reads at hand."""
+    seen = []
+
+    class Watched(example_task()):  # type: ignore[misc]
+        def observe(self, drones: flybots.Drones) -> Any:
+            seen.append(drones)
+            return super().observe(drones)
+
+    VecSim(Watched, 1)
+    task, drones = example_task()(), seen[-1]
+    return lambda _: (task.reward(drones), task.ending(drones), task.observe(drones))
 
 
 def zoo_step() -> Callable[[int], None]:
@@ -185,6 +201,7 @@ DOORS = [
     Door(
         "task in Python, one drone", 100, "steps", repeated(lambda: flybots_step(1, "Orbit")), ONE
     ),
+    Door("that task's own NumPy", 100, "steps", repeated(own_methods), ONE),
     Door("CartPole-v1", 1000, "steps", single("CartPole-v1")),
     Door(HOVER_ENV, 1000, "steps", single("flybots/Hover-v0"), "CartPole-v1"),
     Door(RACE_ENV, 1000, "steps", single("flybots/Race-v0"), "CartPole-v1"),
@@ -269,21 +286,21 @@ def main() -> None:
     }
     for door in reversed(DOORS):
         wanted |= {door.beside} if door.name in wanted else set()
+    chosen = [index for index, door in enumerate(DOORS) if door.name in wanted]
+    rounds = [
+        [[in_a_fresh_process(index, scale) for scale in (1, 10)] for index in chosen]
+        for _ in range(ROUNDS)
+    ]
     print("| door | size | time each | beside | MB | 10 x: time each | 10 x: memory each |")
     print("|---|--:|--:|---|--:|--:|--:|")
     seconds = {}
-    for index, door in enumerate(DOORS):
-        if door.name not in wanted:
-            continue
-        (each, memory), (each_at_ten, memory_at_ten) = (
-            in_a_fresh_process(index, n) for n in (1, 10)
-        )
+    for index, best in zip(chosen, np.min(rounds, axis=0), strict=True):
+        door, ((each, memory), (each_at_ten, memory_at_ten)) = DOORS[index], best
         seconds[door.name] = each
         beside = door.beside and f"{figure(each / seconds[door.beside])} x {door.beside}"
         print(
             f"| {door.name} | {door.size:,} {door.unit} | {duration(each)} | {beside} "
-            f"| {memory:.1f} | {each_at_ten / each:.2f} | {memory_at_ten / memory / 10:.2f} |",
-            flush=True,
+            f"| {memory:.1f} | {each_at_ten / each:.2f} | {memory_at_ten / memory / 10:.2f} |"
         )
 
 
