@@ -121,6 +121,7 @@ void bind_simulator(py::module_& module) {
       .def("present", &present)
       .def("cascaded_actions", &cascaded_actions);
   bind_state(simulator);
+  bind_python_task(module, simulator);
   bind_rollouts(simulator);
   bind_gradients(module, simulator);
 }

@@ -2,24 +2,16 @@
 
 import numpy as np
 
-_XX, _XY, _XZ, _XW, _YY, _YZ, _YW, _ZZ, _ZW = 0, 1, 2, 3, 5, 6, 7, 10, 11
-"""Places in the outer product of a quaternion with itself."""
-# Row by row, a rotation matrix is the identity plus two of those products, each times +-2.
-_PRODUCTS = np.array(
-    [[_YY, _XY, _XZ, _XY, _XX, _YZ, _XZ, _YZ, _XX], [_ZZ, _ZW, _YW, _ZW, _ZZ, _XW, _YW, _XW, _YY]]
-)
-_FACTORS = (
-    2.0 * np.array([[-1, 1, 1, 1, -1, 1, 1, 1, -1], [-1, -1, 1, 1, -1, -1, -1, 1, -1]])[..., None]
-)
-_IDENTITY = np.eye(3).reshape(9, 1)
-
 
 def rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
-    """From unit quaternions x, y, z, w on the last axis. Few calls, as one drone pays for each."""
-    columns = quaternion.reshape(-1, 4).T
-    terms = (columns[:, None] * columns).reshape(16, -1).take(_PRODUCTS, axis=0) * _FACTORS
-    entries: np.ndarray = terms[0] + terms[1] + _IDENTITY
-    return entries.T.reshape(*quaternion.shape[:-1], 3, 3)
+    """From unit quaternions x, y, z, w on the last axis."""
+    x, y, z, w = np.moveaxis(np.asarray(quaternion, float), -1, 0)
+    rows = [
+        [0.5 - y * y - z * z, x * y - z * w, x * z + y * w],
+        [x * y + z * w, 0.5 - x * x - z * z, y * z - x * w],
+        [x * z - y * w, y * z + x * w, 0.5 - x * x - y * y],
+    ]
+    return np.moveaxis(2 * np.array(rows), (0, 1), (-2, -1))
 
 
 def yaw_matrix(yaw: np.ndarray) -> np.ndarray:

@@ -118,6 +118,53 @@ def test_draws_have_their_distributions_and_frames_agree_with_scipy():
     np.testing.assert_allclose(north, attitude.inv().apply([0, 1, 0]), atol=3e-6)
 
 
+def first_drones(count):
+    seen = []
+
+    class Tumbling(Climb):
+        def spawn(self, random):
+            return super().spawn(random) | {"quaternion": random.normal(size=4)}
+
+        def observe(self, drones):
+            seen.append(drones)
+            return drones.position
+
+    sim = flybots.VecSim(Tumbling, count)
+    return seen[-1], Rotation.from_quat(sim.get_state()["quaternion"])
+
+
+@pytest.mark.parametrize("shape", [(3,), (1, 3), (19, 3), (19, 2, 3), (1, 2, 3), (19, 0, 3)])
+@pytest.mark.parametrize("kind", [np.asfortranarray, np.flip, np.int16, np.float32])
+def test_to_body_takes_vectors_of_any_layout(shape, kind):
+    drones, attitude = first_drones(19)
+    vectors = kind(np.random.default_rng(0).normal(0, 5, shape))
+    each = np.broadcast_to(vectors, (19, *shape[1:-1], 3))
+    expected = np.einsum("nji,n...j->n...i", attitude.as_matrix(), each)
+    np.testing.assert_allclose(drones.to_body(vectors), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("shape", [(), (2,), (4, 3), (19, 4), (19, 1, 1, 3)])
+def test_to_body_names_the_shapes_that_it_takes(shape):
+    with pytest.raises(ValueError, match=r"\(3,\), \(19, 3\) and \(19, any, 3\); got"):
+        first_drones(19)[0].to_body(np.zeros(shape))
+
+
+def test_results_of_any_type_layout_and_order_land_in_their_own_columns():
+    class Mixed(Climb):
+        def observe(self, drones):
+            at = drones.position
+            parts = {"a": at[:, ::-1], "b": at.astype("f4", order="C"), "c": at > 1}
+            if len(drones) != 19 or drones.time[0] == 0:
+                return parts
+            return {"c": np.int8(at > 1), "b": at.astype(">f8"), "a": at[:, ::-1].tolist()}
+
+    sim = flybots.VecSim(Mixed, 19)
+    for _ in range(2):
+        at = sim.get_state()["position"]
+        assert np.array_equal(sim.observe(), np.float32(np.hstack([at[:, ::-1], at, at > 1])))
+        sim.step(np.zeros((19, 4)))
+
+
 def test_the_observation_drifts_with_residuals_and_the_reward_does_not():
     sims = [flybots.VecSim(Climb, 8, observation_residual=on) for on in (False, True)]
     (clean, reward, *_), (drifted, same, *_) = (sim.step(ACTIONS[0, :8]) for sim in sims)

@@ -59,6 +59,9 @@ struct StateArrays {
   T* rotor_speeds = nullptr;
 };
 
+/// Those parts, and then the rotation matrix row by row.
+inline constexpr int kStateColumns = 26;
+
 /// What the drones are subject to at present.
 struct ConditionArrays {
   double* factors;       // kFactorCount + kExtraFactorCount, in the order of their options
@@ -196,6 +199,8 @@ class Simulator {
 
   /// `estimated` adds the observation residual.
   virtual void get_state(const StateArrays<double>& state, bool estimated) = 0;
+  /// The same as `kStateColumns` columns, each with a number for every drone.
+  virtual void get_state_columns(double* columns, bool estimated) = 0;
   virtual void set_state(const StateArrays<const double>& state, const bool* mask) = 0;
   virtual void get_conditions(const ConditionArrays& conditions) = 0;
   /// For a task that has a goal.

@@ -77,6 +77,19 @@ void for_each_coordinate(Rows at, Mask who, T* positions, Visit visit) {
       [&](double& x, int lane, int axis) { x += get_lane(state.remainder[axis], lane); });
 }
 
+[[gnu::flatten]] inline void write_state_columns(Rows at, const State<Real>& state,
+                                                 std::size_t drones, double* columns) {
+  const std::array<Real, kStateColumns> numbers =
+      in_a_row(state.position, state.velocity, state.attitude.coeffs(), state.body_rates,
+               state.rotor_speeds, state.attitude.toRotationMatrix());
+  for (int i = 0; i < kStateColumns; ++i) {
+    for (int lane = 0; lane < at.count; ++lane) {
+      columns[i * drones + at.of(lane)] =
+          get_lane(numbers[i], lane) + (i < 3 ? get_lane(state.remainder[i], lane) : 0);
+    }
+  }
+}
+
 [[gnu::flatten]] inline void read_state(Rows at, Mask who, const StateArrays<const double>& arrays,
                                         State<Real>& state) {
   for_each_part(arrays, state, [&](const double* rows, auto& columns) {

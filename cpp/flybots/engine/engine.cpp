@@ -108,6 +108,14 @@ class Engine final : public Simulator {
     });
   }
 
+  void get_state_columns(double* columns, bool estimated) override {
+    for_each([&](std::size_t block) {
+      write_state_columns(fleet_.rows(block),
+                          estimated ? fleet_.estimate(block) : fleet_[block].state, size(),
+                          columns);
+    });
+  }
+
   void set_state(const StateArrays<const double>& state, const bool* mask) override {
     for_each_group(fleet_, threads_, [&](std::size_t group) {
       bool is_changed = false;

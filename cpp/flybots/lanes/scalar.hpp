@@ -108,7 +108,7 @@ S square(S value) {
   return value * value;
 }
 
-/// Eigen 5 fills a `Zero` or `Constant` of this size in a loop, for which GCC keeps the whole of any
+/// Eigen fills a `Zero` or `Constant` of this size in a loop, for which GCC keeps the whole of any
 /// struct around it out of the registers.
 template <class S>
 Vec4<S> four_of(std::type_identity_t<S> value) {

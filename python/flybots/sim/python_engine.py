@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from flybots.checks import every
+from flybots._core_baseline import is_finite
 from flybots.sim.codes import NEVER, NEXT_STEP
 from flybots.sim.probe import probe
-from flybots.sim.script import Script
+from flybots.sim.script import Script, quietly
 from flybots.sim.task import Arrays, Drones, Task, overrides
 
 _OWN = "task_"
@@ -50,6 +50,7 @@ class PythonEngine:
             self._present(None)
             return np.asarray(self._core.observe())
 
+    @quietly
     def step(self, actions: np.ndarray, autoreset: int) -> tuple[Any, ...]:
         with self._core:
             scored = self._core.move(actions)
@@ -58,7 +59,7 @@ class PythonEngine:
             self._script.note(actions, moved)
             judgement = self._judge(self._script.drones(scored, None, state), moved)
             self._script.check_constants(scored)
-            self._present(moved, state)
+            self._show(moved, state)
             observation, *results, info = self._core.settle(*judgement, autoreset)
             if self._start(info.pop("restarted")):
                 observation = self._core.observe()
@@ -135,19 +136,23 @@ class PythonEngine:
     def _judge(self, drones: Drones, moved: np.ndarray) -> tuple[np.ndarray | None, ...]:
         terms = reasons = doing_well = None
         if "reward" in self._names:
-            terms = np.array(self._call("reward", drones)).reshape(-1, self._size)
-            self._check_finite("reward", terms.T, moved)
+            terms = self._script.table("reward", drones, self._names["reward"])
+            self._check_finite("reward", terms, (slice(None), moved))
         if "ending" in self._names:
-            endings = self._call("ending", drones)
-            if any(map(np.count_nonzero, endings)):
+            endings = self._script.table("ending", drones, self._names["ending"])
+            if np.count_nonzero(endings):
                 reasons = np.zeros(self._size, np.uint8)
                 for code, who in zip(reversed(self._codes), reversed(endings), strict=True):
                     reasons[who != 0] = code
         if "success" in self._names:
-            doing_well = self._call("success", drones)[0] != 0
+            doing_well = self._script.table("success", drones, self._names["success"])[0] != 0
         return terms, reasons, doing_well
 
-    def _present(self, who: np.ndarray | None, state: dict[str, np.ndarray] | None = None) -> None:
+    @quietly
+    def _present(self, who: np.ndarray | None) -> None:
+        self._show(who, {})
+
+    def _show(self, who: np.ndarray | None, state: dict[str, np.ndarray]) -> None:
         """Hands the core what these drones observe. `state` is as `Script.drones` takes it."""
         count = self._size if who is None else np.count_nonzero(who)
         if "observe" not in self._names or not count:
@@ -155,24 +160,14 @@ class PythonEngine:
         which = None
         if who is not None and count < self._size:  # a method is always shown whole worlds
             which = np.flatnonzero(who.reshape(-1, self._drones).any(axis=1).repeat(self._drones))
-        frames = np.concatenate(self._call("observe", self._script.drones(None, which, state)), 1)
+        drones = self._script.drones(None, which, state)
+        frames = self._script.table("observe", drones, self._names["observe"])
         if which is not None:
             frames, rows = np.zeros((self._size, frames.shape[1]), np.float32), frames
             frames[which] = rows
         self._check_finite("observe", frames, slice(None) if who is None else who)
         self._core.present(frames, who)
 
-    def _call(self, method: str, drones: Drones) -> list[np.ndarray]:
-        results, names = self._script.call(method, drones), self._names[method]
-        if list(results) == names:
-            return list(results.values())
-        if results.keys() != set(names):
-            raise ValueError(
-                f"{self._task.name}.{method} must always name {names}, if need be with zeros; "
-                f"it now gave {list(results)}"
-            )
-        return [results[name] for name in names]
-
     def _check_finite(self, method: str, rows: np.ndarray, who: Any) -> None:
-        if not every(np.isfinite(rows)) and not every(np.isfinite(rows[who])):
+        if not is_finite(rows) and not is_finite(rows[who]):
             raise ValueError(f"{self._task.name}.{method} returned a value that is not finite")

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.rotations import rotation_matrix
 from flybots.sim.codes import FLYING
 from flybots.sim.images import take_images
 from flybots.sim.state import STATE_WIDTHS
@@ -53,16 +52,10 @@ class Readings:
         }
 
     def _state(self, name: str, view: View) -> np.ndarray:
-        state = view.state
-        if not state:
-            state |= self._core.get_state(self.drifts and view.scored is None)
-        if name == "rotation":
-            return rotation_matrix(self._state("quaternion", view))
-        # Column by column, NumPy sums and scales short rows several times as fast.
-        if isinstance(view.rows, slice):
-            rows = state[name] = np.asfortranarray(state[name])
-            return rows
-        return np.asfortranarray(state[name][view.rows])
+        if not view.state:
+            view.state.update(self._core.get_state_columns(self.drifts and view.scored is None))
+        rows = view.state[name]
+        return rows if isinstance(view.rows, slice) else np.asfortranarray(rows[view.rows])
 
     def _others(self, view: View, rows: ArrayLike) -> np.ndarray:
         array, drones = np.asarray(rows), self._drones

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from flybots._core_baseline import gather
 from flybots.checks import every
 from flybots.sim.readings import Readings
 from flybots.sim.state import STATE_WIDTHS, clean_rows, clean_state
@@ -14,6 +15,9 @@ from flybots.sim.task import Arrays, Draws, Drones, Task, View
 _RESERVED = ("action", "previous_action", "time", "rotation", "to_body")
 _ALL = slice(None)
 _UNNAMED = {"observe": "observation", "reward": "task", "ending": "ended", "success": "success"}
+
+quietly = np.errstate(over="ignore", invalid="ignore")
+"""A decorator for what calls the methods: diverged drones count for nothing."""
 
 
 class Script:
@@ -90,12 +94,27 @@ class Script:
         sources = self._readings.to_observe if scored is None else self._readings.to_judge
         return Drones(sources, self.own, view)
 
-    @np.errstate(over="ignore", invalid="ignore")  # diverged drones count for nothing
+    @quietly
     def call(self, method: str, drones: Drones) -> dict[str, np.ndarray]:
         """Its results by name, as float32 with a value for each drone or, to observe, a row."""
-        result = self._ask(method, drones)
-        named = result if isinstance(result, (dict, Mapping)) else {_UNNAMED[method]: result}
-        count, axes, arrays = len(drones), 2 if method == "observe" else 1, {}
+        return self._named(method, self._ask(method, drones), len(drones))
+
+    def table(self, method: str, drones: Drones, names: list[str]) -> np.ndarray:
+        """The same in one array: name x drone or, to observe, a row for each drone."""
+        result, count, observes = self._ask(method, drones), len(drones), method == "observe"
+        while (table := gather(result, names, count, observes)) is None:
+            named = self._named(method, result, count)
+            if named.keys() != set(names):
+                raise ValueError(
+                    f"{self._task.name}.{method} must always name {names}, if need be with zeros; "
+                    f"it now gave {list(named)}"
+                )
+            result = {name: named[name] for name in names}
+        return table
+
+    def _named(self, method: str, result: Any, count: int) -> dict[str, np.ndarray]:
+        named = result if isinstance(result, Mapping) else {_UNNAMED[method]: result}
+        axes, arrays = 2 if method == "observe" else 1, {}
         for key, value in named.items():
             array = arrays[key] = np.asarray(value, np.float32)
             if array.ndim != axes or len(array) != count:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from flybots._core_baseline import to_body
+
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -64,7 +66,11 @@ class Drones:
         self, sources: Mapping[str, Callable[[View], Any]], own: Arrays, view: View
     ) -> None:
         """Each source is asked when its attribute is first read."""
-        vars(self).update(_sources=sources, _own=own, _view=view)
+        self.__dict__.update(_sources=sources, _own=own, _view=view)
+        if isinstance(view.rows, slice):  # what is at hand, for a lookup that fails is slow
+            self.__dict__.update(view.state)
+            for name in own:
+                self.__getattr__(name)
 
     def __len__(self) -> int:
         return int(self._view.size)
@@ -77,6 +83,8 @@ class Drones:
             value = self._sources[name](self._view)
             if isinstance(value, np.ndarray):
                 value.setflags(write=False)
+            if isinstance(self._view.rows, slice):  # the rest of the state is now at hand
+                self.__dict__.update(self._view.state)
         else:
             names = ", ".join([*self._sources, *self._own])
             raise AttributeError(f"drones have no {name!r}; they have {names}")
@@ -96,15 +104,7 @@ class Drones:
 
     def to_body(self, vectors: ArrayLike) -> np.ndarray:
         """World vectors in each drone's body frame: one for all, one for each, or n x any x 3."""
-        # With the drones on the last axis NumPy's loops are long, and sum alike in any batch.
-        columns, rotation = np.ascontiguousarray(np.asarray(vectors).T), self.rotation.T
-        terms = (
-            rotation[:, :, None] * columns
-            if columns.ndim == 3
-            else rotation * columns.reshape(3, -1)
-        )
-        turned: np.ndarray = np.add.reduce(terms, 1)
-        return turned.T
+        return to_body(self.rotation, vectors)
 
 
 class Draws:
