@@ -20,12 +20,19 @@ T read(const std::byte* at) {
   return value;
 }
 
-/// Read-only, and column by column, in which NumPy sums and scales short rows several times as
+/// Column x drone: the parts of `get_state`, and the rotation.
+py::array_t<double> get_state_block(PySimulator& sim, bool estimated) {
+  py::array_t<double> block(Shape{kStateColumns, sim.size});
+  double* columns = block.mutable_data();
+  sim.run([&] { sim.core->get_state_columns(columns, estimated); });
+  return block;
+}
+
+/// Read-only views of that. Column by column, NumPy sums and scales short rows several times as
 /// fast.
 py::dict get_state_columns(PySimulator& sim, bool estimated) {
-  py::array_t<double> block(kStateColumns * sim.size);
+  py::array_t<double> block = get_state_block(sim, estimated);
   double* next = block.mutable_data();
-  sim.run([&] { sim.core->get_state_columns(next, estimated); });
   block.attr("setflags")(false);  // and so are its views
 
   const py::ssize_t number = sizeof(double);
@@ -125,6 +132,7 @@ void bind_python_task(py::module_& module, py::class_<PySimulator>& simulator) {
   module.def("to_body", &to_body);
   module.def("gather", &gather);
   module.def("is_finite", &is_finite);
+  simulator.def("get_state_block", &get_state_block);
   simulator.def("get_state_columns", &get_state_columns);
 }
 

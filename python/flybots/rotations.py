@@ -11,7 +11,8 @@ def rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
         [x * y + z * w, 0.5 - x * x - z * z, y * z - x * w],
         [x * z - y * w, y * z + x * w, 0.5 - x * x - y * y],
     ]
-    return np.moveaxis(2 * np.array(rows), (0, 1), (-2, -1))
+    matrices: np.ndarray = 2 * np.array(rows)
+    return np.moveaxis(matrices, (0, 1), (-2, -1))
 
 
 def yaw_matrix(yaw: np.ndarray) -> np.ndarray:

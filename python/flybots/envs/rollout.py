@@ -87,9 +87,8 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
     if not _has_time_limit(env):
         check_ends(sim.task, sim.options)
     observations = [env.reset(seed=seed)[0]]
-    shown, infos = sim.get_task_state(), _Log(sim.info_kinds, np.array)
-    states, task_states = _Log(STATE_WIDTHS, np.concatenate), _Log(shown, np.concatenate)
-    states.append(sim.engine.get_state())
+    states, shown = [sim.engine.get_state_block(False)], sim.get_task_state()
+    task_states, infos = _Log(shown, np.concatenate), _Log(sim.info_kinds, np.array)
     task_states.append(shown)
     is_in_info = shown.keys() <= sim.info_kinds.keys()  # and so costs nothing to read
     sensed = [sim.observe()]  # as the simulator has it, and only with a camera
@@ -100,7 +99,7 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
         action = act(observations[-1])
         observation, reward, terminated, truncated, info = env.step(action)
         observations.append(observation)
-        states.append(sim.engine.get_state())
+        states.append(sim.engine.get_state_block(False))
         if not is_in_info:
             task_states.append(sim.get_task_state())
         if has_camera:
@@ -117,7 +116,7 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
         task_states.append({name: columns[name].astype(np.int32) for name in shown})
     return Trajectory(
         time=np.arange(len(observations)) * sim.dt,
-        **states.arrays(),
+        **_state_parts(np.concatenate(states, axis=1).T),
         observations=np.array(rows if is_dict else observations),
         actions=np.clip(actions, -1, 1),
         rewards=np.array(rewards),
@@ -128,6 +127,11 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
         task_state=task_states.arrays(),
         sight=sight_of(sim, rows),
     )
+
+
+def _state_parts(rows: np.ndarray) -> dict[str, Any]:
+    *parts, _rotation = np.split(rows, np.cumsum(list(STATE_WIDTHS.values())), axis=1)
+    return {name: part.copy() for name, part in zip(STATE_WIDTHS, parts, strict=True)}
 
 
 def _one_drones(env: Any, pilot: Pilot) -> Act:
