@@ -149,6 +149,26 @@ def test_to_body_names_the_shapes_that_it_takes(shape):
         first_drones(19)[0].to_body(np.zeros(shape))
 
 
+def test_a_small_tilt_shows_in_the_rotation():
+    class Leaning(Climb):
+        def spawn(self, random):
+            return super().spawn(random) | {"quaternion": Rotation.from_euler("x", 1e-4).as_quat()}
+
+        def observe(self, drones):
+            return np.arccos(drones.rotation[:, 2, 2])
+
+    assert flybots.VecSim(Leaning, 1).observe()[0, 0] == pytest.approx(1e-4, rel=1e-3)
+
+
+def test_an_observation_of_no_parts_is_refused():
+    class Blind(Climb):
+        def observe(self, drones):
+            return {}
+
+    with pytest.raises(ValueError, match="at least one part"):
+        flybots.VecSim(Blind, 1)
+
+
 def test_results_of_any_type_layout_and_order_land_in_their_own_columns():
     class Mixed(Climb):
         def observe(self, drones):

@@ -79,14 +79,23 @@ void for_each_coordinate(Rows at, Mask who, T* positions, Visit visit) {
 
 [[gnu::flatten]] inline void write_state_columns(Rows at, const State<Real>& state,
                                                  std::size_t drones, double* columns) {
-  const std::array<Real, kStateColumns> numbers =
-      in_a_row(state.position, state.velocity, state.attitude.coeffs(), state.body_rates,
-               state.rotor_speeds, state.attitude.toRotationMatrix());
-  for (int i = 0; i < kStateColumns; ++i) {
-    for (int lane = 0; lane < at.count; ++lane) {
-      columns[i * drones + at.of(lane)] =
-          get_lane(numbers[i], lane) + (i < 3 ? get_lane(state.remainder[i], lane) : 0);
-    }
+  const auto parts = in_a_row(state.position, state.velocity, state.attitude.coeffs(),
+                              state.body_rates, state.rotor_speeds);
+  static_assert(std::tuple_size_v<decltype(parts)> + 9 == kStateColumns);
+  const auto entry = [&](std::size_t column, int lane) -> double& {
+    return columns[column * drones + at.of(lane)];
+  };
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    for (int lane = 0; lane < at.count; ++lane) entry(i, lane) = get_lane(parts[i], lane);
+  }
+  for (int lane = 0; lane < at.count; ++lane) {
+    for (int axis = 0; axis < 3; ++axis) entry(axis, lane) += get_lane(state.remainder[axis], lane);
+    // In floats, the cosine of a small tilt would be 1.
+    const Eigen::Quaterniond attitude(
+        get_lane(state.attitude.w(), lane), get_lane(state.attitude.x(), lane),
+        get_lane(state.attitude.y(), lane), get_lane(state.attitude.z(), lane));
+    const Eigen::Matrix3d rotation = attitude.toRotationMatrix();
+    for (int i = 0; i < 9; ++i) entry(parts.size() + i, lane) = rotation(i / 3, i % 3);
   }
 }
 

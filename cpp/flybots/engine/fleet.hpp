@@ -13,8 +13,8 @@
 
 namespace flybots {
 
-/// Room for one group's results, as a layout has them.
-class Scratch {
+/// Room for one group's results, as a layout has them. No two threads' share a cache line.
+class alignas(Footprint::kLineBytes) Scratch {
  public:
   Scratch(const Layout& layout, int seats)
       : moves(seats, Move(std::max(layout.columns.size(), layout.task.columns.size()))),

@@ -83,8 +83,7 @@ void Stepper::step_groups(std::size_t begin, std::size_t end, const float* actio
   Lookahead& ahead = scratch.ahead;
   move(begin, actions, scratch.moves, ahead);
   for (std::size_t group = begin; group < end; ++group) {
-    if (footprint_.bytes() > 0 && group + 3 < fleet_.groups())
-      ahead.aim(footprint_.lines(), group + 2);
+    aim(ahead, group + 2);
     if (group + 1 < end) move(group + 1, actions, scratch.moves_ahead, ahead);
     fleet_.assess(group, scratch.moves, ahead);
     finish(group, autoreset, output, scratch);
@@ -96,10 +95,13 @@ void Stepper::step_groups(std::size_t begin, std::size_t end, const float* actio
 void Stepper::move(const float* actions, const std::vector<void*>& task_columns, bool* moved) {
   if (unsettled_.empty()) throw std::invalid_argument("only an extended task steps in halves");
   check_finite(actions, fleet_.size());
+  survey(actions, {});
   for_each_group([&](std::size_t group, Scratch& scratch) {
+    aim(scratch.ahead, group + 1);
     const auto moves = std::span(unsettled_).subspan(group * fleet_.seats(), fleet_.seats());
     move(group, actions, moves, scratch.ahead);
     fleet_.assess(group, moves, scratch.ahead);
+    scratch.ahead.rest();
     fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
       const Score& score = unsettled_[block].score;
       write_columns(fleet_.rows(block), fleet_.layout().task.columns, score, task_columns);
@@ -217,6 +219,12 @@ void Stepper::write_observation(std::size_t block, Scratch& scratch, float* rows
   fleet_.observe(block, scratch.observation());
   scratch.ahead.fetch();
   store_rows(scratch.observation(), fleet_.observation_size(), fleet_.rows(block), rows, copy);
+}
+
+void Stepper::aim(Lookahead& ahead, std::size_t group) const {
+  // The last group may have fewer rows than the footprint.
+  if (!footprint_.lines().empty() && group + 1 < fleet_.groups())
+    ahead.aim(footprint_.lines(), group);
 }
 
 void Stepper::survey(const float* actions, const StepOutput& output) {

@@ -38,6 +38,7 @@ class Stepper {
                          float* copy = nullptr) const;
   /// Leaves the footprint empty for a batch that stays in the cache.
   void survey(const float* actions, const StepOutput& output);
+  void aim(Lookahead& ahead, std::size_t group) const;
 
   Fleet& fleet_;
   int threads_;

@@ -25,7 +25,6 @@ class Footprint {
   }
 
   [[nodiscard]] std::span<const Line> lines() const { return lines_; }
-  [[nodiscard]] std::size_t bytes() const { return lines_.size() * kLineBytes; }
 
  private:
   std::vector<Line> lines_;

@@ -56,6 +56,8 @@ def probe(task: Task, make_core: Callable[..., Any], options: Mapping[str, Any])
     if "reward" in results:
         extension["reward_terms"] = [f"reward_{name}" for name in results["reward"]]
     if "observe" in results:
+        if not results["observe"]:
+            raise ValueError(f"{task.name}.observe must name at least one part")
         extension["frame"] = _frame(results["observe"], given["observe"], core.layout())
     return extension
 

@@ -50,17 +50,9 @@ class PythonEngine:
             self._present(None)
             return np.asarray(self._core.observe())
 
-    @quietly
     def step(self, actions: np.ndarray, autoreset: int) -> tuple[Any, ...]:
         with self._core:
-            scored = self._core.move(actions)
-            moved = scored["moved"]
-            state: dict[str, np.ndarray] = {}
-            self._script.note(actions, moved)
-            judgement = self._judge(self._script.drones(scored, None, state), moved)
-            self._script.check_constants(scored)
-            self._show(moved, state)
-            observation, *results, info = self._core.settle(*judgement, autoreset)
+            observation, *results, info = self._core.settle(*self._move(actions), autoreset)
             if self._start(info.pop("restarted")):
                 observation = self._core.observe()
                 if autoreset == NEXT_STEP:
@@ -132,6 +124,18 @@ class PythonEngine:
         state = self._script.spawn(who)
         self._present(who)
         return bool(state) or "observe" in self._names
+
+    @quietly
+    def _move(self, actions: np.ndarray) -> tuple[np.ndarray | None, ...]:
+        """Returns the judgement that the core settles the step by."""
+        scored = self._core.move(actions)
+        moved = scored["moved"]
+        state: dict[str, np.ndarray] = {}
+        self._script.note(actions, moved)
+        judgement = self._judge(self._script.drones(scored, None, state), moved)
+        self._script.check_constants(scored)
+        self._show(moved, state)
+        return judgement
 
     def _judge(self, drones: Drones, moved: np.ndarray) -> tuple[np.ndarray | None, ...]:
         terms = reasons = doing_well = None

@@ -104,7 +104,7 @@ class Drones:
 
     def to_body(self, vectors: ArrayLike) -> np.ndarray:
         """World vectors in each drone's body frame: one for all, one for each, or n x any x 3."""
-        return to_body(self.rotation, vectors)
+        return to_body(self.rotation, np.asarray(vectors, float))
 
 
 class Draws:
