@@ -98,6 +98,13 @@ def test_the_trained_policy_comes_before_the_shipped_one_and_is_named(cli, comma
     assert "The shipped policy waypoint" in cli(f"{line} --policy waypoint --transfer")
 
 
+def test_a_film_with_no_name_replaces_no_file(cli):
+    Path("flight.gif").write_text("mine")
+    assert "Saved flight-2.gif" in cli("play hover --gif --seconds 0.1 --size 160 120")
+    assert Path("flight.gif").read_text() == "mine"
+    assert Path("flight-2.gif").read_bytes().startswith(b"GIF")
+
+
 def test_names_are_printed_as_text(cli):
     shutil.copy(shipped("tracks")["train"], "[bold]x:smile:.toml")
     assert "[bold]x:smile:" in cli("evaluate race --policy race --track [bold]x:smile:.toml")

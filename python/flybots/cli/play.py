@@ -2,9 +2,12 @@
 
 import argparse
 import contextlib
+import functools
 import importlib
+import itertools
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from flybots.checks import number, whole_number
@@ -27,9 +30,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     pilot.add_flags(parser)
     add("--episodes", type=flags.whole, metavar="N", help=f"[{EPISODES}; 1 with --drones]")
     add("--seed", type=flags.whole, default=0, metavar="N", help="as for evaluate [0]")
-    add("--gif", metavar="FILE", help="write a GIF")
-    add("--record", metavar="FILE", help="write an MP4 (needs the video extra)")
-    add("--html", metavar="FILE", help="write a page that replays offline (needs the viewer extra)")
+    add_file = functools.partial(add, nargs="?", const=True, metavar="FILE")
+    add_file("--gif", help="write a GIF [a new flight.gif]")
+    add_file("--record", help="write an MP4 (needs the video extra)")
+    add_file("--html", help="write a page that replays offline (needs the viewer extra)")
     add("--render-fps", type=float, metavar="N", help="steps shown in a second [real time]")
     add(
         "--view",
@@ -74,7 +78,10 @@ def run(arguments: argparse.Namespace) -> int:
         speed = number("--render-fps", arguments.render_fps, 1, 10_000) * sim.dt
 
     outputs = flags.given(arguments, _ENDINGS)
-    paths = [check_output(path, [_ENDINGS[name]]) for name, path in outputs.items()]
+    paths = [
+        check_output(_unused_name(_ENDINGS[name]) if path is True else path, [_ENDINGS[name]])
+        for name, path in outputs.items()
+    ]
     with naming_alternatives("--gif FILE.gif, and with the video extra --record FILE.mp4"):
         if not outputs or "html" in outputs:
             importlib.import_module("flybots.viewer")
@@ -102,6 +109,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         report.print_json(result | {"files": list(map(str, paths))})
     return 0
+
+
+def _unused_name(ending: str) -> str:
+    names = (f"flight{f'-{count}' if count > 1 else ''}{ending}" for count in itertools.count(1))
+    return next(name for name in names if not Path(name).exists())
 
 
 @contextlib.contextmanager
