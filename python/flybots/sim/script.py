@@ -102,14 +102,16 @@ class Script:
     def table(self, method: str, drones: Drones, names: list[str]) -> np.ndarray:
         """The same in one array: name x drone or, to observe, a row for each drone."""
         result, count, observes = self._ask(method, drones), len(drones), method == "observe"
-        while (table := gather(result, names, count, observes)) is None:
+        table = gather(result, names, count, observes)
+        if table is None:  # it takes only plain arrays, in order
             named = self._named(method, result, count)
             if named.keys() != set(names):
                 raise ValueError(
                     f"{self._task.name}.{method} must always name {names}, if need be with zeros; "
                     f"it now gave {list(named)}"
                 )
-            result = {name: named[name] for name in names}
+            table = gather({name: named[name] for name in names}, names, count, observes)
+            assert table is not None
         return table
 
     def _named(self, method: str, result: Any, count: int) -> dict[str, np.ndarray]:
