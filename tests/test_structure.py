@@ -16,7 +16,7 @@ LAYERS = [
     "vehicle track residuals path camera",
     "sim",
     "policy",
-    "rollouts seats summaries evaluation trajectory recording deployment",
+    "episodes deployment",
     "render",
     "viewer",
     "envs",

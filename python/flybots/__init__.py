@@ -1,22 +1,25 @@
 """Teach a quadrotor to hover, follow a path and race through gates, in seconds on a CPU."""
 
+import sys
+
 from flybots import backends
 from flybots.camera import Camera
 from flybots.deployment import race_observation
 from flybots.envs.registration import make, register, register_built_in_tasks
-from flybots.envs.rollout import rollout
-from flybots.evaluation import evaluate
+from flybots.episodes import seats
+from flybots.episodes.evaluation import evaluate
+from flybots.episodes.recorder import record
+from flybots.episodes.rollout import rollout
+from flybots.episodes.trajectory import Trajectory
 from flybots.learn.config import TrainConfig
 from flybots.learn.run import TrainResult, train
 from flybots.path import FlightPath
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import pretrained
-from flybots.recording import record
 from flybots.residuals import Residuals
 from flybots.sim.task import Draws, Drones, Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Gate, Obstacle, Track
-from flybots.trajectory import Trajectory
 from flybots.vehicle import Battery, Vehicle
 
 __version__ = "0.1.0"
@@ -49,6 +52,10 @@ __all__ = [
 ]
 
 register_built_in_tasks()
+
+sys.modules["flybots.seats"] = seats  # the manual's path
+for _pickled_as in ("flybots.trajectory", "flybots.envs.trajectory"):  # in earlier releases
+    sys.modules[_pickled_as] = sys.modules[Trajectory.__module__]
 
 
 def __getattr__(name: str) -> object:

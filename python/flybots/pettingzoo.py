@@ -15,11 +15,11 @@ import pettingzoo  # noqa: E402
 
 from flybots.envs.camcorder import RENDER_MODES, camcorder_for, warn_of_no_render_mode  # noqa: E402
 from flybots.envs.spaces import numbers, spaces_of  # noqa: E402
+from flybots.episodes.trajectory import Trajectory  # noqa: E402
 from flybots.sim.dict_observations import rows_of  # noqa: E402
 from flybots.sim.options import TaskLike, task_name  # noqa: E402
 from flybots.sim.state import STATE_WIDTHS  # noqa: E402
 from flybots.sim.vecsim import VecSim  # noqa: E402
-from flybots.trajectory import Trajectory  # noqa: E402
 
 Each = dict[str, Any]
 """A value for each agent."""

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from flybots.checks import number, unknown
+from flybots.episodes.trajectory import Trajectory
 from flybots.render import cameras
 from flybots.render.browser import panel
 from flybots.render.browser.server import LocalServer
 from flybots.render.browser.stage import FREE, Stage, aim
 from flybots.render.output import time_limit
 from flybots.render.show import Flown, Show, make_show
-from flybots.trajectory import Trajectory
 
 VIEWS = (FREE, *cameras.FOLLOWING)
 FRAME_SECONDS = 1 / 40

@@ -8,7 +8,7 @@ import pytest
 import flybots
 from flybots.cli import flags
 from flybots.cli.main import main
-from flybots.evaluation import evaluation_options
+from flybots.episodes.evaluation import evaluation_options
 from flybots.files import shipped
 from flybots.sim.options import built_in_tasks, declared, resolve_options
 from support.flight_logs import fly_logs, write_logs

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.evaluation import evaluation_options
+from flybots.episodes.evaluation import evaluation_options
+from flybots.episodes.summaries import progress
 from flybots.seeds import Seeds
-from flybots.summaries import progress
 
 
 def test_a_race_report_agrees_with_stepping_by_hand():
@@ -14,7 +14,7 @@ def test_a_race_report_agrees_with_stepping_by_hand():
 
     options |= {"obs_noise": False, "spawn_mid_course_prob": 0}
     sim = flybots.VecSim("race", 40, Seeds.derive(2).final, autoreset=False, **options)
-    collected = flybots.rollouts.collect(sim, policy, np.zeros(4), 700, None)
+    collected = flybots.episodes.experience.collect(sim, policy, np.zeros(4), 700, None)
     sim.reset(Seeds.derive(2).final)
     steps = [sim.step(actions) for actions in collected.actions]
     last = steps[-1][4]

@@ -21,7 +21,7 @@ def test_the_best_held_out_policy_is_the_one_returned_and_saved(tmp_path):
     returns = [row["mean_return"] for row in result.history]
     assert result.best_return == max(returns) > returns[-1]
     sim = flybots.VecSim("hover", 256, seed=Seeds.derive(0).held_out)
-    again = flybots.rollouts.fly(sim, MLPPolicy.load(result.path))
+    again = flybots.episodes.loop.fly(sim, MLPPolicy.load(result.path))
     assert again.returns.mean() == result.best_return
     assert [path.name for path in tmp_path.iterdir()] == ["p.npz"]
 

@@ -5,7 +5,7 @@ import pytest
 
 import flybots
 from flybots import MLPPolicy, backends
-from flybots.rollouts import fly
+from flybots.episodes.loop import fly
 
 NETWORKS = [
     {},

@@ -4,12 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from flybots.seats import seated
 from numpy.testing import assert_allclose
 
 import flybots
 from flybots import MLPPolicy, VecSim, race_observation
 from flybots.cli.main import main
-from flybots.seats import in_seats, seated
+from flybots.episodes.seats import in_seats
 from flybots.seeds import Seeds
 
 AT_THE_LINE = {"obs_noise": False, "spawn_mid_course_prob": 0, "autoreset": False}

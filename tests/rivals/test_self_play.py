@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import flybots
 from flybots import VecSim
+from flybots.episodes.experience import collect
 from flybots.learn.plan import make_plan
 from flybots.learn.run import Run
-from flybots.rollouts import collect
 
 SMALL = {"optimizer": "ppo", "n_envs": 24, "n_steps": 8, "batch_size": 64, "hidden_sizes": (8,)}
 

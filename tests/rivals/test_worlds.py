@@ -51,8 +51,8 @@ def test_flying_in_the_core_is_stepping_by_hand():
     options = {"drones": 4, "downwash": True, "max_episode_steps": 300, "autoreset": False}
     inside, outside = (VecSim("race", 11, threads=n, **options) for n in (3, 1))
     policy = flybots.pretrained("race")
-    flown = flybots.rollouts.fly(inside, policy)
-    stepped = flybots.rollouts.fly(outside, flybots.rollouts.acting(outside, policy))
+    flown = flybots.episodes.loop.fly(inside, policy)
+    stepped = flybots.episodes.loop.fly(outside, flybots.episodes.loop.acting(outside, policy))
     assert inside.reasons.index("drone_collision") in flown.reasons
     assert_array_equal([flown.reasons, flown.lengths], [stepped.reasons, stepped.lengths])
     assert_array_equal(inside.get_state()["position"], outside.get_state()["position"])
@@ -165,7 +165,7 @@ def test_ranks_go_by_gates_then_distance_with_finishers_first_and_wrecks_last():
 def test_ranks_are_always_a_permutation_and_rank_weight_pays_for_them():
     plain, paid = (VecSim("race", 9, drones=5, rank_weight=weight) for weight in (0, 1))
     for actions in random_actions(80, 45, limit=0.5):
-        was_flying = ~flybots.rollouts.have_ended(plain)
+        was_flying = ~flybots.episodes.experience.have_ended(plain)
         (_, base, *_), (_, reward, _, _, info) = plain.step(actions), paid.step(actions)
         ranks, extra = by_world(paid, info["rank"]), by_world(paid, reward - base)
         assert (np.sort(ranks) == np.arange(5)).all()

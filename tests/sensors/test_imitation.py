@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import flybots
 from flybots import MLPPolicy, VecSim
 from flybots.cli.main import main
+from flybots.episodes.experience import collect
 from flybots.learn.plan import groundwork, make_plan
 from flybots.learn.run import Run
-from flybots.rollouts import collect
 
 SMALL = {"n_envs": 16, "n_steps": 8, "batch_size": 64, "hidden_sizes": (8,), "timesteps": 1280}
 SMALL |= {"max_episode_steps": 30, "history": 2}

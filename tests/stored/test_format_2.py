@@ -7,6 +7,7 @@ the figures that these tests compare with.
 
 import csv
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -159,6 +160,14 @@ def test_a_track_file_keeps_every_gate_and_obstacle():
     corners = [gate.corners for gate in track.placed_gates()]
     assert_allclose(corners, released("files/race")["corners"], atol=1e-9)
     assert [obstacle.shape for obstacle in track.obstacles] == ["cylinder", "box", "sphere"]
+
+
+def test_pickled_trajectories_open_whole():
+    race, landing = pickle.loads((FOLDER / "trajectories.pickle").read_bytes()).values()
+    assert type(race) is type(race.rivals[0]) is type(landing) is flybots.Trajectory
+    assert race.track == flybots.Track.load("lsy")
+    assert (len(race.scenery.gates), len(race.scenery.obstacles)) == (4, 4)
+    assert (race.ranks.shape, landing.goal.shape) == ((4, 2), (4, 3))
 
 
 def test_a_sweep_folder_keeps_its_finished_runs(tmp_path, monkeypatch, capsys):

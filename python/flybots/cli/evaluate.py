@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from flybots.cli import flags, pilot, report
-from flybots.evaluation import evaluate
+from flybots.episodes.evaluation import evaluate
+from flybots.episodes.recorder import record
 from flybots.files import check_writable
-from flybots.recording import record
 from flybots.seeds import Seeds
 from flybots.sim.options import resolve_options, task_name
 from flybots.sim.vecsim import VecSim

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from flybots.checks import counted
 from flybots.cli import flags, report
-from flybots.evaluation import as_rivals, evaluation_options
+from flybots.episodes.evaluation import as_rivals, evaluation_options
+from flybots.episodes.seats import in_seats
 from flybots.files import shipped
 from flybots.policy.pilots import Pilot, as_pilot
-from flybots.seats import in_seats
 from flybots.sim.options import as_task, declared, task_name
 from flybots.sim.task import Task
 

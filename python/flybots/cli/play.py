@@ -12,11 +12,11 @@ from typing import Any
 
 from flybots.checks import number, whole_number
 from flybots.cli import flags, pilot, report
-from flybots.recording import record
+from flybots.episodes.recorder import record
+from flybots.episodes.trajectory import Trajectory
 from flybots.render.output import VIEWS, check_angle, check_output, time_limit
 from flybots.seeds import Seeds
 from flybots.sim.vecsim import VecSim
-from flybots.trajectory import Trajectory
 
 EXAMPLE = "flybots play race --gif race.gif --episodes 1 --seconds 10"
 TAKES_TASK = True

@@ -13,7 +13,7 @@ from flybots import render
 from flybots.checks import counted, whole_number
 from flybots.cli import flags, report
 from flybots.cli.verdict import explain_failure
-from flybots.evaluation import MAX_EPISODES
+from flybots.episodes.evaluation import MAX_EPISODES
 from flybots.learn.config import LEARNERS, RECIPES, SETTINGS
 from flybots.learn.outputs import CURVE, Places
 from flybots.learn.plan import AUTO, make_plan

@@ -8,9 +8,9 @@ import numpy as np
 from flybots.envs.camcorder import RENDER_MODES, camcorder_for, warn_of_no_render_mode
 from flybots.envs.habits import keep_names_through_array_conversion
 from flybots.envs.spaces import check_alone, spaces_of
+from flybots.episodes.trajectory import Trajectory
 from flybots.sim.options import TaskLike
 from flybots.sim.vecsim import VecSim
-from flybots.trajectory import Trajectory
 
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
 

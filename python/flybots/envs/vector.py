@@ -11,12 +11,12 @@ from flybots.checks import check_keys, unknown
 from flybots.envs.camcorder import RENDER_MODES, camcorder_for, warn_of_no_render_mode
 from flybots.envs.habits import keep_names_through_array_conversion
 from flybots.envs.spaces import check_alone, spaces_of
+from flybots.episodes.summaries import INFO_TYPES
 from flybots.sim.codes import FLYING
 from flybots.sim.dict_observations import rows_of
 from flybots.sim.options import TaskLike
 from flybots.sim.state import clean_mask
 from flybots.sim.vecsim import VecSim
-from flybots.summaries import INFO_TYPES
 
 _AUTORESET: dict[AutoresetMode, Any] = {
     AutoresetMode.NEXT_STEP: "next_step",

@@ -8,6 +8,9 @@ import dataclasses
 import numpy as np
 
 from flybots import backends
+from flybots.episodes.experience import Experience, collect
+from flybots.episodes.loop import fly
+from flybots.episodes.summaries import summarise
 from flybots.learn.bptt import why_no_loss
 from flybots.learn.descent import Adam, Soap
 from flybots.learn.gradient import CoreNetworkSettings, FlyingOn, GradientSettings
@@ -17,12 +20,10 @@ from flybots.learn.ranking import HELD_OUT_EPISODES, is_solved
 from flybots.learn.recipes import Resuming, Values
 from flybots.learn.sight_recipes import SIGHT_RECIPES, TEACHER, TEACHERS_VIEW, sensing_of
 from flybots.policy.mlp import MLPPolicy
-from flybots.rollouts import Experience, collect, fly
 from flybots.sim.codes import FLYING
 from flybots.sim.options import task_name
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
-from flybots.summaries import summarise
 
 NOISE = 0.02
 """On the actions that are flown."""

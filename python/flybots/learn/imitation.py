@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from flybots.rollouts import have_ended
+from flybots.episodes.experience import have_ended
 from flybots.sim.vecsim import VecSim
 
 CLASSROOM = {

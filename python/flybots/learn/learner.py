@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
 from flybots.learn.settings import Settings
 from flybots.learn.widening import widened
+from flybots.policy.matching import check_fit
 from flybots.policy.mlp import MLPPolicy
-from flybots.rollouts import check_fit
 from flybots.seeds import Seeds
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim

@@ -3,7 +3,7 @@ rival's habits of the moment."""
 
 import numpy as np
 
-from flybots.rollouts import have_ended
+from flybots.episodes.experience import have_ended
 from flybots.sim.vecsim import VecSim
 
 COPIES = 8

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flybots import backends
+from flybots.episodes.experience import Experience, collect
 from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
 from flybots.learn.descent import Adam, Soap
 from flybots.learn.gradient import CoreNetworkSettings, FlyingOn, GradientSettings, SelfPlaySettings
@@ -24,7 +25,6 @@ from flybots.learn.recipes import DEFAULT, HOVER_SHAPING, PPO_RECIPES, Recipe, R
 from flybots.learn.settings import setting
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy, finite_floats
-from flybots.rollouts import Experience, collect
 from flybots.sim.codes import FLYING
 from flybots.sim.options import RESIDUAL_SWITCHES
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from flybots.summaries import progress
+from flybots.episodes.summaries import progress
 
 Report = Mapping[str, Any]
 

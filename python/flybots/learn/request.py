@@ -8,13 +8,13 @@ import numpy as np
 
 from flybots import backends
 from flybots.checks import check_keys
+from flybots.episodes.loop import check_ends
 from flybots.learn.config import SETTINGS, TrainConfig, able_learners
 from flybots.learn.learner import Learner
 from flybots.learn.origin import Origin
 from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
 from flybots.learn.widening import RIVAL_VIEWS
 from flybots.policy.mlp import MLPPolicy
-from flybots.rollouts import check_ends
 from flybots.sim.options import (
     OBJECTS,
     TaskLike,

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from flybots.evaluation import closing_options, evaluate
+from flybots.episodes.evaluation import closing_options, evaluate
+from flybots.episodes.loop import fly
+from flybots.episodes.summaries import summarise
 from flybots.files import StrPath
 from flybots.learn.checkpoints import Checkpoint, Record
 from flybots.learn.config import LEARNERS, TrainConfig
@@ -17,10 +19,8 @@ from flybots.learn.plan import Plan, groundwork, make_plan
 from flybots.learn.ranking import HELD_OUT_EPISODES, is_better, is_solved, needs_overtime
 from flybots.learn.stopping import signals_as_exceptions
 from flybots.policy.mlp import MLPPolicy, observation_parts
-from flybots.rollouts import fly
 from flybots.sim.options import TaskLike, task_name
 from flybots.sim.vecsim import VecSim
-from flybots.summaries import summarise
 
 Row = dict[str, Any]
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from flybots.episodes.loop import fly
 from flybots.learn.learner import Assignment, Learner
 from flybots.learn.recipes import Resuming, Values
 from flybots.learn.settings import Settings, setting
 from flybots.policy.mlp import MLPPolicy
-from flybots.rollouts import fly
 
 SEARCH_DEFAULTS: Values = {
     "iterations": 200,

@@ -11,12 +11,12 @@ import numpy as np
 from PIL import Image
 
 from flybots.checks import items, number, unknown, whole_number
+from flybots.episodes.trajectory import Trajectory
 from flybots.files import StrPath, write_atomically
 from flybots.render import encoders
 from flybots.render.output import VIEWS, check_output, time_limit
 from flybots.render.scene import Scene
 from flybots.render.show import Flown, Show, make_show
-from flybots.trajectory import Trajectory
 
 FORMATS = {".gif": ((800, 450), 25), ".mp4": ((1280, 720), 30), ".html": ((800, 450), 30)}
 """With the usual size and frames per second of each."""

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from flybots.episodes.trajectory import sight_of
 from flybots.render.flock import TRAIL_SECONDS, Flock, Moment
 from flybots.render.frames import Frames
 from flybots.render.playback import FARTHEST, TASK_KEYS, Playback
 from flybots.render.scene import Scene
 from flybots.render.show import default_title
 from flybots.sim.vecsim import VecSim
-from flybots.trajectory import sight_of
 
 SIZE = (640, 360)
 RACING_SPEED, OTHER_SPEED = 15.0, 5.0

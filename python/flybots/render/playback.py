@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from flybots.episodes.trajectory import Trajectory
 from flybots.render import style
 from flybots.rotations import rotation_matrix
-from flybots.trajectory import Trajectory
 
 HEADING_SECONDS = 0.4
 FARTHEST = 1e6  # m; a diverged flight is shown up to here

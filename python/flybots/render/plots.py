@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
+from flybots.episodes.trajectory import Trajectory
 from flybots.files import StrPath
 from flybots.render import style
 from flybots.render.figures import figure_file, legend_above
@@ -20,7 +21,6 @@ from flybots.render.show import Flown, make_show, sim_of
 from flybots.render.standings import drone_name, standings
 from flybots.render.vantage import USUAL
 from flybots.sim.descriptions import Channel
-from flybots.trajectory import Trajectory
 
 
 def plot_episode(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium
 
 from flybots.checks import counted, items
+from flybots.episodes.trajectory import Trajectory
 from flybots.files import StrPath
 from flybots.render import style
 from flybots.render.output import check_angle
@@ -16,7 +17,6 @@ from flybots.sim.descriptions import Scenery
 from flybots.sim.options import task_name
 from flybots.sim.vecsim import VecSim
 from flybots.track import Track
-from flybots.trajectory import Trajectory
 
 Flown = gymnasium.Env[Any, Any] | VecSim
 """Where trajectories were flown."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from flybots.checks import check_keys, whole_number
-from flybots.evaluation import MAX_EPISODES
+from flybots.episodes.evaluation import MAX_EPISODES
 from flybots.files import StrPath, read_toml
 from flybots.learn.config import SETTINGS
 from flybots.sim.options import as_task, declared

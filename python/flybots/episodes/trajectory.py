@@ -54,6 +54,16 @@ class Trajectory:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.position, dtype)
 
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """Upgrades a pickle of the first release, which had no `scenery` or `task_state`."""
+        if "scenery" not in fields:
+            goal, track, info = fields.pop("goal"), fields["track"], fields["info"]
+            task_state = {} if goal is None else {"goal": goal}
+            for name in ("next_gate", "gates_passed", "laps") if track else ():
+                task_state[name] = np.append(info[name][:1], info[name])  # the start was not kept
+            fields = vars(Trajectory(**fields, scenery=Scenery.of(track), task_state=task_state))
+        vars(self).update(fields)
+
 
 def sight_of(sim: VecSim, observations: np.ndarray) -> dict[str, np.ndarray]:
     """The camera's part of the newest frame in rows of observations, or nothing.

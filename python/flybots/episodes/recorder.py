@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots.checks import whole_number
-from flybots.evaluation import as_rivals
+from flybots.episodes.evaluation import as_rivals
+from flybots.episodes.loop import check_ends
+from flybots.episodes.seats import seated
+from flybots.episodes.summaries import INFO_TYPES
+from flybots.episodes.trajectory import Trajectory, sight_of
 from flybots.policy.pilots import PolicyLike, as_pilot
-from flybots.rollouts import check_ends
-from flybots.seats import seated
 from flybots.sim.codes import FLYING, NEVER
 from flybots.sim.vecsim import VecSim
-from flybots.summaries import INFO_TYPES
-from flybots.trajectory import Trajectory, sight_of
 
 LEAN_PIXELS = 160
 Columns = dict[str, np.ndarray]

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from flybots.checks import whole_number
+from flybots.episodes.loop import fly
+from flybots.episodes.seats import VIEW, check_flies_alike, in_seats, seated
+from flybots.episodes.summaries import list_episodes, summarise, summarise_seat
 from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
-from flybots.rollouts import fly
-from flybots.seats import VIEW, check_flies_alike, in_seats, seated
 from flybots.seeds import Seeds
 from flybots.sim.options import (
     RESIDUAL_SWITCHES,
@@ -24,7 +25,6 @@ from flybots.sim.options import (
 )
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
-from flybots.summaries import list_episodes, summarise, summarise_seat
 
 MAX_EPISODES = 1_000_000
 

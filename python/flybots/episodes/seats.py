@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from flybots.checks import counted
+from flybots.episodes.loop import acting
 from flybots.policy.mlp import Act
 from flybots.policy.pilots import Pilot, Trained
-from flybots.rollouts import acting
 from flybots.sim.options import base_of, declared
 from flybots.sim.task import Task
 from flybots.sim.vecsim import COURSE, VecSim

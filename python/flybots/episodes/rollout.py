@@ -6,18 +6,18 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from flybots.envs.single import FlightEnv
-from flybots.evaluation import as_rivals, check_task
+from flybots.episodes.evaluation import as_rivals, check_task
+from flybots.episodes.loop import check_ends
+from flybots.episodes.recorder import record
+from flybots.episodes.seats import check_flies_alike
+from flybots.episodes.trajectory import Trajectory, sight_of
+from flybots.policy.matching import check_fit
 from flybots.policy.mlp import Act, MLPPolicy
 from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
-from flybots.recording import record
-from flybots.rollouts import check_ends, check_fit
-from flybots.seats import check_flies_alike
 from flybots.sim.dict_observations import as_rows, sizes_of
 from flybots.sim.options import chosen_options, inherited, own_options, task_name
 from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.vecsim import VecSim
-from flybots.trajectory import Trajectory, sight_of
 
 
 def rollout(
@@ -36,8 +36,8 @@ def rollout(
     zip, as `MLPPolicy.load` takes it.
     """
     flight = getattr(env, "unwrapped", None)
-    is_parallel = flight is env and hasattr(env, "possible_agents") and hasattr(env, "sim")
-    if not (isinstance(flight, FlightEnv) or is_parallel):
+    is_parallel = flight is env and hasattr(env, "possible_agents")
+    if not (hasattr(flight, "sim") and (isinstance(flight, gymnasium.Env) or is_parallel)):
         raise ValueError(
             "rollout needs an env from flybots.make or gymnasium.make, or an unwrapped "
             f"flybots.pettingzoo.parallel_env; got {env}"
@@ -158,7 +158,7 @@ def _on_a_row(sim: VecSim, pilot: Trained) -> Act:
     return lambda row: in_core(row[None])[0]
 
 
-def _check_pilots(env: FlightEnv, pilot: Pilot, rivals: Sequence[Pilot], transfer: bool) -> None:
+def _check_pilots(env: Any, pilot: Pilot, rivals: Sequence[Pilot], transfer: bool) -> None:
     task, options = env.sim.task, env.sim.options
     if isinstance(pilot, Trained):
         if not transfer:
@@ -171,7 +171,7 @@ def _check_pilots(env: FlightEnv, pilot: Pilot, rivals: Sequence[Pilot], transfe
             check_flies_alike(f"rival {number}", rival, task, options, env.given_options)
 
 
-def _check_options(env: FlightEnv, policy: Trained) -> None:
+def _check_options(env: Any, policy: Trained) -> None:
     """An env left at its defaults may have another vehicle than the policy's, or other actions."""
     task, options = env.sim.task, env.sim.options
     chosen = {*env.given_options, *own_options(task)}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots.rollouts import Episodes
+from flybots.episodes.loop import Episodes
 from flybots.sim.codes import FLYING
 from flybots.sim.vecsim import VecSim
 from flybots.track import Track

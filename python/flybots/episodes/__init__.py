@@ -1,0 +1,1 @@
+"""Flies policies: whole episodes, their figures and trajectories, and experience for learners."""

@@ -1,0 +1,93 @@
+"""Rollouts of a fixed length with exploration noise, for learners."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flybots import backends
+from flybots.episodes.loop import in_lanes
+from flybots.policy.mlp import Act, MLPPolicy
+from flybots.sim.codes import ACTION_SIZE, FLYING, NEVER, SAME_STEP
+from flybots.sim.vecsim import VecSim
+
+
+class Experience(NamedTuple):
+    """Every array but `info_sums` is step x drone first."""
+
+    observations: np.ndarray
+    """One step more than the others."""
+    final_observations: np.ndarray
+    """Valid only where an episode was truncated."""
+    actions: np.ndarray
+    """Before clipping."""
+    noise: np.ndarray
+    """(action - mean) / deviation."""
+    rewards: np.ndarray
+    reasons: np.ndarray
+    flew: np.ndarray
+    """False where a drone had ended, and waited for the rest of its world."""
+    info_sums: np.ndarray
+    """Drone x key of `info_kinds`: each reward term, summed over the steps."""
+    hidden: np.ndarray | None = None
+    """If asked for, this and the next are to the truth what the first two are to observations."""
+    final_hidden: np.ndarray | None = None
+
+
+def collect(
+    sim: VecSim,
+    policy: MLPPolicy,
+    deviation: np.ndarray,
+    steps: int,
+    random: np.random.Generator,
+    with_hidden: bool = False,
+    seats: np.ndarray | None = None,
+) -> Experience:
+    """Flies on with Gaussian noise on the actions, restarting worlds as they end.
+
+    In the core the noise is part of each drone's own stream; for a Python task from `random`.
+    `seats` has a row of parameters for each seat, in place of the policy's own.
+    """
+    rows = policy.parameters[None] if seats is None else seats
+    had_ended = have_ended(sim)
+    if sim.is_in_core:
+        shape = policy.core_shape(backends.load(sim.backend))
+        arrays = sim.engine.collect(shape, rows, deviation, steps, with_hidden, seats is not None)
+    else:
+        pilots = [in_lanes(sim, policy, row[None], sim.num_envs // len(rows)) for row in rows]
+        noise = random.standard_normal((steps, sim.num_envs, ACTION_SIZE), "f")
+        arrays = _collect_by_steps(sim, pilots, noise, deviation, with_hidden)
+    ended = np.vstack([had_ended, arrays["reasons"][:-1] != FLYING]).reshape(steps, -1, sim.drones)
+    flew = ~ended | ended.all(axis=2, keepdims=True)
+    return Experience(**arrays, flew=flew.reshape(steps, -1))
+
+
+def have_ended(sim: VecSim) -> np.ndarray:
+    return np.asarray(sim.engine.snapshot(["reason"])["reason"].ravel() != FLYING)
+
+
+def _collect_by_steps(
+    sim: VecSim, pilots: list[Act], noise: np.ndarray, deviation: np.ndarray, with_hidden: bool
+) -> dict[str, np.ndarray]:
+    """The pilots take the rows in turn."""
+    engine = sim.engine
+    observations, hidden = [sim.observe()], [engine.observe_hidden()] if with_hidden else []
+    records, final_hidden = [], []
+    sums = np.zeros((len(sim.info_kinds), sim.num_envs))
+    for draw in noise:
+        means = [act(observations[-1][k :: len(pilots)]) for k, act in enumerate(pilots)]
+        action = np.stack(means, axis=1).reshape(draw.shape) + deviation * draw
+        observation, reward, _, _, info = engine.step(action, NEVER if with_hidden else SAME_STEP)
+        if with_hidden:  # the truth at an ending must be read before the restart
+            final_hidden.append(engine.observe_hidden())
+            observation = sim.reset(mask=info["reason"] != FLYING)
+            hidden.append(engine.observe_hidden())
+        observations.append(observation)
+        records.append((info["final_obs"], action, reward, info["reason"]))
+        for total, (name, kind) in zip(sums, sim.info_kinds.items(), strict=True):
+            if kind == "reward":
+                total += info[name]
+    names = "final_observations", "actions", "rewards", "reasons"
+    lists: dict[str, Any] = dict(zip(names, zip(*records, strict=True), strict=True))
+    lists |= {"hidden": hidden, "final_hidden": final_hidden} if with_hidden else {}
+    arrays = {name: np.array(rows) for name, rows in lists.items()}
+    return arrays | {"observations": np.array(observations), "noise": noise, "info_sums": sums.T}
