@@ -9,9 +9,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from flybots.learn.plan import make_plan
-from flybots.learn.ranking import SOLVED_PERCENT, needs_overtime
-from flybots.learn.run import Run
+from flybots.learn.selection import SOLVED_PERCENT, needs_overtime
+from flybots.learn.training.plan import make_plan
+from flybots.learn.training.trainer import Run
 
 FOLDER = Path(__file__).parent / "courses"
 EPISODES = 500

@@ -11,8 +11,8 @@ from typing import Any
 from timing import use_cores
 
 import flybots
-from flybots.learn.config import LEARNERS
-from flybots.learn.run import Run
+from flybots.learn.algorithms.config import LEARNERS
+from flybots.learn.training.trainer import Run
 
 EQUAL_SETTINGS: dict[str, Any] = {
     "optimizer": "ppo",

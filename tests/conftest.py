@@ -14,4 +14,4 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 @pytest.fixture
 def few_held_out(monkeypatch):
     """A tiny run spends most of its time on being judged."""
-    monkeypatch.setattr("flybots.learn.run.HELD_OUT_EPISODES", 8)
+    monkeypatch.setattr("flybots.learn.training.trainer.HELD_OUT_EPISODES", 8)

@@ -29,7 +29,7 @@ LAYERS = [
 ]
 """Lowest first. A module may import from its own layer and those before it."""
 LEVELS = {name: level for level, layer in enumerate(LAYERS) for name in layer.split()}
-RECIPES = "flybots.learn.recipes"
+RECIPES = "flybots.learn.recipes.presets"
 ROOT = Path(flybots.__file__).parent
 
 

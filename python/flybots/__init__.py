@@ -11,8 +11,8 @@ from flybots.episodes.evaluation import evaluate
 from flybots.episodes.recorder import record
 from flybots.episodes.rollout import rollout
 from flybots.episodes.trajectory import Trajectory
-from flybots.learn.config import TrainConfig
-from flybots.learn.run import TrainResult, train
+from flybots.learn.algorithms.config import TrainConfig
+from flybots.learn.training.trainer import TrainResult, train
 from flybots.path import FlightPath
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import pretrained

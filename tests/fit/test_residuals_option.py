@@ -8,7 +8,7 @@ import pytest
 import flybots
 from flybots import MLPPolicy, Residuals, VecSim
 from flybots.cli.main import main
-from flybots.learn.plan import make_plan
+from flybots.learn.training.plan import make_plan
 from support.flight_logs import made_up_residuals
 
 RESIDUALS = made_up_residuals()

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.learn.config import LEARNERS
-from flybots.learn.plan import make_plan
-from flybots.learn.race_lesson import STYLES
+from flybots.learn.algorithms.config import LEARNERS
+from flybots.learn.recipes.race_costs import STYLES
+from flybots.learn.training.plan import make_plan
 
 TINY = {"timesteps": 640, "n_envs": 8, "n_steps": 16, "hidden_sizes": (8,)}
 BARE_RACE = {"obs_noise": False, "caution_ramp": 0, "look_weight": 0, "guided": 0}
@@ -76,7 +76,7 @@ def test_only_a_race_has_gates_to_look_at():
     ],
 )
 def test_the_gradient_is_that_of_central_differences(task, options, monkeypatch):
-    monkeypatch.setattr("flybots.learn.bptt.SLOPE_LIMIT", 1e9)
+    monkeypatch.setattr("flybots.learn.algorithms.bptt.STATE_GRADIENT_LIMIT", 1e9)
     if "track" in options:  # the slope of that charge is taken only across the way of flight
         monkeypatch.setitem(STYLES["steady"], "bar", 0.0)
     learner = learner_for(task, optimizer="bptt", backend="reference", **TINY, **options)
@@ -143,13 +143,15 @@ def test_ppo_takes_the_slope_of_a_squashed_output():
     observations = random.normal(0, 0.3, (32, start.observation_size)).astype("f")
     ppo.log_std[:] = 0
     noise, advantages = random.normal(size=(4, 32)).astype("f"), random.normal(size=32).astype("f")
-    log_probs = flybots.learn.ppo.log_probability(noise, ppo.log_std)
-    samples = flybots.learn.ppo.Samples(start(observations).T + noise, log_probs, advantages)
+    log_probs = flybots.learn.algorithms.ppo.log_probability(noise, ppo.log_std)
+    samples = flybots.learn.algorithms.ppo.Samples(
+        start(observations).T + noise, log_probs, advantages
+    )
     gradient = ppo.actor_gradient(observations, samples, np.arange(32))[1][: len(ppo.actor)]
 
     def loss_at(parameters):
         means = start.forward(observations, parameters).T
-        return flybots.learn.ppo.policy_loss(means, ppo.log_std, samples, 10, 0)[0]
+        return flybots.learn.algorithms.ppo.policy_loss(means, ppo.log_std, samples, 10, 0)[0]
 
     step = 1e-5 * random.normal(size=len(gradient))
     difference = (loss_at(start.parameters + step) - loss_at(start.parameters - step)) / 2

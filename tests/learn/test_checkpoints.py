@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.learn.outputs import Places
-from flybots.learn.plan import make_plan
+from flybots.learn.training.outputs import Places
+from flybots.learn.training.plan import make_plan
 from support.echo import Echo
 
 QUICK = {"iterations": 6, "directions": 2, "max_episode_steps": 20}

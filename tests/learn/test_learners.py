@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.learn import learner, ppo
-from flybots.learn.config import LEARNERS
-from flybots.learn.plan import make_plan
+from flybots.learn.algorithms import learner, ppo
+from flybots.learn.algorithms.config import LEARNERS
+from flybots.learn.training.plan import make_plan
 from flybots.sim.options import built_in_tasks
 from support.echo import Echo
 

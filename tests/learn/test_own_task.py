@@ -9,7 +9,7 @@ import pytest
 import flybots
 from flybots.cli.main import main
 from flybots.episodes.evaluation import evaluation_options
-from flybots.learn.plan import make_plan
+from flybots.learn.training.plan import make_plan
 
 QUICK = {"iterations": 1, "directions": 2, "episodes_per_candidate": 1, "threads": 1}
 

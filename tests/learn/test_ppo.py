@@ -6,9 +6,9 @@ import pytest
 import flybots
 from flybots import backends
 from flybots.episodes.experience import collect
-from flybots.learn.plan import make_plan
-from flybots.learn.ppo import Samples, estimate_advantages
-from flybots.learn.run import Run
+from flybots.learn.algorithms.ppo import Samples, estimate_advantages
+from flybots.learn.training.plan import make_plan
+from flybots.learn.training.trainer import Run
 from flybots.policy.layers import layers_of
 from support.echo import Echo
 

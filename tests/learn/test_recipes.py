@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.learn.config import LEARNERS
-from flybots.learn.imitation import imitation_loss
-from flybots.learn.plan import make_plan
+from flybots.learn.algorithms.config import LEARNERS
+from flybots.learn.algorithms.imitation import imitation_loss
+from flybots.learn.training.plan import make_plan
 from support.recordings import DATA
 
 LSY = {"track": "lsy", "vehicle": "crazyflie-brushless"}
@@ -117,7 +117,7 @@ def test_an_unsolved_run_goes_on_to_its_limit_and_a_solved_one_stops():
 def test_a_run_that_is_stopped_in_overtime_or_in_imitation_ends_as_it_would(
     settings, stops, tmp_path, monkeypatch, few_held_out
 ):
-    monkeypatch.setattr("flybots.learn.run.SECONDS_AT_RISK", 0)
+    monkeypatch.setattr("flybots.learn.training.trainer.SECONDS_AT_RISK", 0)
     keywords = {"resume": "auto", **settings, **TINY, **SHORT, **LSY}
     last = {}
 
@@ -147,7 +147,7 @@ def test_the_imitation_loss_has_its_gradient():
 
 def test_imitation_alone_gets_a_drone_round_its_course(monkeypatch):
     monkeypatch.setattr(LEARNERS["ppo"], "evaluations", 2)
-    monkeypatch.setattr("flybots.learn.run.HELD_OUT_EPISODES", 32)
+    monkeypatch.setattr("flybots.learn.training.trainer.HELD_OUT_EPISODES", 32)
     gates = [flybots.Gate((0, 3, 1.5), 0, 1.5), flybots.Gate((0, 8, 1.5), 0, 1.5)]
     wall = flybots.Obstacle("box", (0, 5.5, 2), size=(2, 0.1, 4))
     track = flybots.Track((0, 0, 1), gates, obstacles=[wall])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.learn.plan import make_plan
+from flybots.learn.training.plan import make_plan
 from support.training import spoil
 
 SHORT = {"timesteps": 20 * 640, "n_envs": 40, "n_steps": 16, "randomize": 0.1}
@@ -137,7 +137,7 @@ LSY = {"track": "lsy", "vehicle": "crazyflie-brushless"}
 
 
 def stopped_at_once(folder, monkeypatch, **keywords):
-    monkeypatch.setattr("flybots.learn.run.HELD_OUT_EPISODES", 8)
+    monkeypatch.setattr("flybots.learn.training.trainer.HELD_OUT_EPISODES", 8)
     with pytest.raises(KeyboardInterrupt):
         flybots.train("race", checkpoint_dir=folder, on_progress=interrupt_at(1), **keywords)
 

@@ -5,7 +5,7 @@ import pytest
 
 import flybots
 from flybots import MLPPolicy, TrainConfig
-from flybots.learn.plan import make_plan
+from flybots.learn.training.plan import make_plan
 from flybots.seeds import Seeds
 from support.training import spoil
 

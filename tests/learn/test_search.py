@@ -3,10 +3,10 @@ import pytest
 
 import flybots
 from flybots import TrainConfig
-from flybots.learn.ars import ars_iteration, ars_update
-from flybots.learn.cem import cem_iteration, cem_update
-from flybots.learn.plan import make_plan
-from flybots.learn.run import Run
+from flybots.learn.algorithms.ars import ars_iteration, ars_update
+from flybots.learn.algorithms.cem import cem_iteration, cem_update
+from flybots.learn.training.plan import make_plan
+from flybots.learn.training.trainer import Run
 
 TARGET = np.array([0.5, -1.0, 0.25, 0.8, -0.3])
 

@@ -8,9 +8,9 @@ import pytest
 import flybots
 from flybots.cli.main import main
 from flybots.cli.verdict import explain_failure
-from flybots.learn.plan import make_plan
-from flybots.learn.ranking import is_better
-from flybots.learn.run import Run
+from flybots.learn.selection import is_better
+from flybots.learn.training.plan import make_plan
+from flybots.learn.training.trainer import Run
 from support.echo import Echo
 
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import flybots
 from flybots import VecSim
 from flybots.episodes.experience import collect
-from flybots.learn.plan import make_plan
-from flybots.learn.run import Run
+from flybots.learn.training.plan import make_plan
+from flybots.learn.training.trainer import Run
 
 SMALL = {"optimizer": "ppo", "n_envs": 24, "n_steps": 8, "batch_size": 64, "hidden_sizes": (8,)}
 
@@ -84,7 +84,7 @@ def test_the_last_seats_fly_earlier_policies(asked, past, monkeypatch):
         flown.append((policy.parameters, arguments[-1]))
         return collect(sim, policy, *arguments)
 
-    monkeypatch.setattr("flybots.learn.ppo.collect", watched)
+    monkeypatch.setattr("flybots.learn.algorithms.ppo.collect", watched)
     ppo.past._gap = 2
     for ppo.iteration in range(12):
         ppo.improve()

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 
 import flybots
 from flybots import VecSim
-from flybots.learn.plan import groundwork, make_plan
-from flybots.learn.run import Run
-from flybots.learn.widening import widened
+from flybots.learn.algorithms.widening import widened
+from flybots.learn.training.plan import make_plan, pretraining
+from flybots.learn.training.trainer import Run
 
 SMALL = {"drones": 3, "n_envs": 12, "n_steps": 8, "timesteps": 12 * 8 * 12, "hidden_sizes": (8,)}
 SMALL |= {"max_episode_steps": 30}
@@ -24,7 +24,7 @@ def run_for(recipe=None, resume=None, **keywords):
 def test_the_solo_run_is_the_one_that_the_command_makes_without_rivals(recipe):
     asked = {"seed": 3, "wind": (1, 0, 0), "action_delay": 0.02}
     run = run_for(recipe, drones=4, **asked)
-    solo = groundwork(run.plan, run.learner.groundwork())
+    solo = pretraining(run.plan, run.learner.pretraining())
     assert solo.identity() == make_plan("race", None, recipe, None, asked).identity()
 
 
@@ -33,8 +33,8 @@ def test_a_small_budget_limits_the_solo_run_too():
 
 
 def test_a_racer_that_knows_the_course_needs_no_solo_run():
-    assert run_for(resume="race", drones=2).learner.groundwork() is None
-    assert run_for(resume="race", drones=2, track="uzh").learner.groundwork()
+    assert run_for(resume="race", drones=2).learner.pretraining() is None
+    assert run_for(resume="race", drones=2, track="uzh").learner.pretraining()
 
 
 @pytest.mark.parametrize("history", [1, 3])

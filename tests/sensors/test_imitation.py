@@ -8,8 +8,8 @@ import flybots
 from flybots import MLPPolicy, VecSim
 from flybots.cli.main import main
 from flybots.episodes.experience import collect
-from flybots.learn.plan import groundwork, make_plan
-from flybots.learn.run import Run
+from flybots.learn.training.plan import make_plan, pretraining
+from flybots.learn.training.trainer import Run
 
 SMALL = {"n_envs": 16, "n_steps": 8, "batch_size": 64, "hidden_sizes": (8,), "timesteps": 1280}
 SMALL |= {"max_episode_steps": 30, "history": 2}
@@ -68,7 +68,7 @@ def test_the_mask_is_pooled_to_suit_the_camera(camera, cells):
 def test_the_teacher_is_shown_what_it_was_trained_to_observe(conditions):
     plan = plan_for("detections", **SMALL | conditions)
     student = Run(plan).learner
-    first = Run(groundwork(plan, student.groundwork()))
+    first = Run(pretraining(plan, student.pretraining()))
     assert first.learner.current.sizes == student.teacher.sizes
     assert_allclose(first.learner.current.input_centre, student.teacher.input_centre)
     assert_allclose(first.learner.current.input_gain, student.teacher.input_gain)
@@ -123,13 +123,13 @@ def test_an_interrupted_run_goes_on_bit_for_bit(tmp_path):
 
 def test_a_resumed_student_keeps_its_teacher_as_long_as_it_solves_the_task():
     same = Run(plan_for(resume="race-detections")).learner
-    assert same.groundwork() is None
+    assert same.pretraining() is None
     kept = flybots.pretrained("race-detections").training["teacher"]
     assert_array_equal(same.teacher.parameters, kept)
-    assert not Run(plan_for(resume="race-detections", wind=(0.5, 0, 0))).learner.groundwork()
+    assert not Run(plan_for(resume="race-detections", wind=(0.5, 0, 0))).learner.pretraining()
 
     plan = plan_for(resume="race-detections", track="eval", timesteps=1000)
-    anew = groundwork(plan, Run(plan).learner.groundwork())
+    anew = pretraining(plan, Run(plan).learner.pretraining())
     assert anew.assignment.config.timesteps > 3_000_000
 
 
@@ -142,7 +142,7 @@ def test_a_failed_teacher_is_named_and_is_not_kept(tmp_path, monkeypatch, capsys
     assert "Teacher 5 of 5: held-out" in output
     assert "A better teacher" in output
     assert caplog.text.count("builds on it") == 1
-    assert Run(plan_for(resume="policies/race.npz")).learner.groundwork()
+    assert Run(plan_for(resume="policies/race.npz")).learner.pretraining()
 
 
 @pytest.mark.parametrize("optimizer", ["dagger", "ppo"])

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import flybots
-from flybots.learn.plan import make_plan
-from flybots.learn.run import Run
+from flybots.learn.training.plan import make_plan
+from flybots.learn.training.trainer import Run
 
 FOLDER = Path(__file__).with_name("format_1")
 SEARCHES = {"ars": "hover", "cem": "landing"}

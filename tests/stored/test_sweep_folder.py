@@ -7,7 +7,7 @@ from pathlib import Path
 
 import flybots
 from flybots.cli.main import main
-from flybots.learn.identity import fingerprint
+from flybots.learn.training.identity import fingerprint
 from flybots.sweep.job import Job
 from flybots.sweep.store import Store
 

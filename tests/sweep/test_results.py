@@ -11,11 +11,11 @@ from PIL import Image
 
 import flybots
 from flybots.files import shipped
-from flybots.learn.run import Run
+from flybots.learn.training.trainer import Run
+from flybots.sweep.chart import MOST_ROWS, plot_sweep
 from flybots.sweep.file import read_sweep
 from flybots.sweep.grid import expand
 from flybots.sweep.job import Outcome, run_job
-from flybots.sweep.plot import MOST_ROWS, plot_sweep
 from flybots.sweep.summary import Group
 
 
@@ -36,7 +36,7 @@ def trained(monkeypatch):
 
 @pytest.fixture
 def no_plot(monkeypatch):
-    monkeypatch.setattr("flybots.sweep.plot.plot_sweep", lambda *_: None)
+    monkeypatch.setattr("flybots.sweep.chart.plot_sweep", lambda *_: None)
 
 
 def test_a_sweep_gives_what_train_gives_and_sums_it_up_over_seeds(sweep):

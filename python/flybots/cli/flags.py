@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from flybots.checks import unknown
-from flybots.learn.config import LEARNERS, SETTINGS, users_of
+from flybots.learn.algorithms.config import LEARNERS, SETTINGS, users_of
 from flybots.sim.options import declared, task_name
 from flybots.sim.task import Task
 

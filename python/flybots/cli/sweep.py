@@ -14,8 +14,8 @@ from rich.table import Table
 from flybots import backends
 from flybots.checks import counted, whole_number
 from flybots.cli import flags, report
-from flybots.learn.ranking import is_solved
-from flybots.learn.stopping import signals_as_exceptions
+from flybots.learn.selection import is_solved
+from flybots.learn.training.signals import signals_as_exceptions
 from flybots.render.style import one_line
 from flybots.sweep.cluster import check_address, run_on_ray
 from flybots.sweep.file import read_sweep
@@ -143,7 +143,7 @@ def _carry_out(study: Study, arrivals: Arrivals, console: Console) -> None:
 def _conclude(study: Study, console: Console) -> None:
     store, groups = study.store, study.groups()
     if study.finished:
-        from flybots.sweep.plot import plot_sweep  # Matplotlib is slow to load
+        from flybots.sweep.chart import plot_sweep  # Matplotlib is slow to load
 
         episodes = f"{study.sweep.eval_episodes:,} held-out episodes"
         console.print(f"Mean ± standard deviation over seeds, each on {episodes}:\n")

@@ -14,12 +14,12 @@ from flybots.checks import counted, whole_number
 from flybots.cli import flags, report
 from flybots.cli.verdict import explain_failure
 from flybots.episodes.evaluation import MAX_EPISODES
-from flybots.learn.config import LEARNERS, RECIPES, SETTINGS
-from flybots.learn.outputs import CURVE, Places
-from flybots.learn.plan import AUTO, make_plan
-from flybots.learn.ranking import is_solved
-from flybots.learn.run import Run
-from flybots.learn.stopping import signals_as_exceptions
+from flybots.learn.algorithms.config import LEARNERS, RECIPES, SETTINGS
+from flybots.learn.selection import is_solved
+from flybots.learn.training.outputs import CURVE, Places
+from flybots.learn.training.plan import AUTO, make_plan
+from flybots.learn.training.signals import signals_as_exceptions
+from flybots.learn.training.trainer import Run
 from flybots.sim.options import as_task, declared, task_name
 
 EXAMPLE = "flybots train race --track uzh --seed 1"
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     _introduce(training, console)
     try:
         with _ProgressDisplay(training, console) as display:
-            training.on_groundwork = display.show_groundwork
+            training.on_pretraining = display.show_pretraining
             result = training.finish(display.show)
     except BaseException:
         # Rich goes quiet when its reader has left.
@@ -155,9 +155,9 @@ def _introduce(training: Run, console: Console) -> None:
         "Machine": f"{counted(sim.threads, 'thread')}, {sim.backend}",
         "Output": str(training.outputs.policy_path),
     }
-    if not training.history and learner.groundwork():
+    if not training.history and learner.pretraining():
         lines["Budget"] += (
-            f"; and first {counted(learner.groundwork_tries, learner.groundwork_name)}"
+            f"; and first {counted(learner.pretraining_tries, learner.pretraining_name)}"
         )
     if derived := training.plan.derived:
         lines["Options"] = ", ".join(f"{name}={value}" for name, value in derived.items())
@@ -201,7 +201,7 @@ class _ProgressDisplay(progress.Progress):
         learner = training.learner
         self._bar = self.add_task("", total=learner.iterations, completed=learner.iteration)
 
-    def show_groundwork(self, name: str, row: dict[str, Any]) -> None:
+    def show_pretraining(self, name: str, row: dict[str, Any]) -> None:
         with contextlib.suppress(OSError):
             self.console.print(f"{name.capitalize()}: {_describe(row)}")
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from flybots.checks import counted
 from flybots.cli import flags
-from flybots.learn.dagger import DAgger
-from flybots.learn.ranking import SOLVED_PERCENT, is_solved
-from flybots.learn.run import Run
+from flybots.learn.algorithms.dagger import DAgger
+from flybots.learn.selection import SOLVED_PERCENT, is_solved
+from flybots.learn.training.trainer import Run
 
 _MOST_EPISODES = 2000
 _AT_ONCE = 5

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from flybots.files import shipped
-from flybots.learn.config import LEARNERS
-from flybots.learn.identity import fingerprint
+from flybots.learn.algorithms.config import LEARNERS
+from flybots.learn.training.identity import fingerprint
 from flybots.sim.options import NONE, OBJECTS, as_task, resolve
 from flybots.sweep.file import Sweep
 from flybots.sweep.job import Job

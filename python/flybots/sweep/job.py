@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import flybots
-from flybots.learn.identity import fingerprint
-from flybots.learn.plan import Plan, make_plan
-from flybots.learn.run import Row, Run
+from flybots.learn.training.identity import fingerprint
+from flybots.learn.training.plan import Plan, make_plan
+from flybots.learn.training.trainer import Row, Run
 
 POLICY = "policy.npz"
 ATTEMPTS = 3

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import flybots
 from flybots.files import check_writable, move_aside, write_atomically
-from flybots.learn.config import LEARNERS, stored_config
-from flybots.learn.identity import fingerprint, identity
-from flybots.learn.recipes import DEFAULT
+from flybots.learn.algorithms.config import LEARNERS, stored_config
+from flybots.learn.recipes.presets import DEFAULT
+from flybots.learn.training.identity import fingerprint, identity
 from flybots.sim.options import from_json, resolve_options
 from flybots.sweep.grid import Cell
 from flybots.sweep.job import POLICY, Outcome

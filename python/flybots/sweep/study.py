@@ -5,7 +5,7 @@ import dataclasses
 import time
 from collections.abc import Callable
 
-from flybots.sweep import tables
+from flybots.sweep import csv_rows
 from flybots.sweep.file import Sweep
 from flybots.sweep.grid import Cell, expand
 from flybots.sweep.job import Arrivals, Job, Outcome
@@ -69,13 +69,13 @@ class Study:
     def groups(self) -> list[Group]:
         return group_by_settings(self.cells.values(), self.outcomes)
 
-    def results(self) -> tables.Rows:
+    def results(self) -> csv_rows.Rows:
         cells = list(self.cells.values())
-        return tables.result_rows(list(self.sweep.grid), cells, self.outcomes, self.store)
+        return csv_rows.result_rows(list(self.sweep.grid), cells, self.outcomes, self.store)
 
-    def summary(self) -> tables.Rows:
-        return tables.summary_rows(list(self.sweep.grid), self.groups())
+    def summary(self) -> csv_rows.Rows:
+        return csv_rows.summary_rows(list(self.sweep.grid), self.groups())
 
     def write_tables(self) -> None:
-        tables.write_csv(self.store.results, self.results())
-        tables.write_csv(self.store.summary, self.summary())
+        csv_rows.write_csv(self.store.results, self.results())
+        csv_rows.write_csv(self.store.summary, self.summary())

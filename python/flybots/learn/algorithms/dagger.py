@@ -11,14 +11,18 @@ from flybots import backends
 from flybots.episodes.experience import Experience, collect
 from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
-from flybots.learn.bptt import why_no_loss
-from flybots.learn.descent import Adam, Soap
-from flybots.learn.gradient import CoreNetworkSettings, FlyingOn, GradientSettings
-from flybots.learn.imitation import imitation_loss
-from flybots.learn.learner import Assignment
-from flybots.learn.ranking import HELD_OUT_EPISODES, is_solved
-from flybots.learn.recipes import Resuming, Values
-from flybots.learn.sight_recipes import SIGHT_RECIPES, TEACHER, TEACHERS_VIEW, sensing_of
+from flybots.learn.algorithms.bptt import why_no_loss
+from flybots.learn.algorithms.gradient import (
+    ContinuingLearner,
+    CoreNetworkSettings,
+    GradientSettings,
+)
+from flybots.learn.algorithms.imitation import imitation_loss
+from flybots.learn.algorithms.learner import Assignment
+from flybots.learn.algorithms.optimisers import Adam, Soap
+from flybots.learn.recipes.presets import Resuming, Values
+from flybots.learn.recipes.vision import TEACHER, TEACHERS_VIEW, VISION_RECIPES, sensing_of
+from flybots.learn.selection import HELD_OUT_EPISODES, is_solved
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.codes import FLYING
 from flybots.sim.options import task_name
@@ -41,7 +45,7 @@ class DAggerSettings(CoreNetworkSettings):
     """It adds none, but `TrainConfig` needs a base of each learner's own."""
 
 
-class DAgger(FlyingOn):
+class DAgger(ContinuingLearner):
     name = "dagger"
     method = "Imitation of a racer that knows its state"
     settings = DAggerSettings
@@ -54,9 +58,9 @@ class DAgger(FlyingOn):
         "lr": 3e-3,
         "warm_up": 10,
     }
-    recipes = SIGHT_RECIPES
-    groundwork_name = "teacher"
-    groundwork_tries = 5  # made to look so hard at its gates, one in three takes a long way round
+    recipes = VISION_RECIPES
+    pretraining_name = "teacher"
+    pretraining_tries = 5  # made to look so hard at its gates, one in three takes a long way round
     evaluations = 5
     longest_gap = 1000
     config: DAggerSettings
@@ -66,7 +70,7 @@ class DAgger(FlyingOn):
         return "teacher" in policy.training
 
     @classmethod
-    def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+    def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
         if sensing_of(asked, start) == "state":
             return (
                 f"dagger teaches a racer to fly by its camera, and this run of {task_name(task)} "
@@ -77,7 +81,7 @@ class DAgger(FlyingOn):
                 f"the teacher of dagger learns by bptt, which {why}; use the optimizer ppo, with "
                 "the options sensing and history in place of a recipe"
             )
-        return super().obstacle(task, asked, start)
+        return super().unsupported(task, asked, start)
 
     @classmethod
     def fine_tuning(cls, tuned: GradientSettings, resuming: Resuming) -> Values:
@@ -113,12 +117,12 @@ class DAgger(FlyingOn):
         shape = self.current.core_shape(core)
         self.net = core.Network(shape, self.sim.threads, self.config.bfloat16)
         count = self.current.parameter_count
-        self.descent = Adam(count)
+        self.optimiser = Adam(count)
         if sizes[0] <= MOST_INPUTS_FOR_SOAP:
-            self.descent = Soap(count, sizes, decay=0.98, turn_every=max(60, sizes[0] // 2))
+            self.optimiser = Soap(count, sizes, decay=0.98, turn_every=max(60, sizes[0] // 2))
         self.recent_errors = np.zeros(self.sim.num_envs, np.float32)
 
-    def groundwork(self) -> Values | None:
+    def pretraining(self) -> Values | None:
         if self.inherits_teacher and is_solved(self.judge_teacher()):
             return None
         return {**TEACHER, **TEACHERS_VIEW}
@@ -150,7 +154,7 @@ class DAgger(FlyingOn):
         observations, losses = experience.observations.reshape(-1, sim.observation_size), []
         for rows in config.batches(lessons, random):
             loss, gradient = self.gradient(observations, wanted, rows)
-            self.current.parameters[:] -= self.descent.step(gradient, self.learning_rate)
+            self.current.parameters[:] -= self.optimiser.step(gradient, self.learning_rate)
             losses.append(loss)
         return {"imitation_loss": float(np.mean(losses)), "lost": float(is_lost.mean())}
 
@@ -182,5 +186,5 @@ class DAgger(FlyingOn):
         return is_lost
 
     def arrays(self) -> dict[str, np.ndarray]:
-        descent = {f"descent_{name}": array for name, array in self.descent.state.items()}
+        descent = {f"descent_{name}": array for name, array in self.optimiser.state.items()}
         return descent | {"recent_errors": self.recent_errors}

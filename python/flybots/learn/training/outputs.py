@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flybots.files import StrPath, check_writable, keeping_earlier, locked
-from flybots.learn.checkpoints import Checkpoint, Record, files_of
-from flybots.learn.learner import Learner
-from flybots.learn.logs import Rows, RunLog
+from flybots.learn.algorithms.learner import Learner
+from flybots.learn.training.checkpoints import Checkpoint, Record, files_of
+from flybots.learn.training.logs import Rows, RunLog
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.npz import open_archive
 

@@ -9,7 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from flybots.files import StrPath
-from flybots.learn.config import LEARNERS, SETTINGS, TrainConfig, settings_in_use, stored_config
+from flybots.learn.algorithms.config import (
+    LEARNERS,
+    SETTINGS,
+    TrainConfig,
+    settings_in_use,
+    stored_config,
+)
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.npz import open_archive
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from flybots.episodes.loop import fly
-from flybots.learn.learner import Assignment, Learner
-from flybots.learn.recipes import Resuming, Values
-from flybots.learn.settings import Settings, setting
+from flybots.learn.algorithms.learner import Assignment, Learner
+from flybots.learn.algorithms.settings import Settings, setting
+from flybots.learn.recipes.presets import Resuming, Values
 from flybots.policy.mlp import MLPPolicy
 
 SEARCH_DEFAULTS: Values = {

@@ -11,9 +11,9 @@ import numpy as np
 import threadpoolctl
 from numpy.typing import ArrayLike
 
-from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
-from flybots.learn.settings import Settings
-from flybots.learn.widening import widened
+from flybots.learn.algorithms.settings import Settings
+from flybots.learn.algorithms.widening import widened
+from flybots.learn.recipes.presets import DEFAULT, Recipe, Resuming, Values
 from flybots.policy.matching import check_fit
 from flybots.policy.mlp import MLPPolicy
 from flybots.seeds import Seeds
@@ -64,9 +64,9 @@ class Learner(abc.ABC):
     """Held-out ones in a run, each with a checkpoint. A long run has more: see `longest_gap`."""
     longest_gap = 100
     """Iterations between two evaluations."""
-    groundwork_name = ""
+    pretraining_name = ""
     """What it calls the policy that it builds on."""
-    groundwork_tries = 1
+    pretraining_tries = 1
     """Seeds for that policy's run. It takes the best."""
     keeps_records = False
     """Whether its runs are long enough for the command to write checkpoints and logs unasked."""
@@ -106,7 +106,7 @@ class Learner(abc.ABC):
         """Whether a policy is of its kind, and so goes on with it unless told otherwise."""
 
     @classmethod
-    def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+    def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
         """Why it cannot serve this run, with the way forward; empty if it can.
 
         `asked` has the settings, options and shaping that the caller or the task's class chose.
@@ -166,7 +166,7 @@ class Learner(abc.ABC):
     def improve(self) -> dict[str, float]:
         """One iteration. It adds to `steps`, and returns figures for the log."""
 
-    def groundwork(self) -> Values | None:
+    def pretraining(self) -> Values | None:
         """If it needs another run's policy before its first iteration: the keywords of `train`
         in which that run differs from this one."""
         return None

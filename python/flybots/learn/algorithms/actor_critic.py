@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 
-from flybots.learn.gradient import GradientLearner, MinibatchSettings
-from flybots.learn.learner import Assignment
-from flybots.learn.recipes import Resuming, Values
-from flybots.learn.settings import setting
+from flybots.learn.algorithms.gradient import GradientLearner, MinibatchSettings
+from flybots.learn.algorithms.learner import Assignment
+from flybots.learn.algorithms.settings import setting
+from flybots.learn.recipes.presets import Resuming, Values
 from flybots.policy.mlp import MLPPolicy, count_parameters, finite_floats, initial_parameters
 from flybots.sim.vecsim import VecSim
 

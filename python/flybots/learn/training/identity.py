@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots.learn.config import TrainConfig, settings_in_use
+from flybots.learn.algorithms.config import TrainConfig, settings_in_use
 from flybots.sim.options import base_of, to_json
 from flybots.sim.task import Task
 

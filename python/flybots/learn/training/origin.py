@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from flybots.files import StrPath, shipped
-from flybots.learn.checkpoints import Checkpoint
-from flybots.learn.config import LEARNERS, TrainConfig
-from flybots.learn.recipes import DEFAULT_LEARNERS, Resuming
+from flybots.learn.algorithms.config import LEARNERS, TrainConfig
+from flybots.learn.recipes.presets import DEFAULT_LEARNERS, Resuming
+from flybots.learn.training.checkpoints import Checkpoint
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import (
     RESIDUAL_SWITCHES,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flybots.learn.descent import Adam, Soap
+from flybots.learn.algorithms.optimisers import Adam, Soap
 
 
 def test_adam_matches_torchs():

@@ -5,7 +5,7 @@ import math
 import statistics
 from typing import Self
 
-from flybots.learn.recipes import Values
+from flybots.learn.recipes.presets import Values
 from flybots.track import Track
 from flybots.track.entries import GATE_SIZE
 
@@ -17,7 +17,7 @@ _RANDOM_LEGS = (8.0,) * 6
 
 
 @dataclasses.dataclass(frozen=True)
-class Survey:
+class CourseStatistics:
     """Lengths are in metres, and times in seconds."""
 
     gate_size: float

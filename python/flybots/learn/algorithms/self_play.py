@@ -11,7 +11,7 @@ COPIES_IN_A_BUDGET = 16
 """So that the oldest is half a budget old."""
 
 
-class PastSelves:
+class PastPolicies:
     """They fly the last `seats` of every world, but never all."""
 
     def __init__(self, sim: VecSim, seats: int, parameters: np.ndarray, iterations: int) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from flybots.checks import unknown
-from flybots.learn import ars, bptt, cem, dagger, ppo, sb3_ppo
-from flybots.learn.learner import Learner
-from flybots.learn.recipes import ALL_ROUNDER, DEFAULT, DEFAULT_LEARNERS
+from flybots.learn.algorithms import ars, bptt, cem, dagger, ppo, sb3_ppo
+from flybots.learn.algorithms.learner import Learner
+from flybots.learn.recipes.presets import ALL_ROUNDER, DEFAULT, DEFAULT_LEARNERS
 
 _IN_ORDER: list[type[Learner]] = [
     ars.ARS,

@@ -9,11 +9,11 @@ import numpy as np
 from flybots import backends
 from flybots.checks import check_keys
 from flybots.episodes.loop import check_ends
-from flybots.learn.config import SETTINGS, TrainConfig, able_learners
-from flybots.learn.learner import Learner
-from flybots.learn.origin import Origin
-from flybots.learn.recipes import DEFAULT, Recipe, Resuming, Values
-from flybots.learn.widening import RIVAL_VIEWS
+from flybots.learn.algorithms.config import SETTINGS, TrainConfig, able_learners
+from flybots.learn.algorithms.learner import Learner
+from flybots.learn.algorithms.widening import RIVAL_VIEWS
+from flybots.learn.recipes.presets import DEFAULT, Recipe, Resuming, Values
+from flybots.learn.training.origin import Origin
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import (
     OBJECTS,
@@ -120,7 +120,7 @@ class Request:
         for learner in able:
             own = learner.recipe(recipe, base_of(self.task))
             sensing = {k: v for k, v in (own.options if own else {}).items() if k == "sensing"}
-            obstacles[learner] = learner.obstacle(self.task, sensing | asked, start)
+            obstacles[learner] = learner.unsupported(self.task, sensing | asked, start)
         for learner, obstacle in obstacles.items():
             if not obstacle:
                 return learner

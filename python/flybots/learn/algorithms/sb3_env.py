@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flybots import sb3
-from flybots.learn.learner import Assignment
+from flybots.learn.algorithms.learner import Assignment
 from flybots.policy.mlp import MLPPolicy
 
 if TYPE_CHECKING:

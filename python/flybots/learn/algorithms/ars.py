@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from flybots.learn.recipes import DEFAULT, HOVER_SHAPING, SEARCH_RECIPES, Recipe, Values
-from flybots.learn.search import SEARCH_DEFAULTS, Search, SearchSettings
-from flybots.learn.settings import setting
+from flybots.learn.algorithms.search import SEARCH_DEFAULTS, Search, SearchSettings
+from flybots.learn.algorithms.settings import setting
+from flybots.learn.recipes.presets import DEFAULT, HOVER_SHAPING, SEARCH_RECIPES, Recipe, Values
 
 # A linear policy leans in proportion to the distance. With the limit, a far goal is no further
 # than one that it has practised.

@@ -10,24 +10,24 @@ from typing import Any
 import numpy as np
 
 from flybots import backends
-from flybots.learn.descent import Soap
-from flybots.learn.gradient import FlyingOn, SelfPlaySettings
-from flybots.learn.learner import Assignment
-from flybots.learn.past_selves import PastSelves
-from flybots.learn.race_lesson import STYLES, race_lesson, rival_lesson
-from flybots.learn.race_recipes import BPTT_RACE_RECIPES
-from flybots.learn.recipes import BPTT_GOAL_RECIPES, Resuming, Values
-from flybots.learn.settings import setting
-from flybots.learn.sight_recipes import sensing_of
-from flybots.learn.survey import Survey
+from flybots.learn.algorithms.gradient import ContinuingLearner, SelfPlaySettings
+from flybots.learn.algorithms.learner import Assignment
+from flybots.learn.algorithms.optimisers import Soap
+from flybots.learn.algorithms.self_play import PastPolicies
+from flybots.learn.algorithms.settings import setting
+from flybots.learn.recipes.course_statistics import CourseStatistics
+from flybots.learn.recipes.presets import BPTT_GOAL_RECIPES, Resuming, Values
+from flybots.learn.recipes.race import BPTT_RACE_RECIPES
+from flybots.learn.recipes.race_costs import STYLES, race_costs, rival_costs
+from flybots.learn.recipes.vision import sensing_of
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import base_of, declared, task_name
 from flybots.sim.task import Task, has_methods
 from flybots.sim.vecsim import COURSE
 
-SLOPE_LIMIT = 100.0
+STATE_GRADIENT_LIMIT = 100.0
 """On the length of each drone's slope in its state, at every step of the way back."""
-_WITHOUT_SLOPE = ("alive_bonus", "near_bonus", "near_radius", "finish_bonus", "deadline")
+_WITHOUT_GRADIENT = ("alive_bonus", "near_bonus", "near_radius", "finish_bonus", "deadline")
 """Options of rewards that come in jumps."""
 OVERTIME_PACE = 0.75
 """Each round of overtime multiplies a racer's top speed by this, and its freedom from the line."""
@@ -55,12 +55,12 @@ def why_no_loss(task: str | Task, asked: Values) -> str:
     idle = [
         key
         for key, option in options.items()
-        if key in asked and option.is_reward and ("track" in options or key in _WITHOUT_SLOPE)
+        if key in asked and option.is_reward and ("track" in options or key in _WITHOUT_GRADIENT)
     ]
     return f"descends a loss in which {' and '.join(idle)} would have no part" if idle else ""
 
 
-class BPTT(FlyingOn):
+class BPTT(ContinuingLearner):
     name = "bptt"
     method = "Backpropagation through the physics"
     settings = BPTTSettings
@@ -73,7 +73,7 @@ class BPTT(FlyingOn):
         "warm_up": 20,
     }
     recipes = (*BPTT_GOAL_RECIPES, *BPTT_RACE_RECIPES)
-    groundwork_name = "solo racer"
+    pretraining_name = "solo racer"
     evaluations = 3  # on a race, each costs as much as a hundred updates
     longest_gap = 1000
     config: BPTTSettings
@@ -89,7 +89,7 @@ class BPTT(FlyingOn):
         return {"look_weight": policy.training["look_weight"].tolist()}
 
     @classmethod
-    def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+    def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
         if sensing_of(asked, start) != "state":
             return "bptt has no slopes through a camera; use the optimizer dagger or ppo"
         if why := why_no_loss(task, asked):
@@ -98,7 +98,7 @@ class BPTT(FlyingOn):
             return (
                 f"look_weight is for looking at gates, and {task_name(task)} has none; leave it out"
             )
-        return super().obstacle(task, asked, start)
+        return super().unsupported(task, asked, start)
 
     @classmethod
     def fine_tuning(cls, tuned: BPTTSettings, resuming: Resuming) -> Values:  # type: ignore[override]
@@ -114,24 +114,24 @@ class BPTT(FlyingOn):
         self.current.training = {"look_weight": np.array(self.config.look_weight)}
         self.shape = self.current.core_shape(backends.load(self.sim.backend))
         self.gradient = np.zeros_like(self.current.parameters)
-        self.descent = Soap(
+        self.optimiser = Soap(
             len(self.gradient),
             self.current.sizes,
             decay=0.98,
             measure_every=3,
             turn_every=self.config.turn_every,
         )
-        self.survey = Survey.of(self.sim.options) if "track" in self.sim.options else None
+        self.course = CourseStatistics.of(self.sim.options) if "track" in self.sim.options else None
         self.usual_length = np.zeros(())
         """A running mean of the gradient's length."""
         self.start = assignment.start
-        past_seats = self.config.past_seats if self.survey else 0
-        self.past = PastSelves(self.sim, past_seats, self.current.parameters, self.round_length)
+        past_seats = self.config.past_seats if self.course else 0
+        self.past = PastPolicies(self.sim, past_seats, self.current.parameters, self.round_length)
 
-    def groundwork(self) -> Values | None:
+    def pretraining(self) -> Values | None:
         """Among rivals, a drone that cannot race yet would only learn to keep away from them."""
         options, start = self.sim.options, self.start
-        if not self.survey or self.sim.drones == 1:
+        if not self.course or self.sim.drones == 1:
             return None
         if start and all(start.options.get(k) == options[k] for k in ("vehicle", *COURSE)):
             return None
@@ -151,7 +151,7 @@ class BPTT(FlyingOn):
     def policy(self) -> MLPPolicy:
         return self.current.with_parameters(self.current.parameters)
 
-    def race_lesson(self, survey: Survey) -> dict[str, float]:
+    def race_costs(self, course: CourseStatistics) -> dict[str, float]:
         """A round of overtime goes through the lessons again: guided, and more slowly."""
         config, length = self.config, self.round_length
         round_, done = divmod(self.iteration, length)
@@ -159,27 +159,33 @@ class BPTT(FlyingOn):
         guided = min(length if round_ else config.guided, 0.35 * length)
         caution, freedom = (min(done / over, 1.0) if over else 1.0 for over in (ramp, guided))
         pace = OVERTIME_PACE**round_
-        top_speed = config.top_speed or (survey.top_speed if round_ else 1e3)
-        return race_lesson(
-            survey, config.style, config.look_weight, top_speed * pace, caution, freedom * pace
+        top_speed = config.top_speed or (course.top_speed if round_ else 1e3)
+        return race_costs(
+            course, config.style, config.look_weight, top_speed * pace, caution, freedom * pace
         )
 
     def practise(self) -> float:
         """Flies a window, leaves its gradient in `gradient`, and returns its mean loss."""
         config, gradient, parameters = self.config, self.gradient, self.current.parameters
-        race = self.race_lesson(self.survey) if self.survey else {}
+        race = self.race_costs(self.course) if self.course else {}
         loss = self.sim.engine.practise(
-            self.shape, parameters, gradient, config.n_steps, SLOPE_LIMIT, race, self._rivals()
+            self.shape,
+            parameters,
+            gradient,
+            config.n_steps,
+            STATE_GRADIENT_LIMIT,
+            race,
+            self._rivals(),
         )
         return float(loss)
 
     def _rivals(self) -> dict[str, Any]:
-        if not self.survey or self.sim.drones == 1:
+        if not self.course or self.sim.drones == 1:
             return {}
         parameters = self.current.parameters
         seats = self.past.take_seats(parameters, self.iteration, self.random())
         past = parameters if seats is None else seats[-1]
-        lesson = rival_lesson(self.sim.vehicle.radius)
+        lesson = rival_costs(self.sim.vehicle.radius)
         return {**lesson, "past_seats": self.past.seats, "past": past[None]}
 
     def improve(self) -> dict[str, float]:
@@ -191,9 +197,9 @@ class BPTT(FlyingOn):
         if length > usual:  # one near miss must not undo the rest
             gradient *= usual / length
         self.usual_length[...] = usual + 0.05 * (min(length, 3 * usual) - usual)
-        self.current.parameters[:] -= self.descent.step(gradient, self.learning_rate)
+        self.current.parameters[:] -= self.optimiser.step(gradient, self.learning_rate)
         return {"loss": loss, "gradient_length": length}
 
     def arrays(self) -> dict[str, np.ndarray]:
-        descent = {f"descent_{name}": array for name, array in self.descent.state.items()}
+        descent = {f"descent_{name}": array for name, array in self.optimiser.state.items()}
         return descent | self.past.arrays() | {"usual_length": self.usual_length}

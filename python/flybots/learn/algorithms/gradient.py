@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from flybots.learn.learner import Assignment, Learner
-from flybots.learn.recipes import Resuming, Values
-from flybots.learn.settings import Settings, setting
+from flybots.learn.algorithms.learner import Assignment, Learner
+from flybots.learn.algorithms.settings import Settings, setting
+from flybots.learn.recipes.presets import Resuming, Values
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.task import Task
 
@@ -75,7 +75,7 @@ class GradientLearner(Learner):
             raise ValueError(f"n_envs x n_steps must be from 2 to 20,000,000; got {size:,}")
 
     @classmethod
-    def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+    def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
         if start and start.has_own_bounds:
             return (
                 f"{cls.name} cannot go on from a policy whose actions have other bounds than -1 "
@@ -107,7 +107,7 @@ class GradientLearner(Learner):
         return warmth * self.config.lr * (1 - spent)
 
 
-class FlyingOn(GradientLearner):
+class ContinuingLearner(GradientLearner):
     """Its drones fly on from one rollout to the next, so a checkpoint holds them too."""
 
     @abc.abstractmethod

@@ -2,7 +2,7 @@
 
 import math
 
-from flybots.learn.survey import Survey
+from flybots.learn.recipes.course_statistics import CourseStatistics
 
 FIRST_LOOK_WEIGHT = 0.08
 """Any racer begins by looking at its gates. One that first learns to fly sideways or backwards
@@ -30,13 +30,18 @@ STYLES = {
 }
 
 
-def rival_lesson(radius: float) -> dict[str, float]:
+def rival_costs(radius: float) -> dict[str, float]:
     """The charge for nearing a rival, and the gap from which it begins, m."""
     return {"charge": 10.0, "margin": radius / 0.3}
 
 
-def race_lesson(
-    survey: Survey, style: str, look_weight: float, top_speed: float, caution: float, freedom: float
+def race_costs(
+    course: CourseStatistics,
+    style: str,
+    look_weight: float,
+    top_speed: float,
+    caution: float,
+    freedom: float,
 ) -> dict[str, float]:
     """The core's `RaceLesson`.
 
@@ -45,20 +50,20 @@ def race_lesson(
             would keep a drone from ever trying one.
         freedom: From 0, where the drone is to follow the planned line, to 1, where it races.
     """
-    full, roominess = STYLES[style], survey.roominess
+    full, roominess = STYLES[style], course.roominess
     if style == "centred":  # any sooner, and some seeds would settle on a long way round
         share = max(2 * caution - 1, 0)
         full = {name: usual + share * (full[name] - usual) for name, usual in _STEADY.items()}
-    round_a_turn = math.sqrt(0.5 * survey.acceleration)  # of 0.5 m
+    round_a_turn = math.sqrt(0.5 * course.acceleration)  # of 0.5 m
     return full | {
-        "length": survey.length,
+        "length": course.length,
         "progress": freedom,
         "guide": 2 * (1 - freedom),
-        "guide_acceleration": 0.25 * survey.acceleration * math.sqrt(roominess),
+        "guide_acceleration": 0.25 * course.acceleration * math.sqrt(roominess),
         "miss": full["miss"] * 0.045 ** (1 - caution),
         "free_share": full["free_share"] * (1 if style == "daring" else roominess**0.35),
         "centring": 1 - (1 - full["centring"]) * min(max(1.5 * caution - 0.5, 0), 1),
-        "drift": 4 * (1 - roominess) if survey.estimate_drifts else 0,
+        "drift": 4 * (1 - roominess) if course.estimate_drifts else 0,
         "bar": full["bar"] * caution**3,
         "margin": 0.25 * math.sqrt(roominess),
         "least_speed": min(round_a_turn, 0.38 * top_speed),

@@ -14,15 +14,27 @@ import numpy as np
 
 from flybots import backends
 from flybots.episodes.experience import Experience, collect
-from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
-from flybots.learn.descent import Adam, Soap
-from flybots.learn.gradient import CoreNetworkSettings, FlyingOn, GradientSettings, SelfPlaySettings
-from flybots.learn.imitation import CLASSROOM, gather_lessons, imitation_loss
-from flybots.learn.learner import Assignment, one_blas_thread
-from flybots.learn.past_selves import PastSelves
-from flybots.learn.race_recipes import PPO_RACE_RECIPE
-from flybots.learn.recipes import DEFAULT, HOVER_SHAPING, PPO_RECIPES, Recipe, Resuming, Values
-from flybots.learn.settings import setting
+from flybots.learn.algorithms.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
+from flybots.learn.algorithms.gradient import (
+    ContinuingLearner,
+    CoreNetworkSettings,
+    GradientSettings,
+    SelfPlaySettings,
+)
+from flybots.learn.algorithms.imitation import CLASSROOM, gather_lessons, imitation_loss
+from flybots.learn.algorithms.learner import Assignment, one_blas_thread
+from flybots.learn.algorithms.optimisers import Adam, Soap
+from flybots.learn.algorithms.self_play import PastPolicies
+from flybots.learn.algorithms.settings import setting
+from flybots.learn.recipes.presets import (
+    DEFAULT,
+    HOVER_SHAPING,
+    PPO_RECIPES,
+    Recipe,
+    Resuming,
+    Values,
+)
+from flybots.learn.recipes.race import PPO_RACE_RECIPE
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy, finite_floats
 from flybots.sim.codes import FLYING
@@ -106,7 +118,7 @@ def _joined(observations: np.ndarray, hidden: np.ndarray | None, which: Any = ..
     return np.reshape(rows, (-1, rows.shape[-1]))
 
 
-class PPO(ActorCritic, FlyingOn):
+class PPO(ActorCritic, ContinuingLearner):
     name = "ppo"
     settings = PPOSettings
     defaults = {**PPO_DEFAULTS, "epochs": 2, "lr": 3e-3}
@@ -136,14 +148,14 @@ class PPO(ActorCritic, FlyingOn):
         self.actor_net = core.Network(self.template.core_shape(core), half, bfloat16)
         self.critic_net = core.Network(critic_shape, half, bfloat16)
         self.predictor = core.Network(critic_shape, self.sim.threads, bfloat16)
-        self.actor_descent, self.critic_descent = (
+        self.actor_optimiser, self.critic_optimiser = (
             Soap(len(parameters), sizes) if self.config.soap else Adam(len(parameters))
             for parameters, sizes in (
                 (self.actor_and_noise, self.template.sizes),
                 (self.critic, self.critic_sizes),
             )
         )
-        self.past = PastSelves(self.sim, self.config.past_seats, self.actor, self.round_length)
+        self.past = PastPolicies(self.sim, self.config.past_seats, self.actor, self.round_length)
         self.value_scale = np.array([0.0, 1.0], np.float32)
         """The critic predicts (return - first) / second, so rewards may have any size."""
 
@@ -179,8 +191,8 @@ class PPO(ActorCritic, FlyingOn):
         in_critic = functools.partial(self.critic_gradient, known, targets)
         pool = ThreadPoolExecutor(min(self.sim.threads, 2), initializer=one_blas_thread)
         with one_blas_thread(), pool:
-            actor = self.actor_and_noise, self.actor_descent, in_actor, batches, self._actor_rate
-            critic = self.critic, self.critic_descent, in_critic, batches, self.learning_rate
+            actor = self.actor_and_noise, self.actor_optimiser, in_actor, batches, self._actor_rate
+            critic = self.critic, self.critic_optimiser, in_critic, batches, self.learning_rate
             losses = [pool.submit(self._fit, *actor), pool.submit(self._fit, *critic)]
 
         sums = experience.info_sums[self.past.is_learner].sum(axis=0)
@@ -215,7 +227,7 @@ class PPO(ActorCritic, FlyingOn):
         self.steps += self.rollout_size
         rate = IMITATION_RATE * (1 - done)
         batches = self.config.batches(np.arange(len(wanted)), random)
-        loss = self._fit(self.actor_and_noise, self.actor_descent, slope, batches, rate)
+        loss = self._fit(self.actor_and_noise, self.actor_optimiser, slope, batches, rate)
         self.past.copies[:] = self.actor  # one that cannot fly yet is no rival
         return {"imitation_loss": loss}
 
@@ -342,6 +354,6 @@ class PPO(ActorCritic, FlyingOn):
             "critic": self.critic,
             "value_scale": self.value_scale,
             **self.past.arrays(),
-            **{f"actor_{name}": array for name, array in self.actor_descent.state.items()},
-            **{f"critic_{name}": array for name, array in self.critic_descent.state.items()},
+            **{f"actor_{name}": array for name, array in self.actor_optimiser.state.items()},
+            **{f"critic_{name}": array for name, array in self.critic_optimiser.state.items()},
         }

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from flybots.files import StrPath
-from flybots.learn.checkpoints import Checkpoint, files_of, last_of_each_run
-from flybots.learn.config import TrainConfig
-from flybots.learn.identity import fingerprint, identity
-from flybots.learn.learner import Assignment
-from flybots.learn.origin import Origin
-from flybots.learn.outputs import Places
-from flybots.learn.recipes import Resuming, Values
-from flybots.learn.request import Choice, Request
+from flybots.learn.algorithms.config import TrainConfig
+from flybots.learn.algorithms.learner import Assignment
+from flybots.learn.recipes.presets import Resuming, Values
+from flybots.learn.training.checkpoints import Checkpoint, files_of, last_of_each_run
+from flybots.learn.training.identity import fingerprint, identity
+from flybots.learn.training.origin import Origin
+from flybots.learn.training.outputs import Places
+from flybots.learn.training.request import Choice, Request
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.vec_normalize import refuse_statistics
 from flybots.sim.options import TaskLike, chosen_options, inherited, resolve_options, task_name
@@ -115,7 +115,7 @@ def restarted(request: Request, choice: Choice, origin: Origin, why: str) -> Pla
     return dataclasses.replace(plan, resumed=f"from {origin.name}, as a new run: {why}")
 
 
-def groundwork(plan: Plan, changes: Values) -> Plan:
+def pretraining(plan: Plan, changes: Values) -> Plan:
     """The run whose policy this one builds on. In a run from nothing, a budget below the
     recipe's limits that one too."""
     task, config = plan.assignment.task, plan.assignment.config

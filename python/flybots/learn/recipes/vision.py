@@ -1,9 +1,9 @@
 """Recipes for a racer that flies by its camera and IMU. docs/sensors.md explains them."""
 
 from flybots.camera import Camera
-from flybots.learn.race_recipes import needed_options
-from flybots.learn.recipes import DEFAULT, Recipe, Values
-from flybots.learn.survey import Survey
+from flybots.learn.recipes.course_statistics import CourseStatistics
+from flybots.learn.recipes.presets import DEFAULT, Recipe, Values
+from flybots.learn.recipes.race import needed_options
 from flybots.policy.mlp import MLPPolicy
 
 TEACHER: Values = {
@@ -50,8 +50,8 @@ def _pooling_for(camera: Camera) -> int:
 
 
 def _fit(options: Values) -> tuple[Values, Values]:
-    survey = Survey.of(options)
-    if not survey.has_frames:
+    course = CourseStatistics.of(options)
+    if not course.has_frames:
         raise ValueError(
             "this track has only waypoints, which no camera sees; give it gates with frames, or "
             "race with the sensing state"
@@ -59,23 +59,23 @@ def _fit(options: Values) -> tuple[Values, Values]:
     if options["sensing"] == "pixels":
         pooling = options["mask_pooling"]
         pooling = pooling if pooling > 1 else _pooling_for(options["camera"])
-        view = {"history": 6, "history_span": survey.steps(48), "mask_pooling": pooling}
+        view = {"history": 6, "history_span": course.steps(48), "mask_pooling": pooling}
     else:
-        view = {"history": 8, "history_span": survey.steps(40), "fill_corners": True}
+        view = {"history": 8, "history_span": course.steps(40), "fill_corners": True}
     settings = {
-        "timesteps": round(400 * survey.difficulty) * 512 * 32,
+        "timesteps": round(400 * course.difficulty) * 512 * 32,
         "overtime": 1,
         "shaping": {
             "residual_scale": 1.3,
             "spawn_mid_course_prob": 0.0,  # a history that begins there would be made up
             "spawn_jitter": 2.0,
-            "max_episode_steps": survey.steps(500),
+            "max_episode_steps": course.steps(500),
         },
     }
-    return settings, needed_options(survey) | view
+    return settings, needed_options(course) | view
 
 
-SIGHT_RECIPES = (
+VISION_RECIPES = (
     Recipe(DEFAULT, "race", {}, fit=_fit),
     Recipe("detections", "race", {}, _DETECTIONS, fit=_fit),
     Recipe("pixels", "race", {}, _PIXELS, fit=_fit),

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from flybots.files import write_atomically
-from flybots.learn.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
-from flybots.learn.learner import Assignment
-from flybots.learn.race_recipes import fit_options
-from flybots.learn.recipes import DEFAULT, PPO_RECIPES, RACE_SHAPING, Recipe, Values
-from flybots.learn.settings import setting
+from flybots.learn.algorithms.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
+from flybots.learn.algorithms.learner import Assignment
+from flybots.learn.algorithms.settings import setting
+from flybots.learn.recipes.presets import DEFAULT, PPO_RECIPES, RACE_SHAPING, Recipe, Values
+from flybots.learn.recipes.race import fit_options
 from flybots.policy import sb3_zip
 from flybots.policy.layers import absorb_scaling
 from flybots.policy.mlp import MLPPolicy
@@ -44,9 +44,9 @@ class SB3PPO(ActorCritic):
     config: SB3Settings
 
     @classmethod
-    def obstacle(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+    def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
         if start is None or start.has_own_bounds:
-            return super().obstacle(task, asked, start)
+            return super().unsupported(task, asked, start)
         if start.output == "tanh":
             what = "whose output is squashed, as from bptt, ars, cem or SAC"
         elif start.input_limit is not None:
@@ -59,7 +59,7 @@ class SB3PPO(ActorCritic):
         )
 
     def __init__(self, assignment: Assignment) -> None:
-        from flybots.learn.sb3_env import ScaledEnv  # first: it says what to install
+        from flybots.learn.algorithms.sb3_env import ScaledEnv  # first: it says what to install
 
         # isort: split
         import torch

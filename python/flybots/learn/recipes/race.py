@@ -4,8 +4,8 @@ import math
 import statistics
 from typing import Any
 
-from flybots.learn.recipes import DEFAULT, RACE_SHAPING, Recipe, Values
-from flybots.learn.survey import USUAL_RATE, Survey
+from flybots.learn.recipes.course_statistics import USUAL_RATE, CourseStatistics
+from flybots.learn.recipes.presets import DEFAULT, RACE_SHAPING, Recipe, Values
 
 SLOW_MOTORS = 0.05
 """s of lag, from which the last action tells too little of how a drone is turning."""
@@ -59,39 +59,39 @@ _BY_PPO = {
 }
 
 
-def needed_options(survey: Survey) -> dict[str, Any]:
+def needed_options(course: CourseStatistics) -> dict[str, Any]:
     """What a policy must observe in these conditions, and time enough to finish."""
     options: dict[str, Any] = {}
-    if survey.delay > 0:
+    if course.delay > 0:
         options |= {"history": 2, "observe_body_rates": True}
-    if not survey.has_rate_loop or survey.motor_lag >= SLOW_MOTORS:
+    if not course.has_rate_loop or course.motor_lag >= SLOW_MOTORS:
         options["observe_body_rates"] = True
-    if survey.gates_move:
+    if course.gates_move:
         options["gates_ahead"] = 2
-    if survey.has_obstacles:
-        scale = round(min(max(0.75 * survey.gate_size, 0.3), 1.0), 2)
+    if course.has_obstacles:
+        scale = round(min(max(0.75 * course.gate_size, 0.3), 1.0), 2)
         options |= {"observe_obstacles": True, "obstacle_scale": scale}
-    if survey.drones > 1:
+    if course.drones > 1:
         options["downwash"] = True
-    if survey.drones > 1 and survey.knows_state:
+    if course.drones > 1 and course.knows_state:
         options["observe_traffic"] = True
-    steps = math.ceil(survey.slow_race_time * survey.control_rate)
-    return options | ({"max_episode_steps": steps} if steps > survey.time_limit > 0 else {})
+    steps = math.ceil(course.slow_race_time * course.control_rate)
+    return options | ({"max_episode_steps": steps} if steps > course.time_limit > 0 else {})
 
 
 def fit_options(options: Values) -> tuple[Values, Values]:
     """For a recipe whose settings are the same on any course."""
-    return {}, needed_options(Survey.of(options))
+    return {}, needed_options(CourseStatistics.of(options))
 
 
-def _among_rivals(survey: Survey) -> Values:
+def _among_rivals(course: CourseStatistics) -> Values:
     """For a racer that has learnt its course alone."""
-    if survey.drones == 1:
+    if course.drones == 1:
         return {}
-    drones = survey.drones * max(round(16 / survey.drones), 2) * 8
-    starts = {"residual_scale": 1.5, "spawn_jitter": 2.0, "max_episode_steps": survey.steps(600)}
+    drones = course.drones * max(round(16 / course.drones), 2) * 8
+    starts = {"residual_scale": 1.5, "spawn_jitter": 2.0, "max_episode_steps": course.steps(600)}
     return {
-        "timesteps": round(800 * survey.difficulty) * drones * survey.steps(64),
+        "timesteps": round(800 * course.difficulty) * drones * course.steps(64),
         "n_envs": drones,
         "lr": 3e-3,
         "caution_ramp": 0,
@@ -101,45 +101,47 @@ def _among_rivals(survey: Survey) -> Values:
 
 
 def _fit_any_budget(options: Values) -> tuple[Values, Values]:
-    survey = Survey.of(options)
-    return {"caution_ramp": 0} if survey.drones > 1 else {}, needed_options(survey)
+    course = CourseStatistics.of(options)
+    return {"caution_ramp": 0} if course.drones > 1 else {}, needed_options(course)
 
 
 def _fit_to_gradients(options: Values) -> tuple[Values, Values]:
-    survey = Survey.of(options)
-    rollouts = round(800 * survey.difficulty)
+    course = CourseStatistics.of(options)
+    rollouts = round(800 * course.difficulty)
     settings = {
-        "timesteps": rollouts * 64 * survey.steps(64),
-        "n_steps": survey.steps(64),
-        "shaping": _PRACTICE | {"max_episode_steps": survey.steps(500)},
-        "top_speed": round(survey.top_speed, 1),
+        "timesteps": rollouts * 64 * course.steps(64),
+        "n_steps": course.steps(64),
+        "shaping": _PRACTICE | {"max_episode_steps": course.steps(500)},
+        "top_speed": round(course.top_speed, 1),
         # On a plain course a drone finds a faster line by itself.
-        "guided": 0 if survey.is_plain else round(0.35 * rollouts),
-        **_among_rivals(survey),
+        "guided": 0 if course.is_plain else round(0.35 * rollouts),
+        **_among_rivals(course),
     }
-    return settings, needed_options(survey)
+    return settings, needed_options(course)
 
 
 def _fit_to_speed(options: Values) -> tuple[Values, Values]:
     settings, needed = _fit_to_gradients(options)
-    return {**settings, "top_speed": 0.0} if Survey.of(options).is_plain else settings, needed
+    return {**settings, "top_speed": 0.0} if CourseStatistics.of(
+        options
+    ).is_plain else settings, needed
 
 
 def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
     """Noise alone seldom finds a way through a tight gate or round a wall. So on any but a plain
     course PPO first copies the cascaded controller, and is then paid for keeping to its line."""
-    survey = Survey.of(options)
-    if survey.is_plain:
-        return {}, needed_options(survey)
-    acceleration = 0.15 * survey.acceleration * math.sqrt(survey.roominess)
-    usual_speed = math.sqrt(acceleration * min(statistics.mean(survey.legs), 5) / 2)
+    course = CourseStatistics.of(options)
+    if course.is_plain:
+        return {}, needed_options(course)
+    acceleration = 0.15 * course.acceleration * math.sqrt(course.roominess)
+    usual_speed = math.sqrt(acceleration * min(statistics.mean(course.legs), 5) / 2)
     settings = {
         "hidden_sizes": (64, 64),
-        "timesteps": round(640 * survey.extent) * 256 * 32,
-        "imitation": round(160 * survey.extent),
+        "timesteps": round(640 * course.extent) * 256 * 32,
+        "imitation": round(160 * course.extent),
         "n_envs": 256,
         "batch_size": 1024,
-        "gamma": round(0.985 ** (USUAL_RATE / survey.control_rate), 5),
+        "gamma": round(0.985 ** (USUAL_RATE / course.control_rate), 5),
         "gae_lambda": 0.9,
         "ent_coef": 0.0,
         "log_std_init": -1.3,
@@ -151,7 +153,7 @@ def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
             "perception_weight": 0.0,
             "gate_bonus": 1.0,
             "crash_penalty": 8.0,
-            "max_episode_steps": survey.steps(400),
+            "max_episode_steps": course.steps(400),
             "residual_scale": 1.2,
         },
     }
@@ -160,7 +162,7 @@ def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
         "relative_heading": True,
         "observe_body_rates": True,
     }
-    return settings, needed_options(survey) | from_the_gate
+    return settings, needed_options(course) | from_the_gate
 
 
 _ANY_TRACK = {

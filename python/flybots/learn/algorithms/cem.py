@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from flybots.learn.learner import Assignment
-from flybots.learn.recipes import SEARCH_RECIPES
-from flybots.learn.search import SEARCH_DEFAULTS, Search, SearchSettings
-from flybots.learn.settings import setting
+from flybots.learn.algorithms.learner import Assignment
+from flybots.learn.algorithms.search import SEARCH_DEFAULTS, Search, SearchSettings
+from flybots.learn.algorithms.settings import setting
+from flybots.learn.recipes.presets import SEARCH_RECIPES
 
 
 @dataclasses.dataclass(frozen=True)

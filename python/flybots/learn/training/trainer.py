@@ -11,13 +11,13 @@ from flybots.episodes.evaluation import closing_options, evaluate
 from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
 from flybots.files import StrPath
-from flybots.learn.checkpoints import Checkpoint, Record
-from flybots.learn.config import LEARNERS, TrainConfig
-from flybots.learn.learner import one_blas_thread
-from flybots.learn.outputs import Outputs, Places
-from flybots.learn.plan import Plan, groundwork, make_plan
-from flybots.learn.ranking import HELD_OUT_EPISODES, is_better, is_solved, needs_overtime
-from flybots.learn.stopping import signals_as_exceptions
+from flybots.learn.algorithms.config import LEARNERS, TrainConfig
+from flybots.learn.algorithms.learner import one_blas_thread
+from flybots.learn.selection import HELD_OUT_EPISODES, is_better, is_solved, needs_overtime
+from flybots.learn.training.checkpoints import Checkpoint, Record
+from flybots.learn.training.outputs import Outputs, Places
+from flybots.learn.training.plan import Plan, make_plan, pretraining
+from flybots.learn.training.signals import signals_as_exceptions
 from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.sim.options import TaskLike, task_name
 from flybots.sim.vecsim import VecSim
@@ -92,7 +92,7 @@ class Run:
         self.best, self._best_row = self._policy(), 0
         self.was_finished = False
         """Whether the same command had finished before, so that there is nothing to do."""
-        self.on_groundwork: Callable[[str, Row], None] | None = None
+        self.on_pretraining: Callable[[str, Row], None] | None = None
         """Told the name and the best row of each run that this one builds on."""
         self._warns = True
         if plan.checkpoint:
@@ -143,7 +143,7 @@ class Run:
     def _train(self, on_progress: Callable[["Run"], None] | None) -> None:
         learner, outputs = self.learner, self.outputs
         if not self.history:
-            self._lay_groundwork()
+            self._lay_pretraining()
             self._judge({})
         every = min(learner.usual_gap, learner.longest_gap)
         self._take_copy()
@@ -169,22 +169,22 @@ class Run:
                     outputs.save_unfinished(self.best, outputs.policy_path)
             raise
 
-    def _lay_groundwork(self) -> None:
+    def _lay_pretraining(self) -> None:
         learner = self.learner
-        if not (changes := learner.groundwork()):
+        if not (changes := learner.pretraining()):
             return
-        tries = learner.groundwork_tries
+        tries = learner.pretraining_tries
         more_seeds = learner.random().integers(2**31, size=tries - 1)
         rows: list[Row] = []
         best = None
         for seed in (self.config.seed, *more_seeds.tolist()):
-            run = Run(groundwork(self.plan, {**changes, "seed": seed}))
+            run = Run(pretraining(self.plan, {**changes, "seed": seed}))
             run._warns = False
             learner.steps += run.finish().steps
             rows.append(run.best_row)
-            if self.on_groundwork:
+            if self.on_pretraining:
                 number = f" {len(rows)} of {tries}" if tries > 1 else ""
-                self.on_groundwork(learner.groundwork_name + number, run.best_row)
+                self.on_pretraining(learner.pretraining_name + number, run.best_row)
             if best is None or is_better(run.best_row, best.best_row, rows):
                 best = run
         assert best is not None
@@ -193,7 +193,7 @@ class Run:
         if self._warns and is_solved(best.best_row) is False:
             logging.getLogger("flybots").warning(
                 "The %s succeeds in only %.0f%% of its episodes, and this run builds on it.",
-                learner.groundwork_name,
+                learner.pretraining_name,
                 best.best_row["pct_success"],
             )
 

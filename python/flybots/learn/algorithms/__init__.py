@@ -1,0 +1,1 @@
+"""The learners: a file for each, and what they share."""

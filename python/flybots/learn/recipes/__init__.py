@@ -1,0 +1,1 @@
+"""Tuned settings for each task and learner."""
