@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,11 +25,14 @@ def cpu_limit() -> float:
 
 @functools.cache
 def memory_limit() -> float:
-    """In bytes. Infinite, or far beyond the machine's, if there is none."""
+    """In bytes. Infinite, or far beyond the machine's, if there is none.
+
+    Above `memory.high` a process is not killed, but throttled until it hardly runs.
+    """
     words = (
         word
         for folder in _folders("memory")
-        for name in ("memory.max", "memory.limit_in_bytes")
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes")
         for word in _words(folder / name)
     )
     return min((int(word) for word in words if word.isdigit()), default=math.inf)
@@ -44,12 +48,17 @@ def _folders(controller: str) -> Iterator[Path]:
     for line in _lines(PROC / "mountinfo"):
         if " - cgroup" not in line:
             continue
-        _, _, _, root, mount, *_, kind, _, options = line.split(" ")
+        _, _, _, root, mount, *_, kind, _, options = map(_unescape, line.split(" "))
         is_ours = kind == "cgroup2" or controller in options.split(",")
         # A container's mount may show only a branch of the host's tree, which begins at `root`.
         if is_ours and kind in groups and groups[kind].is_relative_to(root):
             below = groups[kind].relative_to(root)
             yield from (mount / folder for folder in (below, *below.parents))
+
+
+def _unescape(field: str) -> str:
+    """In mountinfo, a space, tab, newline or backslash is written in octal."""
+    return re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), field)
 
 
 def _words(path: Path) -> list[str]:

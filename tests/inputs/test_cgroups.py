@@ -53,6 +53,16 @@ MACHINES = {
         5,
     ),
     "version 1, a branch mounted": (IN_V1, V1, "/job/step", version_1(".", 200_000, GIB), 2, 1),
+    "throttled": ("0::/\n", V2, "/", version_2(".", "max", 4 * GIB) | {"memory.high": GIB}, 16, 1),
+    "never throttled": ("0::/\n", V2, "/", {"memory.max": GIB, "memory.high": "max"}, 16, 1),
+    "escaped root": (  # systemd puts backslashes in the names of units
+        "0::/my job\\x2d1/step\n",
+        V2,
+        "/my\\040job\\134x2d1",
+        version_2("step", 200_000, GIB),
+        2,
+        1,
+    ),
     "not Linux": (None, None, None, {}, 16, 64),
 }
 
@@ -71,9 +81,9 @@ def test_the_tightest_limit_above_us_binds(tmp_path, large_machine, machine):
     groups, mounts, root, files, threads, gibs = MACHINES[machine]
     if groups:
         (tmp_path / "cgroup").write_text(groups)
-        (tmp_path / "mountinfo").write_text(mounts.format(root=root, at=tmp_path / "fs"))
+        (tmp_path / "mountinfo").write_text(mounts.format(root=root, at=tmp_path / r"f\040s"))
     for name, content in files.items():
-        (tmp_path / "fs" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "fs" / name).write_text(f"{content}\n")
+        (tmp_path / "f s" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "f s" / name).write_text(f"{content}\n")
     assert (backends.thread_count(None), backends.usable_memory()) == (threads, gibs * GIB)
     assert backends.thread_count(12) == 12
