@@ -268,6 +268,23 @@ def test_no_name_in_a_policy_file_causes_an_import():
     assert not Path("imported").exists()
 
 
+@pytest.mark.parametrize(
+    ("sensing", "applied"),
+    [
+        ("state", []),
+        ("pixels", ["gyro_bias"]),
+        ("detections", ["gyro_bias", "pixel_noise", "detection_dropout"]),
+    ],
+)
+def test_an_export_states_only_the_noise_that_was_applied(sensing, applied):
+    """An older policy file may hold options that had no effect."""
+    noise = {"gyro_bias": 0.1, "pixel_noise": 2.0, "detection_dropout": 0.3}
+    sim = VecSim("race", sensing=sensing)
+    random_policy(sim.observation_size, "race", sim.options | noise).save("p.npz")
+    assert list(export_policy("p.npz", "p.h").interface.sensor_flaws) == applied
+    assert [name for name in noise if name in Path("p.h").read_text()] == applied
+
+
 def test_a_tracker_states_its_path_and_heading():
     Path("line.csv").write_text("t,x,y,z,yaw\n0,0,0,1,0\n2,1,0,1,0.5\n4,2,0,2,1\n")
     options = {"path": "line.csv", "observe_heading": True}

@@ -14,14 +14,14 @@ TAKES_TASK = False
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "flybots export POLICY OUT [flags]"
     add = parser.add_argument
-    add("policy", metavar="POLICY", help="a file, or a shipped policy's name")
-    add("out", metavar="OUT", help="ends in .onnx or .h")
+    add("policy", metavar="POLICY", help="a policy file, an SB3 zip, or a shipped policy's name")
+    add("out", metavar="OUT", help="the file to write: NAME.h for C99, or NAME.onnx")
     add(
         "--task",
-        help="a task or FILE.py:Class, for a policy whose file does not name it. It adds the "
-        "task's flags, to say how the policy was trained",
+        help="the task that the policy was trained on, if its file does not say: a task's name or "
+        "FILE.py:Class. That task's flags, such as --vehicle and --action-mode, are then accepted",
     )
-    add("--name", help="what the names in a C header begin with [the name of OUT]")
+    add("--name", help="prefix of the names in a C header [OUT, without .h]")
     flags.add_vec_normalize(parser)
 
 

@@ -1,4 +1,4 @@
-"""Writes a policy for use outside Python. docs/real-flights.md walks through it."""
+"""Writes a policy for use outside Python. docs/export.md is the manual."""
 
 from flybots.export.files import Exported, export_policy
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 
 from flybots.checks import counted
-from flybots.export.interface import SENSOR_FLAWS, Interface
+from flybots.export.interface import SENSOR_NOISE, Interface
 
 
 def describe(interface: Interface | None) -> list[str]:
@@ -57,10 +57,10 @@ def _observation(interface: Interface) -> Iterator[str]:
         spans = [(after + 1, age) for after, age in itertools.pairwise(interface.ages)]
         ages = ", ".join(f"{a}" if a == b else f"the mean of {a} to {b}" for a, b in spans)
         yield (
-            f"  [{interface.frame_size}..{last}] the history of so many steps ago: {ages}. For "
-            "each, the policy's output in that step, before smoothing, then the numbers above as "
-            "they were. For a step before the first, the output is zeros and the rest is the "
-            "first observation."
+            f"  [{interface.frame_size}..{last}] the history of earlier steps, by their age in "
+            f"steps: {ages}. Each entry holds the policy's output in that step, before smoothing, "
+            "and then that step's values of the parts above. Before the first step, the output is "
+            "zeros and the parts are those of the first observation."
         )
 
 
@@ -88,19 +88,19 @@ def _sensors(interface: Interface) -> Iterator[str]:
             )
     if interface.mask_shape:
         (rows, columns), side = interface.mask_shape, interface.mask_pooling
-        shrink = (
-            f"Shrink it along each axis: pixel c, from 0, is at s = (c + 0.5) / {side} - 0.5, and "
+        pooling = (
+            f"Pool it along each axis: pixel c, from 0, is at s = (c + 0.5) / {side} - 0.5, and "
             f"with f = s - floor(s) it adds (1 - f) / {side} of itself to cell floor(s) and "
             f"f / {side} to the next. A cell beyond the edge is the one at the edge. "
         )
         yield (
             "For the mask, a pixel is 1 if it shows the frame of any gate, and else 0. "
-            + (shrink if side > 1 else "")
+            + (pooling if side > 1 else "")
             + f"That gives {rows} rows of {columns}, the top row first and each from the left."
         )
-    if flaws := interface.sensor_flaws:
-        told = ", ".join(f"{name} {value:g} {SENSOR_FLAWS[name]}" for name, value in flaws.items())
-        yield f"It was trained to put up with {told}. The export adds no noise."
+    if noise := interface.sensor_flaws:
+        levels = ", ".join(f"{k} {value:g} {SENSOR_NOISE[k][1]}" for k, value in noise.items())
+        yield f"It was trained with sensor noise: {levels}. The export adds no noise."
 
 
 def _delays(interface: Interface) -> Iterator[str]:

@@ -36,17 +36,19 @@ def export_policy(
         policy: An `MLPPolicy`, its file, a shipped policy's name, or an SB3 model or its zip.
         path: Ends in `.onnx` or `.h`.
         task: For a policy that does not say what it was trained on.
-        name: What the header's names begin with. By default, the file's.
+        name: The prefix of the header's C names. By default, the file's name.
         vec_normalize: As `MLPPolicy.load` takes it.
-        **options: Task options, over those that the policy hands down. If it hands down none,
-            the actions get their units only with `vehicle` and `action_mode`.
+        **options: Task options, which override those stored in the policy. If it stores none,
+            the actions get their units only if `vehicle` and `action_mode` are both given.
     """
     target = Path(path)
     suffix = target.suffix.lower()
     if suffix not in (".onnx", ".h"):
         raise ValueError(f"cannot export to {target}: the name must end in .onnx or .h")
     if name is not None and suffix != ".h":
-        raise ValueError("name is for the names in a C header, and ONNX has no use for it")
+        raise ValueError(
+            "name is the prefix of the names in a C header, and does not apply to ONNX"
+        )
     check_writable(target)
     network = as_pilot(policy, vec_normalize)
     if isinstance(network, ModelPilot):

@@ -29,44 +29,77 @@ $macros
 
 $arrays
 
+#define ${NAME}_BITS_OF_1E30 0x7149f2caul
+#define ${NAME}_BITS_OF_INFINITY 0x7f800000ul
+typedef char ${name}_needs_a_32_bit_int[sizeof(unsigned) == 4 && sizeof(float) == 4 ? 1 : -1];
+
+/* Whether each magnitude is below the float whose bits are `limit`. A NaN's never is. It compares
+ * integers, read through volatile, since -ffast-math lets a compiler drop a test on floats. */
+static inline int ${name}_all_below(const float *values, int count, unsigned long limit) {
+  const volatile unsigned char *byte = (const volatile unsigned char *)values;
+  for (int i = 0; i < count; ++i) {
+    unsigned bits;
+    for (int n = 0; n < 4; ++n) ((unsigned char *)&bits)[n] = *byte++;
+    if ((bits & 0x7ffffffful) >= limit) return 0;
+  }
+  return 1;
+}
+
 static inline float ${name}_clip(float x, float limit) {
   return x > limit ? limit : x < -limit ? -limit : x;
 }
 $functions
-/* The weights are a row of `outputs` numbers for each input. */
-static inline void ${name}_layer(const float *in, int inputs, const float *weights,
+/* The weights are a row of `outputs` numbers for each input. Returns 0 on overflow, which an
+ * activation function or the final clip could hide. */
+static inline int ${name}_layer(const float *in, int inputs, const float *weights,
     const float *bias, float *out, int outputs) {
   for (int j = 0; j < outputs; ++j) out[j] = 0.0f;
   for (int i = 0; i < inputs; ++i) {
     for (int j = 0; j < outputs; ++j) out[j] += in[i] * weights[i * outputs + j];
   }
   for (int j = 0; j < outputs; ++j) out[j] += bias[j];
+  return ${name}_all_below(out, outputs, ${NAME}_BITS_OF_INFINITY);
 }
 
-/* Returns 0. If the observation is not finite, it returns -1 and leaves the action as it was.
- * It takes $stack bytes of stack for its layers. */
-static inline int ${name}_act(const float observation[${NAME}_OBSERVATION_SIZE],
-    float action[${NAME}_ACTION_SIZE]) {
+/* The layers' values. They would not fit on a flight controller's stack. */
+typedef struct {
   float a[$even_width], b[$odd_width];
+} ${name}_workspace;
+
+/* Returns 0. If an input is NaN, infinite or 1e30 or more in magnitude, or if a layer overflows,
+ * it returns -1 and leaves the action as it was. Re-entrant, with a workspace for each caller. */
+static inline int ${name}_act_r(${name}_workspace *workspace,
+    const float observation[${NAME}_OBSERVATION_SIZE], float action[${NAME}_ACTION_SIZE]) {
+  float *a = workspace->a, *b = workspace->b;
+  if (!${name}_all_below(observation, ${NAME}_OBSERVATION_SIZE, ${NAME}_BITS_OF_1E30)) return -1;
   for (int i = 0; i < ${NAME}_OBSERVATION_SIZE; ++i) {
-    if (!(observation[i] > -1e30f && observation[i] < 1e30f)) return -1;
     a[i] = $scaled;
   }
 $layers
   for (int i = 0; i < ${NAME}_ACTION_SIZE; ++i) action[i] = $output;
   return 0;
 }
+
+/* As ${name}_act_r, with one static workspace. Not re-entrant. */
+static inline int ${name}_act(const float observation[${NAME}_OBSERVATION_SIZE],
+    float action[${NAME}_ACTION_SIZE]) {
+  static ${name}_workspace workspace;
+  return ${name}_act_r(&workspace, observation, action);
+}
 $control
 #endif
 """)
 
 _STATE = string.Template("""
+/* One for each drone. Make it static: it is too large for a small stack. The functions that take a
+ * state are re-entrant. */
 typedef struct {
   float applied[${NAME}_ACTION_SIZE]; /* the smoothed action */
   float observation[${NAME}_OBSERVATION_SIZE];
-  float past[$memory][${NAME}_ACTION_SIZE + ${NAME}_FRAME_SIZE]; /* a ring: action, then frame */
+  float past[$memory][${NAME}_ACTION_SIZE + ${NAME}_FRAME_SIZE]; /* ring of action, frame */
   int oldest;
   int has_started;
+  ${name}_workspace workspace;
 } ${name}_state;
 
 /* Call it at the start of each flight. */
@@ -77,7 +110,8 @@ static inline void ${name}_reset(${name}_state *state) {
   state->has_started = 0;
 }
 
-/* As ${name}_act, but it takes the newest frame alone, and keeps any history itself. */
+/* As ${name}_act_r, but it takes only the newest frame, and keeps any history itself. A frame
+ * that it refuses does not enter the history. */
 static inline int ${name}_step(${name}_state *state, const float frame[${NAME}_FRAME_SIZE],
     float action[${NAME}_ACTION_SIZE]) {
   static const int ages[${NAME}_HISTORY] = {$ages}; /* in steps */
@@ -88,14 +122,14 @@ static inline int ${name}_step(${name}_state *state, const float frame[${NAME}_F
   }
   for (int i = 0; i < ${NAME}_FRAME_SIZE; ++i) *seen++ = frame[i];
   for (int n = 1; n < ${NAME}_HISTORY; ++n, seen += stride) {
-    const float share = 1.0f / (float)(ages[n] - ages[n - 1]);
+    const float weight = 1.0f / (float)(ages[n] - ages[n - 1]);
     for (int i = 0; i < stride; ++i) seen[i] = 0.0f;
     for (int age = ages[n - 1] + 1; age <= ages[n]; ++age) {
       const float *then = state->past[(state->oldest + memory - age) % memory];
-      for (int i = 0; i < stride; ++i) seen[i] += share * then[i];
+      for (int i = 0; i < stride; ++i) seen[i] += weight * then[i];
     }
   }
-  if (${name}_act(state->observation, action) != 0) return -1;
+  if (${name}_act_r(&state->workspace, state->observation, action) != 0) return -1;
   for (int i = 0; i < stride; ++i) {
     kept[i] = i < actions ? ${name}_clip(action[i], 1.0f) : frame[i - actions];
   }
@@ -111,9 +145,11 @@ static const float ${name}_commands[${NAME}_ACTION_SIZE][3] = {
 $commands
 };
 
-/* Call it once for each action: it smooths the action, and gives it in physical units. */
-static inline void ${name}_command(${name}_state *state, const float action[${NAME}_ACTION_SIZE],
+/* Call it once for each action: it smooths the action, and converts it to physical units. Returns
+ * 0. If the action is not finite, it returns -1 and changes nothing. */
+static inline int ${name}_command(${name}_state *state, const float action[${NAME}_ACTION_SIZE],
     float command[${NAME}_ACTION_SIZE]) {
+  if (!${name}_all_below(action, ${NAME}_ACTION_SIZE, ${NAME}_BITS_OF_INFINITY)) return -1;
   for (int i = 0; i < ${NAME}_ACTION_SIZE; ++i) {
     const float *at = ${name}_commands[i];
     const float applied = ${NAME}_ACTION_SMOOTHING * ${name}_clip(action[i], 1.0f) +
@@ -121,6 +157,7 @@ static inline void ${name}_command(${name}_state *state, const float action[${NA
     state->applied[i] = applied;
     command[i] = at[1] + applied * (applied > 0.0f ? at[2] - at[1] : at[1] - at[0]);
   }
+  return 0;
 }
 """)
 
@@ -180,7 +217,6 @@ def c_header(policy: MLPPolicy, interface: Interface | None, name: str) -> str:
     if policy.input_limit is not None:
         scaled = f"{name}_clip({scaled}, {_literals(min(policy.input_limit, 1e38))})"
     last = f"{'ba'[len(policy.hidden_sizes) % 2]}[i]"
-    widths = max(policy.sizes[::2]), max(policy.sizes[1::2])
     return _TEMPLATE.substitute(
         name=name,
         NAME=name.upper(),
@@ -188,9 +224,8 @@ def c_header(policy: MLPPolicy, interface: Interface | None, name: str) -> str:
         macros="\n".join(_macros(policy, interface, name.upper())),
         arrays="\n".join(_arrays(policy, name)),
         functions=functions,
-        stack=4 * sum(widths),
-        even_width=widths[0],
-        odd_width=widths[1],
+        even_width=max(policy.sizes[::2]),
+        odd_width=max(policy.sizes[1::2]),
         scaled=scaled,
         layers="\n".join(_layers(policy, name)),
         output=_output(policy, name, last),
@@ -286,7 +321,8 @@ def _layers(policy: MLPPolicy, name: str) -> Iterator[str]:
         if layer > 0:
             yield f"  for (int i = 0; i < {inputs}; ++i) {source}[i] = {activation}({source}[i]);"
         weights = f"{name}_weights{layer}, {name}_bias{layer}"
-        yield f"  {name}_layer({source}, {inputs}, {weights}, {target}, {policy.sizes[layer + 1]});"
+        outputs = policy.sizes[layer + 1]
+        yield f"  if (!{name}_layer({source}, {inputs}, {weights}, {target}, {outputs})) return -1;"
 
 
 def _literals(values: ArrayLike) -> str:

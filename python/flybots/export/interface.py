@@ -15,19 +15,19 @@ from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Track
 
-SENSOR_FLAWS = {
-    "gyro_noise_density": "rad/s/sqrt(Hz)",
-    "gyro_bias": "rad/s",
-    "accelerometer_noise_density": "m/s^2/sqrt(Hz)",
-    "accelerometer_bias": "m/s^2",
-    "pixel_noise": "pixels",
-    "detection_dropout": "for each corner and step",
+SENSOR_NOISE = {
+    "gyro_noise_density": ("gyro", "rad/s/sqrt(Hz)"),
+    "gyro_bias": ("gyro", "rad/s"),
+    "accelerometer_noise_density": ("accelerometer", "m/s^2/sqrt(Hz)"),
+    "accelerometer_bias": ("accelerometer", "m/s^2"),
+    "pixel_noise": ("corners", "pixels"),
+    "detection_dropout": ("corners", "for each corner and step"),
 }
-"""With their units."""
+"""For each option, the part of the observation that it acts on, and its unit."""
 
 
 class Part(NamedTuple):
-    """A run of the observation."""
+    """A named slice of the observation."""
 
     name: str
     start: int
@@ -62,7 +62,7 @@ class Interface:
     mask_pooling: int
     fill_corners: bool
     sensor_flaws: dict[str, float]
-    """Those that it was trained with."""
+    """The noise options that acted on its observation in training."""
     observation_delay: float
     """Seconds, as is `action_delay`."""
     action_delay: float
@@ -96,7 +96,7 @@ def interface_of(
         return None
     # A task in Python is never imported by the name in a file: its base stands in for it.
     lacks_class = task is None and policy.task not in built_in_tasks()
-    chosen = as_task(task) if task else _built_in_beneath(policy)
+    chosen = as_task(task) if task else _built_in_base(policy)
     name = str(policy.task) if lacks_class else task_name(chosen)
     if policy.task not in (None, name):
         raise ValueError(f"the policy was trained on {policy.task}, not on {name}")
@@ -114,6 +114,8 @@ def interface_of(
     actions = (re.fullmatch(r"action_(\d+)", name) for name in sim.observation_slices)
     past = [int(action[1]) for action in actions if action]
     sensing = sim.options.get("sensing", "state")
+    observed = {name for name, _, _ in parts}
+    noise = [name for name, (part, _) in SENSOR_NOISE.items() if part in observed]
     starts = itertools.accumulate((size for _, size, _ in parts), initial=0)
     return Interface(
         task=name,
@@ -132,7 +134,7 @@ def interface_of(
         mask_shape=list(sim.observation_shapes.get("mask", ())),
         mask_pooling=sim.options.get("mask_pooling", 1),
         fill_corners=sim.options.get("fill_corners", False),
-        sensor_flaws={name: sim.options[name] for name in SENSOR_FLAWS if sim.options.get(name)},
+        sensor_flaws={name: sim.options[name] for name in noise if sim.options.get(name)},
         observation_delay=sim.options["observation_delay"],
         action_delay=sim.options["action_delay"],
         action_delay_range=list(sim.options["action_delay_range"]),
@@ -144,7 +146,7 @@ def interface_of(
     )
 
 
-def _built_in_beneath(policy: MLPPolicy) -> str:
+def _built_in_base(policy: MLPPolicy) -> str:
     base = policy.task if policy.task in built_in_tasks() else policy.base or Task.base
     if base not in built_in_tasks():
         raise unknown(f"base of {policy.task}", base, built_in_tasks())
