@@ -1,0 +1,5 @@
+"""A user's own path for `trajectory`. docs/paths.md is the manual."""
+
+from flybots.path.flight_path import FlightPath
+
+__all__ = ["FlightPath"]
