@@ -12,21 +12,21 @@ from typing import Any, Self
 
 from flybots.checks import number, unknown
 from flybots.episodes.trajectory import Trajectory
-from flybots.render import cameras
+from flybots.render import viewpoints
+from flybots.render.arguments import time_limit
 from flybots.render.browser import panel
+from flybots.render.browser.scene_graph import FREE, SceneGraph, aim
 from flybots.render.browser.server import LocalServer
-from flybots.render.browser.stage import FREE, Stage, aim
-from flybots.render.output import time_limit
-from flybots.render.show import Flown, Show, make_show
+from flybots.render.playlist import EnvOrSim, Playlist, make_playlist
 
-VIEWS = (FREE, *cameras.FOLLOWING)
+VIEWS = (FREE, *viewpoints.FOLLOWING)
 FRAME_SECONDS = 1 / 40
 FINAL_PAUSE = 1.0
 ZOOM = 0.85
 
 
 class Viewer:
-    """Serves a show on loopback, at `url`. It plays while `run` or `tick` is being called.
+    """Serves a playlist on loopback, at `url`. It plays while `run` or `tick` is being called.
 
     Each episode is followed in turn, with the others of its scene flying beside it. In a world of
     several drones it is one `seat` that is followed. All browsers share the time and the view, and
@@ -35,7 +35,7 @@ class Viewer:
 
     def __init__(
         self,
-        show: Show,
+        playlist: Playlist,
         port: int = 8080,
         speed: float = 1.0,
         view: str = FREE,
@@ -48,29 +48,28 @@ class Viewer:
         self.time, self.playing, self.episode, self.seat = 0.0, True, 0, 0
         self._episodes = [
             (scene, index)
-            for scene in show.scenes
+            for scene in playlist.scenes
             for index, flight in enumerate(scene.flights)
             if not flight.seat
         ]
         """Each by its scene, and its first flight there."""
-        # viser calls back on threads of its own. Their wishes queue up, and `tick` grants them.
-        self._wishes: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        # viser calls back on threads of its own. The commands queue up, and `tick` runs them.
+        self._commands: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._shown: object = None
-        self._scrubbed: float | None = None
 
         self.server = LocalServer(port)
         self.url = self.server.url
-        self.stage = Stage(self.server, show.scenes[0])
-        self.look(view)
+        self.graph = SceneGraph(self.server, playlist.scenes[0])
+        self.set_view(view)
         gui = self.server.gui
-        gui.add_html(panel.heading(show.title))
+        gui.add_html(panel.heading(playlist.title))
         if self._episodes:
             self._add_flight_controls()
         keys = panel.CAMERA_KEYS | panel.ZOOM_KEYS | (panel.FLIGHT_KEYS if self._episodes else {})
         with gui.add_folder("Keys"):
-            gui.add_html(panel.keys(keys))
-        self._bind("Zoom in", "Z", lambda event: _zoom(event.client.camera, ZOOM))
-        self._bind("Zoom out", "X", lambda event: _zoom(event.client.camera, 1 / ZOOM))
+            gui.add_html(panel.table(keys))
+        self._bind("Zoom in", "Z", lambda event: self._zoom(event.client.camera, ZOOM))
+        self._bind("Zoom out", "X", lambda event: self._zoom(event.client.camera, 1 / ZOOM))
         self.tick(0)
 
     def __enter__(self) -> Self:
@@ -83,7 +82,7 @@ class Viewer:
     def duration(self) -> float:
         """Of what is shown of the episode that is followed."""
         scene, index = self._episodes[self.episode]
-        followed = scene.flock if scene.has_rivals else scene.flights[index]
+        followed = scene.poses if scene.has_rivals else scene.flights[index]
         return min(followed.duration, self._seconds)
 
     def run(self, browser: bool = True) -> None:
@@ -101,9 +100,9 @@ class Viewer:
                 last = now
 
     def tick(self, seconds: float) -> None:
-        """Does what the controls ask, and moves on by so much of the clock on the wall."""
-        while not self._wishes.empty():
-            self._wishes.get()()
+        """Runs the queued commands, and advances playback by so many seconds of real time."""
+        while not self._commands.empty():
+            self._commands.get()()
         if not self._episodes:
             return
         if self.playing:
@@ -116,98 +115,97 @@ class Viewer:
 
     def follow(self, episode: int) -> None:
         self.episode, self.time = episode % len(self._episodes), 0.0
-        scene, last = self._episodes[self.episode][0], self.stage.scene
+        scene, last = self._episodes[self.episode][0], self.graph.scene
         if scene is not last:
-            self.stage.world.remove()
-            self.stage = Stage(self.server, scene)
+            self.graph.world.remove()
+            self.graph = SceneGraph(self.server, scene)
         if scene.track != last.track:  # jitter is no reason to take a camera from its user
-            self.look(self.view)
+            self.set_view(self.view)
 
-    def look(self, view: str) -> None:
+    def set_view(self, view: str) -> None:
         self.view = view
-        aspect = self.stage.scene.aspect if view == "onboard" else None
-        self.server.run_script(panel.shape_script(aspect))
-        aim(self.server.initial_camera, self.stage.scene, view)
+        self.server.run_script(panel.view_script(self.graph.scene, view))
+        aim(self.server.initial_camera, self.graph.scene, view)
         for client in self.server.get_clients().values():
             with client.atomic():
-                aim(client.camera, self.stage.scene, view)
+                aim(client.camera, self.graph.scene, view)
 
     def _draw(self) -> None:
         scene, first = self._episodes[self.episode]
         now = min(self.time, self.duration)
         moment = scene.moment(now, min(first + self.seat, len(scene.flights) - 1))
         parts = panel.changing_parts(scene, moment, len(self._episodes), view=self.view)
-        legend = "" if scene.has_rivals else panel.speed_legend(scene.top_speed)
         with self.server.atomic():
-            self.stage.show(moment, self.view)
-            self._readouts.content = parts["readouts"] + legend
+            self.graph.show(moment, self.view)
+            self._readouts.content = parts["readouts"] + panel.speed_legend(scene)
             self._sight.content, self._standings.content = parts["sight"], parts["standings"]
-            self._scrubber.max = round(self.duration, 2)
-            if now != self._scrubbed:  # an echo would overwrite what has been typed since
-                self._scrubber.value, self._scrubbed = round(now, 2), None
+            self._slider.max, self._slider.value = round(self.duration, 2), round(now, 2)
             self._play.label, self._play.icon = panel.PLAY_BUTTON[self.playing]
 
     def _add_flight_controls(self) -> None:
         gui = self.server.gui
-        self._readouts, self._sight = gui.add_html(""), gui.add_html("")
+        self._readouts = gui.add_html("")
         self._play = gui.add_button("Pause")
-        self._scrubber: Any = gui.add_slider("Time (s)", 0.0, 1.0, 0.01, 0.0, marks=())
+        self._slider: Any = gui.add_slider("Time (s)", 0.0, 1.0, 0.01, 0.0, marks=())
         # Buttons, because a drop-down list would keep the focus and swallow the keys.
-        turns = gui.add_button_group(
+        episodes = gui.add_button_group(
             "Episode", ("previous", "next"), visible=len(self._episodes) > 1
         )
         views = gui.add_button_group("View", VIEWS)
-        first = self.stage.scene
+        first = self.graph.scene
         numbers = [str(seat) for seat in range(len(first.flights) if first.has_rivals else 1)]
         seats = gui.add_button_group("Drone", numbers, visible=first.has_rivals)
-        self._standings = gui.add_html("")
+        self._sight, self._standings = gui.add_html(""), gui.add_html("")
 
-        self._play.on_click(self._wish(self._toggle_play))
-        self._scrubber.on_update(self._wish(self._scrub))
-        turns.on_click(
-            self._wish(lambda way: self.follow(self.episode + (1 if way == "next" else -1)))
+        self._play.on_click(self._queued(self._toggle_play))
+        self._slider.on_update(self._queued(self._scrub))
+        episodes.on_click(
+            self._queued(lambda way: self.follow(self.episode + (1 if way == "next" else -1)))
         )
-        views.on_click(self._wish(self.look))
-        seats.on_click(self._wish(self._take_seat))
-        self._bind("Play or pause", "space", self._wish(self._toggle_play))
+        views.on_click(self._queued(self.set_view))
+        seats.on_click(self._queued(self._follow_seat))
+        self._bind("Play or pause", "space", self._queued(self._toggle_play))
         for view, key in (("first-person", "V"), ("chase", "C"), ("onboard", "O")):
             toggle = functools.partial(self._toggle_view, view)
-            self._bind(f"Switch between {view} and free", key, self._wish(toggle))
+            self._bind(f"Switch between {view} and free", key, self._queued(toggle))
 
     def _bind(self, label: str, key: Any, callback: Callable[[Any], Any]) -> None:
         self.server.gui.add_command(label, hotkey=key).on_trigger(callback)
 
-    def _wish(self, action: Callable[[Any], None]) -> Callable[[Any], Any]:
+    def _queued(self, action: Callable[[Any], None]) -> Callable[[Any], Any]:
         """A callback that queues the action, with the control's value."""
 
         async def callback(event: Any) -> None:  # async, so that it runs at once and in order
-            if event.client is not None:  # a person's doing, and not the echo of `_draw`
-                self._wishes.put(functools.partial(action, getattr(event.target, "value", None)))
+            if event.client is not None:  # from a user, and not the echo of `_draw`
+                self._commands.put(functools.partial(action, getattr(event.target, "value", None)))
 
         return callback
 
-    def _take_seat(self, number: str) -> None:
+    def _follow_seat(self, number: str) -> None:
         self.seat = int(number)
 
     def _toggle_play(self, _: object) -> None:
         self.playing = not self.playing
 
     def _toggle_view(self, view: str, _: object) -> None:
-        self.look(FREE if self.view == view else view)
+        self.set_view(FREE if self.view == view else view)
 
     def _scrub(self, seconds: float) -> None:
-        self.time, self.playing = min(max(seconds, 0), self.duration), False
-        self._scrubbed, self._shown = seconds, None
+        if self.playing:  # older times are on their way to the browser, so `_draw` must send this
+            self._slider.value = seconds + 0.01
+        # The slider's end is rounded, and stands for the true end.
+        self.time = self.duration if seconds >= round(self.duration, 2) else max(seconds, 0)
+        self.playing, self._shown = False, None
 
-
-def _zoom(camera: Any, factor: float) -> None:
-    target, offset = camera.look_at.copy(), camera.position - camera.look_at
-    with camera.client.atomic():
-        camera.position, camera.look_at = target + factor * offset, target
+    def _zoom(self, camera: Any, factor: float) -> None:
+        if self.view not in viewpoints.ON_BODY:
+            target, offset = camera.look_at.copy(), camera.position - camera.look_at
+            with camera.client.atomic():
+                camera.position, camera.look_at = target + factor * offset, target
 
 
 def view_episode(
-    env: Flown,
+    env: EnvOrSim,
     trajectories: Trajectory | Iterable[Trajectory],
     title: str | None = None,
     *,
@@ -219,7 +217,7 @@ def view_episode(
 ) -> None:
     """Opens episodes in the browser, and plays them until Ctrl-C. The arguments are those of
     `flybots.render.render_episode`."""
-    show = make_show(env, trajectories, title, angle, pilots)
-    with Viewer(show, port, speed, FREE, seconds) as viewer:
+    playlist = make_playlist(env, trajectories, title, angle, pilots)
+    with Viewer(playlist, port, speed, FREE, seconds) as viewer:
         print(f"Watch at {viewer.url} (Ctrl-C stops)", flush=True)
         viewer.run()

@@ -7,12 +7,12 @@ from matplotlib.path import Path
 from scipy.spatial import ConvexHull
 
 import flybots
-from flybots.render import cameras, solids, style
-from flybots.render.overhead import draw_from_above
+from flybots.render import solids, style, viewpoints
 from flybots.render.painter import paint
 from flybots.render.playback import Playback
+from flybots.render.playlist import make_playlist, track_playlist
 from flybots.render.scene import Scene
-from flybots.render.show import make_show, track_show
+from flybots.render.top_view import draw_top_view
 from flybots.render.views import View
 
 SIZE = (540, 380)
@@ -50,7 +50,7 @@ ROOM = flybots.Track(
 
 
 def empty(track, angle=None) -> Scene:
-    return track_show(track, angle=angle).scenes[0]
+    return track_playlist(track, angle=angle).scenes[0]
 
 
 def flown(track, *positions, next_gate=0, laps=0) -> Scene:
@@ -69,9 +69,9 @@ def flown(track, *positions, next_gate=0, laps=0) -> Scene:
     return Scene(empty(track).track, empty(track).scenery, options, flights)
 
 
-def overview(scene: Scene, lead=None):
-    image = np.asarray(View(scene, "overview", SIZE, 1).draw(scene.moment(0, lead))).astype(int)
-    return image, cameras.overview(scene, SIZE[0] / SIZE[1])
+def overview(scene: Scene, followed=None):
+    image = np.asarray(View(scene, "overview", SIZE, 1).draw(scene.moment(0, followed))).astype(int)
+    return image, viewpoints.overview(scene, SIZE[0] / SIZE[1])
 
 
 def volume_within(faces: np.ndarray) -> float:
@@ -147,7 +147,7 @@ def test_a_shared_bar_is_lit_with_either_gate(lit):
 
 def test_the_map_tells_apart_gates_in_one_place_and_marks_a_dive():
     axes = Figure().subplots()
-    draw_from_above(axes, empty(EVERYTHING))
+    draw_top_view(axes, empty(EVERYTHING))
     labels = {text.get_text(): np.array(text.xy) for text in axes.texts if text.get_text()}
     assert sorted(labels) == list("1234567")
     for name in "2347":
@@ -172,11 +172,11 @@ def test_a_race_with_a_finish_marks_it_and_counts_no_lap_beyond():
 @pytest.mark.parametrize("track", ["lsy", ROOM, "train", "uzh", "eval", EVERYTHING])
 def test_every_opening_is_in_view_and_every_number_is_by_its_gate(track):
     scene = empty(track)
-    camera, course = cameras.overview(scene, SIZE[0] / SIZE[1]), scene.course
+    camera, course = viewpoints.overview(scene, SIZE[0] / SIZE[1]), scene.course
     pixels = {n: camera.project(points, SIZE) for n, points in course.gate_points.items()}
     hulls = {n: ConvexHull(points) for n, points in pixels.items()}
     for index, label in zip(
-        course.uses, cameras.label_pixels(scene, camera, SIZE, 14), strict=True
+        course.uses, viewpoints.label_pixels(scene, camera, SIZE, 14), strict=True
     ):
         gate = scene.gates[index]
         middle = np.array(gate.position)
@@ -194,7 +194,7 @@ def test_every_opening_is_in_view_and_every_number_is_by_its_gate(track):
 @pytest.mark.parametrize(("azimuth", "elevation"), [(0, 0), (-120, 50), (90, 90)])
 def test_the_camera_stands_at_the_angle_given(azimuth, elevation):
     scene = empty("lsy", (azimuth, elevation))
-    camera = cameras.overview(scene, 1.5)
+    camera = viewpoints.overview(scene, 1.5)
     x, y, z = -camera.rotation[:, 0]
     found = np.degrees([np.arctan2(y, x), np.arcsin(z)])
     assert found == pytest.approx((azimuth, elevation), abs=0.11)
@@ -203,7 +203,7 @@ def test_the_camera_stands_at_the_angle_given(azimuth, elevation):
 
 
 def test_a_drone_behind_a_frame_still_shows():
-    gate, eye = empty("lsy").gates[2], cameras.overview(empty("lsy"), SIZE[0] / SIZE[1]).position
+    gate, eye = empty("lsy").gates[2], viewpoints.overview(empty("lsy"), SIZE[0] / SIZE[1]).position
     bar = gate.position - 0.28 * gate.axes[0]
     behind = bar + 0.04 * (bar - eye)
     image, camera = overview(flown("lsy", behind))
@@ -214,7 +214,7 @@ def test_a_drone_behind_a_frame_still_shows():
 
 def test_a_pointer_in_its_colour_marks_the_drone_that_is_described():
     scene = flown(ROOM, (-1, 0, 1), (1, -1, 0.4))
-    image, camera = overview(scene, lead=1)
+    image, camera = overview(scene, followed=1)
     for flight in scene.flights:
         x, y = camera.project(flight.position[0], SIZE).astype(int)
         colour = 255 * np.array(style.rgba(style.SERIES[flight.episode])[:3])
@@ -226,7 +226,7 @@ def test_jittered_episodes_take_turns_each_with_its_own_places_before_one_camera
     jitter = {"gate_jitter": (0.15, 0.15, 0.1), "obstacle_jitter": (0.15, 0.15, 0.05)}
     env = flybots.make("race", track="lsy", vehicle="crazyflie", max_episode_steps=2, **jitter)
     flights = [flybots.rollout(env, lambda _: np.zeros(4), seed) for seed in range(4)]
-    scenes = make_show(env, flights).scenes
+    scenes = make_playlist(env, flights).scenes
     assert len({scene.angle for scene in scenes}) == 1
     for seed, scene in enumerate(scenes):
         env.reset(seed=seed)

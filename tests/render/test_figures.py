@@ -11,10 +11,10 @@ from PIL import Image
 
 import flybots
 from flybots import render
-from flybots.render.curve import curves_of
-from flybots.render.output import check_output
-from flybots.render.overhead import draw_from_above
-from flybots.render.show import track_show
+from flybots.render.arguments import check_output
+from flybots.render.learning_curve import curves_of
+from flybots.render.playlist import track_playlist
+from flybots.render.top_view import draw_top_view
 
 MARKUP = r"$\oops{$ <script>alert(1)</script> **a** [red]b"
 HISTORY = [
@@ -26,7 +26,7 @@ HISTORY = [
 def test_the_map_has_each_gate_where_it_is_and_pointing_its_way():
     track = flybots.Track.load("train")
     axes = Figure().subplots()
-    draw_from_above(axes, track_show(track).scenes[0])
+    draw_top_view(axes, track_playlist(track).scenes[0])
     arrows = [text for text in axes.texts if not text.get_text()]
     assert [text.get_text() for text in axes.texts if text.get_text()] == list("12345")
     for gate, arrow in zip(track.gates, arrows, strict=True):

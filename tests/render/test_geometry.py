@@ -6,13 +6,13 @@ from PIL import ImageColor
 from scipy.spatial.transform import Rotation
 
 import flybots
-from flybots.render import cameras, shapes, style
+from flybots.render import shapes, style, viewpoints
 from flybots.render.frames import Frames
-from flybots.render.lens import Viewpoint
 from flybots.render.painter import paint
 from flybots.render.playback import Playback
+from flybots.render.playlist import make_playlist, track_playlist
+from flybots.render.projection import Viewpoint
 from flybots.render.scene import Scene
-from flybots.render.show import make_show, track_show
 from flybots.render.views import View
 from flybots.seeds import Seeds
 
@@ -21,8 +21,8 @@ SIZE = (320, 240)
 
 def posed(position, yaw=0.0, pitch=0.0, roll=0.0, next_gate=0) -> Playback:
     """Degrees. Positive pitch is nose down, and positive roll right side down."""
-    turn = Rotation.from_euler("ZYX", [yaw, pitch, roll], degrees=True).as_quat()
-    rows = (np.array([value, value], float) for value in (position, (0, 0, 0), turn))
+    rotation = Rotation.from_euler("ZYX", [yaw, pitch, roll], degrees=True).as_quat()
+    rows = (np.array([value, value], float) for value in (position, (0, 0, 0), rotation))
     return Playback(0, np.array([0, 0.1]), *rows, None, np.full(2, next_gate), np.zeros(2))
 
 
@@ -76,7 +76,7 @@ def test_the_onboard_camera_is_tilted_up_by_30_degrees():
 @pytest.mark.parametrize("view", ["panels", "onboard"])
 @pytest.mark.parametrize("size", [(640, 360), (360, 640)])
 @pytest.mark.parametrize(("aside", "is_seen"), [(38, True), (52, False)])
-def test_a_film_loses_the_gate_beyond_45_degrees_to_the_side(view, size, aside, is_seen):
+def test_a_video_loses_the_gate_beyond_45_degrees_to_the_side(view, size, aside, is_seen):
     way = np.radians(aside)
     flight = posed((10 * np.sin(way), 4 - 10 * np.cos(way), 1.5), 90, 30)  # a level camera
     scene = scene_of(flight)
@@ -102,11 +102,11 @@ def test_first_person_turns_smoothly_from_one_gate_to_the_next():
     north = np.tile(Rotation.from_euler("z", 90, degrees=True).as_quat(), (51, 1))
     flight = Playback(0, time, *rows, north, None, (time > 0.5) * 1, np.zeros(51))
     scene = scene_of(flight)
-    turns = Rotation.from_matrix(
-        [cameras.first_person(scene, scene.moment(t)).rotation for t in time]
+    rotations = Rotation.from_matrix(
+        [viewpoints.first_person(scene, scene.moment(t)).rotation for t in time]
     )
-    assert np.degrees((turns[0].inv() * turns[-1]).magnitude()) > 50
-    assert np.degrees((turns[:-1].inv() * turns[1:]).magnitude()).max() < 9
+    assert np.degrees((rotations[0].inv() * rotations[-1]).magnitude()) > 50
+    assert np.degrees((rotations[:-1].inv() * rotations[1:]).magnitude()).max() < 9
 
 
 @pytest.mark.parametrize("roll", [-40, 0, 25])
@@ -130,19 +130,19 @@ def test_the_chase_view_shows_the_bank(roll):
 def test_the_red_rotors_lead_in_the_overview(yaw):
     flight = posed((4, 2, 3), yaw)
     scene = scene_of(flight)
-    camera = cameras.overview(scene, SIZE[0] / SIZE[1])
+    camera = viewpoints.overview(scene, SIZE[0] / SIZE[1])
     way = np.array([np.cos(np.radians(yaw)), np.sin(np.radians(yaw)), 0])
     front = flight.position[0] + 0.075 * scene.enlargement * way
-    expected = (camera.pixels(camera.see(front), SIZE) - np.divide(SIZE, 2)) * (1, -1)
+    expected = (camera.pixels(camera.to_camera(front), SIZE) - np.divide(SIZE, 2)) * (1, -1)
     assert red(picture("overview", flight)).mean(axis=1) == pytest.approx(expected, abs=1.5)
 
 
 @pytest.mark.parametrize("track", ["train", "eval", "uzh", "split-s"])
 @pytest.mark.parametrize("size", [(400, 200), (200, 400)])
 def test_the_overview_holds_the_whole_track(track, size):
-    scene = track_show(track).scenes[0]
-    camera = cameras.overview(scene, size[0] / size[1])
-    pixels = camera.pixels(camera.see(scene.points), size)
+    scene = track_playlist(track).scenes[0]
+    camera = viewpoints.overview(scene, size[0] / size[1])
+    pixels = camera.pixels(camera.to_camera(scene.points), size)
     assert (pixels > 0).all() and (pixels < size).all()
     assert (np.ptp(pixels, axis=0) / size).max() > 0.75
 
@@ -171,7 +171,7 @@ def test_a_spawn_in_mid_course_lights_the_gate_that_is_observed():
     lit_gates = set()
     for seed in range(8):
         flown = flybots.rollout(env, lambda _: np.zeros(4), seed)
-        scene = make_show(env, flown).scenes[0]
+        scene = make_playlist(env, flown).scenes[0]
         start = scene.moment(0)
         seen = start.position + start.rotation @ flown.observations[0, 15:27].reshape(4, 3).mean(0)
         assert scene.gates[start.next_gate].position == pytest.approx(seen, abs=1e-3)
@@ -197,11 +197,11 @@ def test_a_users_whole_path_is_drawn_though_the_flight_is_short():
     angle = 2 * np.pi * time / 8
     rows = np.column_stack([time, 2 * np.cos(angle), 2 * np.sin(angle), np.full(17, 3)])
     env = flybots.make("trajectory", path=rows, max_episode_steps=2)
-    scene = make_show(env, flybots.rollout(env, "cascaded", 0)).scenes[0]
+    scene = make_playlist(env, flybots.rollout(env, "cascaded", 0)).scenes[0]
     assert np.hypot(*scene.path.T[:2]) == pytest.approx(2, abs=2e-3)
     image = np.asarray(View(scene, "overview", SIZE, 1).draw(scene.moment(0))).astype(int)
-    camera = cameras.overview(scene, SIZE[0] / SIZE[1])
-    for x, y in camera.pixels(camera.see(rows[2:-2, 1:]), SIZE).astype(int):
+    camera = viewpoints.overview(scene, SIZE[0] / SIZE[1])
+    for x, y in camera.pixels(camera.to_camera(rows[2:-2, 1:]), SIZE).astype(int):
         around = image[y - 1 : y + 2, x - 1 : x + 2]
         assert (around[..., 1] - around[..., 0]).max() > 20  # green
 
@@ -209,7 +209,7 @@ def test_a_users_whole_path_is_drawn_though_the_flight_is_short():
 @pytest.mark.parametrize(("height", "floor"), [(0.05, 0), (1.0, 1), (-3.0, -3)])
 def test_the_floor_is_where_the_drone_would_hit_it(height, floor):
     env = flybots.make("hover", ground_height=height, max_episode_steps=2)
-    assert make_show(env, flybots.rollout(env, "cascaded", 0)).scenes[0].floor == floor
+    assert make_playlist(env, flybots.rollout(env, "cascaded", 0)).scenes[0].floor == floor
 
 
 @pytest.mark.parametrize(
@@ -217,8 +217,8 @@ def test_the_floor_is_where_the_drone_would_hit_it(height, floor):
 )
 def test_a_finished_race_keeps_its_last_gate_lit(length, gate, lap):
     env = flybots.make("race", spawn_mid_course_prob=0, obs_noise=False, **length)
-    scene = make_show(env, flybots.rollout(env, "race", 0)).scenes[0]
-    end = scene.moment(scene.flock.duration)
+    scene = make_playlist(env, flybots.rollout(env, "race", 0)).scenes[0]
+    end = scene.moment(scene.poses.duration)
     readouts = scene.readouts(end)
     assert (end.ending, readouts["gate"], readouts["lap"]) == ("finished", gate, lap)
 
@@ -227,12 +227,12 @@ def test_the_gate_counts_as_in_view_when_the_onboard_picture_has_it():
     options = {"max_episode_steps": 300, "obs_noise": False, "spawn_mid_course_prob": 0}
     env = flybots.make("race", **options)
     flown = [flybots.rollout(env, "race", Seeds.derive(0).final + n) for n in range(2)]
-    scene = make_show(env, flown).scenes[0]
+    scene = make_playlist(env, flown).scenes[0]
     in_picture = []
     for index, flight in enumerate(scene.flights):
         for moment in (scene.moment(time, index) for time in flight.time[1:]):
-            camera = cameras.onboard(scene, moment)
-            seen = camera.see(np.array(scene.gates[moment.next_gate].position))
+            camera = viewpoints.onboard(scene, moment)
+            seen = camera.to_camera(np.array(scene.gates[moment.next_gate].position))
             in_picture.append(seen[0] > 0 and np.abs(camera.pixels(seen, (2, 2)) - 1).max() < 1)
     reported = flybots.evaluate("race", "race", 2, **options)["pct_gate_in_view"]
     assert 10 < reported == pytest.approx(100 * np.mean(in_picture), abs=0.5)

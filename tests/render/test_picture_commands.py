@@ -30,7 +30,7 @@ def python(code):
 
 
 @pytest.mark.parametrize("task", ["hover", "race"])
-def test_play_films_the_episodes_that_evaluate_measures(task, capsys):
+def test_play_videos_the_episodes_that_evaluate_measures(task, capsys):
     played = result_of(f"play {task} --gif a.gif --record b/a.mp4 {BRIEF}", capsys)
     assert [Path(file).exists() for file in played["files"]] == [True, True]
     measured = result_of(

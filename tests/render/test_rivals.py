@@ -10,13 +10,13 @@ from PIL import Image, ImageColor
 
 import flybots
 from flybots.cli.main import main
-from flybots.render import cameras, style
+from flybots.render import style, viewpoints
 from flybots.render.browser import panel
-from flybots.render.film import Film
 from flybots.render.frames import Frames
 from flybots.render.live_frames import LiveFrames
-from flybots.render.show import make_show
+from flybots.render.playlist import make_playlist
 from flybots.render.standings import standings
+from flybots.render.video import Video
 from flybots.render.views import View
 
 MARKUP = "<b>$x$"
@@ -45,7 +45,7 @@ def has_colour(image, seat):
 
 def test_the_standings_tell_the_order_and_how_each_drone_fares(race):
     sim, flown = race
-    first, _ = make_show(sim, flown, pilots=["a", "b", "c"]).scenes  # a world is a scene
+    first, _ = make_playlist(sim, flown, pilots=["a", "b", "c"]).scenes  # a world is a scene
     winner = flown[0].rivals[0]
     assert [row[:4] for row in standings(first, first.moment(9))] == [
         ("1st", "drone 1", "b", f"finished, {winner.time[-1]:.2f} s"),
@@ -59,18 +59,18 @@ def test_the_standings_tell_the_order_and_how_each_drone_fares(race):
     assert [row.name for row in early] == [f"drone {seat}" for seat in away.argsort()]
 
 
-def test_a_film_follows_the_first_seat_and_goes_on_after_its_crash(race):
-    scene = make_show(*race).scenes[0]
+def test_a_video_follows_the_first_seat_and_goes_on_after_its_crash(race):
+    scene = make_playlist(*race).scenes[0]
     crash = scene.flights[0].duration
-    assert [scene.moment(time).lead for time in (0, crash + 0.1, crash + 0.7)] == [0, 0, 2]
-    assert Film.plan("a.gif").times(scene)[-1] == 60 / 48
+    assert [scene.moment(time).followed for time in (0, crash + 0.1, crash + 0.7)] == [0, 0, 2]
+    assert Video.plan("a.gif").times(scene)[-1] == 60 / 48
 
 
 def test_each_drone_has_its_colour_in_the_overview_and_in_the_standings(race):
-    scene = make_show(*race).scenes[0]
+    scene = make_playlist(*race).scenes[0]
     moment = scene.moment(1.2)
     overview = np.asarray(View(scene, "overview", SIZE, 1).draw(moment)).astype(int)
-    camera = cameras.overview(scene, SIZE[0] / SIZE[1])
+    camera = viewpoints.overview(scene, SIZE[0] / SIZE[1])
     for seat in (1, 2):  # on their trails
         x, y = camera.project(scene.flights[seat].position[30], SIZE).astype(int)
         colour = ImageColor.getrgb(style.SERIES[seat])
@@ -80,12 +80,12 @@ def test_each_drone_has_its_colour_in_the_overview_and_in_the_standings(race):
 
 
 def test_near_views_show_rivals_until_they_end_and_never_other_episodes(race):
-    scene = make_show(*race).scenes[0]
-    assert cameras.cast("chase", scene.moment(0, 2))[0] == [2, 0, 1]
-    assert cameras.cast("onboard", scene.moment(0.6, 2))[0] == [1]
+    scene = make_playlist(*race).scenes[0]
+    assert viewpoints.visible_drones("chase", scene.moment(0, 2))[0] == [2, 0, 1]
+    assert viewpoints.visible_drones("onboard", scene.moment(0.6, 2))[0] == [1]
     sim = flybots.VecSim("hover", 2)
-    alone = make_show(sim, flybots.record(sim, "cascaded", steps=1)).scenes[0]
-    assert cameras.cast("chase", alone.moment(0))[0] == [0]
+    alone = make_playlist(sim, flybots.record(sim, "cascaded", steps=1)).scenes[0]
+    assert viewpoints.visible_drones("chase", alone.moment(0))[0] == [0]
 
 
 def test_the_figure_and_the_page_list_the_standings_with_names_as_text(race, tmp_path):
@@ -96,11 +96,11 @@ def test_the_figure_and_the_page_list_the_standings_with_names_as_text(race, tmp
     text = figure.read_text("utf-8")
     assert "3rd drone 0 (&lt;b&gt;$x$): ground contact" in text
     assert all(f"stroke: {style.SERIES[seat]}; stroke-width: 1.1" in text for seat in range(3))
-    scene = make_show(sim, flown, pilots=names).scenes[0]
+    scene = make_playlist(sim, flown, pilots=names).scenes[0]
     markup = panel.changing_parts(scene, scene.moment(9), 2)["standings"]
     assert markup.index("1st drone 1") < markup.index("3rd drone 0") < markup.index("&lt;b&gt;$x$")
     with pytest.raises(ValueError, match="3 names, one for each seat"):
-        make_show(sim, flown, pilots=["a"])
+        make_playlist(sim, flown, pilots=["a"])
 
 
 def test_a_live_picture_has_the_whole_world():
@@ -115,7 +115,7 @@ def test_a_live_picture_has_the_whole_world():
 @pytest.mark.parametrize(
     "who", ["race --rivals race-fast cascaded", "hover --drones 3 --policy cascaded"]
 )
-def test_play_films_the_world_that_evaluate_measures(who, tmp_path, capsys):
+def test_play_videos_the_world_that_evaluate_measures(who, tmp_path, capsys):
     def result(command):
         assert main([*command.split(), "--max-episode-steps", "12", "--json"]) == 0
         return json.loads(capsys.readouterr().out)

@@ -11,11 +11,11 @@ from scipy import ndimage
 
 import flybots
 from flybots.render import style
+from flybots.render.arguments import VIEWS
 from flybots.render.browser import panel
 from flybots.render.frames import Frames
 from flybots.render.layout import SIGHT, Box, lay_out
-from flybots.render.output import VIEWS
-from flybots.render.show import make_show
+from flybots.render.playlist import make_playlist
 from flybots.render.sight import draw_sight
 from flybots.render.views import View
 
@@ -32,7 +32,7 @@ def watched(steps=12, **options):
         given.append({name: observations[0, at] for name, at in sim.observation_slices.items()})
         return np.array([[0.1, 0.15, 0.05, 0.1]])
 
-    return make_show(sim, flybots.record(sim, pilot, steps=steps, lean=True)).scenes[0], given
+    return make_playlist(sim, flybots.record(sim, pilot, steps=steps, lean=True)).scenes[0], given
 
 
 def dots(image):
@@ -71,7 +71,7 @@ def test_a_corner_that_was_filled_in_is_a_ring():
 def test_the_onboard_view_is_the_image_of_the_option_camera():
     sim = flybots.VecSim("race", spawn_mid_course_prob=0, camera=WIDE, frame_width=0.2)
     flown = flybots.record(sim, lambda _: np.array([[0.1, 0.15, 0.05, 0.1]]), steps=12)
-    scene = make_show(sim, flown).scenes[0]
+    scene = make_playlist(sim, flown).scenes[0]
     drawn = np.asarray(View(scene, "onboard", SIZE, 1).draw(scene.moment(0.25))).astype(int)
     labels = sim.get_images(flybots.Camera(*SIZE, WIDE.fov_deg, WIDE.tilt_deg))["labels"][0]
     green, cast = drawn[..., 1] - drawn[..., 0] > 80, labels == 4
@@ -80,14 +80,14 @@ def test_the_onboard_view_is_the_image_of_the_option_camera():
 
 
 @pytest.mark.parametrize("pooling", [1, 4])
-def test_the_mask_is_the_one_given_in_a_film_and_in_a_browser(pooling):
+def test_the_mask_is_the_one_given_in_a_video_and_in_a_browser(pooling):
     scene, given = watched(sensing="pixels", mask_pooling=pooling, observation_delay=0.05)
     moment, mask = scene.moment(11 / 48), given[11]["mask"].reshape(48 // pooling, -1)
     assert mask.any() and (mask != given[4]["mask"].reshape(mask.shape)).any()
     source = re.search('base64,([^"]*)', panel.changing_parts(scene, moment, 1)["sight"])[1]
     box = lay_out("chase", Box(0, 36, 800, 414), 14, 2, True, False)[SIGHT]
-    in_film = Frames(scene, "", "chase", (800, 450)).draw(moment).crop(box)
-    for image in (Image.open(io.BytesIO(base64.b64decode(source))), in_film):
+    in_video = Frames(scene, "", "chase", (800, 450)).draw(moment).crop(box)
+    for image in (Image.open(io.BytesIO(base64.b64decode(source))), in_video):
         red = np.asarray(image.resize(mask.shape[::-1], Image.Resampling.NEAREST))[..., 0]
         assert (red - 0x1F) / (0xFF - 0x1F) == pytest.approx(mask, abs=0.01)
 

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from flybots.render.show import track_show
+    from flybots.render.playlist import track_playlist
     from flybots.render.track_figure import render_track
 
     track = _load(arguments.track, arguments.seed)
@@ -34,14 +34,14 @@ def run(arguments: argparse.Namespace) -> int:
             importlib.import_module("flybots.viewer")
     result = {"track": track.name, "gates": len(track.gates)}
     if arguments.output is not None or not arguments.live:
-        usual = f"track_{Path(arguments.track).stem}.png"
+        default = f"track_{Path(arguments.track).stem}.png"
         path = render_track(
-            track, arguments.output or usual, arguments.title, angle=arguments.angle
+            track, arguments.output or default, arguments.title, angle=arguments.angle
         )
         result["file"] = str(path)
         report.console(stderr=arguments.json).print(f"Saved {path}")
     if arguments.live:
-        return serve(arguments, track_show(track, arguments.title, arguments.angle), result)
+        return serve(arguments, track_playlist(track, arguments.title, arguments.angle), result)
     if arguments.json:
         report.print_json(result)
     return 0

@@ -1,4 +1,4 @@
-"""Films and figures, made with no display, browser or GPU.
+"""Videos and figures, made with no display, browser or GPU.
 
 Each name loads its module when first used, so that nothing waits for Matplotlib until it draws.
 """
@@ -7,10 +7,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flybots.render.curve import render_learning_curve, save_learning_curve
-    from flybots.render.film import render_episode
-    from flybots.render.plots import plot_episode
+    from flybots.render.episode_figure import plot_episode
+    from flybots.render.learning_curve import render_learning_curve, save_learning_curve
     from flybots.render.track_figure import render_track
+    from flybots.render.video import render_episode
 
 __all__ = [
     "plot_episode",
@@ -20,19 +20,19 @@ __all__ = [
     "save_learning_curve",
 ]
 
-_HOMES = {
-    "plot_episode": "plots",
-    "render_episode": "film",
-    "render_learning_curve": "curve",
+_MODULES = {
+    "plot_episode": "episode_figure",
+    "render_episode": "video",
+    "render_learning_curve": "learning_curve",
     "render_track": "track_figure",
-    "save_learning_curve": "curve",
+    "save_learning_curve": "learning_curve",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -10,7 +10,7 @@ from flybots.render.shapes import SQUARE, Shape, Z
 from flybots.sim.descriptions import Scenery
 from flybots.track import PlacedGate, PlacedObstacle
 
-USUAL_OPENING = 1.2  # m
+DEFAULT_OPENING = 1.2  # m
 
 
 class Course:
@@ -26,8 +26,8 @@ class Course:
         """For the first gate listed with each frame, all the gates that have it."""
         for index, gate in enumerate(self.gates):
             self.uses.setdefault(gate.frame_index, []).append(index)
-        self.opening = min(map(_opening, self.gates), default=USUAL_OPENING)
-        self.scale = min(self.opening / USUAL_OPENING, 1.0)
+        self.opening = min(map(_opening, self.gates), default=DEFAULT_OPENING)
+        self.scale = min(self.opening / DEFAULT_OPENING, 1.0)
         """Of the marks that have no size of their own."""
         self.gate_points = {index: self.frame(index).points.reshape(-1, 3) for index in self.uses}
         self.obstacle_points = [
@@ -42,10 +42,10 @@ class Course:
         is_finish = self.laps and len(self.gates) - 1 in indices
         return ", ".join(str(index + 1) for index in indices) + (" (finish)" if is_finish else "")
 
-    def frame(self, index: int, swell: float | None = None) -> Shape:
-        """With `swell`, it is lit as the next gate."""
-        colour = style.GATE if swell is None else style.NEXT_GATE
-        return solids.gate_shape(self.gates[index], self._depth, colour, swell or 0)
+    def frame(self, index: int, padding: float | None = None) -> Shape:
+        """With `padding`, it is lit as the next gate."""
+        colour = style.GATE if padding is None else style.NEXT_GATE
+        return solids.gate_shape(self.gates[index], self._depth, colour, padding or 0)
 
     def is_bulky(self, obstacle: PlacedObstacle) -> bool:
         """Whether a gate or a drone could be lost behind it."""

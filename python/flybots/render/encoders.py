@@ -1,4 +1,4 @@
-"""Writes frames to a GIF or an MP4 as they come, so a long film takes no more memory."""
+"""Writes frames to a GIF or an MP4 as they come, so a long video takes no more memory."""
 
 from collections.abc import Iterable
 from fractions import Fraction
@@ -34,7 +34,7 @@ def write_gif(
         else:
             indexed = Image.fromarray(np.where(pixels == shown, np.uint8(_UNCHANGED), pixels))
         shown = pixels
-        # A GIF counts in hundredths of a second. Rounding the clock keeps the film on time.
+        # A GIF counts in hundredths of a second. Rounding the clock keeps the video on time.
         delay = 10 * (round(100 * (count + 1) / fps) - round(100 * count / fps))
         file.writelines(
             GifImagePlugin.getdata(indexed, duration=delay, transparency=_UNCHANGED, disposal=1)
@@ -66,11 +66,11 @@ def write_mp4(
 
 
 def _palette_for(samples: Iterable[Image.Image]) -> Image.Image:
-    """Rare colours, such as a small drone's, are weighed up so that they get entries too."""
+    """Rare colours, such as a small drone's, are weighted up so that they get entries too."""
     found = [one for image in samples for one in image.getcolors(image.width * image.height) or []]
     counts, colours = zip(*found, strict=True)
-    weighed = np.repeat(np.array(colours, np.uint8), np.ceil(np.sqrt(counts)).astype(int), axis=0)
-    palette = Image.fromarray(weighed[None]).quantize(_FITTED_COLOURS, Image.Quantize.MEDIANCUT)
+    weighted = np.repeat(np.array(colours, np.uint8), np.ceil(np.sqrt(counts)).astype(int), axis=0)
+    palette = Image.fromarray(weighted[None]).quantize(_FITTED_COLOURS, Image.Quantize.MEDIANCUT)
     # Pillow matches to six bits a channel, so white paper must be the only entry near white.
     entries = np.reshape(palette.getpalette() or [], (-1, 3))
     speeds = 255 * style.speed_colours(np.linspace(0, 1, 48), 1)[:, :3]

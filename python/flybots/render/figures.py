@@ -17,7 +17,7 @@ from flybots.render import style
 HALO = [withStroke(linewidth=2.5, foreground=style.PAPER)]
 """Keeps a label readable where a line crosses it."""
 
-_LOOK: dict[Any, Any] = {
+_RC_PARAMS: dict[Any, Any] = {
     "font.size": 9.5,
     "text.parse_math": False,  # a $ in a title or a name is a dollar sign
     "text.usetex": False,
@@ -54,7 +54,7 @@ def figure_file(
     fitted: bool = True,
 ) -> Iterator[Figure]:
     """Saves the figure when the block ends. It leaves pyplot and the user's settings alone."""
-    with matplotlib.rc_context(_LOOK):
+    with matplotlib.rc_context(_RC_PARAMS):
         figure = Figure(inches, dpi=150, layout="constrained" if fitted else None)
         if title:
             figure.suptitle(style.one_line(title)[:200], x=0.008, ha="left", weight="bold", size=12)

@@ -1,4 +1,4 @@
-"""Draws a frame of a film: its views, standings, title, readouts and legend."""
+"""Draws a frame of a video: its views, standings, title, readouts and legend."""
 
 import functools
 
@@ -6,12 +6,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from flybots.render import style
-from flybots.render.flock import Moment
 from flybots.render.layout import SIGHT, STANDINGS, Box, lay_out
+from flybots.render.poses import Moment
 from flybots.render.scene import Scene
 from flybots.render.sight import draw_sight, sight_name
 from flybots.render.standings import drone_name, standings
-from flybots.render.views import View, lettering
+from flybots.render.views import View, text_mask
 
 
 class Frames:
@@ -31,8 +31,8 @@ class Frames:
         self._views = [(box, View(scene, name, box.size, unit)) for name, box in boxes.items()]
 
         self._blank = Image.new("RGB", size, style.PAPER)
-        room = width - (12 + 10 * (episodes > 1) + 6 * scene.has_rivals) * unit
-        heading = _shorten(title, unit + 2, room, True)
+        max_width = width - (12 + 10 * (episodes > 1) + 6 * scene.has_rivals) * unit
+        heading = _shorten(title, unit + 2, max_width, True)
         self._write(self._blank, heading, unit, 0.6 * unit, style.INK, 2, True)
         captions = {name: boxes[name] for name in ("chase", "onboard") if view == "panels"}
         captions |= {f"policy's {sight_name(scene)}": self._sight} if self._sight else {}
@@ -60,10 +60,10 @@ class Frames:
         flight = moment.flight
         who = [] if flight.seat is None else [drone_name(flight.seat)]
         who += [f"episode {flight.episode + 1} of {self._episodes}"] * (self._episodes > 1)
-        mark = f"{style.POINTER} " if moment.is_crowded else ""
+        mark = f"{style.POINTER} " if moment.has_several else ""
         x = image.width
         for text, colour in ((mark + ", ".join(who), flight.colour), (moment.ending, style.INK)):
-            x -= lettering(text, unit).width + unit * bool(text)
+            x -= text_mask(text, unit).width + unit * bool(text)
             self._write(image, text, x, 0.75 * unit, colour)
         return image
 
@@ -97,14 +97,14 @@ class Frames:
         bold: bool = False,
     ) -> int:
         """Returns where the text ends."""
-        stencil = lettering(text, self._unit + larger, bold)
-        image.paste(colour, (round(x), round(y)), stencil)
-        return round(x) + stencil.width
+        mask = text_mask(text, self._unit + larger, bold)
+        image.paste(colour, (round(x), round(y)), mask)
+        return round(x) + mask.width
 
     def _draw_legend(self) -> None:
         image, unit = self._blank, self._unit
         fastest = f"{self._scene.top_speed:g} m/s"
-        right = image.width - unit - lettering(fastest, unit).width
+        right = image.width - unit - text_mask(fastest, unit).width
         self._write(image, fastest, right, self._footer, style.MUTED)
         length, y = 8 * unit, self._footer + round(0.35 * unit)
         left = right - unit // 2 - length
@@ -116,8 +116,8 @@ class Frames:
 
 
 @functools.lru_cache(maxsize=256)
-def _shorten(text: str, pixels: int, room: int, bold: bool = False) -> str:
+def _shorten(text: str, pixels: int, max_width: int, bold: bool = False) -> str:
     shown = text[:200]
-    while shown and style.font(pixels, bold).getlength(shown) > room:
+    while shown and style.font(pixels, bold).getlength(shown) > max_width:
         shown = shown[:-1]
     return shown if shown == text else f"{shown}…"

@@ -1,4 +1,4 @@
-"""Draws shapes through a camera, far to near, as flat vector art. It needs no display or GPU."""
+"""Draws shapes through a camera by the painter's algorithm, far to near. It needs no GPU."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.collections import Collection
 from matplotlib.path import Path
 
-from flybots.render.lens import NEAR, Viewpoint
+from flybots.render.projection import NEAR, Viewpoint
 from flybots.render.shapes import Shape, merge
 
-SUN = np.array([-0.35, -0.5, 0.79])
-THINNEST, THICKEST = 0.7, 0.03
+LIGHT_DIRECTION = np.array([-0.35, -0.5, 0.79])
+MIN_WIDTH, MAX_WIDTH = 0.7, 0.03
 """Lines are at least so many pixels wide, and at most this share of the picture's height."""
 OUTLINE = 0.6
 """Pixels. It closes the hairline gaps that smoothing leaves between neighbouring faces."""
@@ -24,16 +24,16 @@ def paint(
     size: tuple[int, int],
     ground: Iterable[Shape],
     things: Iterable[Shape],
-    unhidden: Iterable[Shape] = (),
+    overlay: Iterable[Shape] = (),
 ) -> Collection:
-    """`ground` is drawn first and in its order, and `unhidden` last.
+    """`ground` is drawn first and in its order, and `overlay` last.
 
     Units are pixels, down from the top left.
     """
     flat = [_project(shape, camera, size) for shape in ground]
     parts = flat + [_project(shape, camera, size) for shape in merge(things)]
     behind = sum(len(part[0]) for part in parts)
-    parts += [_project(shape, camera, size) for shape in merge(unhidden)]
+    parts += [_project(shape, camera, size) for shape in merge(overlay)]
     outlines = [outline for part in parts for outline in part[0]]
     depths, faces, edges, widths = (np.concatenate([p[i] for p in parts]) for i in range(1, 5))
     depths[: sum(len(part[0]) for part in flat)] = np.inf
@@ -48,7 +48,7 @@ def paint(
 
 def _project(shape: Shape, camera: Viewpoint, size: tuple[int, int]) -> Pieces:
     """For each piece in view: its outline, depth, fill, line colour and line width."""
-    seen = camera.see(shape.points)
+    seen = camera.to_camera(shape.points)
     corners = seen.shape[1]
     focal = camera.focal_length(size)
     ahead, reach = seen[..., :1], np.divide(size, 2 * focal) * 1.1
@@ -61,7 +61,11 @@ def _project(shape: Shape, camera: Viewpoint, size: tuple[int, int]) -> Pieces:
     if corners == 4:
         normals = np.cross(seen[:, 2] - seen[:, 0], seen[:, 3] - seen[:, 1])
         keep &= (normals * seen[:, 0]).sum(axis=1) < 0
-        light = normals @ (SUN @ camera.rotation) / (np.linalg.norm(normals, axis=1) + 1e-30)
+        light = (
+            normals
+            @ (LIGHT_DIRECTION @ camera.rotation)
+            / (np.linalg.norm(normals, axis=1) + 1e-30)
+        )
         colours = colours.copy()
         colours[:, :3] = np.minimum(colours[:, :3] * (0.9 + 0.28 * light[:, None]), 1)
     seen, colours = seen[keep], colours[keep]
@@ -77,7 +81,7 @@ def _project(shape: Shape, camera: Viewpoint, size: tuple[int, int]) -> Pieces:
     if corners > 2:
         edges = colours * (1, 1, 1, 1 if corners == 4 else 1.8)  # a rim sets off a clear disc
         return outlines, depths, colours, np.minimum(edges, 1), np.full(len(seen), OUTLINE)
-    widths = np.clip(shape.widths[keep] * focal / depths, THINNEST, THICKEST * size[1])
+    widths = np.clip(shape.widths[keep] * focal / depths, MIN_WIDTH, MAX_WIDTH * size[1])
     return outlines, depths, np.zeros_like(colours), colours, widths
 
 

@@ -11,7 +11,7 @@ from flybots.render import style
 from flybots.rotations import rotation_matrix
 
 HEADING_SECONDS = 0.4
-FARTHEST = 1e6  # m; a diverged flight is shown up to here
+MAX_MAGNITUDE = 1e6  # m; a diverged flight is shown up to here
 TASK_KEYS = ("goal", "next_gate", "laps")
 """What pictures show of the task's state."""
 
@@ -53,9 +53,9 @@ class Playback:
             "velocity": flown.velocity,
             "quaternion": flown.quaternion,
         }
-        sound = (np.abs(np.column_stack(list(rows.values()))) < FARTHEST).all(axis=1)
+        is_valid = (np.abs(np.column_stack(list(rows.values()))) < MAX_MAGNITUDE).all(axis=1)
         rows |= {name: flown.task_state[name] for name in TASK_KEYS if name in flown.task_state}
-        count = len(sound) if sound.all() else max(int(sound.argmin()), 1)
+        count = len(is_valid) if is_valid.all() else max(int(is_valid.argmin()), 1)
         kept = {name: values[:count] for name, values in rows.items()}
         ending = "" if flown.reason == "flying" else flown.reason
         return cls(episode, **kept, ending=ending, sight=flown.sight, seat=seat, pilot=pilot)

@@ -9,11 +9,11 @@ import numpy as np
 
 from flybots.camera import Camera
 from flybots.path import FlightPath
-from flybots.render import shapes, style, vantage
+from flybots.render import camera_placement, shapes, style
+from flybots.render.arguments import Angle
 from flybots.render.course import Course
-from flybots.render.flock import Flock, Moment
-from flybots.render.output import Angle
 from flybots.render.playback import Playback
+from flybots.render.poses import Moment, Poses
 from flybots.render.shapes import Shape, Z
 from flybots.sim.descriptions import Scenery
 from flybots.track import Track
@@ -24,25 +24,25 @@ LANDING_GEAR = 0.1  # m, at most
 DRONE_SHARES = (0.04, 0.065)
 """From afar, a drone is enlarged to between these shares of the scene's size, so as to fit the
 gates if it can. Near views are to scale."""
-TYPE_SHARE = 1 / 28
+LABEL_SHARE = 1 / 28
 """About the height of a label in an overview, as a share of the scene's size."""
 OBSTACLE_REACH, BOUNDS_REACH = 2.0, 3.0
-"""An obstacle is held in view, and bounds end the floor, if with them the scene is at most so many
+"""An obstacle is kept in view, and bounds end the floor, if with them the scene is at most so many
 times larger. Vast ones would shrink the course to a speck."""
 LEVEL_CAMERA = Camera(tilt_deg=0)
 """For a task with no camera. Only a racer flies nose down, and needs the tilt."""
 LINGER_SECONDS = 0.6
 """For so long after the first seat's drone has ended, the cameras stay with it."""
-_WAYS = np.mgrid[-2:3, -2:3, -2:3].reshape(3, -1).T.astype(float)
+_DIRECTIONS = np.mgrid[-2:3, -2:3, -2:3].reshape(3, -1).T.astype(float)
 
 
 class Scene:
-    """The scenery, and room for some flights.
+    """The scenery and the flights among it.
 
     Args:
         track: That which the scenery's gates are from, for its start.
         options: The simulator's, for its vehicle and path; none for a track alone.
-        room: More points that must fit in.
+        extra_points: More points that the overview must show.
         angle: Of the overview; the clearest, if none is given.
         ranks: Those of the `Trajectory`, if the flights are a race of several.
     """
@@ -53,7 +53,7 @@ class Scene:
         scenery: Scenery,
         options: Mapping[str, Any],
         flights: Sequence[Playback] = (),
-        room: Iterable[np.ndarray] = (),
+        extra_points: Iterable[np.ndarray] = (),
         angle: Angle | None = None,
         ranks: np.ndarray | None = None,
     ) -> None:
@@ -66,7 +66,7 @@ class Scene:
         self.has_rivals = any(flight.seat for flight in flights)
         self.path = _points_along(options["path"]) if options.get("path") else np.empty((0, 3))
         start = np.array(track.start) if track else None
-        parts = [self.path, *room, *(_outermost(flight.position) for flight in flights)]
+        parts = [self.path, *extra_points, *(_outermost(flight.position) for flight in flights)]
         parts += [_outermost(flight.goal) for flight in flights if flight.goal is not None]
         parts += [] if start is None else [start[None]]
         self.floor = _floor(scenery.ground, np.concatenate(parts)[:, 2].min())
@@ -79,12 +79,12 @@ class Scene:
         near = [p for p in course.obstacle_points if self._size_of(points, p) <= most]
         points = np.concatenate([points, *near])
         self.size = self._size_of(points)
-        held = np.concatenate([points, self.on_floor(points)])
-        self.angle = angle or vantage.best_angle(course, held)
-        self.labels = vantage.labels_in_space(course, self.angle, TYPE_SHARE * self.size)
+        in_view = np.concatenate([points, self.on_floor(points)])
+        self.angle = angle or camera_placement.best_angle(course, in_view)
+        self.labels = camera_placement.labels_in_space(course, self.angle, LABEL_SHARE * self.size)
         """Where the numbers of each frame go, for a camera that moves."""
-        self.points = np.concatenate([held, self.labels])
-        """All that a view of the whole must hold."""
+        self.points = np.concatenate([in_view, self.labels])
+        """All that the overview must show."""
 
         self.cell = style.round_step(max(self.size / 25, 0.5 if self.size < 6 else 1.0))
         margin = max(self.cell, course.scale)
@@ -104,28 +104,29 @@ class Scene:
         self.enlargement = max(float(shown) / self.span, 1.0)
 
     @functools.cached_property
-    def flock(self) -> Flock:
-        return Flock(self.flights, self._ranks)
+    def poses(self) -> Poses:
+        return Poses(self.flights, self._ranks)
 
-    def moment(self, time: float, lead: int | None = None) -> Moment:
-        """Unless told whom, it follows the first seat while that flies, and else the longest."""
-        if lead is None:
+    def moment(self, time: float, followed: int | None = None) -> Moment:
+        """By default it follows the first seat while that flies, and else the longest flight."""
+        if followed is None:
             is_first = self.has_rivals and time < self.flights[0].duration + LINGER_SECONDS
-            lead = 0 if is_first else self.flock.longest
-        return Moment(self.flock, time, lead)
+            followed = 0 if is_first else self.poses.longest
+        return Moment(self.poses, time, followed)
 
-    def holds(self, moment: Moment) -> bool:
+    def contains(self, moment: Moment) -> bool:
         points = np.vstack([moment.positions, *([] if moment.goals is None else [moment.goals])])
         low, high = self.points.min(axis=0), self.points.max(axis=0)
         slack = 0.5 * self.course.scale
         return bool(((low - slack <= points) & (points <= high + slack)).all())
 
     def readouts(self, moment: Moment) -> dict[str, str]:
-        shown = {"time": f"{moment.time:.2f} s", "speed": f"{moment.speed:.1f} m/s"}
-        return shown | self.progress(moment, moment.lead)
+        time = min(moment.time, moment.poses.duration)
+        shown = {"time": f"{time:.2f} s", "speed": f"{moment.speed:.1f} m/s"}
+        return shown | self.progress(moment, moment.followed)
 
     def progress(self, moment: Moment, drone: int) -> dict[str, str]:
-        flight, step = moment.flock.flights[drone], moment.steps[drone]
+        flight, step = moment.poses.flights[drone], moment.steps[drone]
         if (gate := flight.gate_at(step)) is not None:
             lap, laps = flight.lap_at(step) + 1, self.course.laps
             shown = f"{min(lap, laps)}/{laps}" if laps else str(lap)
@@ -161,8 +162,7 @@ class Scene:
             layers += shapes.pad(self.on_floor(np.zeros(3)), self.scenery.pad_radius, style.GOAL)
         return layers + self.course.markings()
 
-    def guide(self) -> list[Shape]:
-        """The user's path, if there is one."""
+    def reference_path(self) -> list[Shape]:
         lines = shapes.segments(self.path)
         return [Shape.of(lines, style.GOAL, 0.7, 0.012)] if len(lines) else []
 
@@ -187,7 +187,7 @@ class Scene:
         """Above the origin. Among several drones, it marks the one that is followed."""
         tip, height = 0.6 * self.span * self.enlargement * Z, self.size / 28
         rings = [shapes.circle(tip, 0), shapes.circle(tip + height * Z, 0.45 * height)]
-        return [Shape.of(shapes.skin(rings), colour), Shape.of(rings[1:], colour)]
+        return [Shape.of(shapes.loft(rings), colour), Shape.of(rings[1:], colour)]
 
     def goal(self) -> list[Shape]:
         """Around the origin. A landing's goal is its pad."""
@@ -200,10 +200,10 @@ class Scene:
         """Around the origin."""
         return Shape.of([shapes.circle((0, 0, 0), self.span * 0.4)], style.INK, 0.2)
 
-    def trail_colours(self, flock: Flock, speeds: np.ndarray) -> np.ndarray:
+    def trail_colours(self, poses: Poses, speeds: np.ndarray) -> np.ndarray:
         """For speeds that are drone x piece. Rivals are told apart by their own colours."""
-        if flock.are_rivals:
-            return np.broadcast_to(flock.colours[:, None], (*speeds.shape, 4))
+        if poses.are_rivals:
+            return np.broadcast_to(poses.colours[:, None], (*speeds.shape, 4))
         return style.speed_colours(speeds, self.top_speed)
 
     def _grid(self, near: bool) -> tuple[np.ndarray, float]:
@@ -218,8 +218,8 @@ class Scene:
 
 
 def _outermost(points: np.ndarray) -> np.ndarray:
-    """A few that stand for all, when it comes to holding them in view."""
-    return np.asarray(points[np.unique((_WAYS @ points.T).argmax(axis=1))])
+    """A few extreme points, which approximate the convex hull."""
+    return np.asarray(points[np.unique((_DIRECTIONS @ points.T).argmax(axis=1))])
 
 
 def _rounded_out(points: np.ndarray, margin: float, cell: float) -> np.ndarray:

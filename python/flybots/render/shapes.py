@@ -36,10 +36,10 @@ class Shape(NamedTuple):
         colours = np.full((len(pieces), 4), style.rgba(colour, opacity))
         return cls(pieces, colours, np.full(len(pieces), width))
 
-    def placed(self, position: ArrayLike, turn: np.ndarray) -> Self:
-        """`turn` is a rotation matrix, times any scale."""
-        scale = float(np.linalg.norm(turn[0]))
-        return type(self)(self.points @ turn.T + position, self.colours, scale * self.widths)
+    def placed(self, position: ArrayLike, rotation: np.ndarray) -> Self:
+        """`rotation` is a rotation matrix, times any scale."""
+        scale = float(np.linalg.norm(rotation[0]))
+        return type(self)(self.points @ rotation.T + position, self.colours, scale * self.widths)
 
 
 def merge(shapes: Iterable[Shape]) -> list[Shape]:
@@ -78,7 +78,7 @@ def rectangle(low: ArrayLike, high: ArrayLike, z: float) -> np.ndarray:
     return np.asarray(np.c_[np.where(SQUARE > 0, high, low), np.full(len(SQUARE), z)])
 
 
-def skin(rings: ArrayLike) -> np.ndarray:
+def loft(rings: ArrayLike) -> np.ndarray:
     """The faces between closed rings, each counter-clockwise as seen from the next."""
     points = np.asarray(rings)
     corners = [points[:-1, :-1], points[:-1, 1:], points[1:, 1:], points[1:, :-1]]
@@ -91,7 +91,7 @@ def rods(lines: Shape) -> np.ndarray:
     axes = np.linalg.svd(along[:, None])[2][:, 1:]  # two unit vectors across each
     rings = lines.widths[:, None, None] / 2 * (SQUARE @ axes)
     return np.concatenate(
-        [skin(ends[:, None] + ring) for ends, ring in zip(lines.points, rings, strict=True)]
+        [loft(ends[:, None] + ring) for ends, ring in zip(lines.points, rings, strict=True)]
     )
 
 

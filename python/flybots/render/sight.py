@@ -3,12 +3,12 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from flybots.render import cameras, solids, style
-from flybots.render.flock import Moment
-from flybots.render.lens import NEAR
+from flybots.render import solids, style, viewpoints
+from flybots.render.poses import Moment
+from flybots.render.projection import NEAR
 from flybots.render.scene import Scene
 
-_SMOOTHING = 2
+_SUPERSAMPLING = 2
 """Pillow draws hard edges, so marks are drawn so many times larger and then reduced."""
 
 
@@ -40,28 +40,28 @@ def mark_corners(image: Image.Image, moment: Moment) -> None:
         return
     stencil, pen = _stencil(image.size)
     places = np.divide(stencil.size, 2) + stencil.width / 2 * sight["corners"]
-    seen, radius = sight["corners_seen"], _SMOOTHING * max(image.width / 60, 1.5)
+    seen, radius = sight["corners_seen"], _SUPERSAMPLING * max(image.width / 60, 1.5)
     for corner in np.flatnonzero(seen | sight["corners"].any(axis=1)):
         around = [*places[corner] - radius, *places[corner] + radius]
-        pen.ellipse(around, 255 if seen[corner] else None, 255, _SMOOTHING)
+        pen.ellipse(around, 255 if seen[corner] else None, 255, _SUPERSAMPLING)
         if seen[corner] and seen[corner - 1]:
-            pen.line([*places[corner - 1], *places[corner]], 255, _SMOOTHING)
-    image.paste(style.DETECTION, mask=stencil.reduce(_SMOOTHING))
+            pen.line([*places[corner - 1], *places[corner]], 255, _SUPERSAMPLING)
+    image.paste(style.DETECTION, mask=stencil.reduce(_SUPERSAMPLING))
 
 
 def _true_opening(scene: Scene, moment: Moment, size: tuple[int, int]) -> Image.Image:
     stencil, pen = _stencil(size)
     gate = scene.gates[moment.next_gate or 0]
     if not gate.radius:
-        camera = cameras.onboard(scene, moment)
-        ring = camera.see(solids.outline(gate))
+        camera = viewpoints.onboard(scene, moment)
+        ring = camera.to_camera(solids.outline(gate))
         # In short pieces, so that one which reaches behind the camera can be left out.
         for side in np.linspace(ring[:-1], ring[1:], 16, axis=1):
             pixels = camera.pixels(side[side[:, 0] > NEAR], stencil.size)
-            pen.line(pixels.ravel().tolist(), 255, 2 * _SMOOTHING)
-    return stencil.reduce(_SMOOTHING)
+            pen.line(pixels.ravel().tolist(), 255, 2 * _SUPERSAMPLING)
+    return stencil.reduce(_SUPERSAMPLING)
 
 
 def _stencil(size: tuple[int, int]) -> tuple[Image.Image, ImageDraw.ImageDraw]:
-    stencil = Image.new("L", (_SMOOTHING * size[0], _SMOOTHING * size[1]))
+    stencil = Image.new("L", (_SUPERSAMPLING * size[0], _SUPERSAMPLING * size[1]))
     return stencil, ImageDraw.Draw(stencil)

@@ -8,7 +8,7 @@ from flybots.render import shapes, style
 from flybots.render.shapes import SQUARE, Shape, Z
 from flybots.track import Bounds, PlacedGate, PlacedObstacle
 
-THINNEST_BAR = 0.01  # m
+MIN_BAR_WIDTH = 0.01  # m
 RING_SIDES = 32
 SEE_THROUGH = 0.4
 """The opacity of an obstacle that would hide a gate or a drone."""
@@ -16,7 +16,7 @@ _SPHERE_SLICES = 8
 
 
 def bar_width(gate: PlacedGate) -> float:
-    return max(gate.frame_width or 0, THINNEST_BAR)
+    return max(gate.frame_width or 0, MIN_BAR_WIDTH)
 
 
 def outline(gate: PlacedGate, beyond: float = 0.0) -> np.ndarray:
@@ -28,14 +28,14 @@ def outline(gate: PlacedGate, beyond: float = 0.0) -> np.ndarray:
     return np.asarray(gate.position + SQUARE * halves @ [right, up])
 
 
-def gate_shape(gate: PlacedGate, depth: float, colour: str, swell: float = 0.0) -> Shape:
-    """A frame that is `swell` thicker all round shows over a bar that it shares."""
+def gate_shape(gate: PlacedGate, depth: float, colour: str, padding: float = 0.0) -> Shape:
+    """A frame that is `padding` thicker all round shows over a bar that it shares."""
     if gate.radius:
         return shapes.ball(gate.position, gate.radius, colour, min(0.045, gate.radius / 10))
-    inner, outer = outline(gate, -swell), outline(gate, bar_width(gate) + swell)
-    back = (max(depth, THINNEST_BAR) / 2 + swell) * gate.axes[1]
+    inner, outer = outline(gate, -padding), outline(gate, bar_width(gate) + padding)
+    back = (max(depth, MIN_BAR_WIDTH) / 2 + padding) * gate.axes[1]
     rings = [inner - back, inner + back, outer + back, outer - back, inner - back]
-    return Shape.of(shapes.skin(rings), colour)
+    return Shape.of(shapes.loft(rings), colour)
 
 
 def gate_feet(gate: PlacedGate) -> np.ndarray:
@@ -82,10 +82,10 @@ def obstacle_shapes(obstacle: PlacedObstacle, floor: float, is_bulky: bool) -> l
     """Pictures sort faces by their middles, so one that hides things is cut into slices."""
     rings = obstacle_rings(obstacle, floor, 1 if is_bulky else 4)
     opacity = SEE_THROUGH if is_bulky else 1.0
-    faces = [shapes.skin(rings)]
+    faces = [shapes.loft(rings)]
     if obstacle.shape != "sphere":
-        is_afloat = rings[0, 0, 2] > floor + 1e-6
-        faces.append(rings[[-1, 0] if is_afloat else [-1]])
+        is_raised = rings[0, 0, 2] > floor + 1e-6
+        faces.append(rings[[-1, 0] if is_raised else [-1]])
     return [Shape.of(pieces, style.OBSTACLE, opacity) for pieces in faces]
 
 

@@ -1,11 +1,11 @@
-"""How the drones of one world stand, in words that films, figures and browsers all show."""
+"""How the drones of one world stand, in words that videos, figures and browsers all show."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from flybots.render import style
-from flybots.render.flock import Moment
+from flybots.render.poses import Moment
 from flybots.render.scene import Scene
 
 _PLACES = ("1st", "2nd", "3rd", "4th", "5th", "6th", "7th", "8th")
@@ -23,9 +23,9 @@ class Standing(NamedTuple):
 
 def standings(scene: Scene, moment: Moment) -> list[Standing]:
     """The leader first, or else in the order of the seats. Episodes flown alone have none."""
-    if not moment.flock.are_rivals:
+    if not moment.poses.are_rivals:
         return []
-    flights, ranks = moment.flock.flights, moment.ranks
+    flights, ranks = moment.poses.flights, moment.ranks
     order = range(len(flights)) if ranks is None else np.argsort(ranks, kind="stable").tolist()
     return [
         Standing(
@@ -34,7 +34,7 @@ def standings(scene: Scene, moment: Moment) -> list[Standing]:
             style.one_line(flights[seat].pilot),
             _status(scene, moment, seat),
             flights[seat].colour,
-            seat == moment.lead,
+            seat == moment.followed,
         )
         for seat in order
     ]
@@ -46,7 +46,7 @@ def drone_name(seat: int) -> str:
 
 
 def _status(scene: Scene, moment: Moment, seat: int) -> str:
-    flight, step = moment.flock.flights[seat], moment.steps[seat]
+    flight, step = moment.poses.flights[seat], moment.steps[seat]
     ending = flight.ending_at(step)
     if ending and flight.ending != "time_limit":
         return f"{ending}, {flight.duration:.2f} s"

@@ -1,4 +1,4 @@
-"""The colours and type that all pictures share. It loads no plotting library."""
+"""The colours and font that all pictures share. It loads no plotting library."""
 
 import functools
 import importlib.util

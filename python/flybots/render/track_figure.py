@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from flybots.files import StrPath
-from flybots.render import cameras, style
+from flybots.render import style, viewpoints
+from flybots.render.arguments import check_output
 from flybots.render.figures import HALO, figure_file
-from flybots.render.output import check_output
-from flybots.render.overhead import draw_from_above
 from flybots.render.painter import paint
+from flybots.render.playlist import track_playlist
 from flybots.render.scene import Scene
-from flybots.render.show import track_show
+from flybots.render.top_view import draw_top_view
 from flybots.track import Track
 
 _POINTS = (500, 350)
@@ -32,22 +32,22 @@ def render_track(
     `angle` is the azimuth and elevation of the 3-D view, in degrees; the clearest if not given.
     """
     target = check_output(path)
-    heading, (scene,) = track_show(track, title, angle)
+    heading, (scene,) = track_playlist(track, title, angle)
     with figure_file(target, heading, (12, 5.4)) as figure:
         above, perspective = figure.subplots(1, 2, width_ratios=(1, 1.45))
-        draw_from_above(above, scene)
+        draw_top_view(above, scene)
         _draw_in_perspective(perspective, scene)
     return target
 
 
 def _draw_in_perspective(axes: Axes, scene: Scene) -> None:
     width, height = _POINTS
-    camera = cameras.overview(scene, width / height)
+    camera = viewpoints.overview(scene, width / height)
     course = scene.course
     things = [*map(course.frame, course.uses), *course.fixtures(camera.position)]
     things += scene.directions()
     axes.add_collection(paint(camera, _POINTS, scene.ground(), things), autolim=False)
-    places = cameras.label_pixels(scene, camera, _POINTS, 11)
+    places = viewpoints.label_pixels(scene, camera, _POINTS, 11)
     for name, (x, y) in zip(map(course.name, course.uses.values()), places, strict=True):
         axes.text(x, y, name, weight="bold", ha="center", va="center", path_effects=HALO)
     if scene.track:

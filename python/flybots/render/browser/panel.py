@@ -9,10 +9,10 @@ from collections.abc import Mapping
 
 from viser import Icon
 
-from flybots.render import style
-from flybots.render.flock import Moment
+from flybots.render import style, viewpoints
+from flybots.render.playlist import Playlist
+from flybots.render.poses import Moment
 from flybots.render.scene import Scene
-from flybots.render.show import Show
 from flybots.render.sight import draw_sight, sight_name
 from flybots.render.standings import standings
 
@@ -41,6 +41,13 @@ body {{ display: grid; grid: "banner banner" auto "root side" 1fr / 1fr auto }}
 #side > :not(:empty) {{ width: min(16em, 45vw) }}
 #banner span {{ white-space: nowrap }}
 #readouts {{ width: 30em; max-width: 100% }}
+@media (max-width: 36em) {{
+  body {{ grid: "banner" auto "root" 1fr "side" auto / 100% }}
+  #side {{ display: flex; justify-content: center }}
+  #side:has(img, .standing) {{ height: 27vh }}
+  #side > :not(:empty) {{ flex: 1 }}
+  #keys {{ display: none }}
+}}
 """
 
 
@@ -57,22 +64,19 @@ def changing_parts(scene: Scene, moment: Moment, episodes: int, **more: str) -> 
     }
 
 
-def keys(actions: Mapping[str, str]) -> str:
-    return _table(actions)
-
-
-def speed_legend(top_speed: float) -> str:
+def speed_legend(scene: Scene) -> str:
+    if scene.has_rivals:  # their trails have the drones' colours
+        return ""
     gradient = f"linear-gradient(to right,{','.join(style.SPEED)})"
     bar = f'<span style="flex:1;min-width:6em;height:.6em;background:{gradient}"></span>'
-    return _block(f"0 {bar} {top_speed:g} m/s", "display:flex;align-items:center;gap:.5em")
+    return _block(f"0 {bar} {scene.top_speed:g} m/s", "display:flex;align-items:center;gap:.5em")
 
 
-def banner(show: Show, trails: bool) -> str:
-    """For a replay page, which has no panel. It stands above the picture and beside it, and covers
-    none of it."""
-    first = show.scenes[0]
-    legend = speed_legend(first.top_speed) if trails and not first.has_rivals else ""
-    parts = f'{heading(show.title)}<div id="readouts"></div>{legend}{keys(CAMERA_KEYS)}'
+def banner(playlist: Playlist, view: str) -> str:
+    """For a replay page, which has no panel. It stands around the picture, and covers none."""
+    legend = "" if view in viewpoints.FOLLOWING else speed_legend(playlist.scenes[0])
+    camera_keys = "" if view in viewpoints.ON_BODY else f'<div id="keys">{table(CAMERA_KEYS)}</div>'
+    parts = f'{heading(playlist.title)}<div id="readouts"></div>{legend}{camera_keys}'
     side = '<div id="side"><div id="sight"></div><div id="standings"></div></div>'
     return f'<style>{_BANNER_STYLE}</style><div id="banner">{parts}</div>{side}'
 
@@ -85,22 +89,24 @@ def banner_script(parts: Mapping[str, str]) -> str:
     )
 
 
-def shape_script(aspect: float | None) -> str:
-    """It gives the 3-D picture this shape, or with None the window's. See `page.js`."""
-    shape = "none" if aspect is None else f"calc(100cqh * {aspect})"
-    return (
-        f'document.body.style.setProperty("--widest", "{shape}");'
-        f'document.body.style.setProperty("--tallest", "calc(100cqw / {aspect or 1})")'
-    )
+def view_script(scene: Scene, view: str) -> str:
+    """It gives the onboard view its camera's shape, and locks a camera that is fixed to the drone.
+    See `page.js`."""
+    shape = f"--widest: calc(100cqh * {scene.aspect}); --tallest: calc(100cqw / {scene.aspect})"
+    return f"""
+        document.body.style.cssText = {json.dumps(shape if view == "onboard" else "")};
+        document.body.classList.toggle("camera-locked", {json.dumps(view in viewpoints.ON_BODY)});
+        window.dispatchEvent(new Event("blur")); // viser lets go of the keys that are held
+    """
 
 
 def _readouts(scene: Scene, moment: Moment, episodes: int, more: Mapping[str, str]) -> str:
     flight = moment.flight
-    mark = _pointer(flight.colour) if moment.is_crowded else ""
+    mark = _pointer(flight.colour) if moment.has_several else ""
     values = scene.readouts(moment)
     values |= {"episode": f"{flight.episode + 1}/{episodes}, {moment.ending or 'flying'}", **more}
     rows = {name: f"<b>{html.escape(value)}</b>" for name, value in values.items()}
-    return _table(rows | {"episode": mark + rows["episode"]})
+    return table(rows | {"episode": mark + rows["episode"]})
 
 
 def _sight(scene: Scene, moment: Moment) -> str:
@@ -130,7 +136,7 @@ def _pointer(colour: str) -> str:
     return f'<span style="color:{colour}">{style.POINTER}</span> '
 
 
-def _table(rows: Mapping[str, str]) -> str:
+def table(rows: Mapping[str, str]) -> str:
     cells = "".join(
         f'<span style="color:{style.MUTED}">{html.escape(name)}</span><span>{markup}</span>'
         for name, markup in rows.items()

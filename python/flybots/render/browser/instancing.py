@@ -1,4 +1,4 @@
-"""Many moving things as a few of viser's nodes.
+"""Instanced meshes and trails: many moving things as a few of viser's nodes.
 
 A replay page stores every message, so a frame must take only a few, however many drones fly.
 """
@@ -10,13 +10,13 @@ import numpy as np
 import viser
 
 from flybots.render import shapes
-from flybots.render.flock import Flock, Moment
+from flybots.render.poses import Moment, Poses
 from flybots.render.scene import Scene
 from flybots.render.shapes import Shape
 from flybots.rotations import rotation_matrix
 
 LEVEL = np.array([0.0, 0.0, 0.0, 1.0])
-MESH_LOOK: dict[str, Any] = {
+MESH_STYLE: dict[str, Any] = {
     "flat_shading": True,
     "side": "double",
     "cast_shadow": False,
@@ -24,24 +24,24 @@ MESH_LOOK: dict[str, Any] = {
 }
 
 
-class Mover:
+class Transform:
     """viser leaves out a pose that has not changed too, but takes long to find that out."""
 
     def __init__(self, node: viser.FrameHandle) -> None:
-        self._node, self._position, self._turn = node, np.zeros(3), LEVEL
+        self._node, self._position, self._quaternion = node, np.zeros(3), LEVEL
 
     def place(self, position: np.ndarray, quaternion: np.ndarray) -> None:
         if (position != self._position).any():
             self._node.position = self._position = position
-        if (quaternion != self._turn).any():
-            self._node.wxyz, self._turn = np.roll(quaternion, 1), quaternion
+        if (quaternion != self._quaternion).any():
+            self._node.wxyz, self._quaternion = np.roll(quaternion, 1), quaternion
 
 
-class Copies:
+class Instances:
     """One model for each drone. `models` differ only in their colours."""
 
     def __init__(self, api: viser.SceneApi, path: str, models: Sequence[list[Shape]]) -> None:
-        self._frame = Mover(api.add_frame(path, show_axes=False))
+        self._frame = Transform(api.add_frame(path, show_axes=False))
         self._count, self._meshes = len(models), list[viser.BatchedMeshHandle]()
         for index, alike in enumerate(zip(*models, strict=True)):
             colours = np.stack([shape.colours for shape in alike], axis=1)
@@ -57,7 +57,7 @@ class Copies:
                     batched_colors=_linear_bytes(look),
                     opacity=None if look[0, 3] == 1 else float(look[0, 3]),
                     lod="off",
-                    **MESH_LOOK,
+                    **MESH_STYLE,
                 )
                 self._meshes.append(mesh)
         self._sent: dict[str, np.ndarray] = {}
@@ -69,9 +69,9 @@ class Copies:
         anchor: int | None,
         quaternions: np.ndarray | None = None,
     ) -> None:
-        """A scale of 0 hides a copy.
+        """A scale of 0 hides an instance.
 
-        A browser moves a node at once, and its copies a little later. So the node goes with the
+        A browser moves a node at once, and its instances a little later. So the node goes with the
         `anchor`, which is then steady before a camera that follows it.
         """
         turns = np.tile(LEVEL, (self._count, 1)) if quaternions is None else quaternions
@@ -80,13 +80,13 @@ class Copies:
         )
         self._frame.place(origin, turn)
         x, y, z, w = turn
-        undone = np.array([[x, y, z, w], [w, z, -y, -x], [-z, w, x, -y], [y, -x, w, -z]])
+        inverse = np.array([[x, y, z, w], [w, z, -y, -x], [-z, w, x, -y], [y, -x, w, -z]])
         is_shown = scales[:, None] > 0
         wanted = {
             "batched_scales": scales,
             "batched_positions": is_shown * (positions - origin) @ rotation_matrix(turn),
             # The anchor's inverse times each, with w first. Rounded, so that the same is the same.
-            "batched_wxyzs": np.where(is_shown, np.round(turns @ undone.T, 6), np.roll(LEVEL, 1)),
+            "batched_wxyzs": np.where(is_shown, np.round(turns @ inverse.T, 6), np.roll(LEVEL, 1)),
         }
         for name, values in wanted.items():
             if name not in self._sent or not np.array_equal(values, self._sent[name]):
@@ -99,11 +99,11 @@ class Trails:
     """A piece of trail keeps its slot for as long as it shows, and the slots are shared out among
     nodes. So from frame to frame, only the node with the newest pieces changes."""
 
-    def __init__(self, api: viser.SceneApi, path: str, scene: Scene, flock: Flock) -> None:
+    def __init__(self, api: viser.SceneApi, path: str, scene: Scene, poses: Poses) -> None:
         self.frame = api.add_frame(path, show_axes=False)
-        self._scene, count = scene, len(flock.flights)
-        self._sent = np.full((flock.trail_pieces, count, 2, 3), np.nan)
-        self._groups = np.array_split(np.arange(flock.trail_pieces), min(count, flock.trail_pieces))
+        self._scene, count = scene, len(poses.flights)
+        self._sent = np.full((poses.trail_pieces, count, 2, 3), np.nan)
+        self._groups = np.array_split(np.arange(poses.trail_pieces), min(count, poses.trail_pieces))
         self._firsts = [slots[0] for slots in self._groups]
         self._lines = [
             api.add_line_segments(
@@ -128,7 +128,7 @@ class Trails:
         self._sent = pieces
         for index in np.flatnonzero(np.logical_or.reduceat(is_stale, self._firsts)):
             lines, slots = self._lines[index], self._groups[index]
-            colours = self._scene.trail_colours(moment.flock, speeds[slots].T).swapaxes(0, 1)
+            colours = self._scene.trail_colours(moment.poses, speeds[slots].T).swapaxes(0, 1)
             lines.points = pieces[slots].reshape(-1, 2, 3)
             lines.colors = np.repeat(_linear_bytes(colours).reshape(-1, 1, 3), 2, axis=1)
 

@@ -13,7 +13,7 @@ TRAIL_SECONDS = 2.5
 TRAIL_PIECES = 60
 
 
-class Flock:
+class Poses:
     """Flights that are shown at once: the drones of one world, or else episodes flown alone.
 
     `ranks` are those of a `Trajectory`. If they run out, the last row holds.
@@ -49,37 +49,41 @@ class Flock:
 
 
 class Moment:
-    """A flock at one time. Between two steps it interpolates, so any frame rate is smooth, and at
-    its end each drone rests.
+    """The poses at one time. It interpolates between steps, so any frame rate is smooth. A drone
+    that has ended keeps its last pose.
 
     Names in the plural have a row for every drone. The rest are of the one that is followed.
     """
 
-    def __init__(self, flock: Flock, time: float, lead: int = 0) -> None:
-        self.flock, self.lead, self.flight, self._clock = flock, lead, flock.flights[lead], time
-        places = np.clip((time - flock.starts) / flock.dt, 0, flock.last_steps)
+    def __init__(self, poses: Poses, time: float, followed: int = 0) -> None:
+        self.poses, self.followed, self.flight, self.time = (
+            poses,
+            followed,
+            poses.flights[followed],
+            time,
+        )
+        places = np.clip((time - poses.starts) / poses.dt, 0, poses.last_steps)
         self.steps = (places + 1e-9).astype(int)
         self._shares = np.maximum(places - self.steps, 0)[:, None]
-        self._rows = flock.first_rows + self.steps
-        self._later = self._rows + (self.steps < flock.last_steps)
+        self._rows = poses.first_rows + self.steps
+        self._later = self._rows + (self.steps < poses.last_steps)
 
-        self.positions = self._blend(flock.position)
-        self.goals = None if flock.goal is None else self._blend(flock.goal)
+        self.positions = self._blend(poses.position)
+        self.goals = None if poses.goal is None else self._blend(poses.goal)
         # q and -q are one attitude, and halfway between them is none.
-        agreement = (flock.quaternion[self._rows] * flock.quaternion[self._later]).sum(axis=1)
-        turns = self._blend(flock.quaternion, np.sign(agreement)[:, None])
-        self.quaternions = turns / np.linalg.norm(turns, axis=1, keepdims=True)
+        agreement = (poses.quaternion[self._rows] * poses.quaternion[self._later]).sum(axis=1)
+        blended = self._blend(poses.quaternion, np.sign(agreement)[:, None])
+        self.quaternions = blended / np.linalg.norm(blended, axis=1, keepdims=True)
         self.rotations = rotation_matrix(self.quaternions)
 
-        self.time, self.step = min(time, self.flight.duration), int(self.steps[lead])
-        self.position, self.rotation = self.positions[lead], self.rotations[lead]
-        self.goal = None if self.goals is None else self.goals[lead]
-        self.speed = float(np.linalg.norm(self._blend(flock.velocity)[lead]))
+        self.flight_time, self.step = min(time, self.flight.duration), int(self.steps[followed])
+        self.position, self.rotation = self.positions[followed], self.rotations[followed]
+        self.speed = float(np.linalg.norm(self._blend(poses.velocity)[followed]))
         self.next_gate = self.flight.gate_at(self.step)
         self.ending = self.flight.ending_at(self.step)
 
     @property
-    def is_crowded(self) -> bool:
+    def has_several(self) -> bool:
         return len(self.positions) > 1
 
     @property
@@ -88,34 +92,34 @@ class Moment:
 
     @property
     def ranks(self) -> np.ndarray | None:
-        ranks = self.flock.ranks
+        ranks = self.poses.ranks
         return None if ranks is None else ranks[min(self.steps.max(), len(ranks) - 1)]
 
     @property
-    def company(self) -> list[int]:
+    def flying_rivals(self) -> list[int]:
         """The drones that the followed one can meet: its rivals, until they end."""
-        flights = self.flock.flights if self.flock.are_rivals else []
+        flights = self.poses.flights if self.poses.are_rivals else []
         flying = (n for n, flight in enumerate(flights) if not flight.ending_at(self.steps[n]))
-        return [n for n in flying if n != self.lead]
+        return [n for n in flying if n != self.followed]
 
     def as_sensed(self) -> "Moment":
         """At the step that `sight` is from."""
-        since = self._shares[self.lead, 0] * self.flock.dt
-        return Moment(self.flock, self._clock - since, self.lead)
+        since = self._shares[self.followed, 0] * self.poses.dt
+        return Moment(self.poses, self.time - since, self.followed)
 
     @functools.cached_property
     def trail_numbers(self) -> np.ndarray:
         """Drone x piece, oldest first. A piece keeps its number and its steps from frame to
         frame, so that a trail does not shimmer. Those below 0 have no length."""
-        newest = self.steps // self.flock.trail_stride
-        return np.asarray(newest[:, None] + np.arange(1 - self.flock.trail_pieces, 1))
+        newest = self.steps // self.poses.trail_stride
+        return np.asarray(newest[:, None] + np.arange(1 - self.poses.trail_pieces, 1))
 
     def trails(self) -> tuple[np.ndarray, np.ndarray]:
         """For each of `trail_numbers`: the piece's two ends, and the speed at the first."""
-        flock = self.flock
-        rows = flock.first_rows[:, None] + np.maximum(self.trail_numbers, 0) * flock.trail_stride
-        knots = np.concatenate([flock.position[rows], self.positions[:, None]], axis=1)
-        return np.stack([knots[:, :-1], knots[:, 1:]], axis=2), flock.speed[rows]
+        poses = self.poses
+        rows = poses.first_rows[:, None] + np.maximum(self.trail_numbers, 0) * poses.trail_stride
+        knots = np.concatenate([poses.position[rows], self.positions[:, None]], axis=1)
+        return np.stack([knots[:, :-1], knots[:, 1:]], axis=2), poses.speed[rows]
 
     def _blend(self, values: np.ndarray, sign: np.ndarray | float = 1.0) -> np.ndarray:
         shares = self._shares

@@ -14,7 +14,7 @@ import flybots
 from flybots.render import render_episode
 from flybots.render.encoders import write_mp4
 from flybots.render.frames import Frames
-from flybots.render.show import make_show
+from flybots.render.playlist import make_playlist
 
 SMALL = {"size": (320, 180), "fps": 10}
 CLIMB = np.array([0.3, 0.02, 0.05, 0.0], np.float32)
@@ -62,7 +62,7 @@ def test_every_task_becomes_a_moving_gif(task, options, tmp_path):
 def test_a_gif_holds_the_frames_that_were_drawn(tmp_path):
     env, flights = fly("race", steps=48, spawn_mid_course_prob=0)
     frames, _ = read_gif(render_episode(env, flights, tmp_path / "a.gif", "t", **SMALL))
-    scene = make_show(env, flights).scenes[0]
+    scene = make_playlist(env, flights).scenes[0]
     drawn = np.asarray(Frames(scene, "t", "panels", SMALL["size"]).draw(scene.moment(0.7)))
     assert np.abs(frames[7] - drawn).mean() < 1
     assert frames[7, 0, 0].tolist() == [255, 255, 255]
@@ -78,19 +78,19 @@ def test_a_gif_lasts_as_long_as_the_flight_and_a_pause(how, seconds, tmp_path):
 
 
 def test_episodes_fly_together_only_on_one_track():
-    assert [len(scene.flights) for scene in make_show(*fly("race", 3)).scenes] == [3]
-    assert len(make_show(*fly("race", 3, track="random")).scenes) == 3
+    assert [len(scene.flights) for scene in make_playlist(*fly("race", 3)).scenes] == [3]
+    assert len(make_playlist(*fly("race", 3, track="random")).scenes) == 3
 
 
 def test_absent_gates_are_not_drawn():
-    assert len(make_show(*fly("race", num_gates=2)).scenes[0].gates) == 2
+    assert len(make_playlist(*fly("race", num_gates=2)).scenes[0].gates) == 2
 
 
-@pytest.mark.parametrize("sound_rows", [1, 10])
-def test_a_diverged_flight_is_shown_until_it_diverges(sound_rows, tmp_path):
+@pytest.mark.parametrize("valid_rows", [1, 10])
+def test_a_diverged_flight_is_shown_until_it_diverges(valid_rows, tmp_path):
     env, (flown,) = fly("hover")
     position = flown.position.copy()
-    position[sound_rows:] = np.nan
+    position[valid_rows:] = np.nan
     broken = dataclasses.replace(flown, position=position, reason="diverged")
     assert render_episode(env, broken, tmp_path / "a.gif", **SMALL).exists()
     assert flybots.render.plot_episode(env, broken, tmp_path / "a.png").exists()
@@ -174,9 +174,9 @@ def test_a_rendered_race_shows_the_gate_and_lap_that_it_has_come_to():
     )
     flown = flybots.rollout(env, "race", 0)
     assert flown.info["laps"][-1] > 0
-    scene = make_show(env, flown).scenes[0]
-    filmed = Frames(scene, "", "panels", (640, 360)).draw(scene.moment(scene.flock.duration))
-    assert np.array_equal(env.render()[335:, :400], np.asarray(filmed)[335:, :400])
+    scene = make_playlist(env, flown).scenes[0]
+    recorded = Frames(scene, "", "panels", (640, 360)).draw(scene.moment(scene.poses.duration))
+    assert np.array_equal(env.render()[335:, :400], np.asarray(recorded)[335:, :400])
 
 
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])

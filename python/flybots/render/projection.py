@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots.render.output import Angle
+from flybots.render.arguments import Angle
 from flybots.render.shapes import facing
 
 NEAR = 0.02  # m; nothing nearer is drawn
@@ -19,7 +19,7 @@ class Viewpoint(NamedTuple):
     fov: float
     """From the top of the picture to the bottom, in radians."""
 
-    def see(self, points: np.ndarray) -> np.ndarray:
+    def to_camera(self, points: np.ndarray) -> np.ndarray:
         """World points in the camera's frame."""
         return np.asarray((points - self.position) @ self.rotation)
 
@@ -28,12 +28,12 @@ class Viewpoint(NamedTuple):
 
     def pixels(self, seen: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Rightward and downward from the top left corner, for points in the camera's frame."""
-        slopes = seen[..., 1:] / seen[..., :1]
-        return np.asarray(np.divide(size, 2) - self.focal_length(size) * slopes)
+        tangents = seen[..., 1:] / seen[..., :1]
+        return np.asarray(np.divide(size, 2) - self.focal_length(size) * tangents)
 
     def project(self, points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """The pixels of world points."""
-        return self.pixels(self.see(points), size)
+        return self.pixels(self.to_camera(points), size)
 
 
 def rotation_of(angle: Angle) -> np.ndarray:
@@ -41,10 +41,10 @@ def rotation_of(angle: Angle) -> np.ndarray:
     return facing(np.radians(angle.azimuth + 180), -np.radians(min(angle.elevation, 89.9)))
 
 
-def whole_view(held: np.ndarray, angle: Angle, aspect: float) -> Viewpoint:
-    """As near as shows all these points."""
+def fit_view(points: np.ndarray, angle: Angle, aspect: float) -> Viewpoint:
+    """The nearest camera at this angle that has all these points in view."""
     rotation = rotation_of(angle)
-    ahead, *sideways = (held @ rotation).T
+    ahead, *sideways = (points @ rotation).T
     slope = 0.94 * math.tan(OVERVIEW_FOV / 2)
     limits, centre = [], []
     for offsets, spread in zip(sideways, (slope * aspect, slope), strict=True):

@@ -16,7 +16,7 @@ from flybots.render.scene import Scene
 from flybots.track import PlacedGate
 
 
-def draw_from_above(axes: Axes, scene: Scene) -> None:
+def draw_top_view(axes: Axes, scene: Scene) -> None:
     """Gates with their numbers and directions, obstacles, goals, and paths. A path has its
     drone's colour among rivals, and otherwise that of its speed."""
     axes.set(title="From above", xlabel="x (m)", ylabel="y (m)")
@@ -141,7 +141,7 @@ def _arrow(gate: PlacedGate, scene: Scene) -> np.ndarray:
 
 
 def _side(gate: PlacedGate, scene: Scene) -> np.ndarray:
-    """From a gate's middle to that end of it which has more room."""
+    """From a gate's middle to that end of it which has more clearance."""
     first = scene.gates[gate.frame_index]
     right = np.array([np.cos(first.yaw), np.sin(first.yaw)])
     points = scene.course.frame(gate.frame_index).points[..., :2] - gate.position[:2]

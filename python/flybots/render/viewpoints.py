@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from flybots.render.flock import Moment
-from flybots.render.lens import Viewpoint, whole_view
+from flybots.render.camera_placement import place_labels
+from flybots.render.poses import Moment
+from flybots.render.projection import Viewpoint, fit_view
 from flybots.render.scene import Scene
 from flybots.render.shapes import Z, facing
-from flybots.render.vantage import place_labels
 from flybots.rotations import rotation_matrix
 
 CHASE_FOV = math.radians(66)
-UNSWIVELLED = 0.28
+DEAD_ZONE = 0.28
 """A gate within this share of the onboard camera's field from its axis leaves the first-person
 view at rest."""
 AIM_BEYOND = 0.8  # m, for gates of the usual size
@@ -20,10 +20,10 @@ HANDOVER_SECONDS = 0.25
 
 
 def overview(scene: Scene, aspect: float) -> Viewpoint:
-    """As near as shows the whole scene, from its angle."""
-    room = scene.span * scene.enlargement / 2 * np.vstack([np.eye(3), -np.eye(3)])
-    held = (scene.points[:, None] + room).reshape(-1, 3)
-    return whole_view(held, scene.angle, aspect)
+    """The nearest camera that shows the whole scene from its angle."""
+    margin = scene.span * scene.enlargement / 2 * np.vstack([np.eye(3), -np.eye(3)])
+    points = (scene.points[:, None] + margin).reshape(-1, 3)
+    return fit_view(points, scene.angle, aspect)
 
 
 def label_pixels(
@@ -36,7 +36,7 @@ def label_pixels(
 
 def chase(scene: Scene, moment: Moment) -> Viewpoint:
     """Behind and above, and always level, so that the drone's bank shows."""
-    heading = moment.flight.heading(moment.time, moment.step)
+    heading = moment.flight.heading(moment.flight_time, moment.step)
     bearing = math.atan2(heading[1], heading[0])
     position = moment.position + scene.span * (0.85 * Z - 1.6 * heading)
     return Viewpoint(position, facing(bearing, math.radians(-19)), CHASE_FOV)
@@ -68,25 +68,27 @@ def first_person(scene: Scene, moment: Moment) -> Viewpoint:
         aim = gate.position + AIM_BEYOND * scene.course.scale * gate.axes[1]
         x, y, z = (aim - position) @ camera.rotation
         aside = math.hypot(y, z)
-        angle = max(math.atan2(aside, x) - UNSWIVELLED * camera.fov, 0)
+        angle = max(math.atan2(aside, x) - DEAD_ZONE * camera.fov, 0)
         return angle * (np.array([0, -z, y]) / aside if aside else Z)
 
-    turn = swivel_to(moment.next_gate, moment.position)
+    swivel = swivel_to(moment.next_gate, moment.position)
     if passed := moment.flight.last_pass(moment.step):
-        share = min((moment.time - passed.time) / HANDOVER_SECONDS, 1)
+        share = min((moment.flight_time - passed.time) / HANDOVER_SECONDS, 1)
         eased = share * share * (3 - 2 * share)
-        turn = eased * turn + (1 - eased) * swivel_to(passed.gate, passed.position)
-    half = np.linalg.norm(turn) / 2
-    quaternion = np.append(turn / 2 * np.sinc(half / np.pi), np.cos(half))
+        swivel = eased * swivel + (1 - eased) * swivel_to(passed.gate, passed.position)
+    half = np.linalg.norm(swivel) / 2
+    quaternion = np.append(swivel / 2 * np.sinc(half / np.pi), np.cos(half))
     return camera._replace(rotation=camera.rotation @ rotation_matrix(quaternion))
 
 
-def cast(view: str, moment: Moment) -> tuple[list[int], list[int]]:
+def visible_drones(view: str, moment: Moment) -> tuple[list[int], list[int]]:
     """The drones that a view shows, and those whose goals it shows."""
     if view not in FOLLOWING:
         everyone = list(range(len(moment.positions)))
         return everyone, everyone
-    return ([moment.lead] if view == "chase" else []) + moment.company, [moment.lead]
+    return ([moment.followed] if view == "chase" else []) + moment.flying_rivals, [moment.followed]
 
 
 FOLLOWING = {"chase": chase, "first-person": first_person, "onboard": onboard}
+ON_BODY = ("first-person", "onboard")
+"""The views whose camera is at the drone, and which a user cannot move."""

@@ -1,0 +1,146 @@
+"""Turns episodes into a GIF, an MP4 or a replay page."""
+
+import dataclasses
+import functools
+import importlib
+import math
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from flybots.checks import items, number, unknown, whole_number
+from flybots.episodes.trajectory import Trajectory
+from flybots.files import StrPath, write_atomically
+from flybots.render import encoders
+from flybots.render.arguments import VIEWS, check_output, time_limit
+from flybots.render.playlist import EnvOrSim, Playlist, make_playlist
+from flybots.render.scene import Scene
+
+FORMATS = {".gif": ((800, 450), 25), ".mp4": ((1280, 720), 30), ".html": ((800, 450), 30)}
+"""With the default size and frames per second of each."""
+MAX_GIF_FPS = 50
+"""Browsers slow down a GIF with more frames per second."""
+FINAL_PAUSE = 0.6
+"""Seconds for which the ending of a scene stays in view."""
+PALETTE_FRAMES = 6
+"""A GIF's colours are fitted to so many."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Video:
+    """The settings of one file. `Video.plan` checks them before anything is flown or drawn."""
+
+    path: Path
+    view: str
+    size: tuple[int, int]
+    fps: float
+    speed: float
+    seconds: float
+
+    @classmethod
+    def plan(
+        cls,
+        path: StrPath,
+        view: str = "panels",
+        size: Sequence[int] | None = None,
+        fps: float | None = None,
+        speed: float = 1.0,
+        seconds: float | None = None,
+    ) -> "Video":
+        target = check_output(path, FORMATS)
+        kind = target.suffix.lower()
+        default_size, default_fps = FORMATS[kind]
+        if view not in VIEWS:
+            raise unknown("view", view, VIEWS)
+        sides = items("size", default_size if size is None else size, 2, "numbers of pixels")
+        width, height = (whole_number("each side of size", side, 120, 4096) for side in sides)
+        if kind == ".mp4":
+            encoders.load_av()
+            if width % 2 or height % 2:
+                raise ValueError(f"an MP4 needs an even width and height; got {width} x {height}")
+        if kind == ".html":
+            importlib.import_module("flybots.render.browser")
+        most = MAX_GIF_FPS if kind == ".gif" else 240
+        return cls(
+            target,
+            view,
+            (width, height),
+            number("fps", default_fps if fps is None else fps, 1, most),
+            number("speed", speed, 0.001, 1000),
+            time_limit(seconds),
+        )
+
+    def times(self, scene: Scene) -> list[float]:
+        """The time of flight that each frame shows."""
+        end = min(scene.poses.duration, self.seconds)
+        times: list[float] = np.arange(0, end - 1e-9, self.speed / self.fps).tolist()
+        if any(flight.duration > end or not flight.ending for flight in scene.flights):
+            return times
+        return times + [end] * max(round(FINAL_PAUSE * self.fps), 1)
+
+    def write(self, playlist: Playlist) -> Path:
+        kind = self.path.suffix.lower()
+        with write_atomically(self.path) as file:
+            if kind == ".html":
+                from flybots.render.browser.replay import replay_page
+
+                file.write(replay_page(playlist, self.view, self.fps, self.times).encode())
+                return self.path
+            draw = self._painter(playlist)
+            shots = [(scene, time) for scene in playlist.scenes for time in self.times(scene)]
+            if kind == ".mp4":
+                encoders.write_mp4(file, map(draw, shots), self.fps, self.size)
+            else:
+                samples = {s: draw(s) for s in shots[:: math.ceil(len(shots) / PALETTE_FRAMES)]}
+                frames = (samples.get(shot) or draw(shot) for shot in shots)
+                encoders.write_gif(file, frames, self.fps, samples.values())
+        return self.path
+
+    def _painter(self, playlist: Playlist) -> Callable[[tuple[Scene, float]], Image.Image]:
+        """From a scene and a time to a frame. It keeps only the last scene's canvases."""
+        from flybots.render.frames import Frames  # loads Matplotlib, which a page does not need
+
+        @functools.lru_cache(maxsize=1)
+        def frames_of(scene: Scene) -> Frames:
+            return Frames(scene, playlist.title, self.view, self.size, playlist.episodes)
+
+        @functools.lru_cache(maxsize=1)  # for the final pause
+        def draw(shot: tuple[Scene, float]) -> Image.Image:
+            scene, time = shot
+            return frames_of(scene).draw(scene.moment(time))
+
+        return draw
+
+
+def render_episode(
+    env: EnvOrSim,
+    trajectories: Trajectory | Iterable[Trajectory],
+    path: StrPath,
+    title: str | None = None,
+    *,
+    view: str = "panels",
+    size: Sequence[int] | None = None,
+    fps: float | None = None,
+    speed: float = 1.0,
+    seconds: float | None = None,
+    angle: Sequence[float] | None = None,
+    pilots: Sequence[str] = (),
+) -> Path:
+    """Renders episodes from `flybots.rollout` or `flybots.record`. Single-drone episodes on the
+    same course are shown at the same time.
+
+    Args:
+        env: The env or the simulator in which they were flown.
+        path: Ends in `.gif`, `.mp4` (with the video extra) or `.html` (with the viewer extra).
+        view: "overview", "chase", "onboard", "panels" for those three at once, or "first-person".
+        size: Width and height; 800 x 450 for a GIF and 1280 x 720 for an MP4.
+        fps: Frames in a second of video; 25 for a GIF, and otherwise 30.
+        speed: 1 is real time, and 0.25 slow motion.
+        seconds: Shows only so much of the start of each flight.
+        angle: The overview's azimuth and elevation, in degrees; the clearest if not given.
+        pilots: With several drones, a name for each seat in the standings.
+    """
+    video = Video.plan(path, view, size, fps, speed, seconds)
+    return video.write(make_playlist(env, trajectories, title, angle, pilots))
