@@ -8,10 +8,10 @@ import numpy as np
 import flybots
 
 CONDITIONS: dict[str, dict[str, Any]] = {
-    "ideal": {},
+    "ideal": {"obs_noise": False},
     "residuals": {"obs_noise": True},
-    "±10% randomised": {"randomize": 0.1},
-    "21 ms delay": {"action_delay": 0.021},
+    "±10% randomised": {"obs_noise": False, "randomize": 0.1},
+    "21 ms delay": {"obs_noise": False, "action_delay": 0.021},
     "all three": {"obs_noise": True, "randomize": 0.1, "action_delay": 0.021},
 }
 
@@ -25,7 +25,8 @@ def main() -> None:
     )
     for label, residuals in (("with residuals", True), ("without", False)):
         policies = [flybots.train("race", seed=seed, obs_noise=residuals).policy for seed in seeds]
-        lap = np.mean([flybots.evaluate("race", policy)["lap_time"] for policy in policies])
+        ideal = [flybots.evaluate("race", policy, obs_noise=False) for policy in policies]
+        lap = np.mean([report["lap_time"] for report in ideal])
         cells = []
         for options in CONDITIONS.values():
             reports = [flybots.evaluate("race", policy, **options) for policy in policies]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots.checks import check_keys, number, triple, whole_number
+from flybots.policy.matching import check_observes_base
 from flybots.policy.pilots import Trained
 from flybots.rotations import rotation_matrix, unit_quaternions, yaw_matrix
 from flybots.sim.options import declared, inherited
@@ -97,6 +98,8 @@ def _options(policy: Trained | None, given: Mapping[str, Any]) -> dict[str, Any]
     check_keys("race option", given, offered)
     if policy is not None and "track" not in getattr(policy, "options", {}):
         raise ValueError("policy must be a loaded policy that was trained on race")
+    if policy is not None:
+        check_observes_base(policy)
     trained = {} if policy is None else policy.options
     # A map has no default: the wrong one would give a plausible observation.
     usual = {name: option.default for name, option in offered.items()} | {"track": None}

@@ -73,7 +73,7 @@ def test_a_race_is_shown_beside_eval_unless_a_track_is_named(cli):
     assert "tracks" not in json.loads(cli("evaluate --policy race race --track uzh --json"))
     table = cli("evaluate race --policy race --episodes 3 --per-episode")
     assert "median flying lap" in table
-    assert "residuals off, wind 1 0 0:" in cli(
+    assert "residuals on, wind 1 0 0:" in cli(
         "evaluate race --policy race --wind 1 0 0 --episodes 1"
     )
     assert "ended at" in table
@@ -81,11 +81,12 @@ def test_a_race_is_shown_beside_eval_unless_a_track_is_named(cli):
 
 def test_a_race_is_shown_with_and_without_its_default_residuals(cli):
     line = "evaluate race --episodes 4 --max-episode-steps 100"
-    both, on = (json.loads(cli(f"{line} --json {more}")) for more in ("", "--obs-noise"))
-    assert both["with_residuals"] == on["tracks"]["train"] != both["tracks"]["train"]
-    assert "train, residuals on" in cli(line)
-    for chosen in ("--obs-noise", "--no-obs-noise", "--policy race-split-s"):
-        assert "train, residuals on" not in cli(f"{line} {chosen}")
+    both, off = (json.loads(cli(f"{line} --json {more}")) for more in ("", "--no-obs-noise"))
+    assert both["without_residuals"] == off["tracks"]["train"] != both["tracks"]["train"]
+    for chosen in ("", "--obs-noise", "--residual-scale 2"):
+        assert "train, no residuals" in cli(f"{line} {chosen}")
+    for chosen in ("--no-obs-noise", "--policy race-split-s"):
+        assert "no residuals" not in cli(f"{line} {chosen}")
 
 
 @pytest.mark.parametrize("command", ["evaluate", "play --gif a.gif --seconds 0.1 --size 160 120"])

@@ -68,7 +68,7 @@ def test_it_follows_the_trajectory():
 
 
 def finishing(episodes=8, **options):
-    report = flybots.evaluate("race", "cascaded", episodes=episodes, laps=1, **options)
+    report = flybots.evaluate("race", "cascaded", episodes, laps=1, obs_noise=False, **options)
     return report["pct_finished"]
 
 

@@ -161,7 +161,7 @@ def test_a_task_over_race_is_evaluated_and_played_with_its_gates(capsys):
     Path("own.py").write_text(OWN_RACE)
     result_of("train own.py:Blind --optimizer ars --iterations 1 --eval-episodes 2", capsys)
     report = result_of("evaluate own.py:Blind --episodes 1 --plot", capsys)
-    assert {"pct_lap", "pct_gate_in_view", "pct_success", "with_residuals"} <= set(report)
+    assert {"pct_lap", "pct_gate_in_view", "pct_success", "without_residuals"} <= set(report)
     assert [Path(plot).name for plot in report["plots"]] == ["Blind_uzh_1.png", "Blind_eval_1.png"]
     played = result_of("play own.py:Blind --episodes 1 --gif a.gif --view overview", capsys)
     assert played["episodes"][0]["gates_passed"] == 0

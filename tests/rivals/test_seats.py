@@ -62,7 +62,7 @@ def test_each_pilot_acts_on_what_a_simulator_with_its_own_view_shows(view):
 def test_a_report_of_seats_agrees_with_racing_by_hand():
     first, generalist = map(flybots.pretrained, ("race", "race-generalist"))
     rivals = [generalist, "cascaded", first]
-    limits = {"laps": 1, "max_episode_steps": 240}
+    limits = {"obs_noise": False, "laps": 1, "max_episode_steps": 240}
     report = flybots.evaluate("race", first, 12, rivals=rivals, per_episode=True, **limits)
 
     sim = VecSim("race", 12, Seeds.derive(0).final, drones=4, **AT_THE_LINE | limits)

@@ -12,39 +12,45 @@ from flybots.episodes.evaluation import evaluate
 from flybots.episodes.recorder import record
 from flybots.files import check_writable
 from flybots.seeds import Seeds
-from flybots.sim.options import resolve_options, task_name
+from flybots.sim.options import NONE, RESIDUAL_SWITCHES, task_name
 from flybots.sim.vecsim import VecSim
 
-EXAMPLE = "flybots evaluate race --policy race-generalist --track uzh --obs-noise"
+EXAMPLE = "flybots evaluate race --policy race-generalist --track uzh"
 TAKES_TASK = True
 
 EPISODES = 1000
 USUAL_PLOTS, MOST_PLOTS = 5, 100
+_NO_RESIDUALS = dict.fromkeys(RESIDUAL_SWITCHES, False) | {
+    "residuals": NONE,
+    "residual_scale": None,
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     pilot.add_flags(parser)
-    add("--episodes", type=flags.whole, metavar="N", help=f"of several drones, races [{EPISODES}]")
-    add("--seed", type=flags.whole, default=0, metavar="N", help="chooses the episodes [0]")
-    add("--per-episode", action="store_true", help="also list each episode")
-    add(
-        "--plot",
-        action="store_true",
-        help=f"save a figure of each episode; without --episodes, of the first {USUAL_PLOTS}",
+    text = f"episodes to fly; with several drones, races [{EPISODES}]"
+    add("--episodes", type=flags.whole, metavar="N", help=text)
+    add("--seed", type=flags.whole, default=0, metavar="N", help="random seed of the episodes [0]")
+    add("--per-episode", action="store_true", help="also list the result of each episode")
+    text = f"save a figure of each episode; without --episodes, of the first {USUAL_PLOTS}"
+    add("--plot", action="store_true", help=text)
+    add("--plot-dir", metavar="DIR", help="folder for the figures; implies --plot [plots]")
+    parser.epilog = (
+        f"{pilot.CONDITIONS}\nFor a race, further columns show the results without residuals and, "
+        "unless you give --track,\non the unseen track eval."
     )
-    add("--plot-dir", metavar="DIR", help="where they go; implies --plot [plots]")
-    parser.epilog = pilot.CONDITIONS
 
 
 def run(arguments: argparse.Namespace) -> int:
     choice = pilot.choose(arguments)
-    courses = _courses(choice)
+    options = choice.options()
+    courses = _courses(choice, options)
     first = next(iter(courses))
-    cases = dict(courses)
-    with_residuals = f"{first}, residuals on"
-    if _loses_residuals(choice):
-        cases = {first: {}, with_residuals: {"obs_noise": True}} | courses
+    cases: dict[str, Mapping[str, Any]] = dict(courses)
+    without_residuals = f"{first}, no residuals"
+    if "track" in options and (options["observation_residual"] or options["dynamics_residual"]):
+        cases = {first: {}, without_residuals: _NO_RESIDUALS} | courses
 
     episodes = EPISODES if arguments.episodes is None else arguments.episodes
     is_plotting = arguments.plot or arguments.plot_dir is not None
@@ -72,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
         console.print(choice.describe(episodes))
         more = {
             "plots": list(map(str, plots)),
-            "with_residuals": reports.get(with_residuals),
+            "without_residuals": reports.get(without_residuals),
             "tracks": {name: reports[name] for name in courses} if len(courses) > 1 else None,
         }
         report.print_json(reports[first] | {key: value for key, value in more.items() if value})
@@ -91,9 +97,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _courses(choice: pilot.Choice) -> dict[str, dict[str, Any]]:
+def _courses(choice: pilot.Choice, options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """Columns, by what each changes. Unless a track is named, a race is also shown on `eval`."""
-    options = VecSim(choice.task, **choice.options()).options
     if "track" not in options:
         return {task_name(choice.task): {}}
     courses: dict[str, dict[str, Any]] = {report.track_name(options): {}}
@@ -104,13 +109,6 @@ def _courses(choice: pilot.Choice) -> dict[str, dict[str, Any]]:
     return courses
 
 
-def _loses_residuals(choice: pilot.Choice) -> bool:
-    """Whether its run had the task's default residuals, which evaluation leaves off."""
-    trained = getattr(choice.pilot, "options", {})
-    usual = trained.get("obs_noise", resolve_options(choice.task, {})["obs_noise"])
-    return usual and "obs_noise" not in choice.given and choice.options().get("obs_noise") is False
-
-
 def _plot(
     arguments: argparse.Namespace,
     choice: pilot.Choice,
@@ -118,8 +116,8 @@ def _plot(
     folder: Path,
 ) -> list[Path]:
     """Flies the first episodes of the evaluation again, this time keeping every step."""
-    from flybots.render.plots import plot_episode
-    from flybots.render.show import default_title
+    from flybots.render.episode_figure import plot_episode
+    from flybots.render.playlist import default_title
 
     count, seed = arguments.episodes or USUAL_PLOTS, Seeds.derive(arguments.seed).final
     pilots = choice.seat_names() if choice.rivals else ()

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 from flybots.checks import counted
 from flybots.cli import flags, report
-from flybots.episodes.evaluation import as_rivals, evaluation_options
-from flybots.episodes.seats import in_seats
+from flybots.episodes.evaluation import evaluation_options
+from flybots.episodes.seats import as_rivals, in_seats
 from flybots.files import shipped
 from flybots.policy.pilots import Pilot, as_pilot
 from flybots.sim.options import as_task, declared, task_name
 from flybots.sim.task import Task
 
 CONDITIONS = (
-    "A policy flies with every option of its run, unless you change it. But a race starts at the\n"
-    "line, and has no residuals unless the run or you set a residual option."
+    "A policy flies with every option of its training run, residuals included, and an option that\n"
+    "you give replaces the run's. The one exception is that a race starts at the start line."
 )
 
 
@@ -40,8 +40,7 @@ class Choice(NamedTuple):
         first, *rivals = (Path(source).stem for source in self.sources)
         if len({first, *rivals}) < len(set(self.sources)):
             first, *rivals = self.sources
-        drones = self.options().get("drones", declared(self.task)["drones"].default)
-        return in_seats(first, rivals, drones)
+        return in_seats(first, rivals, self.options()["drones"])
 
     def describe(self, episodes: int) -> str:
         conditions = report.describe_conditions(self.task, self.options())
@@ -51,10 +50,20 @@ class Choice(NamedTuple):
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    text = "a file, a shipped policy's name, or cascaded [policies/TASK.npz, else the shipped one]"
-    add("--policy", "--model", metavar="FILE", help=text)
-    text = "policies for the other seats, in turn; --drones says how many fly [one more than these]"
-    add("--rivals", nargs="+", default=[], metavar="POLICY", help=text)
+    add(
+        "--policy",
+        "--model",
+        metavar="FILE",
+        help="a policy file, the name of a shipped policy, or cascaded for the built-in controller "
+        "[policies/TASK.npz if it exists, else the task's shipped policy]",
+    )
+    add(
+        "--rivals",
+        nargs="+",
+        default=[],
+        metavar="POLICY",
+        help="policies that fly the other drones of each race; with more --drones, they repeat",
+    )
     add("--transfer", action="store_true", help="allow a policy that was trained on another task")
     flags.add_vec_normalize(parser)
 

@@ -14,7 +14,7 @@ from flybots.checks import number, whole_number
 from flybots.cli import flags, pilot, report
 from flybots.episodes.recorder import record
 from flybots.episodes.trajectory import Trajectory
-from flybots.render.output import VIEWS, check_angle, check_output, time_limit
+from flybots.render.arguments import VIEWS, check_angle, check_output, time_limit
 from flybots.seeds import Seeds
 from flybots.sim.vecsim import VecSim
 
@@ -28,42 +28,42 @@ _ENDINGS = {"gif": ".gif", "record": ".mp4", "html": ".html"}
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     pilot.add_flags(parser)
-    add("--episodes", type=flags.whole, metavar="N", help=f"[{EPISODES}; 1 with --drones]")
-    add("--seed", type=flags.whole, default=0, metavar="N", help="as for evaluate [0]")
+    text = f"episodes to fly and show together [{EPISODES}; with several drones, 1]"
+    add("--episodes", type=flags.whole, metavar="N", help=text)
+    text = "random seed; the episodes are the first that evaluate flies with this seed [0]"
+    add("--seed", type=flags.whole, default=0, metavar="N", help=text)
     add_file = functools.partial(add, nargs="?", const=True, metavar="FILE")
-    add_file("--gif", help="write a GIF [a new flight.gif]")
-    add_file("--record", help="write an MP4 (needs the video extra)")
-    add_file("--html", help="write a page that replays offline (needs the viewer extra)")
-    add("--render-fps", type=float, metavar="N", help="steps shown in a second [real time]")
-    add(
-        "--view",
-        choices=VIEWS,
-        default="panels",
-        help="[panels: overview, chase and onboard at once]",
-    )
-    add("--title", metavar="TEXT", help="[the task and track]")
-    add("--seconds", type=float, metavar="N", help="fly only the start of each flight [all]")
-    add("--size", type=flags.whole, nargs=2, metavar=("W", "H"), help="[GIF 800 450, MP4 1280 720]")
+    add_file("--gif", help="write a GIF [flight.gif, numbered if that exists]")
+    add_file("--record", help="write an MP4 video (needs the video extra)")
+    add_file("--html", help="write a web page that replays offline (needs the viewer extra)")
+    text = "simulation steps shown per second of playback [the control rate, which is real time]"
+    add("--render-fps", type=float, metavar="N", help=text)
+    text = "camera; panels shows the overview, chase and onboard views together [panels]"
+    add("--view", choices=VIEWS, default="panels", help=text)
+    add("--title", metavar="TEXT", help="title of the picture [the task and track]")
+    add("--seconds", type=float, metavar="N", help="stop each episode after this time [no limit]")
+    text = "width and height in pixels [GIF 800 450, MP4 1280 720]"
+    add("--size", type=flags.whole, nargs=2, metavar=("W", "H"), help=text)
     add_view_flags(parser)
-    parser.epilog = f"{pilot.CONDITIONS}\nWith no file to write, it opens the live viewer."
+    parser.epilog = f"{pilot.CONDITIONS}\nWith no file to write, play opens the live viewer."
 
 
 def add_view_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--angle",
-        type=float,
-        nargs=2,
-        metavar=("AZIMUTH", "ELEVATION"),
-        help="the overview camera's side and height, in degrees from x towards y and up [clearest]",
+    text = (
+        "direction of the overview camera, in degrees: azimuth from x towards y, and elevation "
+        "from 0 to 90 [the angle that shows the gates best]"
     )
-    add("--port", type=flags.whole, default=8080, metavar="N", help="or the next free one [8080]")
-    add("--no-browser", action="store_true", help="only print the viewer's address")
+    add("--angle", type=float, nargs=2, metavar=("AZIMUTH", "ELEVATION"), help=text)
+    text = "port of the live viewer; if it is busy, the next free port is used [8080]"
+    add("--port", type=flags.whole, default=8080, metavar="N", help=text)
+    text = "print the live viewer's address without opening a browser"
+    add("--no-browser", action="store_true", help=text)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from flybots.render.film import Film
-    from flybots.render.show import make_show
+    from flybots.render.playlist import make_playlist
+    from flybots.render.video import Video
 
     angle = check_angle(arguments.angle)
     choice = pilot.choose(arguments)
@@ -85,27 +85,27 @@ def run(arguments: argparse.Namespace) -> int:
     with naming_alternatives("--gif FILE.gif, and with the video extra --record FILE.mp4"):
         if not outputs or "html" in outputs:
             importlib.import_module("flybots.viewer")
-    films = [
-        Film.plan(path, arguments.view, arguments.size, None, speed, arguments.seconds)
+    videos = [
+        Video.plan(path, arguments.view, arguments.size, None, speed, arguments.seconds)
         for path in paths
     ]
 
     steps = None if arguments.seconds is None else math.ceil(min(seconds / sim.dt - 1e-9, 1e9))
     flown = record(sim, choice.pilot, rivals=choice.rivals, steps=steps, lean=True)
-    show = make_show(sim, flown, arguments.title, angle, pilots if choice.rivals else ())
+    playlist = make_playlist(sim, flown, arguments.title, angle, pilots if choice.rivals else ())
     result: dict[str, Any] = {"episodes": _list_drones(flown)}
     console = report.console(stderr=arguments.json)
     console.print(f"{choice.describe(count)}:\n")
     console.print(report.episode_table("episode", result["episodes"]))
     console.print()
-    if not films:
-        from flybots.render.browser.stage import browser_view
+    if not videos:
+        from flybots.render.browser.scene_graph import browser_view
 
         view = browser_view(arguments.view)
-        return serve(arguments, show, result, speed=speed, view=view, seconds=arguments.seconds)
-    for film in films:
-        film.write(show)
-        console.print(f"Saved {film.path} ({film.path.stat().st_size / 1e6:.1f} MB)")
+        return serve(arguments, playlist, result, speed=speed, view=view, seconds=arguments.seconds)
+    for video in videos:
+        video.write(playlist)
+        console.print(f"Saved {video.path} ({video.path.stat().st_size / 1e6:.1f} MB)")
     if arguments.json:
         report.print_json(result | {"files": list(map(str, paths))})
     return 0
@@ -124,11 +124,11 @@ def naming_alternatives(alternatives: str) -> Iterator[None]:
         raise ModuleNotFoundError(f"{error}\nWithout it you can use {alternatives}") from error
 
 
-def serve(arguments: argparse.Namespace, show: Any, result: dict[str, Any], **how: Any) -> int:
+def serve(arguments: argparse.Namespace, playlist: Any, result: dict[str, Any], **how: Any) -> int:
     """Runs the live viewer until Ctrl-C."""
     from flybots.viewer import Viewer
 
-    with Viewer(show, arguments.port, **how) as viewer:
+    with Viewer(playlist, arguments.port, **how) as viewer:
         if arguments.json:
             report.print_json(result | {"url": viewer.url})
         report.console(stderr=arguments.json).print(f"Watch at {viewer.url} (Ctrl-C stops)")

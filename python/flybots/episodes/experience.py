@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flybots import backends
-from flybots.episodes.loop import in_lanes
+from flybots.episodes.loop import Outcome, in_lanes, transitions
 from flybots.policy.mlp import Act, MLPPolicy
 from flybots.sim.codes import ACTION_SIZE, FLYING, NEVER, SAME_STEP
 from flybots.sim.vecsim import VecSim
@@ -21,7 +21,7 @@ class Experience(NamedTuple):
     actions: np.ndarray
     """Before clipping."""
     noise: np.ndarray
-    """(action - mean) / deviation."""
+    """(action - mean) / standard deviation."""
     rewards: np.ndarray
     reasons: np.ndarray
     flew: np.ndarray
@@ -29,7 +29,7 @@ class Experience(NamedTuple):
     info_sums: np.ndarray
     """Drone x key of `info_kinds`: each reward term, summed over the steps."""
     hidden: np.ndarray | None = None
-    """If asked for, this and the next are to the truth what the first two are to observations."""
+    """The privileged observations, if asked for. With `final_hidden`, laid out as the first two."""
     final_hidden: np.ndarray | None = None
 
 
@@ -69,25 +69,33 @@ def _collect_by_steps(
     sim: VecSim, pilots: list[Act], noise: np.ndarray, deviation: np.ndarray, with_hidden: bool
 ) -> dict[str, np.ndarray]:
     """The pilots take the rows in turn."""
-    engine = sim.engine
-    observations, hidden = [sim.observe()], [engine.observe_hidden()] if with_hidden else []
-    records, final_hidden = [], []
+    engine, draws = sim.engine, iter(deviation * noise)
+    privileged = [engine.observe_hidden()] if with_hidden else []
+    final_privileged = []
+
+    def act(observation: np.ndarray) -> np.ndarray:
+        means = [pilot(observation[k :: len(pilots)]) for k, pilot in enumerate(pilots)]
+        return np.asarray(np.stack(means, axis=1).reshape(-1, ACTION_SIZE) + next(draws))
+
+    def step(actions: np.ndarray) -> Outcome:
+        outcome: Outcome = engine.step(actions, NEVER if with_hidden else SAME_STEP)
+        if not with_hidden:
+            return outcome
+        final_privileged.append(engine.observe_hidden())  # before the restart replaces it
+        observation = sim.reset(mask=outcome[4]["reason"] != FLYING)
+        privileged.append(engine.observe_hidden())
+        return observation, *outcome[1:]
+
+    first, records = sim.observe(), []
     sums = np.zeros((len(sim.info_kinds), sim.num_envs))
-    for draw in noise:
-        means = [act(observations[-1][k :: len(pilots)]) for k, act in enumerate(pilots)]
-        action = np.stack(means, axis=1).reshape(draw.shape) + deviation * draw
-        observation, reward, _, _, info = engine.step(action, NEVER if with_hidden else SAME_STEP)
-        if with_hidden:  # the truth at an ending must be read before the restart
-            final_hidden.append(engine.observe_hidden())
-            observation = sim.reset(mask=info["reason"] != FLYING)
-            hidden.append(engine.observe_hidden())
-        observations.append(observation)
-        records.append((info["final_obs"], action, reward, info["reason"]))
+    for action, (observation, reward, _, _, info) in transitions(act, step, first, len(noise)):
+        records.append((observation, info["final_obs"], action, reward, info["reason"]))
         for total, (name, kind) in zip(sums, sim.info_kinds.items(), strict=True):
             if kind == "reward":
                 total += info[name]
-    names = "final_observations", "actions", "rewards", "reasons"
+    names = "observations", "final_observations", "actions", "rewards", "reasons"
     lists: dict[str, Any] = dict(zip(names, zip(*records, strict=True), strict=True))
-    lists |= {"hidden": hidden, "final_hidden": final_hidden} if with_hidden else {}
+    lists["observations"] = first, *lists["observations"]
+    lists |= {"hidden": privileged, "final_hidden": final_privileged} if with_hidden else {}
     arrays = {name: np.array(rows) for name, rows in lists.items()}
-    return arrays | {"observations": np.array(observations), "noise": noise, "info_sums": sums.T}
+    return arrays | {"noise": noise, "info_sums": sums.T}

@@ -1,7 +1,8 @@
-"""Many steps in one call. They run inside the core when both task and policy are its own."""
+"""Flies episodes: inside the core if task and policy are its own, and else in one Python loop."""
 
 import dataclasses
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ from flybots.sim.codes import ACTION_SIZE, FLYING, NEVER
 from flybots.sim.options import task_name
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
+
+Outcome = tuple[Any, Any, Any, Any, dict[str, Any]]
+"""What a step returns: observation, reward, terminated, truncated and info."""
+Transitions = Iterator[tuple[Any, Outcome]]
+"""Each step's action and outcome."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +43,34 @@ class Episodes:
             events[name] = np.column_stack([drone // drones, value])[drone % drones == seat]
         info = {name: column[rows] for name, column in self.info.items()}
         return Episodes(self.returns[rows], self.lengths[rows], self.reasons[rows], info, events)
+
+
+def transitions(
+    act: Act,
+    step: Callable[[Any], Outcome],
+    observation: Any,
+    limit: int | None = None,
+    is_last: Callable[[Outcome], bool] | None = None,
+) -> Transitions:
+    """The loop of policy and simulator, for `limit` steps or until an outcome `is_last`."""
+    for _ in itertools.count() if limit is None else range(limit):
+        action = act(observation)
+        outcome = step(action)
+        yield action, outcome
+        if is_last is not None and is_last(outcome):
+            return
+        observation = outcome[0]
+
+
+def until_all_end(sim: VecSim, act: Act, limit: int | None = None) -> Transitions:
+    """No drone restarts."""
+    return transitions(
+        act,
+        lambda actions: sim.engine.step(actions, NEVER),
+        sim.observe(),
+        limit,
+        lambda outcome: FLYING not in outcome[4]["reason"],
+    )
 
 
 def check_ends(task: str | Task, options: Mapping[str, Any]) -> None:
@@ -74,6 +108,7 @@ def acting(sim: VecSim, pilot: Pilot, rows: np.ndarray | None = None) -> Act:
         return in_lanes(sim, pilot, pilot.parameters[None], count)
     if isinstance(pilot, ModelPilot):
         pilot.fly_in(sim)
+        check_fit(sim, pilot)
 
     def act(observations: np.ndarray) -> np.ndarray:
         actions = pilot(observations)
@@ -81,25 +116,24 @@ def acting(sim: VecSim, pilot: Pilot, rows: np.ndarray | None = None) -> Act:
             raise ValueError("the policy must return actions alone; it returned a tuple")
         if np.shape(actions) != (wanted := (len(observations), ACTION_SIZE)):
             raise ValueError(f"actions must have shape {wanted}; got {np.shape(actions)}")
-        return np.asarray(actions, np.float32)
+        return np.array(actions, np.float32)  # a copy, as the function may reuse its array
 
     return act
 
 
 def in_lanes(sim: VecSim, policy: MLPPolicy, parameters: np.ndarray, drones: int) -> Act:
+    """The network in the core, with the drones split evenly among the rows of `parameters`."""
     core = backends.load(sim.backend)
     act: Act = core.Pilot(policy.core_shape(core), parameters, drones, sim.threads).act
     return act
 
 
 def _fly_by_steps(sim: VecSim, act: Act) -> Episodes:
-    observation = sim.observe()
     flying = np.ones(sim.num_envs, bool)
     lengths = np.zeros(sim.num_envs, np.int32)
     columns = np.zeros((len(sim.info_kinds), sim.num_envs))
     events = []
-    while flying.any():
-        observation, _, _, _, info = sim.engine.step(act(observation), NEVER)
+    for _, (*_, info) in until_all_end(sim, act):
         lengths += flying
         ended = np.flatnonzero(flying & (info["reason"] != FLYING))
         for column, (name, kind) in enumerate(sim.info_kinds.items()):

@@ -1,27 +1,27 @@
-"""Flies a whole batch for one episode, and keeps every step of every drone."""
+"""Keeps every step of an episode, as a `Trajectory` for each drone."""
 
 import dataclasses
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots.checks import whole_number
-from flybots.episodes.evaluation import as_rivals
-from flybots.episodes.loop import check_ends
-from flybots.episodes.seats import seated
+from flybots.episodes.loop import Transitions, check_ends, until_all_end
+from flybots.episodes.seats import as_rivals, seated
 from flybots.episodes.summaries import INFO_TYPES
 from flybots.episodes.trajectory import Trajectory, sight_of
 from flybots.policy.pilots import PolicyLike, as_pilot
-from flybots.sim.codes import FLYING, NEVER
+from flybots.sim.codes import FLYING
+from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.vecsim import VecSim
 
 LEAN_PIXELS = 160
 Columns = dict[str, np.ndarray]
-"""Each is drone x step."""
+"""Each is step x drone."""
 
 
 def record(
@@ -53,27 +53,118 @@ def record(
         steps = whole_number("steps", steps, 1, sys.maxsize)
     observation = sim.reset(seed)
     act = seated(sim, as_pilot(policy), as_rivals(rivals))
-    states: list[dict[str, Any]] = []
-    moves: list[dict[str, Any]] = []
-    is_flying = True
-    while True:
-        states.append(_present(sim, observation, lean))
-        if not is_flying or len(moves) == steps:
-            break
-        action = act(observation)
-        observation, reward, _, _, info = sim.engine.step(action, NEVER)
-        move = {"actions": np.clip(action, -1, 1), "rewards": reward, "reason": info["reason"]}
-        moves.append({"move": move, "info": {name: info[name] for name in sim.info_kinds}})
-        is_flying = bool((info["reason"] == FLYING).any())
-    return _by_world(sim, _stacked(states) | _stacked(moves), has_own_views=bool(rivals))
+    kept = keep_steps(sim, observation, until_all_end(sim, act, steps), lean)
+    reasons = kept["info"].pop("reason")
+    lengths = np.minimum((reasons == FLYING).sum(axis=0) + 1, len(reasons))
+    worlds = []
+    for rows in np.arange(sim.num_envs).reshape(sim.num_worlds, sim.drones).tolist():
+        first, *others = (
+            trajectory_of(sim, kept, row, lengths[row], sim.reasons[reasons[-1, row]])
+            for row in rows
+        )
+        if rivals:  # the simulator's sight need not be what a rival was given
+            others = [dataclasses.replace(one, sight={}) for one in others]
+        ranks = kept["task"].get("rank")
+        ranks = None if ranks is None else ranks[: lengths[rows].max() + 1, rows]
+        worlds.append(dataclasses.replace(first, rivals=tuple(others), ranks=ranks))
+    return worlds
 
 
-def _present(sim: VecSim, observation: np.ndarray, lean: bool) -> dict[str, Any]:
-    sight = sight_of(sim, observation)
-    if lean and "mask" in sight:
-        sight["mask"] = _reduced(sight["mask"])
-    seen = {"observations": observation[:, :0].copy() if lean else observation}
-    return {"state": sim.get_state(), "task": sim.get_task_state(), "sight": sight, "seen": seen}
+def keep_steps(
+    sim: VecSim, observation: Any, flight: Transitions, lean: bool = False, is_env: bool = False
+) -> dict[str, Columns]:
+    """Flies `flight` from the first `observation`. An env's outcomes have no axis of drones."""
+    shown, sight = sim.get_task_state(), sight_of(sim, sim.observe())
+    is_in_info = sim.drones == 1 and shown.keys() <= sim.info_kinds.keys()  # so need not be read
+    tasks, sights = _Log(shown), _Log(sight)
+    infos = _Log(sim.info_kinds if is_env else [*sim.info_kinds, "reason"])
+    read_state = sim.engine.get_state_block
+
+    def sense(observation: Any) -> Any:
+        """Notes what the camera shows, and returns what to keep of the observation."""
+        rows = sim.observe() if is_env else observation  # a wrapper may have changed the env's
+        seen = sight_of(sim, rows)
+        sights.append({"mask": _reduced(seen["mask"])} if lean and "mask" in seen else seen)
+        return rows[0] if isinstance(observation, dict) else observation
+
+    first = sense(observation) if sight else observation
+    observations, states, actions, rewards = [first], [read_state(False)], [], []
+    tasks.append(shown)
+    for action, (observation, reward, _, _, info) in flight:
+        seen = sense(observation) if sight else observation
+        if not lean:
+            observations.append(seen)
+        if not is_in_info:
+            tasks.append(sim.get_task_state())
+        states.append(read_state(False))
+        actions.append(action)
+        rewards.append(reward)
+        infos.append(info)
+
+    def by_drone(columns: Columns) -> Columns:
+        return {name: values[:, None] for name, values in columns.items()} if is_env else columns
+
+    info, task = by_drone(infos.arrays()), tasks.arrays()
+    if is_in_info:
+        task = {k: np.concatenate([v, info[k].astype(v.dtype)]) for k, v in task.items()}
+    *parts, _rotation = np.split(np.array(states), np.cumsum(list(STATE_WIDTHS.values())), axis=1)
+    state = {name: part.swapaxes(1, 2) for name, part in zip(STATE_WIDTHS, parts, strict=True)}
+    seen = np.empty((len(states), sim.num_envs, 0), np.float32) if lean else np.array(observations)
+    return {
+        "state": state | by_drone({"observations": seen}),
+        "move": by_drone({"actions": np.clip(actions, -1, 1), "rewards": np.array(rewards)}),
+        "info": info,
+        "task": task,
+        "sight": sights.arrays(),
+    }
+
+
+def trajectory_of(
+    sim: VecSim, kept: Mapping[str, Columns], row: int, steps: int, reason: str
+) -> Trajectory:
+    """One drone's first `steps` of what `keep_steps` returned."""
+
+    def own(part: str, count: int) -> dict[str, Any]:
+        return {k: np.ascontiguousarray(values[:count, row]) for k, values in kept[part].items()}
+
+    def typed(name: str, values: np.ndarray) -> np.ndarray:
+        return values.astype(INFO_TYPES.get(sim.info_kinds[name], values.dtype), copy=False)
+
+    return Trajectory(
+        time=np.arange(steps + 1) * sim.dt,
+        **own("state", steps + 1) | own("move", steps),
+        info={name: typed(name, values) for name, values in own("info", steps).items()},
+        reason=reason,
+        track=sim.get_track(row) if "track" in sim.options else None,
+        scenery=sim.get_scenery(row),
+        task_state=own("task", steps + 1),
+        sight=own("sight", steps + 1),
+    )
+
+
+class _Log:
+    """Joins each step's values in batches. Left apart, they take several times the memory."""
+
+    BATCH = 128
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._batches: dict[str, list[np.ndarray]] = {name: [] for name in names}
+        self._steps: list[Mapping[str, Any]] = []
+
+    def append(self, step: Mapping[str, Any]) -> None:
+        if len(self._steps) == self.BATCH:
+            self._close_batch()
+        self._steps.append(step)
+
+    def arrays(self) -> Columns:
+        """Call it once, after the last step."""
+        self._close_batch()
+        return {name: np.concatenate(batches) for name, batches in self._batches.items()}
+
+    def _close_batch(self) -> None:
+        for name, batches in self._batches.items():
+            batches.append(np.array([step[name] for step in self._steps]))
+        self._steps.clear()
 
 
 def _reduced(masks: np.ndarray) -> np.ndarray:
@@ -82,44 +173,3 @@ def _reduced(masks: np.ndarray) -> np.ndarray:
     for axis in (1, 2) if side > 1 else ():
         masks = np.maximum.reduceat(masks, np.arange(0, masks.shape[axis], side), axis)
     return masks
-
-
-def _stacked(rows: list[dict[str, Any]]) -> dict[str, Columns]:
-    return {
-        part: {name: np.stack([row[part][name] for row in rows], axis=1) for name in names}
-        for part, names in rows[0].items()
-    }
-
-
-def _by_world(sim: VecSim, kept: dict[str, Columns], has_own_views: bool) -> list[Trajectory]:
-    worlds = []
-    for rows in np.arange(sim.num_envs).reshape(sim.num_worlds, sim.drones).tolist():
-        first, *others = drones = [_trajectory(sim, kept, row) for row in rows]
-        if has_own_views:  # the simulator's sight need not be what a rival was given
-            others = [dataclasses.replace(one, sight={}) for one in others]
-        ranks = kept["task"].get("rank")
-        ranks = None if ranks is None else ranks[rows, : max(map(len, drones))].T
-        worlds.append(dataclasses.replace(first, rivals=tuple(others), ranks=ranks))
-    return worlds
-
-
-def _trajectory(sim: VecSim, kept: dict[str, Columns], row: int) -> Trajectory:
-    reasons = kept["move"]["reason"][row]
-    steps = min(int((reasons == FLYING).sum()) + 1, len(reasons))
-
-    def own(part: str, count: int) -> dict[str, Any]:
-        return {name: values[row, :count] for name, values in kept[part].items()}
-
-    def typed(name: str, values: np.ndarray) -> np.ndarray:
-        return values.astype(INFO_TYPES.get(sim.info_kinds[name], values.dtype), copy=False)
-
-    return Trajectory(
-        time=np.arange(steps + 1) * sim.dt,
-        **own("state", steps + 1) | own("seen", steps + 1),
-        **own("move", steps) | {"reason": sim.reasons[reasons[-1]]},
-        info={name: typed(name, values) for name, values in own("info", steps).items()},
-        track=sim.get_track(row) if "track" in sim.options else None,
-        scenery=sim.get_scenery(row),
-        task_state=own("task", steps + 1),
-        sight=own("sight", steps + 1),
-    )

@@ -8,8 +8,10 @@ import numpy as np
 
 from flybots.checks import counted
 from flybots.episodes.loop import acting
+from flybots.policy.conditions import unmet_needs
+from flybots.policy.matching import warn_of_other_vehicle
 from flybots.policy.mlp import Act
-from flybots.policy.pilots import Pilot, Trained
+from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
 from flybots.sim.options import base_of, declared
 from flybots.sim.task import Task
 from flybots.sim.vecsim import COURSE, VecSim
@@ -23,6 +25,12 @@ VIEW = (
     *("relative_position", "relative_heading"),
 )
 """The options that change what a pilot observes, and nothing of how a drone flies."""
+
+
+def as_rivals(rivals: Sequence[PolicyLike]) -> tuple[Pilot, ...]:
+    if not isinstance(rivals, list | tuple):
+        raise ValueError(f"rivals must be a list of policies; got {rivals!r}")
+    return tuple(as_pilot(rival) for rival in rivals)
 
 
 def in_seats(first: T, rivals: Sequence[T], drones: int) -> list[T]:
@@ -40,25 +48,22 @@ def seated(sim: VecSim, pilot: Pilot, rivals: Sequence[Pilot] = ()) -> Act:
 
     Call it once for each step, and step the simulator with what it returns.
     """
+    for one in (pilot, *rivals):
+        warn_of_other_vehicle(sim, one)
     return _Seats(sim, in_seats(pilot, rivals, sim.drones)) if rivals else acting(sim, pilot)
 
 
 def check_flies_alike(
-    name: str, rival: Trained, task: str | Task, options: Mapping[str, Any], given: Collection[str]
+    rivals: Sequence[Pilot], task: str | Task, options: Mapping[str, Any], given: Collection[str]
 ) -> None:
     """`options` are those in force. The `given` ones were chosen on purpose."""
-    differing = [
-        f"{key} {_spelt(rival.options[key])} (here {_spelt(options[key])})"
-        for key, option in declared(task).items()
-        if option.inherited
-        and key not in (*VIEW, *COURSE, *given)
-        and rival.options.get(key, options[key]) != options[key]
-    ]
-    if differing:
-        raise ValueError(
-            f"{name} was trained with {', '.join(differing)}, and a world has one kind of drone. "
-            "Choose another rival, or name these options to fly it so anyway"
-        )
+    for number, rival in enumerate(rivals, 1):
+        if needs := unmet_needs(task, rival, options, (*VIEW, *COURSE, *given)):
+            listed = (f"{k} {_spelt(v)} (here {_spelt(options[k])})" for k, v in needs.items())
+            raise ValueError(
+                f"rival {number} was trained with {', '.join(listed)}, and a world has one kind "
+                "of drone. Choose another rival, or name these options to fly it so anyway"
+            )
 
 
 def _spelt(value: Any) -> str:

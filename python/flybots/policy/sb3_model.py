@@ -18,28 +18,25 @@ from flybots.sim.vecsim import VecSim
 class ModelPilot:
     """Anything with SB3's `predict`, for one flight of a batch.
 
-    `task` and `options` are those of the model's flybots env, or of our zip that it came from.
+    `task`, `base`, `options` and `observation_parts` are as in `MLPPolicy`. They come from the
+    model's flybots env, or from our zip that it was loaded from.
     """
 
     def __init__(self, model: Any, vec_normalize: Any = None) -> None:
         self.model = model
-        self.task: str | None = None
-        self.options: dict[str, Any] = {}
         self._memory: Any = None
         self._statistics = vec_normalize
         self._scaling: dict[str, Any] | None = None
-        self._sim: VecSim | None = None
         self._source: VecSim | None = None
+        known: dict[str, Any] = {}
         if hasattr(model, "get_vec_normalize_env"):  # a bare `model.policy` has no env
             if vec_normalize is None:
                 self._statistics = model.get_vec_normalize_env()
-            self._sim = _simulator_of(model)
-            known = sb3_zip.claims(vars(model))
-            self.task, self.options = known.get("task"), known.get("options", {})
-        if self._sim is not None:
-            self.task, self.options = task_name(self._sim.task), dict(self._sim.options)
-            if not self.options["max_episode_steps"]:  # a wrapper keeps the time
-                del self.options["max_episode_steps"]
+            known = _claims_of_env(model) or sb3_zip.claims(vars(model))
+        self.task: str | None = known.get("task")
+        self.base: str | None = known.get("base")
+        self.options: dict[str, Any] = known.get("options", {})
+        self.observation_parts: list[tuple[str, int, str]] = known.get("observation_parts", [])
 
     def fly_in(self, sim: VecSim) -> None:
         """Says whose rows it will be given. A model that takes images gets them cut from those."""
@@ -92,21 +89,25 @@ class ModelPilot:
         with zipfile.ZipFile(saved) as archive:
             policy = MLPPolicy(**sb3_zip.read_zip(archive, self._statistics))
         policy.task, policy.options = self.task, self.options
-        if self._sim is not None:
-            policy.base, policy.observation_parts = self._sim.base, observation_parts(self._sim)
+        policy.base, policy.observation_parts = self.base, self.observation_parts
         return policy
 
 
-def _simulator_of(model: Any) -> VecSim | None:
-    """That of the model's env, unless a wrapper has changed the actions or the observation."""
+def _claims_of_env(model: Any) -> dict[str, Any]:
+    """What its env simulates, unless a wrapper has changed the actions or the observation."""
     env = model.get_env()
     if env is None or getattr(env.unwrapped, "closed", False) or not env.has_attr("sim"):
-        return None
+        return {}
     (sim,) = env.get_attr("sim", 0)
     if not isinstance(sim, VecSim) or not _fits(model, sim):
-        return None
+        return {}
     bounds: Any = [getattr(model.action_space, side, None) for side in ("low", "high")]
-    return sim if np.array_equal(bounds, np.outer([-1, 1], np.ones(sim.action_size))) else None
+    if not np.array_equal(bounds, np.outer([-1, 1], np.ones(sim.action_size))):
+        return {}
+    # With no time limit in the simulator, a wrapper keeps the time.
+    options = {k: v for k, v in sim.options.items() if v or k != "max_episode_steps"}
+    task = {"task": task_name(sim.task), "base": sim.base}
+    return task | {"options": options, "observation_parts": observation_parts(sim)}
 
 
 def _takes_dict(model: Any) -> bool:

@@ -1,5 +1,6 @@
 """A policy is evaluated in the conditions of its run."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -15,9 +16,6 @@ from support.flight_logs import fly_logs, write_logs
 
 TASKS = [task for task in built_in_tasks() if task != "free"]
 TINY = "--optimizer ars --iterations 1 --directions 2 --episodes 1 --eval-episodes 3 --threads 1"
-RESIDUAL_OPTIONS = {
-    "residuals", "obs_noise", "observation_residual", "dynamics_residual", "residual_scale"
-}  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -78,19 +76,17 @@ def test_evaluate_agrees_with_the_closing_table(task, name, files, tmp_path, mon
     closing = result_of("train", task, *TINY.split(), *changed(declared(task)[name], files))
     report = result_of("evaluate", task, "--episodes", "3")
     report.pop("tracks", None)
-    assert ("with_residuals" in report) == (task == "race" and name not in RESIDUAL_OPTIONS)
-    report = report.get("with_residuals", report)
+    has_second_column = task == "race" and name != "obs_noise"
+    assert bool(report.pop("without_residuals", None)) == has_second_column
     for seat in report.get("seats", ()):
         assert seat.pop("policy")
     assert report == {key: closing[key] for key in report}
 
     # A short flight need not feel the option, so the options themselves are compared too.
     policy = flybots.MLPPolicy.load(f"policies/{task}.npz")
-    flown = resolve_options(task, evaluation_options(task, policy, {}))
+    flown = evaluation_options(task, policy, {})
     assert policy.options[name] != resolve_options(task, {}).get(name)
     excepted = {"spawn_mid_course_prob"} if task == "race" else set()
-    if task == "race" and name not in RESIDUAL_OPTIONS:
-        excepted |= {"obs_noise", "observation_residual", "dynamics_residual"}
     assert {key for key, value in policy.options.items() if flown[key] != value} == excepted
     assert not any(flown[key] for key in excepted)
 
@@ -107,11 +103,71 @@ def test_the_callers_options_win_and_reach_those_that_follow_them():
     assert flown == flybots.evaluate("hover", trained_with("hover"), 4)
 
 
+def test_a_race_is_evaluated_as_its_run_scored_it():
+    result = flybots.train("race", resume="race", lr=0, timesteps=1, max_episode_steps=200)
+    sim = flybots.VecSim("race", **result.policy.options | {"spawn_mid_course_prob": 0})
+    assert evaluation_options("race", result.policy, {}) == sim.options
+    assert sim.options["observation_residual"] and sim.options["dynamics_residual"]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        {},
+        {"residual_scale": 2},
+        {"obs_noise": False, "dynamics_residual": True},
+    ],
+    ids=["default", "scaled", "one switch"],
+)
+def test_obs_noise_false_turns_off_whatever_residuals_the_run_had(run, tmp_path, capsys):
+    short = {"max_episode_steps": 60}
+    policy = trained_with("race", **run, **short)
+    ideal = flybots.evaluate("race", trained_with("race", obs_noise=False, **short), 3)
+    assert flybots.evaluate("race", policy, 3, obs_noise=False) == ideal
+    assert flybots.evaluate("race", policy, 3) != ideal
+    policy.save(file := tmp_path / "policy.npz")
+    assert main(["evaluate", "race", "--policy", str(file), "--episodes", "3", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["without_residuals"] == json.loads(json.dumps(ideal))
+
+
+@pytest.mark.parametrize("entry", ["evaluate", "rival", "rollout", "record", "command", "play"])
+def test_another_vehicle_is_said_to_be_no_test_of_a_mismatch(entry, caplog, tmp_path):
+    def fly(vehicle):
+        options = {"vehicle": vehicle, "max_episode_steps": 2}
+        words = ["race", "--policy", "race", "--vehicle", vehicle, "--max-episode-steps", "2"]
+        words += ["--episodes", "1"]
+        {
+            "evaluate": lambda: flybots.evaluate("race", "race", 1, **options),
+            "rival": lambda: flybots.evaluate("race", "cascaded", 1, rivals=["race"], **options),
+            "rollout": lambda: flybots.rollout(flybots.make("race", **options), "race"),
+            "record": lambda: flybots.record(flybots.VecSim("race", **options), "race"),
+            "command": lambda: main(["evaluate", *words]),
+            "play": lambda: main(["play", *words, "--gif", gif, "--size", "120", "120"]),
+        }[entry]()
+        return caplog.messages
+
+    gif = str(tmp_path / "a.gif")
+    assert fly("racer") == []
+    (warning,) = fly("cpc")
+    assert "another vehicle than the racer" in warning and "mass_range" in warning
+
+
+def test_the_option_that_the_warning_names_does_test_a_mismatch(caplog):
+    def distance(**options):
+        return flybots.evaluate("hover", "hover", 8, **options)["final_distance"]
+
+    nominal, mismatched = distance(), distance(mass_range=(1.3, 1.3))
+    assert not caplog.messages
+    heavier = dataclasses.replace(flybots.Vehicle.load("quad"), mass=1.5 * 1.3)
+    assert distance(vehicle=heavier) == pytest.approx(nominal, abs=0.01)
+    assert mismatched > nominal + 0.1
+
+
 def test_a_residual_scale_wakes_residuals_that_the_run_had_off():
     options = evaluation_options(
         "race", trained_with("race", obs_noise=False), {"residual_scale": 2}
     )
-    assert resolve_options("race", options)["dynamics_residual"]
+    assert options["dynamics_residual"]
 
 
 def test_a_policy_of_another_task_flies_only_on_request_and_keeps_only_what_it_needs():

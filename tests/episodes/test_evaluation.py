@@ -12,7 +12,7 @@ def test_a_race_report_agrees_with_stepping_by_hand():
     options = {"max_episode_steps": 700, "randomize": 0.3}
     report = flybots.evaluate("race", policy, 40, seed=2, per_episode=True, **options)
 
-    options |= {"obs_noise": False, "spawn_mid_course_prob": 0}
+    options |= {"spawn_mid_course_prob": 0}
     sim = flybots.VecSim("race", 40, Seeds.derive(2).final, autoreset=False, **options)
     collected = flybots.episodes.experience.collect(sim, policy, np.zeros(4), 700, None)
     sim.reset(Seeds.derive(2).final)
@@ -60,7 +60,7 @@ def test_a_residual_scale_switches_the_residuals_on(task):
 def test_all_gates_of_one_track_means_all_gates_of_another():
     policy = flybots.pretrained("race")
     policy.options["num_gates"] = 5
-    assert "num_gates" not in evaluation_options("race", policy, {"track": "uzh"})
+    assert evaluation_options("race", policy, {"track": "uzh"})["num_gates"] == 0
 
 
 def test_a_lap_from_mid_course_counts_only_when_it_is_whole():

@@ -1,0 +1,79 @@
+"""Decides which options a policy flies with."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from flybots.policy.pilots import Pilot, Trained
+from flybots.sim.options import (
+    RESIDUAL_SWITCHES,
+    base_of,
+    built_in_tasks,
+    chosen_options,
+    declared,
+    inherited,
+    own_options,
+    resolve_options,
+    task_name,
+    wants_residuals,
+)
+from flybots.sim.task import Task
+
+
+def flying_options(
+    task: str | Task,
+    policy: Pilot | None,
+    given: Mapping[str, Any],
+    preset: Mapping[str, Any] | None = None,
+    resuming: bool = False,
+) -> dict[str, Any]:
+    """Every option in force when `policy` flies `task`.
+
+    On its own task a policy hands down every option of its run. On another task with the same
+    base it does too, but the options of that task's class come first. On another base it hands
+    down only what it needs to fly, such as its vehicle and action mode.
+
+    Args:
+        given: The user's options, which come before all others. None means unset.
+        preset: Options that the caller sets, such as a recipe's. They come before the policy's.
+        resuming: The policy will be trained further. Any other task then counts as another base,
+            and the options of its class come first, since the policy can learn to fly with them.
+    """
+    asked = {k: v for one in (preset or {}, given) for k, v in one.items() if v is not None}
+    handed: dict[str, Any] = {}
+    if isinstance(policy, Trained):
+        offered, base = declared(task), _base_of(policy)
+        is_own = policy.task == task_name(task) and base in (base_of(task), None)
+        is_related = base == base_of(task) and not resuming
+        overruled = set(own_options(task) if not is_own and (is_related or resuming) else ())
+        if wants_residuals(asked) or asked.get("obs_noise") is False:
+            overruled.update(RESIDUAL_SWITCHES)  # or the run's switches would undo the request
+        if is_own or is_related:
+            run = {name: value for name, value in policy.options.items() if name in offered}
+            chosen = chosen_options(task if is_own else base_of(task), run)
+            handed = {k: v for k, v in chosen.items() if not offered[k].inherited}
+        handed |= inherited(task, policy.options, asked)
+        handed = {name: value for name, value in handed.items() if name not in overruled}
+    return resolve_options(task, handed | asked)
+
+
+def unmet_needs(
+    task: str | Task, policy: Pilot, options: Mapping[str, Any], exempt: Collection[str]
+) -> dict[str, Any]:
+    """The policy's own value of each option that it needs to fly, where `options` has another."""
+    needs = inherited(task, policy.options, {}) if isinstance(policy, Trained) else {}
+    return {k: v for k, v in needs.items() if k not in exempt and v != options[k]}
+
+
+def check_task(task: str | Task, policy: Pilot) -> None:
+    """Several tasks observe alike, so a policy for the wrong one would fly, and fly badly."""
+    base = base_of(task)
+    has_own_rules = not declared(base)["max_episode_steps"].default  # bare physics beneath
+    if isinstance(policy, Trained) and _base_of(policy) not in (base, None) and not has_own_rules:
+        raise ValueError(
+            f"the policy was trained on {policy.task}, not {task_name(task)}. "
+            "To fly it there anyway, give --transfer (in Python, transfer=True)"
+        )
+
+
+def _base_of(policy: Trained) -> str | None:
+    return policy.task if policy.task in built_in_tasks() else policy.base
