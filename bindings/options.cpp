@@ -155,12 +155,18 @@ py::list write_options(const std::vector<Option>& options) {
   using namespace py::literals;
   py::list result;
   for (const Option& option : options) {
-    py::object value = std::visit(ToPython{}, option.value);
-    if (option.kind == "integer") value = py::int_(value);
-    result.append(py::dict("name"_a = option.name, "kind"_a = option.kind, "default"_a = value,
-                           "help"_a = option.help, "inherited"_a = option.scope == Scope::kPolicy,
-                           "is_reward"_a = option.scope == Scope::kReward,
-                           "choices"_a = option.choices));
+    const auto plain = [&](const OptionValue& value) {
+      const py::object object = std::visit(ToPython{}, value);
+      return option.kind == "integer" ? py::object(py::int_(object)) : object;
+    };
+    py::set tags;
+    for (std::size_t i = 0; i < kTagNames.size(); ++i) {
+      if ((option.tags >> i & 1U) != 0) tags.add(kTagNames[i]);
+    }
+    result.append(py::dict("name"_a = option.name, "kind"_a = option.kind,
+                           "value"_a = plain(option.value), "default"_a = plain(option.usual),
+                           "help"_a = option.help, "tags"_a = py::frozenset(tags),
+                           "choices"_a = option.choices, "refusal"_a = option.refusal));
   }
   return result;
 }

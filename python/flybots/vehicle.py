@@ -234,13 +234,6 @@ class Vehicle:
                 "rotor_positions and rotor_spins cannot hold the vehicle level with all four "
                 "rotors pushing: positions are measured from the centre of mass, between the rotors"
             )
-        if self.thrust_to_weight <= 1:
-            raise ValueError(
-                f"the vehicle cannot hover: thrust_coefficient and max_rotor_speed (in rad/s) lift "
-                f"{self.max_thrust:.3g} N, and a mass of {self.mass:g} kg weighs "
-                f"{self.mass * GRAVITY:.3g} N. The mass is in kg, not grams, and the coefficient "
-                "in N / (rad/s)^2: multiply one per rpm^2 by 91.19"
-            )
 
     def _doubts(self) -> Iterator[str]:
         """Each limit lies well beyond real drones, and well short of the slip that it names."""
@@ -248,6 +241,13 @@ class Vehicle:
         if arm > 3:
             yield f"rotor_positions give arms of {arm:.3g} m: they are in metres, not mm or cm"
             return  # the rest is judged by the arm
+        if self.thrust_to_weight < 0.15:  # too little even for the Moon
+            yield (
+                f"it cannot hover: thrust_coefficient and max_rotor_speed (in rad/s) lift "
+                f"{self.max_thrust:.3g} N, and a mass of {self.mass:g} kg weighs "
+                f"{self.mass * GRAVITY:.3g} N. The mass is in kg, not grams, and the coefficient "
+                "in N / (rad/s)^2: multiply one per rpm^2 by 91.19"
+            )
         if self.thrust_to_weight > 30:
             top = self.max_rotor_speed
             yield (

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots import Battery, Vehicle
+from flybots import Battery, VecSim, Vehicle
 from flybots.files import shipped
 from flybots.sim.options import from_json, to_json
 
@@ -56,7 +56,7 @@ def test_a_vehicle_is_frozen_and_hashable():
         ({"mass": float("nan")}, "mass must be a finite number"),
         ({"mass": "0.7"}, "mass must be a finite number"),
         ({"mass": True}, "mass must be a finite number"),
-        ({"mass": 4}, "cannot hover.*34 N"),
+        ({"mass": 752}, "cannot hover.*34 N.*not grams"),
         ({"inertia": (1e-3, 1e-3, 3e-3)}, "inertia.*impossible"),
         ({"inertia": (1e-3, 1e-3)}, "inertia must be a list of 3"),
         ({"inertia": np.diag(RACER.inertia)}, r"write \[ixx, iyy, izz\]"),
@@ -224,3 +224,11 @@ def test_an_unknown_name_lists_the_presets_and_a_missing_file_is_named():
         Vehicle.load("racr")
     with pytest.raises(FileNotFoundError, match=r"nowhere\.toml"):
         Vehicle.load("nowhere.toml")
+
+
+def test_hovering_is_judged_at_the_gravity_in_force():
+    weak = dataclasses.replace(RACER, max_rotor_speed=RACER.max_rotor_speed * 0.4)
+    assert weak.thrust_to_weight < 1
+    assert VecSim("hover", vehicle=weak, gravity=1.62).vehicle == weak
+    with pytest.raises(ValueError, match="cannot hover at this gravity"):
+        VecSim("hover", vehicle=weak)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import flybots
+from flybots.episodes.loop import fly
+from flybots.files import shipped
 from flybots.rotations import rotation_matrix
 
 SETTLING = 100
@@ -71,7 +73,7 @@ def test_hover_takes_steps_of_five_metres_anywhere_in_its_arena(margin):
             upright = rotation_matrix(sim.get_state()["quaternion"])[:, 2, 2]
             assert upright.min() > np.cos(np.radians(70))
         flying = info["reason"] == sim.reasons.index("flying")
-        assert flying.all() if margin == 1 else flying.any()
+        assert flying.mean() >= (1 if margin == 1 else 0.9)
         assert np.linalg.norm(sim.get_state()["position"] - goals, axis=1)[flying].max() < 0.25
         steps = random.normal(size=(200, count, 3))
         options = goals + 5 * steps / np.linalg.norm(steps, axis=2, keepdims=True)
@@ -94,13 +96,23 @@ def test_they_fly_their_task_as_it_is(task, size):
 
 
 @pytest.mark.parametrize(
-    ("name", "lap_time", "in_view"), [("race", 4.8, 80), ("race-fast", 3.9, 0)]
+    ("name", "lap_time", "in_view"), [("race", 4.0, 80), ("race-fast", 3.8, 50)]
 )
-def test_the_racers_are_fast_and_last_and_the_default_one_sees_its_gate(name, lap_time, in_view):
-    report = flybots.evaluate("race", name, 400, seed=1, obs_noise=True)
+def test_the_racers_are_fast_and_last_and_see_their_gates(name, lap_time, in_view):
+    report = flybots.evaluate("race", name, 400, seed=1)
     assert report["pct_time_limit"] >= 99
     assert report["lap_time"] <= lap_time
     assert report["pct_gate_in_view"] >= in_view
+
+
+@pytest.mark.parametrize("name", [name for name in shipped("policies") if name.startswith("race")])
+def test_every_racer_survives_in_an_env_of_its_own_options(name):
+    """A drone's first mid-course start is synthetic, and its later ones replay its own passes."""
+    policy = flybots.pretrained(name)
+    sim = flybots.VecSim("race", 128, seed=3, autoreset=False, **policy.options)
+    for _ in range(2):
+        sim.reset()
+        assert sim.reason_truncates[fly(sim, policy).reasons].mean() >= 0.97
 
 
 def test_the_generalist_lasts_on_unseen_tracks_and_is_quick_on_train():

@@ -1,10 +1,12 @@
 """No option is silently ignored. One with no case here is doubled, or raised from 0 to 1."""
 
+import pickle
+
 import numpy as np
 import pytest
 
-from flybots import Gate, Track, VecSim
-from flybots.sim.options import declared
+from flybots import Gate, Task, Track, VecSim
+from flybots.sim.options import declared, resolve_options
 from flybots.sim.state import EXTRA_FACTORS
 from support.courses import MIXED
 from support.flight import SAGGING, TASKS, random_actions, record
@@ -35,6 +37,7 @@ CHANGED = {
     "gate_jitter": (0.1, 0, 0),
     "obstacle_jitter": (0.1, 0, 0),
     "spawn_mid_course_prob": 0.3,
+    "spawn_replay_prob": 0,
     "frame_width": 1,
     "frame_depth": 1,
     "bounds_margin": 0.1,
@@ -110,12 +113,92 @@ def flight(sim: VecSim) -> np.ndarray:
     if "track" in sim.options:
         spread = np.linspace((-1, 3.5, 1.5), (1, 3.5, 1.5), DRONES)
         sim.set_state(mask=np.arange(DRONES) % 2 == 0, position=spread, velocity=(0, 8, 0))
-        return record(sim, random_actions(60, DRONES))
+        first = record(sim, random_actions(60, DRONES))
+        for _ in range(3):  # some of these starts are past the gate that was flown
+            sim.reset()
+            first = np.concatenate([first, record(sim, random_actions(1, DRONES))])
+        return first
     sim.set_state(mask=np.arange(DRONES) == 0, position=(3, 0, 3))
     sim.set_state(mask=np.arange(DRONES) == 1, position=(0, 0, 7))
     sim.set_state(mask=np.arange(DRONES) == 2, position=(0, 0, 2))
     noise = random_actions(250, DRONES, limit=0.05)
     return record(sim, (sim.cascaded_actions() + one for one in noise))
+
+
+SETTINGS = {
+    **{task: (task, {}) for task in TASKS},
+    "ideal-vehicle": ("free", {"vehicle": "cpc", "action_mode": "rotors"}),
+    "pixels": ("race", {"sensing": "pixels", "camera": "8x8", "obs_noise": False}),
+    "rivals": ("race", {"drones": 2}),
+    "waypoints": ("race", {"track": "split-s", "vehicle": "cpc"}),
+    "path": ("trajectory", {"path": CHANGED["path"]}),
+}
+ON_REQUEST = (*IMU, "camera", "guide_acceleration")
+"""These act on what a caller may ask for in any setting: readings, images and `cascaded`."""
+
+
+@pytest.mark.parametrize("setting", ["free", "hover", "race", "ideal-vehicle"])
+def test_an_option_is_refused_exactly_where_it_changes_nothing(setting):
+    task, base = SETTINGS[setting]
+    usual, refused = flight(batch(task, **base)), set()
+    for name, option in declared(task).items():
+        if name in (*base, *ON_REQUEST, "residuals", "laps"):
+            continue
+        try:
+            changed = flight(batch(task, **base, **{name: other_value(option)}))
+        except ValueError as error:
+            assert f"{name} would have no effect: it needs" in str(error)
+            refused.add(name)
+        else:
+            assert not np.array_equal(changed, usual), name
+    assert refused <= {*PRECONDITIONS, "motor_lag_range", "drag_range", "wind", "gust_speed"}
+
+
+@pytest.mark.parametrize(
+    ("setting", "option"),
+    [
+        ("hover", {"action_delay": 0.004}),
+        ("hover", {"action_delay_range": (0, 0.004)}),
+        ("hover", {"observation_delay": 0.009}),
+        ("pixels", {"pixel_noise": 2}),
+        ("pixels", {"residual_scale": 2}),
+        ("rivals", {"spawn_mid_course_prob": 0.5}),
+        ("waypoints", {"frame_width": 0.2}),
+        ("path", {"path_amplitude": (1, 1, 1)}),
+        ("race", {"history_span": 3, "history": 4}),
+        ("race", {"laps": 2, "num_gates": 3}),
+        ("race", {"bounds_margin": 1, "track": "lsy", "vehicle": "crazyflie"}),
+    ],
+)
+def test_an_idle_option_is_refused_from_a_user_and_dropped_if_inherited(setting, option):
+    task, base = SETTINGS[setting]
+    name, *_ = option
+    with pytest.raises(ValueError, match=f"{name} would have no effect"):
+        VecSim(task, **base, **option)
+    assert resolve_options(task, base, option)[name] == declared(task)[name].default
+
+
+def test_a_class_answers_for_its_options_in_its_own_setting():
+    class Gusty(Task):
+        base = "hover"
+        options = {"gust_speed": 1, "gust_time": 3}
+
+    class Calm(Gusty):
+        options = {"gust_time": 3}
+
+    assert VecSim(Gusty).options["gust_time"] == 3
+    assert VecSim(Gusty, gust_speed=0).options["gust_time"] == 1
+    for given in ({}, {"gravity": 9}):
+        with pytest.raises(ValueError, match="gust_time would have no effect"):
+            VecSim(Calm, **given)
+
+
+def test_set_options_keeps_what_was_set_by_name():
+    sim = pickle.loads(pickle.dumps(VecSim("hover", mass_range=(1, 1), gust_speed=1, gust_time=3)))
+    sim.set_options(randomize=0.3, gust_speed=None)
+    assert sim.options == VecSim("hover", mass_range=(1, 1), randomize=0.3).options
+    sim.set_options(mass_range=None)
+    assert sim.options["mass_range"] == (0.7, 1.3)
 
 
 @pytest.mark.parametrize("task", TASKS)

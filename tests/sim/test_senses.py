@@ -76,7 +76,7 @@ def test_a_state_set_before_the_first_step_has_always_held():
 
 
 def test_a_delay_that_would_round_to_none_is_refused():
-    with pytest.raises(ValueError, match=r"whole steps of 0.02 s.*action_delay"):
+    with pytest.raises(ValueError, match=r"half a step, 0.01 s.*action_delay"):
         VecSim("hover", observation_delay=0.005)
 
 

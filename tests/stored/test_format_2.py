@@ -177,6 +177,9 @@ def test_a_sweep_folder_keeps_its_finished_runs(tmp_path, monkeypatch, capsys):
     rows = list(csv.DictReader(Path("out/results.csv").read_text().splitlines()))
     assert main(["sweep", "sweep.toml", "--workers", "1", "--json"]) == 0
     output = capsys.readouterr()
-    assert "0 to do, 2 finished earlier" in output.err
-    for then, now in zip(rows, json.loads(output.out)["runs"], strict=True):
-        assert {key: "" if now[key] is None else str(now[key]) for key in then} == then
+    # bptt's recipe is no longer the released one, so its run is another. The earlier one stays.
+    assert "1 to do, 1 finished earlier" in output.err
+    by_ppo = json.loads(output.out)["runs"][1]
+    assert {key: "" if by_ppo[key] is None else str(by_ppo[key]) for key in rows[1]} == rows[1]
+    for stored in (FOLDER / "sweep").glob("out/runs/*/*"):
+        assert stored.relative_to(FOLDER / "sweep").read_bytes() == stored.read_bytes()

@@ -72,7 +72,8 @@ def test_every_combination_of_options(track):
     for n, values in enumerate(switches):
         options = dict(zip(SWITCHES, values, strict=True))
         options |= {"gates_ahead": (1, 2, 8)[n % 3], "history": (1, 2, 3, 1, 4)[n % 5]}
-        options |= {"obstacle_scale": (1, 0.4, 3)[n % 3], "laps": n % 3}
+        scale = (1, 0.4, 3)[n % 3] if options["observe_obstacles"] else 1
+        options |= {"obstacle_scale": scale, "laps": n % 3}
         sim = VecSim("race", 33, track=track, autoreset=False, **options)
         assert largest_error(sim, track=track, **options) < 3e-5, options
 

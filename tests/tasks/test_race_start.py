@@ -121,3 +121,12 @@ def test_noise_never_starts_a_drone_in_a_frame_or_before_the_gate():
 def test_no_start_ends_in_its_first_step(track):
     sim = VecSim("race", 2000, track=track)
     assert not sim.step(np.zeros((2000, 4)))[4]["reason"].any()
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_only_a_share_of_starts_replays_the_crossing(share):
+    sim = race_sim(4000, spawn_mid_course_prob=1, spawn_jitter=0, spawn_replay_prob=share)
+    fly_through_gate_one(sim)
+    sim.reset()
+    speeds = np.linalg.norm(sim.get_state()["velocity"][gate_behind(sim) == 0], axis=1)
+    assert np.mean(abs(speeds - 1.5) > 1e-3) == pytest.approx(share, abs=0.05)

@@ -144,7 +144,7 @@ def test_each_drone_meets_the_course_as_it_was_drawn_for_it(backend):
 def test_bounds_hold_the_drones_centre_in_place_of_the_margin():
     low, high = np.array([(-12, -4, 0.8), (-1, 9, 3.5)])
     track = Track((-3, 0, 1), [Gate((-9, 0, 2), radius=0.01), Gate((-9, 1, 2), radius=0.01)])
-    sim = race_sim(COUNT, track=replace(track, bounds=(low, high)), bounds_margin=0)
+    sim = race_sim(COUNT, track=replace(track, bounds=(low, high)))
     middles = np.random.default_rng(0).uniform(low - (1, 1, 0.2), high + 1, (COUNT, 3))
     paths, info = fly_through(sim, middles)
     outside = ((paths[:, -1] < low) | (paths[:, -1] > high)).any(axis=1)

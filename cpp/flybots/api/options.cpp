@@ -1,6 +1,7 @@
 #include "flybots/api/options.hpp"
 
 #include <cmath>
+#include <concepts>
 #include <stdexcept>
 
 #include "flybots/support/text.hpp"
@@ -19,6 +20,14 @@ struct Spell {
   std::string operator()(const Track& /*value*/) const { return "a track"; }
   std::string operator()(const SharedResiduals& /*value*/) const { return "residual models"; }
   std::string operator()(const SharedPath& /*value*/) const { return "a path"; }
+};
+
+struct Equal {
+  bool operator()(const auto& /*a*/, const auto& /*b*/) const { return false; }
+  template <std::equality_comparable T>
+  bool operator()(const T& a, const T& b) const {
+    return a == b;
+  }
 };
 
 bool inside(double value, Range range) { return value >= range.low && value <= range.high; }
@@ -40,31 +49,31 @@ T Options::read(Option option, const std::string& expected, Valid valid) {
   return std::get<T>(declared_.emplace_back(std::move(option)).value);
 }
 
-bool Options::flag(const char* name, bool fallback, const char* help, Scope scope) {
-  return read<bool>({name, "flag", fallback, help, scope, {}}, "true or false",
+bool Options::flag(const char* name, bool fallback, const char* help, Tags tags) {
+  return read<bool>({name, "flag", fallback, help, tags}, "true or false",
                     [](bool) { return true; });
 }
 
-int Options::integer(const char* name, int fallback, Range range, const char* help, Scope scope) {
+int Options::integer(const char* name, int fallback, Range range, const char* help, Tags tags) {
   return static_cast<int>(read<double>(
-      {name, "integer", static_cast<double>(fallback), help, scope, {}},
+      {name, "integer", static_cast<double>(fallback), help, tags},
       "a whole number" + spell_range(range),
       [range](double value) { return inside(value, range) && value == std::floor(value); }));
 }
 
 double Options::number(const char* name, double fallback, Range range, const char* help,
-                       Scope scope) {
-  return read<double>({name, "number", fallback, help, scope, {}}, "a number" + spell_range(range),
+                       Tags tags) {
+  return read<double>({name, "number", fallback, help, tags}, "a number" + spell_range(range),
                       [range](double value) { return inside(value, range); });
 }
 
 int Options::choice(const char* name, std::string_view fallback,
-                    std::span<const std::string_view> choices, const char* help, Scope scope) {
+                    std::span<const std::string_view> choices, const char* help, Tags tags) {
   const auto index = [choices](const std::string& value) {
     return std::find(choices.begin(), choices.end(), value) - choices.begin();
   };
   return static_cast<int>(index(read<std::string>(
-      {name, "choice", std::string(fallback), help, scope, {choices.begin(), choices.end()}},
+      {name, "choice", std::string(fallback), help, tags, {choices.begin(), choices.end()}},
       "one of " + joined(choices),
       [&](const std::string& value) { return index(value) < std::ssize(choices); })));
 }
@@ -73,8 +82,8 @@ std::vector<double> Options::list(const char* name, std::vector<double> fallback
                                   const char* help) {
   const std::size_t size = fallback.size();
   return read<std::vector<double>>(
-      {name, "numbers", std::move(fallback), help, Scope::kRun, {}},
-      text(size, " numbers", spell_range(range)), [&](const std::vector<double>& values) {
+      {name, "numbers", std::move(fallback), help}, text(size, " numbers", spell_range(range)),
+      [&](const std::vector<double>& values) {
         return values.size() == size && std::all_of(values.begin(), values.end(),
                                                     [&](double v) { return inside(v, range); });
       });
@@ -90,8 +99,8 @@ Range Options::interval(const char* name, Range fallback, Range range, const cha
 }
 
 template <class T>
-T Options::read_object(const char* name, const char* preset, const char* help) {
-  declared_.push_back({name, name, std::string(preset), help, Scope::kPolicy, {}});
+T Options::read_object(const char* name, const char* preset, const char* help, Tags tags) {
+  declared_.push_back({name, name, std::string(preset), help, tags});
   const auto found = given_.find(name);
   if (found == given_.end()) return {};
   if (const T* value = std::get_if<T>(&found->second)) return *value;
@@ -100,11 +109,11 @@ T Options::read_object(const char* name, const char* preset, const char* help) {
 }
 
 Vehicle Options::vehicle(const char* preset, const char* help) {
-  return read_object<Vehicle>("vehicle", preset, help);
+  return read_object<Vehicle>("vehicle", preset, help, tag::kPolicy);
 }
 
 Track Options::track(const char* preset, const char* help) {
-  return read_object<Track>("track", preset, help);
+  return read_object<Track>("track", preset, help, tag::kPolicy | tag::kCourse);
 }
 
 Camera Options::camera(const char* help) {
@@ -115,23 +124,33 @@ Camera Options::camera(const char* help) {
   const auto [width, height, fov_deg, tilt_deg, far] = Camera{};
   const std::vector<double> usual{1.0 * width, 1.0 * height, fov_deg, tilt_deg, far};
   return as_camera(read<std::vector<double>>(
-      {"camera", "camera", usual, help, Scope::kPolicy, {}}, "a camera",
+      {"camera", "camera", usual, help, tag::kPolicy | tag::kView}, "a camera",
       [&](const std::vector<double>& v) { return v.size() == 5 && as_camera(v).is_valid(); }));
 }
 
 SharedResiduals Options::residuals(const char* help) {
-  return read<SharedResiduals>({"residuals", "residuals", SharedResiduals{}, help, Scope::kRun, {}},
+  return read<SharedResiduals>({"residuals", "residuals", SharedResiduals{}, help},
                                "fitted residual models",
                                [](const SharedResiduals&) { return true; });
 }
 
 SharedPath Options::path(const char* help) {
   return read<SharedPath>(
-      {"path", "path", SharedPath{}, help, Scope::kRun, {}},
-      "a spline with one knot more than it has pieces", [](const SharedPath& path) {
+      {"path", "path", SharedPath{}, help}, "a spline with one knot more than it has pieces",
+      [](const SharedPath& path) {
         return !path || (!path->pieces.empty() && path->knots.size() == path->pieces.size() + 1 &&
                          path->knots.back() > 0);
       });
+}
+
+void Options::need(std::initializer_list<std::string_view> names, bool is_met,
+                   const std::string& what) {
+  if (is_met) return;
+  for (Option& option : declared_) {
+    const bool is_usual = std::visit(Equal{}, option.value, option.usual);
+    if (std::ranges::count(names, option.name) > 0 && !is_usual)
+      option.refusal = text(option.name, " would have no effect: it needs ", what);
+  }
 }
 
 void Options::check_complete() const {

@@ -27,11 +27,18 @@ using OptionValue = std::variant<bool, double, std::string, std::vector<double>,
                                  SharedResiduals, SharedPath>;
 using OptionValues = std::map<std::string, OptionValue>;
 
-enum class Scope : std::uint8_t {
-  kRun,
-  kPolicy,  // part of what a policy was made for: it cannot fly with another value
-  kReward,  // changes the reward, and nothing else
-};
+/// What an option bears on, as a set of these bits.
+using Tags = unsigned;
+namespace tag {
+inline constexpr Tags kPolicy = 1U << 0U;  // a policy is made for one value of it
+inline constexpr Tags kView = 1U << 1U;    // it changes the observation, and not the flight
+inline constexpr Tags kReward = 1U << 2U;  // it changes the reward, and nothing else
+inline constexpr Tags kNoCost = 1U << 3U;  // that reward has no part in the differentiable cost
+inline constexpr Tags kCourse = 1U << 4U;  // an episode cannot go on with another value
+inline constexpr Tags kResidualSwitch = 1U << 5U;
+}  // namespace tag
+inline constexpr std::array kTagNames{"policy",  "view",   "reward",
+                                      "no_cost", "course", "residual_switch"};
 
 struct Range {
   double low;
@@ -47,8 +54,10 @@ struct Option {
   std::string kind;   // flag, integer, number, numbers, choice, or the name of an object's option
   OptionValue value;  // in force; for a vehicle or track, the name of the default
   std::string help;
-  Scope scope = Scope::kRun;
-  std::vector<std::string> choices;
+  Tags tags = 0;
+  std::vector<std::string> choices = {};
+  OptionValue usual = value;  // what it would be if it were not given, with the others as they are
+  std::string refusal = {};   // why its value has no effect here; empty if it has one, or is usual
 };
 
 /// Every reader throws std::invalid_argument for a value of the wrong kind or out of range.
@@ -57,14 +66,12 @@ class Options {
   Options() = default;
   explicit Options(OptionValues given) : given_(std::move(given)) {}
 
-  bool flag(const char* name, bool fallback, const char* help, Scope scope = Scope::kRun);
-  int integer(const char* name, int fallback, Range range, const char* help,
-              Scope scope = Scope::kRun);
-  double number(const char* name, double fallback, Range range, const char* help,
-                Scope scope = Scope::kRun);
+  bool flag(const char* name, bool fallback, const char* help, Tags tags = 0);
+  int integer(const char* name, int fallback, Range range, const char* help, Tags tags = 0);
+  double number(const char* name, double fallback, Range range, const char* help, Tags tags = 0);
   /// Returns the index of the choice.
   int choice(const char* name, std::string_view fallback, std::span<const std::string_view> choices,
-             const char* help, Scope scope = Scope::kRun);
+             const char* help, Tags tags = 0);
 
   template <std::size_t N>
   std::array<double, N> numbers(const char* name, const std::array<double, N>& fallback,
@@ -86,13 +93,18 @@ class Options {
   Camera camera(const char* help);
 
   /// A weight or other number of the reward.
-  double reward(const char* name, double fallback, const char* help, Range range = kAnyValue) {
-    return number(name, fallback, range, help, Scope::kReward);
+  double reward(const char* name, double fallback, const char* help, Range range = kAnyValue,
+                Tags tags = 0) {
+    return number(name, fallback, range, help, tag::kReward | tags);
   }
 
   /// Null unless given.
   SharedResiduals residuals(const char* help);
   SharedPath path(const char* help);
+
+  /// Says that these options, which have been read, have no effect unless `is_met`. `what` is that
+  /// condition in words.
+  void need(std::initializer_list<std::string_view> names, bool is_met, const std::string& what);
 
   [[nodiscard]] const std::vector<Option>& declared() const { return declared_; }
 
@@ -107,7 +119,7 @@ class Options {
   T read(Option option, const std::string& expected, Valid valid);
 
   template <class T>
-  T read_object(const char* name, const char* preset, const char* help);
+  T read_object(const char* name, const char* preset, const char* help, Tags tags);
 
   OptionValues given_;
   std::vector<Option> declared_;

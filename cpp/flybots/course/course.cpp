@@ -41,7 +41,8 @@ Triple as_triple(const Eigen::Vector3d& vector) { return {vector.x(), vector.y()
 CourseSettings::CourseSettings(Options& options)
     : track(options.track("train", "a track's name, 'random', or the path of a TOML file")),
       num_gates(options.integer("num_gates", 0, {0, kMaxGates},
-                                "race only the first so many gates; 0 is all", Scope::kPolicy)),
+                                "race only the first so many gates; 0 is all",
+                                tag::kPolicy | tag::kCourse)),
       gate_offset(options.numbers<3>("gate_offset", {0, 0, 0}, {-1e3, 1e3}, "moves all gates, m")),
       frame_width(options.number("frame_width", 0.10, {0, 10}, "width of a gate's bars, m")),
       frame_depth(options.number("frame_depth", 0.08, {0, 10}, "depth of a gate's bars, m")),
@@ -58,6 +59,22 @@ CourseSettings::CourseSettings(Options& options)
       sensor_range(options.number("sensor_range", 0, kNotNegative,
                                   "until a drone has come this near, it observes a thing without "
                                   "its jitter, m; 0 is none")) {
+  const auto has_gate = [&](const auto& test) {
+    const std::size_t count = std::min(gates_raced(*this), track.gates.size());
+    return count == 0 || std::any_of(track.gates.begin(), track.gates.begin() + count, test);
+  };
+  options.need({"frame_depth"}, has_gate([](const TrackGate& gate) { return gate.radius == 0; }),
+               "a gate with a frame");
+  options.need({"frame_width"}, has_gate([](const TrackGate& gate) {
+                 return gate.radius == 0 && !gate.frame_width;
+               }),
+               "a gate with a frame, and with no frame_width of its own");
+  options.need({"bounds_margin"}, !track.bounds, "a track without bounds");
+  options.need({"obstacle_jitter"}, !track.obstacles.empty(), "a track with obstacles");
+  options.need({"sensor_range"},
+               moves(gate_jitter) || gate_yaw_jitter > 0 || moves(obstacle_jitter),
+               "gate_jitter, gate_yaw_jitter_deg or obstacle_jitter");
+
   const std::size_t available = gates_available(track);
   if (available > kMaxGates || track.obstacles.size() > kMaxObstacles) {
     throw std::invalid_argument(text("a track has at most ", kMaxGates, " gates and ",

@@ -31,6 +31,10 @@ struct Gate {
 
   [[nodiscard]] MaskOf<S> is_solid() const { return reach > 0.0; }
   [[nodiscard]] S half_size() const { return min(half_width, half_height); }
+  /// How far from its centre a drone of this radius may pass.
+  [[nodiscard]] S clearance(S drone_radius) const {
+    return select(radius > 0.0, radius, half_size() - drone_radius);
+  }
 
   /// A world vector as (right, forward, up).
   [[nodiscard]] Vec3<S> from_world(const Vec3<S>& v) const {

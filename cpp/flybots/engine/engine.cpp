@@ -19,7 +19,9 @@ struct Setup {
   Setup(const TaskKind& kind, OptionValues values)
       : options(std::move(values)),
         task(kind.create(options)),
-        settings(options, kind.defaults, task->duration()) {}
+        settings(options, kind.defaults, task->duration()) {
+    task->state_needs(options, settings.grid);
+  }
 
   void check() const {
     options.check_complete();
@@ -333,6 +335,9 @@ std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues 
   if (batch.threads < 1) throw std::invalid_argument("threads must be at least 1");
   Setup setup(find_task(task), std::move(values));
   setup.check();
+  for (const Option& option : setup.options.declared()) {
+    if (!option.refusal.empty()) throw std::invalid_argument(option.refusal);
+  }
   if (const std::size_t most = kMaxDrones / setup.settings.grid.seats;
       batch.size < 1 || batch.size > most) {
     throw std::invalid_argument(text("num_envs must be from 1 to ", most, "; got ", batch.size));

@@ -7,18 +7,24 @@
 namespace flybots {
 namespace {
 
+/// Where a task ends by tumbling, that limit has the plainer name.
+const char* attitude_scale_name(const Options& options) {
+  const bool is_taken = std::ranges::any_of(options.declared(), [](const Option& option) {
+    return option.name == "max_tilt_deg" && (option.tags & tag::kPolicy) == 0;
+  });
+  return is_taken ? "attitude_tilt_deg" : "max_tilt_deg";
+}
+
 ActionScales read_action_scales(Options& options) {
   const ActionScales standard;
-  // Where a task ends by tumbling, that limit has the plainer name.
-  const bool is_taken = std::ranges::count(options.declared(), "max_tilt_deg", &Option::name) > 0;
   return {options.number("wrench_thrust", standard.wrench_thrust, kPositive,
-                         "share of the weight that a wrench action of 1 adds", Scope::kPolicy),
+                         "share of the weight that a wrench action of 1 adds", tag::kPolicy),
           options.number("wrench_angular_acceleration", standard.wrench_angular_acceleration,
-                         kPositive, "what a wrench action of 1 commands, rad/s^2", Scope::kPolicy),
+                         kPositive, "what a wrench action of 1 commands, rad/s^2", tag::kPolicy),
           options.number("max_speed", standard.speed, kPositive,
-                         "what a velocity action of 1 commands, m/s", Scope::kPolicy),
-          kDegree * options.number(is_taken ? "attitude_tilt_deg" : "max_tilt_deg", 45, {1, 89},
-                                   "what an attitude action of 1 commands", Scope::kPolicy)};
+                         "what a velocity action of 1 commands, m/s", tag::kPolicy),
+          kDegree * options.number(attitude_scale_name(options), 45, {1, 89},
+                                   "what an attitude action of 1 commands", tag::kPolicy)};
 }
 
 Grid read_grid(Options& options, const Vehicle& vehicle) {
@@ -53,15 +59,60 @@ void read_factors(Options& options, Settings& settings) {
                        "the share of its battery's energy that an episode starts with")};
 }
 
+void state_needs(Options& options, const Settings& settings) {
+  const auto need_mode = [&](std::initializer_list<std::string_view> names, ActionMode mode) {
+    options.need(names, settings.action_mode == mode,
+                 text("the action_mode ", kActionModeNames[static_cast<int>(mode)]));
+  };
+  need_mode({"wrench_thrust", "wrench_angular_acceleration"}, ActionMode::kWrench);
+  need_mode({"max_speed"}, ActionMode::kVelocity);
+  need_mode({attitude_scale_name(options)}, ActionMode::kAttitude);
+
+  options.need({"action_delay", "action_delay_range"}, settings.action_delay_steps()[1] > 0,
+               text("to reach half a physics step, ", settings.physics_step() / 2,
+                    " s. More physics_steps resolve a shorter delay"));
+  options.need({"observation_delay"}, settings.observation_delay_steps() > 0,
+               text("to reach half a step, ", settings.control_step() / 2,
+                    " s. Add a shorter delay to action_delay, which is finer"));
+  options.need({"history_span"}, settings.history > 1 && settings.history_span >= settings.history,
+               "a history of 2 or more, and to be at least that long");
+  options.need({"grid_spacing", "downwash"}, settings.grid.seats > 1, "2 or more drones");
+  options.need({"residual_scale"}, settings.observation_residual || settings.dynamics_residual,
+               "obs_noise, observation_residual or dynamics_residual");
+  const bool has_fitted_force =
+      settings.residuals && settings.residuals->force && settings.dynamics_residual;
+  const bool has_fitted_drift =
+      settings.residuals && settings.residuals->observation && settings.observation_residual;
+  options.need({"residuals"}, has_fitted_force || has_fitted_drift,
+               "a model that it holds to be switched on, by obs_noise, observation_residual or "
+               "dynamics_residual");
+  options.need({"gust_time"}, settings.gust_speed > 0, "a gust_speed");
+
+  const Vehicle& vehicle = settings.vehicle;
+  const auto need_field = [&](std::initializer_list<std::string_view> names, bool has,
+                              const char* field) {
+    options.need(names, has, text("a vehicle with ", field, ", and this one's file has none"));
+  };
+  const bool has_drag = vehicle.drag != Triple{};
+  need_field({"wind", "gust_speed", "downwash"},
+             has_drag || vehicle.has_airflow() || has_fitted_force, "drag");
+  need_field({"drag_range"}, has_drag, "drag");
+  need_field({"motor_lag_range"}, vehicle.motor_time_constant > 0, "a motor_time_constant");
+  need_field({"rotor_drag_range"}, vehicle.rotor_drag != decltype(vehicle.rotor_drag){},
+             "rotor_drag");
+  need_field({"translational_lift_range"}, vehicle.translational_lift != 0, "translational_lift");
+  need_field({"quadratic_drag_range"}, vehicle.quadratic_drag != Triple{}, "quadratic_drag");
+  need_field({"rotor_inertia_range"}, vehicle.rotor_inertia > 0, "rotor_inertia");
+  need_field({"motor_lag_down_range"}, vehicle.motor_time_constant_down.value_or(0) > 0,
+             "a motor_time_constant_down");
+  need_field({"capacity_range", "charge_range"}, vehicle.battery.has_value(), "a battery");
+  need_field({"ground_effect"}, vehicle.rotor_radius > 0, "a rotor_radius");
+  options.need({"rotor_radius_range"}, settings.ground_effect, "ground_effect");
+}
+
 void check_residuals(const Settings& settings) {
-  const auto& [observation, force] = *settings.residuals;
+  const auto& force = settings.residuals->force;
   const bool uses_force = force && settings.dynamics_residual;
-  if (!uses_force && !(observation && settings.observation_residual)) {
-    throw std::invalid_argument(
-        text("residuals would have no effect: every model that they hold is switched off. Set ",
-             force ? "dynamics_residual" : "observation_residual",
-             " or obs_noise, or give residuals as 'none'"));
-  }
   const Vehicle& flown = settings.vehicle;
   const auto differ = [](double a, double b, double by) { return a > by * b || b > by * a; };
   if (uses_force && (differ(flown.mass, force->mass, 1.5) ||
@@ -80,33 +131,34 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
     : vehicle(options.vehicle(defaults.vehicle, "a preset's name or the path of a TOML file")),
       action_mode(static_cast<ActionMode>(options.choice("action_mode", defaults.action_mode,
                                                          kActionModeNames, "what an action means",
-                                                         Scope::kPolicy))),
+                                                         tag::kPolicy))),
       action_scales(read_action_scales(options)),
       action_smoothing(options.number("action_smoothing", defaults.action_smoothing, {0.001, 1},
                                       "weight of the new action against the last; 1 is none",
-                                      Scope::kPolicy)),
+                                      tag::kPolicy)),
       action_delay(
           options.number("action_delay", 0, {0, 0.5},
                          "seconds until an action takes effect, to the nearest physics step")),
       action_delay_range(options.interval("action_delay_range", {0, 0}, {0, 0.5},
                                           "in its place, draws that delay for each episode")),
       control_rate(options.number("control_rate", defaults.control_rate, {1, 10'000},
-                                  "steps per second, Hz", Scope::kPolicy)),
+                                  "steps per second, Hz", tag::kPolicy)),
       physics_steps(options.integer("physics_steps", defaults.physics_steps, {1, 1000},
-                                    "physics steps in each step", Scope::kPolicy)),
+                                    "physics steps in each step", tag::kPolicy)),
       max_episode_steps(options.integer(
           "max_episode_steps",
           std::max(defaults.max_episode_steps,
                    static_cast<int>(std::min(std::round(duration * control_rate), 1e7))),
           {0, 1e7}, "the time limit, in steps; 0 is none")),
       gravity(options.number("gravity", 9.81, {0.01, 100}, "m/s^2")),
-      history(options.integer(
-          "history", 1, {1, 64},
-          "observations stacked, the newest first, with the actions between them", Scope::kPolicy)),
-      history_span(options.integer(
-          "history_span", 0, {0, 256},
-          "steps that the history reaches back, by means over ever more steps; 0 is one each",
-          Scope::kPolicy)),
+      history(
+          options.integer("history", 1, {1, 64},
+                          "observations stacked, the newest first, with the actions between them",
+                          tag::kPolicy | tag::kView)),
+      history_span(options.integer("history_span", 0, {0, 256},
+                                   "steps that the history covers, with older entries averaged "
+                                   "over more steps; 0 is one step each",
+                                   tag::kPolicy | tag::kView)),
       observation_delay(options.number("observation_delay", 0, {0, 0.5},
                                        "seconds by which sensing lags, to the nearest step")),
       imu_errors(options, control_rate),
@@ -114,23 +166,26 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
       downwash(options.flag("downwash", false, "each drone blows on those below it")),
       rivals_observed(options.integer("rivals_observed", 0, {0, kMaxSeats - 1},
                                       "how many of the nearest other drones are observed",
-                                      Scope::kPolicy)),
+                                      tag::kPolicy | tag::kView)),
       observe_traffic(options.flag("observe_traffic", false,
                                    "also observe where other drones are about to be near",
-                                   Scope::kPolicy)) {
+                                   tag::kPolicy | tag::kView)) {
   residuals = options.residuals("a file from `flybots fit` to draw the residual models from");
   const bool both = options.flag("obs_noise", defaults.residuals || residuals != nullptr,
-                                 "switches both residual models");
-  observation_residual =
-      options.flag("observation_residual", both, "random error in the observed state");
-  dynamics_residual = options.flag("dynamics_residual", both, "random force and torque");
+                                 "switches both residual models", tag::kResidualSwitch);
+  observation_residual = options.flag("observation_residual", both,
+                                      "random error in the observed state", tag::kResidualSwitch);
+  dynamics_residual =
+      options.flag("dynamics_residual", both, "random force and torque", tag::kResidualSwitch);
   residual_scale = options.number("residual_scale", 1, {0, 100}, "scales both models' amplitudes");
   read_factors(options, *this);
   ground_effect = options.flag("ground_effect", false,
                                "more thrust near the ground, by the vehicle's rotor_radius");
   wind = options.numbers<3>("wind", {0, 0, 0}, {-100, 100}, "steady wind, world frame, m/s");
-  gust_speed = options.number("gust_speed", 0, {0, 100}, "deviation of gusts on each axis, m/s");
+  gust_speed =
+      options.number("gust_speed", 0, {0, 100}, "standard deviation of gusts on each axis, m/s");
   gust_time = options.number("gust_time", 1, kPositive, "correlation time of gusts, s");
+  state_needs(options, *this);
 }
 
 std::vector<int> Settings::ages() const {
@@ -146,20 +201,10 @@ void Settings::check() const {
   const double lift = Mixer<double>(vehicle).max_thrust();
   if (lift <= vehicle.mass * gravity) {
     throw std::invalid_argument(text("the vehicle cannot hover at this gravity: it lifts ", lift,
-                                     " N and weighs ", vehicle.mass * gravity));
-  }
-  if (observation_delay > 0 && observation_delay_steps() == 0) {
-    throw std::invalid_argument(text("observation_delay goes by whole steps of ", control_step(),
-                                     " s, so ", observation_delay,
-                                     " would be none. Add it to action_delay, which is finer"));
+                                     " N and weighs ", vehicle.mass * gravity, " N"));
   }
   if (action_delay > 0 && action_delay_range.high > 0) {
     throw std::invalid_argument("give action_delay or action_delay_range, and set the other to 0");
-  }
-  if (ground_effect && vehicle.rotor_radius == 0) {
-    throw std::invalid_argument(
-        "ground_effect needs the vehicle's rotor_radius, in m, and this vehicle has none. Add it "
-        "to a copy of the vehicle's file");
   }
   if (grid.seats > 1 && grid.spacing <= 2 * vehicle.radius) {
     throw std::invalid_argument(text("grid_spacing must be over ", 2 * vehicle.radius,

@@ -11,7 +11,10 @@ namespace flybots {
 inline double tape_bytes_per_step(const Fleet& fleet) {
   const Settings& settings = fleet.settings();
   const double delay = settings.action_delay + 3 * settings.action_delay_range.high;
-  const double stages = (settings.has_extras() ? 12.0 : 4.0) * settings.physics_steps +
+  // Each thing may be near enough for a cost, and for three proximity features.
+  const Scenery scenery = fleet.task().scenery(0);
+  const double things = 4.0 * static_cast<double>(scenery.gates.size() + scenery.obstacles.size());
+  const double stages = things + (settings.has_extras() ? 12.0 : 4.0) * settings.physics_steps +
                         delay * settings.control_rate + 10 * settings.history +
                         2 * settings.history_span + 5 * fleet.seats() + 40;
   return stages * (40 * sizeof(Real) + 100);

@@ -45,6 +45,7 @@ enum class Stream : std::uint8_t {
   kExtras,
   kImu,
   kDetections,
+  kReplay,
 };
 
 /// Names one episode of one drone.

@@ -22,7 +22,7 @@ class ImuErrors {
                                                                       0, {0, 100},
                                                                       "m/s^2 per root Hz")),
         gyro_bias_(options.number("gyro_bias", 0, {0, 10},
-                                  "deviation of each episode's bias on each axis, rad/s")),
+                                  "standard deviation of each episode's bias on each axis, rad/s")),
         accelerometer_bias_(options.number("accelerometer_bias", 0, {0, 100}, "the same, m/s^2")) {}
 
   [[nodiscard]] Imu added_to(Imu reading, const EpisodeKey<Real>& key, Word steps) const {

@@ -14,9 +14,10 @@ class ErrandTask : public GoalTask {
 
   explicit ErrandTask(Options& options)
       : GoalTask(options, 2.5),
-        bonus_(options.reward("finish_bonus", 100, "reward for finishing")),
+        bonus_(
+            options.reward("finish_bonus", 100, "reward for finishing", kAnyValue, tag::kNoCost)),
         deadline_(options.reward("deadline", 10, "time after which nearness earns nothing, s",
-                                 kNotNegative)) {}
+                                 kNotNegative, tag::kNoCost)) {}
 
   TaskLayout errand_layout(const Context& context, Storage& storage, const char* ground_reason,
                            const char* success) {

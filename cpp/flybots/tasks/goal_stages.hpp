@@ -100,8 +100,9 @@ void add_heading_loss(S weight, const Aim<S>& aim, const State<S>& state, S& los
 /// Near the ground, a drone should be over the pad and sinking gently. How near is held constant:
 /// it would otherwise pay to stay up.
 template <class S>
-void add_touchdown_loss(S nearness, S sinking_speed, const State<S>& state, S& loss) {
-  loss += nearness * (state.position.template head<2>().squaredNorm() +
+void add_touchdown_loss(const Aim<S>& pad, S nearness, S sinking_speed, const State<S>& state,
+                        S& loss) {
+  loss += nearness * ((state.position - pad.position).template head<2>().squaredNorm() +
                       state.velocity.template head<2>().squaredNorm() +
                       square(state.velocity.z() + sinking_speed));
 }

@@ -18,7 +18,7 @@ GoalTask::GoalTask(Options& options, double distance_scale)
           options.reward("action_weight", 0.005, "cost of |action|^2"),
           options.reward("smoothness_weight", 0.01, "cost of |action - previous action|^2")},
       observes_heading_(options.flag("observe_heading", false,
-                                     "observe and reward the error in heading", Scope::kPolicy)),
+                                     "observe and reward the error in heading", tag::kPolicy)),
       heading_(options.number("heading", 0, {-kTurn, kTurn},
                               "with observe_heading, where to face: rad from x towards y")),
       heading_weight_(
@@ -28,8 +28,7 @@ GoalTask::GoalTask(Options& options, double distance_scale)
                                          "tilt beyond which the drone has tumbled")),
       half_width_(options.number("arena_half_width", 6, kPositive, "limit of |x| and |y|, m")),
       ceiling_(options.number("arena_height", 12, kPositive, "limit of z, m")) {
-  if (heading_ != 0 && !observes_heading_)
-    throw std::invalid_argument("heading has no effect without observe_heading");
+  options.need({"heading", "heading_weight"}, observes_heading_, "observe_heading");
 }
 
 TaskLayout GoalTask::goal_layout(const Context& context, const char* ground_reason,
@@ -153,12 +152,9 @@ Mask GoalTask::practise(std::size_t block, const Transition& step, Tape& tape, R
          tilt(state.attitude) > max(max_tilt_, kPi / 2);
 }
 
-Mask GoalTask::is_within(double radius, const Transition& step, const Aim<Real>& aim,
-                         const Score& score) const {
+Mask GoalTask::is_on_heading(const Transition& step, const Aim<Real>& aim) const {
   constexpr double kHeadingTolerance = 0.3;  // rad
-  const Mask near = score.columns[kDistance] < radius;
-  return observes_heading_ ? near && abs(see_heading(aim, step.after)[0]) < kHeadingTolerance
-                           : near;
+  return observes_heading_ ? abs(see_heading(aim, step.after)[0]) < kHeadingTolerance : !Mask{};
 }
 
 Mask GoalTask::is_outside(const Vec3<Real>& position) const {

@@ -36,9 +36,8 @@ class GoalTask : public Task {
 
   GoalTask(Options& options, double distance_scale);
 
-  static double read_success_radius(Options& options) {
-    return options.number("success_radius", 0.5, kPositive,
-                          "how near the goal a successful episode ends, m");
+  static double read_success_radius(Options& options, const char* help) {
+    return options.number("success_radius", 0.5, kPositive, help);
   }
 
   /// With a task's own slices and columns after those that all share.
@@ -57,9 +56,8 @@ class GoalTask : public Task {
 
   void observe_heading(const Aim<Real>& aim, const View& view, FrameWriter& out) const;
   void score_goal(const Transition& step, const Aim<Real>& aim, Score& score) const;
-  /// Call it after `score_goal`.
-  [[nodiscard]] Mask is_within(double radius, const Transition& step, const Aim<Real>& aim,
-                               const Score& score) const;
+  /// Those that face as they should, which all do without `observe_heading`.
+  [[nodiscard]] Mask is_on_heading(const Transition& step, const Aim<Real>& aim) const;
 
   /// Throws unless a drone can be at this point and go on flying.
   void check_inside(const std::string& what, const Triple& point) const;

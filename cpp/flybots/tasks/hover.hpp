@@ -12,16 +12,20 @@ class Hover final : public GoalTask {
   explicit Hover(Options& options)
       : GoalTask(options, 2.5),
         goal_(options.numbers<3>("goal", {0, 0, 3}, kAnyValue, "where to hover, m")),
-        bonus_(options.reward("near_bonus", 0.5, "reward within near_radius")),
-        near_(
-            options.reward("near_radius", 0.25, "distance that earns the bonus, m", kNotNegative)),
-        spawn_distance_(options.number("spawn_distance", 1.2, kNotNegative,
-                                       "deviation of the start from the goal on each axis, m")),
-        spawn_speed_(options.number("spawn_speed", 0.5, kNotNegative,
-                                    "deviation of the starting velocity on each axis, m/s")),
+        bonus_(options.reward("near_bonus", 0.5, "reward within near_radius", kAnyValue,
+                              tag::kNoCost)),
+        near_(options.reward("near_radius", 0.25, "distance that earns the bonus, m", kNotNegative,
+                             tag::kNoCost)),
+        spawn_distance_(
+            options.number("spawn_distance", 1.2, kNotNegative,
+                           "standard deviation of the start from the goal on each axis, m")),
+        spawn_speed_(
+            options.number("spawn_speed", 0.5, kNotNegative,
+                           "standard deviation of the starting velocity on each axis, m/s")),
         spawn_tilt_(options.number("spawn_tilt", 0.15, {0, kPi},
-                                   "deviation of the starting roll and pitch, rad")),
-        success_radius_(read_success_radius(options)) {
+                                   "standard deviation of the starting roll and pitch, rad")),
+        success_radius_(
+            read_success_radius(options, "how near the goal a successful episode ends, m")) {
     check_inside("the goal", goal_);
   }
 
@@ -42,7 +46,7 @@ class Hover final : public GoalTask {
   [[gnu::flatten]] void score(std::size_t block, const Transition& step, Score& score) override {
     const Aim<Real> now = aim(block, step.time);
     score_goal(step, now, score);
-    score.doing_well = is_within(success_radius_, step, now, score);
+    score.doing_well = score.columns[kDistance] < success_radius_ && is_on_heading(step, now);
     score.columns[kFirstOwnColumn] =
         select(score.columns[kDistance] < near_, Real(bonus_), Real(0.0));
   }

@@ -26,7 +26,7 @@ class Landing final : public ErrandTask {
   }
 
   State<Real> spawn(std::size_t block, Spawn& spawn) override {
-    restart_goal(block, spawn.who, Vec3<Real>::Zero());
+    restart_goal(block, spawn.who, spawn.offset);
     State<Real> state = unsettled(spawn.random, 0.3, 0.1);
     state.position = spawn.random.within(offset_) + spawn.offset;
     state.position.z() = spawn.random.uniform(height_.low, height_.high);
@@ -34,17 +34,20 @@ class Landing final : public ErrandTask {
   }
 
   [[gnu::flatten]] void score(std::size_t block, const Transition& step, Score& score) override {
-    score_goal(step, aim(block, step.time), score);
+    const Aim<Real> pad = aim(block, step.time);
+    score_goal(step, pad, score);
     const State<Real>& state = step.after;
     score_finish(step,
-                 score.reason == Real(kGround) && state.position.head<2>().norm() <= pad_radius_ &&
+                 score.reason == Real(kGround) &&
+                     (state.position - pad.position).head<2>().norm() <= pad_radius_ &&
                      state.velocity.norm() < soft_speed_,
                  score);
   }
 
   Mask practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) override {
     const Real nearness = exp(-2.0 * max(step.after.position.z(), 0.0));
-    tape(stage<add_touchdown_loss<Real>>, nearness, Real(soft_speed_ / 2), step.after, loss);
+    tape(stage<add_touchdown_loss<Real>>, aim(block, step.time), nearness, Real(soft_speed_ / 2),
+         step.after, loss);
     return GoalTask::practise(block, step, tape, loss);
   }
 

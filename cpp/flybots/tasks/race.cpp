@@ -24,6 +24,12 @@ enum RaceReason : std::uint8_t {
   kObstacleHit
 };
 
+/// A race's differentiable cost is not made of its reward.
+double read_reward(Options& options, const char* name, double fallback, const char* help,
+                   Range range = kAnyValue) {
+  return options.reward(name, fallback, help, range, tag::kNoCost);
+}
+
 }  // namespace
 
 Race::Race(Options& options)
@@ -32,32 +38,45 @@ Race::Race(Options& options)
       view_(options),
       sight_(options),
       start_(options),
-      progress_weight_(options.reward("progress_weight", 1, "reward per m towards the next gate")),
-      progress_limit_(options.reward(
-          "progress_limit", 0,
-          "speed towards the gate beyond which progress earns no more, m/s; 0 is none",
-          kNotNegative)),
-      approach_weight_(options.reward("approach_weight", 0,
-                                      "reward per rad of coming round onto the next gate's axis")),
+      progress_weight_(
+          read_reward(options, "progress_weight", 1, "reward per m towards the next gate")),
+      progress_limit_(
+          read_reward(options, "progress_limit", 0,
+                      "speed towards the gate beyond which progress earns no more, m/s; 0 is none",
+                      kNotNegative)),
+      approach_weight_(read_reward(options, "approach_weight", 0,
+                                   "reward per rad of coming round onto the next gate's axis")),
       perception_weight_(
-          options.reward("perception_weight", 0.02, "reward for facing the next gate")),
-      perception_sharpness_(options.reward(
-          "perception_sharpness", 10, "how fast that reward falls off, 1/rad^4", kNotNegative)),
-      rate_weight_(options.reward("rate_weight", 2e-4, "cost of |commanded rates|^2")),
-      smoothness_weight_(
-          options.reward("smoothness_weight", 1e-4, "cost of |command - previous command|^2")),
-      crash_penalty_(options.reward("crash_penalty", 5, "cost of a crash")),
-      clearance_weight_(options.reward(
-          "clearance_weight", 0, "cost of each step close to anything, added to the crash term")),
-      gate_bonus_(options.reward("gate_bonus", 0, "reward for passing a gate")),
-      rank_weight_(
-          options.reward("rank_weight", 0, "cost of each step in last place, taken off progress")),
-      guide_weight_(options.reward(
-          "guide_weight", 0,
-          "reward per m along the planned line, less for straying; added to progress")),
+          read_reward(options, "perception_weight", 0.02, "reward for facing the next gate")),
+      perception_sharpness_(read_reward(options, "perception_sharpness", 10,
+                                        "how fast that reward falls off, 1/rad^4", kNotNegative)),
+      rate_weight_(read_reward(options, "rate_weight", 2e-4, "cost of |commanded rates|^2")),
+      smoothness_weight_(read_reward(options, "smoothness_weight", 1e-4,
+                                     "cost of |command - previous command|^2")),
+      crash_penalty_(read_reward(options, "crash_penalty", 5, "cost of a crash")),
+      clearance_weight_(
+          read_reward(options, "clearance_weight", 0,
+                      "cost of each step close to anything, added to the crash term")),
+      gate_bonus_(read_reward(options, "gate_bonus", 0, "reward for passing a gate")),
+      rank_weight_(read_reward(options, "rank_weight", 0,
+                               "cost of each step in last place, taken off progress")),
+      guide_weight_(
+          read_reward(options, "guide_weight", 0,
+                      "reward per m along the planned line, less for straying; added to progress")),
       guide_acceleration_(options.number(
           "guide_acceleration", 0, {0, 100},
-          "sets the speeds on the planned line, m/s^2; 0 suits the cascaded controller")) {}
+          "sets the speeds on the planned line, m/s^2; 0 suits the cascaded controller")) {
+  options.need({"progress_limit"}, progress_weight_ != 0, "a progress_weight");
+  options.need({"perception_sharpness"}, perception_weight_ != 0, "a perception_weight");
+  const auto gates = static_cast<int>(settings_.track.gates.size());
+  options.need({"laps"}, laps_ < 2 || settings_.num_gates == 0 || settings_.num_gates >= gates,
+               "all the gates, as a race over the first num_gates ends at the last of them");
+}
+
+void Race::state_needs(Options& options, const Grid& grid) const {
+  options.need({"rank_weight"}, grid.seats > 1, "2 or more drones");
+  start_.state_needs(options, grid, settings_.track.gates.empty());
+}
 
 TaskLayout Race::prepare(const Context& context, Storage& storage) {
   autopilot_ = &context.autopilot;
@@ -69,11 +88,10 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   if (guide_acceleration_ == 0)
     guide_acceleration_ = get_lane(autopilot_->cascade().easy_acceleration(), 0);
   if (guide_weight_ != 0) guide_->switch_on();
-  for (const TrackGate& gate :
-       course_->is_random() ? std::vector{TrackGate{}} : settings_.track.gates) {
-    const double half = std::min(gate.width, gate.height) / 2;
-    least_room_ = std::min(least_room_, gate.radius > 0 ? gate.radius : half - radius_);
-  }
+  const Gate<Real> usual = make_gate<Real>({}, 0, 0, 0);
+  for (const Gate<Real>& gate :
+       course_->is_random() ? std::span(&usual, 1) : course_->gates().planned(0))
+    least_room_ = std::min<double>(least_room_, get_lane(gate.clearance(radius_), 0));
   standings_ = storage.allocate<Standing>();
   Standing& first = standings_[0];
   storage.name("next_gate", standings_, first.next_gate);
@@ -100,7 +118,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
                     {{"gate_collision"},
                      {"ground_contact"},
                      {"out_of_bounds"},
-                     {"finished", Reason::Outcome::kSuccess, true},
+                     {"finished", Reason::Outcome::kOpen, true},
                      {"obstacle_collision"}},
                     true,
                     false,
@@ -150,7 +168,7 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   if (guide_weight_ != 0) columns[kProgress] += guide_reward(block, step);
   const Vec3<Real> seen = step.after.attitude.conjugate() * (gate.centre - position);
   const Real off_axis = atan2(seen.tail<2>().norm(), seen.x());
-  const Mask is_in_view = usual_lens_.frames(usual_lens_.from_body(seen));
+  const Mask is_in_view = sight_.lens().frames(sight_.lens().from_body(seen));
   standing.steps_in_view += select(step.live && is_in_view, Real(1.0), Real(0.0));
   if (ranks_) {
     ranks_.note(block, step.live && score.reason == Real(kFlying), standing.gates_passed,
@@ -162,7 +180,9 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   score.end(grounded, kGroundHit);
   score.end(at_obstacle, kObstacleHit);
   score.end(at_frame, kGateHit);
-  score.doing_well = laps_ > 0 ? Mask{} : standing.gates_passed >= course_->outline(block).gates;
+  // From a mid-course start, the finish may come before a whole lap.
+  score.doing_well = standing.gates_passed >= course_->outline(block).gates;
+  if (laps_ > 0) score.doing_well = score.doing_well && score.reason == Real(kLastGate);
 
   columns[kPerception] =
       perception_weight_ * exp(-perception_sharpness_ * square(square(off_axis)));

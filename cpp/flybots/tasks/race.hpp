@@ -21,6 +21,7 @@ class Race final : public Task {
 
   explicit Race(Options& options);
 
+  void state_needs(Options& options, const Grid& grid) const override;
   TaskLayout prepare(const Context& context, Storage& storage) override;
   State<Real> spawn(std::size_t block, Spawn& spawn) override;
   void observe(std::size_t block, const View& view, FrameWriter out) const override;
@@ -104,7 +105,6 @@ class Race final : public Task {
   std::unique_ptr<RaceGuide> guide_;
   PerBlock<Standing> standings_;
   RaceRanks ranks_;
-  Lens usual_lens_{Camera{}};
   RaceLoss<Real> loss_{};
   RaceLesson lesson_;
 };

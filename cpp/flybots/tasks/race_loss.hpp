@@ -33,12 +33,6 @@ struct RaceLoss {
   S top_speed;
 };
 
-/// How far from a gate's centre a drone may pass, m.
-template <class S>
-S room_in(const RaceLoss<S>& weight, const Gate<S>& gate) {
-  return select(gate.radius > 0.0, gate.radius, gate.half_size() - weight.drone_radius);
-}
-
 /// The charges suit 0.45 m of room. With less they are steeper, and begin later.
 template <class S>
 S tightness(S room) {
@@ -101,7 +95,7 @@ void add_crossing_loss(const RaceLoss<S>& weight, const Gate<S>& gate, const Gat
   // At a slant, the drone's width and the frame's depth narrow the opening.
   const S narrowing =
       (weight.drone_radius + gate.frame_depth + 0.02) * (1.0 / max(way.dot(normal), 0.2) - 1.0);
-  const S room = room_in(weight, gate);
+  const S room = gate.clearance(weight.drone_radius);
   const S miss =
       max(off_centre + narrowing + drift_allowance(weight, after) - weight.free_share * room, 0.0);
   const S knee = min(miss, 0.5 / tightness(room));  // m, beyond which the charge grows linearly
@@ -130,7 +124,7 @@ struct Passage {
 template <class S>
 S intrusion(const RaceLoss<S>& weight, const Gate<S>& gate, const Vec3<S>& position) {
   const S depth = weight.frame_margin - (distance_to(gate, position) - weight.drone_radius) *
-                                            tightness(room_in(weight, gate));
+                                            tightness(gate.clearance(weight.drone_radius));
   return select(gate.is_solid(), max(depth, 0.0), S(0.0));
 }
 

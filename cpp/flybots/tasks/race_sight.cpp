@@ -51,19 +51,24 @@ RaceSight::RaceSight(Options& options)
     : sensing_(static_cast<Sensing>(options.choice(
           "sensing", "state", kSensingNames,
           "what the policy sees: the state, or an IMU and the camera's detections or pixels",
-          Scope::kPolicy))),
+          tag::kPolicy | tag::kView))),
       lens_(options.camera("such as 64x48, or 64x48,fov_deg=110,tilt_deg=20,far=30")),
       pixel_noise_(options.number("pixel_noise", 0, {0, 1000},
-                                  "deviation of a detected corner on each axis, pixels")),
+                                  "standard deviation of a detected corner on each axis, pixels",
+                                  tag::kView)),
       dropout_(options.number("detection_dropout", 0, kShare,
-                              "chance that a corner goes undetected in a step")),
+                              "chance that a corner goes undetected in a step", tag::kView)),
       fills_(options.flag("fill_corners", false,
                           "a corner that is not seen is guessed from those that are, not left 0",
-                          Scope::kPolicy)),
+                          tag::kPolicy | tag::kView)),
       pooling_(options.integer("mask_pooling", 1, {1, Camera::kMostPixels},
-                               "how many times the mask is shrunk on each side", Scope::kPolicy)) {
+                               "how many times the mask is shrunk on each side",
+                               tag::kPolicy | tag::kView)) {
+  options.need({"pixel_noise", "detection_dropout", "fill_corners"}, sensing_ == kDetections,
+               "the sensing detections");
+  options.need({"mask_pooling"}, sensing_ == kPixels, "the sensing pixels");
   const Camera& camera = lens_.camera;
-  if (camera.width % pooling_ != 0 || camera.height % pooling_ != 0) {
+  if (sensing_ == kPixels && (camera.width % pooling_ != 0 || camera.height % pooling_ != 0)) {
     throw std::invalid_argument(text("mask_pooling must divide the camera's width and height, ",
                                      camera.width, " and ", camera.height, "; got ", pooling_));
   }

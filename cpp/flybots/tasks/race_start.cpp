@@ -29,7 +29,17 @@ Quat<Real> level_towards(const Vec3<Real>& direction) {
 RaceStart::RaceStart(Options& options)
     : mid_course_chance_(options.number("spawn_mid_course_prob", 0.8, kShare,
                                         "chance of starting just past a random gate")),
+      replay_chance_(options.number(
+          "spawn_replay_prob", 1, kShare,
+          "chance that such a start replays the drone's last pass of that gate, if it has one")),
       jitter_(options.number("spawn_jitter", 1, {0, 5}, "scales the noise on every start")) {}
+
+void RaceStart::state_needs(Options& options, const Grid& grid, bool is_random) const {
+  options.need({"spawn_mid_course_prob"}, grid.seats == 1 || mid_course_chance_ == 0,
+               "a single drone, as several all start at the line");
+  options.need({"spawn_replay_prob"}, grid.seats == 1 && mid_course_chance_ > 0 && !is_random,
+               "a single drone, a spawn_mid_course_prob and a track that is not random");
+}
 
 void RaceStart::prepare(const Course& course, double drone_radius, int laps, const Grid& grid,
                         Storage& storage) {
@@ -74,7 +84,7 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, con
 
   const Real index = floor(which * choices);
   const Gate<Real> gate = pick(course_->gates().actual(block), index, spawn.who);
-  State<Real> flying = past_gate(block, spawn.who, index, gate);
+  State<Real> flying = past_gate(block, spawn, index, gate);
   flying.position = clear_of_frame(gate, flying.position + shift);
   flying.position = select<Real, 3>(is_hemmed_in(block, spawn.who, flying.position),
                                     gate.centre + gate.normal * Real(kClearance), flying.position);
@@ -117,7 +127,7 @@ void RaceStart::check_room(const Grid& grid) const {
   }
 }
 
-State<Real> RaceStart::past_gate(std::size_t block, Mask who, Real index,
+State<Real> RaceStart::past_gate(std::size_t block, const Spawn& spawn, Real index,
                                  const Gate<Real>& gate) const {
   State<Real> state;
   const Real scale = min(gate.half_size() / kUsualHalfSize, 1.0);
@@ -126,6 +136,9 @@ State<Real> RaceStart::past_gate(std::size_t block, Mask who, Real index,
   state.attitude = level_towards(gate.yaw.to_world(Vec3<Real>::UnitY()));
   if (crossings_) {
     Crossing<Real> crossing;
+    Mask who = spawn.who;
+    if (replay_chance_ < 1)
+      who = who && Random<Real>(spawn.key, Stream::kReplay).uniform(0.0, 1.0) < replay_chance_;
     for_each_index(who, index, crossings_.count(), [&](std::size_t i, Mask here) {
       crossing.copy(here, crossings_.row(block)[i]);
     });

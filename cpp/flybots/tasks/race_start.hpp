@@ -19,6 +19,7 @@ class RaceStart {
 
   explicit RaceStart(Options& options);
 
+  void state_needs(Options& options, const Grid& grid, bool is_random) const;
   void prepare(const Course& course, double drone_radius, int laps, const Grid& grid,
                Storage& storage);
   Place draw(std::size_t block, Spawn& spawn);
@@ -27,12 +28,13 @@ class RaceStart {
  private:
   [[nodiscard]] State<Real> at_line(std::size_t block, const Vec3<Real>& offset) const;
   void check_room(const Grid& grid) const;
-  [[nodiscard]] State<Real> past_gate(std::size_t block, Mask who, Real index,
+  [[nodiscard]] State<Real> past_gate(std::size_t block, const Spawn& spawn, Real index,
                                       const Gate<Real>& gate) const;
   [[nodiscard]] Vec3<Real> clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& position) const;
   [[nodiscard]] Mask is_hemmed_in(std::size_t block, Mask who, const Vec3<Real>& position) const;
 
   double mid_course_chance_;
+  double replay_chance_;
   double jitter_;
   const Course* course_ = nullptr;
   double drone_radius_ = 0;

@@ -62,21 +62,24 @@ double course_scale(const Track& track) {
 
 RaceView::RaceView(Options& options)
     : gates_ahead_(options.integer("gates_ahead", 1, {1, 8}, "how many coming gates are observed",
-                                   Scope::kPolicy)),
-      observe_obstacles_(options.flag(
-          "observe_obstacles", false,
-          "also observe the ground, and the frames and obstacles near the path", Scope::kPolicy)),
-      obstacle_scale_(
-          options.number("obstacle_scale", 1, {0.01, 100}, "how near that is, m", Scope::kPolicy)),
+                                   tag::kPolicy | tag::kView)),
+      observe_obstacles_(
+          options.flag("observe_obstacles", false,
+                       "also observe the ground, and the frames and obstacles near the path",
+                       tag::kPolicy | tag::kView)),
+      obstacle_scale_(options.number("obstacle_scale", 1, {0.01, 100}, "how near that is, m",
+                                     tag::kPolicy | tag::kView)),
       relative_position_(options.flag("relative_position", false,
                                       "observe the position relative to the next gate",
-                                      Scope::kPolicy)),
+                                      tag::kPolicy | tag::kView)),
       relative_heading_(options.flag(
           "relative_heading", false,
           "observe position, velocity and rotation in axes turned to face as the next gate does",
-          Scope::kPolicy)),
+          tag::kPolicy | tag::kView)),
       observe_body_rates_(options.flag("observe_body_rates", false, "also observe the body rates",
-                                       Scope::kPolicy)) {}
+                                       tag::kPolicy | tag::kView)) {
+  options.need({"obstacle_scale"}, observe_obstacles_, "observe_obstacles");
+}
 
 std::vector<Slice> RaceView::slices(const CourseSettings& settings) const {
   const Track& track = settings.track;

@@ -142,6 +142,9 @@ class Task {
   /// How long the task takes, if it says, s.
   [[nodiscard]] virtual double duration() const { return 0; }
 
+  /// For options of its own whose effect depends on the number of drones.
+  virtual void state_needs(Options& /*options*/, const Grid& /*grid*/) const {}
+
   /// Allocates and names what the task keeps for each drone.
   virtual TaskLayout prepare(const Context& context, Storage& storage) = 0;
 

@@ -49,11 +49,17 @@ Trajectory::Trajectory(Options& options)
           "path_variation", 0, kShare,
           "chance that an episode has a curve of its own, or starts anywhere on a given path")),
       lookahead_(options.number("lookahead", 0.5, {0, 100},
-                                "how far ahead the goal is also observed, s", Scope::kPolicy)),
-      alive_bonus_(options.reward("alive_bonus", 0.3, "reward for each step flown")),
-      spawn_distance_(options.number("spawn_distance", 0.3, kNotNegative,
-                                     "deviation of the start from the goal on each axis, m")),
-      success_radius_(read_success_radius(options)) {
+                                "how far ahead the goal is also observed, s",
+                                tag::kPolicy | tag::kView)),
+      alive_bonus_(options.reward("alive_bonus", 0.3, "reward for each step flown", kAnyValue,
+                                  tag::kNoCost)),
+      spawn_distance_(
+          options.number("spawn_distance", 0.3, kNotNegative,
+                         "standard deviation of the start from the goal on each axis, m")),
+      success_radius_(read_success_radius(
+          options, "the largest RMS tracking error of a successful episode, m")) {
+  options.need({"path_centre", "path_amplitude", "path_frequency"}, !path_,
+               "the built-in curve, and a path is given");
   check_extremes(
       [&](const Triple& point) { check_inside(path_ ? "the path" : "the curve", point); });
 }
@@ -133,16 +139,16 @@ State<Real> Trajectory::spawn(std::size_t block, Spawn& spawn) {
 [[gnu::flatten]] void Trajectory::score(std::size_t block, const Transition& step, Score& score) {
   const Aim<Real> now = aim(block, step.time);
   score_goal(step, now, score);
-  score.doing_well = is_within(success_radius_, step, now, score);
   score.columns[kFirstOwnColumn] = alive_bonus_;
 
   Pursuit& pursuit = pursuits_[block];
   const Mask counts = step.live && step.time > kSettlingTime;
   pursuit.error2_sum += select(counts, square(score.columns[kDistance]), Real(0.0));
   pursuit.steps_counted += select(counts, Real(1.0), Real(0.0));
-  score.columns[kFirstOwnColumn + 1] =
+  const Real error = score.columns[kFirstOwnColumn + 1] =
       select(pursuit.steps_counted > 0.0, sqrt(pursuit.error2_sum / pursuit.steps_counted),
              score.columns[kDistance]);
+  score.doing_well = error < success_radius_ && is_on_heading(step, now);
 }
 
 std::optional<Goal<Real>> Trajectory::goal(std::size_t block, Real time) const {

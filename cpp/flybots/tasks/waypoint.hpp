@@ -47,8 +47,8 @@ class Waypoint final : public ErrandTask {
   [[gnu::flatten]] void score(std::size_t block, const Transition& step, Score& score) override {
     const Aim<Real> now = aim(block, step.time);
     score_goal(step, now, score);
-    const Mask at_rest =
-        is_within(radius_, step, now, score) && step.after.velocity.norm() < rest_speed_;
+    const Mask at_rest = score.columns[kDistance] < radius_ && is_on_heading(step, now) &&
+                         step.after.velocity.norm() < rest_speed_;
     Real& steps = steps_at_rest_[block];
     steps = select(step.live && at_rest, steps + 1.0, Real(0.0));
     const Mask held = steps >= std::ceil(hold_time_ / control_step() - 1e-9);

@@ -13,7 +13,7 @@ import numpy as np
 from flybots.checks import whole_number
 from flybots.files import StrPath, write_atomically
 from flybots.policy.sb3_zip import read_zip
-from flybots.policy.upgrades import from_version_1
+from flybots.policy.upgrades import from_version_1, stored_options
 from flybots.policy.vec_normalize import refuse_statistics
 from flybots.sim import options
 
@@ -99,7 +99,7 @@ def _read_ours(meta: dict[str, Any], archive: Mapping[str, Any]) -> dict[str, An
     return {
         **{name: meta[name] for name in _PLAIN},
         **{name: archive[name] for name in _ARRAYS},
-        "options": options.from_json(meta["options"]),
+        "options": stored_options(meta),
         "training": {
             name.removeprefix(_TRAINING): archive[name]
             for name in archive

@@ -18,7 +18,7 @@ import numpy as np
 from flybots.checks import import_extra
 from flybots.policy.layers import absorb_scaling, layers_of
 from flybots.policy.pickles import floats, read_pickle
-from flybots.policy.upgrades import from_version_1
+from flybots.policy.upgrades import from_version_1, stored_options
 from flybots.policy.vec_normalize import input_scaling
 from flybots.sim import options
 
@@ -127,7 +127,7 @@ def claims(model: Mapping[str, Any]) -> dict[str, Any]:
     if ours["version"] == 1:
         ours = from_version_1(ours)
     task = {name: ours[name] for name in _TASK}
-    return task | {"options": options.from_json(ours["options"])}
+    return task | {"options": stored_options(ours)}
 
 
 def _read_tensors(content: bytes) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """Brings what an earlier release stored up to date. Whatever has been added since gets the value
 that behaves as the file's writer did."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from flybots.sim.options import built_in_tasks, declared
+from flybots.sim.options import built_in_tasks, declared, from_json, resolve_options
 
 _NETWORK = {"elu_alpha": 1.0, "output_low": -1.0, "output_high": 1.0}
 _OPTIONS = {
@@ -16,6 +17,19 @@ _OPTIONS = {
     "yaw_rate_weight": 0.0,
 }
 """Frozen here, whatever a task's defaults become."""
+
+
+def stored_options(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """The task options in the JSON of a policy file. Releases that accepted options with no effect
+    also stored them, and here they take their defaults."""
+    options = from_json(meta["options"])
+    if "spawn_mid_course_prob" in options:
+        options.setdefault("spawn_replay_prob", 1.0)
+    if options and meta.get("base") in built_in_tasks():
+        with contextlib.suppress(ValueError):  # whatever flies with them will say what is wrong
+            in_force = resolve_options(meta["base"], {}, options)
+            return {name: in_force[name] for name in options}
+    return options
 
 
 def from_version_1(meta: Mapping[str, Any]) -> dict[str, Any]:

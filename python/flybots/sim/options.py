@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -29,16 +29,31 @@ NONE = "none"
 """Overrides the residuals or the path of a checkpoint or of a Python task, as None cannot."""
 
 
+Tag = Literal["policy", "view", "reward", "no_cost", "course", "residual_switch"]
+"""What an option bears on. `api/options.hpp` in the core says what each means."""
+_ATTITUDE_SCALE = ("attitude_tilt_deg", "max_tilt_deg")
+"""One quantity. A task that has both names uses the second for its tumble limit."""
+
+
 class Option(NamedTuple):
     name: str
     kind: str
+    value: Any
     default: Any
+    """What it would be if left out, with the other options as they are."""
     help: str
-    inherited: bool
-    """Whether a policy is made for one value of it, and cannot fly with another."""
-    is_reward: bool
-    """Whether it changes the reward and nothing else."""
+    tags: frozenset[Tag]
     choices: list[str]
+    refusal: str
+    """Why the value has no effect with the other options as they are; empty if it has one."""
+
+    @property
+    def inherited(self) -> bool:
+        return "policy" in self.tags
+
+    @property
+    def is_reward(self) -> bool:
+        return "reward" in self.tags
 
 
 class TaskSummary(NamedTuple):
@@ -57,7 +72,9 @@ def built_in_tasks() -> dict[str, TaskSummary]:
 def _as_options(described: list[dict[str, Any]]) -> dict[str, Option]:
     options = {option["name"]: Option(**option) for option in described}
     if camera := options.get("camera"):
-        options["camera"] = camera._replace(default=Camera(*camera.default))
+        options["camera"] = camera._replace(
+            value=Camera(*camera.value), default=Camera(*camera.default)
+        )
     return options
 
 
@@ -104,6 +121,10 @@ def declared(task: str | Task) -> dict[str, Option]:
     }
 
 
+def tagged(task: str | Task, tag: Tag) -> list[str]:
+    return [name for name, option in declared(base_of(task)).items() if tag in option.tags]
+
+
 def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
     """The given options in plain types, with their files loaded. None means unset."""
     options = declared(task)
@@ -121,15 +142,39 @@ def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in plain.items() if value is not None}
 
 
-def resolve_options(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Every option in force, checked. None means unset."""
-    values = resolve(task, given)
-    in_force = backends.load().resolve_options(base_of(task), for_core(values))
-    options = {name: option.default for name, option in _as_options(in_force).items()}
+def resolve_options(
+    task: str | Task, given: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Every option in force, checked. None means unset.
+
+    Args:
+        given: What the user has chosen. An option that would have no effect is refused, unless
+            these are all of the task's options, such as a policy's.
+        inherited: What a policy, a recipe or an earlier call has chosen, beneath `given`. An option
+            that would have no effect takes its default.
+    """
+    is_whole = given.keys() == declared(task).keys()
+    given = given if is_whole else {k: v for k, v in given.items() if v is not None}
+    values = resolve(task, {**(inherited or {}), **given})
+    described = _describe(task, values)
+    while idle := [name for name, option in described.items() if option.refusal]:
+        for name in idle:
+            is_own = name in own_options(task) and name not in {**(inherited or {}), **given}
+            if is_own and (given or inherited):
+                resolve_options(task, {})  # a class's options answer for their own setting only
+            elif is_own or (name in given and not is_whole):
+                raise ValueError(described[name].refusal)
+            del values[name]
+        described = _describe(task, values)
+    options = {name: option.value for name, option in described.items()}
     options |= {name: values[name] for name in OBJECTS if name in values}
     if "track" in options:
         _check_track(options)
     return options
+
+
+def _describe(task: str | Task, values: Mapping[str, Any]) -> dict[str, Option]:
+    return _as_options(backends.load().resolve_options(base_of(task), for_core(values)))
 
 
 def for_core(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,18 +189,13 @@ def for_core(options: Mapping[str, Any]) -> dict[str, Any]:
 def chosen_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """Those that differ from what they would be if left out. They resolve to the same again, and
     a changed `obs_noise` or `randomize` still reaches the options that follow it."""
-    leading = {k: options[k] for k in ("obs_noise", "randomize") if k in options}
-    has_path = options.get("path") or own_options(task).get("path") is not None
-    path = {"path": options["path"] or NONE} if has_path and "path" in options else {}
-    # A path is checked against the arena, and the time limit that follows it goes by the rate.
-    room = ("ground_height", "arena_half_width", "arena_height", "control_rate")
-    leading |= {name: options[name] for name in room if options.get("path")}
-    following = resolve_options(task, leading | path)
-    chosen = path | {k: NONE if v is None else v for k, v in options.items() if v != following[k]}
-    usual = {name: declared(task)[name].default for name in leading}
-    if wants_residuals(chosen):
-        usual["obs_noise"] = True
-    return chosen | {name: value for name, value in leading.items() if value != usual[name]}
+    described = _describe(task, resolve(task, options))
+    usual = {name: option.default for name, option in described.items()} | _own_defaults(task)
+    return {
+        name: NONE if value is None else value
+        for name, value in options.items()
+        if _plain(name, value) != _plain(name, usual[name])
+    }
 
 
 def inherited(
@@ -164,6 +204,8 @@ def inherited(
     """The given options, over those of a policy's own that go with it."""
     options = declared(task)
     kept = {k: v for k, v in trained_with.items() if k in options and options[k].inherited}
+    if scales := [trained_with[name] for name in _ATTITUDE_SCALE if name in trained_with]:
+        kept[next(name for name in _ATTITUDE_SCALE if name in options)] = scales[0]
     if given.get("track") is not None and kept.get("num_gates"):
         # All the gates of one track means all the gates of another.
         tracks = kept.get("track"), _plain("track", given["track"])

@@ -18,6 +18,7 @@ from flybots.sim.descriptions import Channel, Scenery
 from flybots.sim.flight import Flight
 from flybots.sim.images import IMAGES, take_images
 from flybots.sim.options import (
+    NONE,
     TaskLike,
     as_task,
     base_of,
@@ -93,6 +94,8 @@ class VecSim:
             secrets.randbits(63) if seed is None else seed, self.num_worlds
         )
         in_force = resolve_options(self.task, options)
+        self._given = None if options.keys() == in_force.keys() else _names_set(options)
+        """The options that have been set by name. A whole set does not say which they were."""
         self.drones: int = in_force["drones"]
         """In each world."""
         self.num_envs = self.num_worlds * self.drones
@@ -203,7 +206,10 @@ class VecSim:
         They hold at once, and the episodes go on; only another course restarts them.
         """
         check_keys(f"{task_name(self.task)} option", options, self.options)
-        in_force = resolve_options(self.task, chosen_options(self.task, self.options) | options)
+        given = chosen_options(self.task, self.options) if self._given is None else self._given
+        kept = {name: self.options[name] for name in given if name not in options}
+        kept |= {name: NONE for name, value in kept.items() if value is None}
+        in_force = resolve_options(self.task, options, kept)
         if in_force["drones"] != self.drones:
             raise ValueError(
                 "drones would change the number of rows; make a new simulator for that"
@@ -219,6 +225,7 @@ class VecSim:
         if is_new_course:
             engine.reset(self._first_seeds, None)
         self._adopt(engine, in_force)
+        self._given = _names_set(kept | options)
 
     def get_scenery(self, drone: int = 0) -> Scenery:
         """What a drone can hit, and what marks its goal."""
@@ -289,7 +296,8 @@ class VecSim:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = {"task": self.task, "num_envs": self.num_worlds, **self._arguments}
-        return _rebuild, (arguments | dict(self.options), self.snapshot(), self._first_seeds)
+        arguments |= self.options
+        return _rebuild, (arguments, self.snapshot(), self._first_seeds), {"_given": self._given}
 
     def __repr__(self) -> str:
         drones = f", drones={self.drones}" if self.drones > 1 else ""
@@ -343,6 +351,10 @@ class VecSim:
         self.reward_terms = tuple(k for k, kind in self.info_kinds.items() if kind == "reward")
         self.reasons: tuple[str, ...] = tuple(layout["truncates"])
         self.reason_truncates = np.array(list(layout["truncates"].values()))
+
+
+def _names_set(options: Mapping[str, Any]) -> set[str]:
+    return {name for name, value in options.items() if value is not None}
 
 
 def _scaling(parts: list[dict[str, Any]]) -> list[np.ndarray]:

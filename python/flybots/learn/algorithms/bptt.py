@@ -180,7 +180,7 @@ class BPTT(ContinuingLearner):
         return float(loss)
 
     def _rivals(self) -> dict[str, Any]:
-        if not self.course or self.sim.drones == 1:
+        if self.sim.drones == 1:
             return {}
         parameters = self.current.parameters
         seats = self.past.take_seats(parameters, self.iteration, self.random())

@@ -32,6 +32,8 @@ class CourseStatistics:
     drones: int
     knows_state: bool
     """As against flying by a camera."""
+    half_view: float
+    """Half of the camera's narrower field of view, rad."""
     has_frames: bool
     has_odd_gates: bool
     """Any that tilts, or is flown twice."""
@@ -51,7 +53,7 @@ class CourseStatistics:
 
     @classmethod
     def of(cls, options: Values) -> Self:
-        track, vehicle = options["track"], options["vehicle"]
+        track, vehicle, camera = options["track"], options["vehicle"], options["camera"]
         is_fixed = isinstance(track, Track)
         gates = track.placed_gates()[: options["num_gates"] or None] if is_fixed else []
         sizes = [min(gate.width, gate.height) for gate in gates] or [GATE_SIZE]
@@ -69,6 +71,9 @@ class CourseStatistics:
             laps=options["laps"],
             drones=options["drones"],
             knows_state=options["sensing"] == "state",
+            half_view=math.atan(
+                math.tan(math.radians(camera.fov_deg / 2)) * min(camera.height / camera.width, 1)
+            ),
             has_frames=bool(framed) or not is_fixed,
             has_odd_gates=any(g.pitch or g.roll or g.frame_index != n for n, g in framed),
             has_obstacles=is_fixed and bool(track.obstacles),

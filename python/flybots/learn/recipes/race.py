@@ -10,9 +10,13 @@ from flybots.learn.recipes.presets import DEFAULT, RACE_SHAPING, Recipe, Values
 SLOW_MOTORS = 0.05
 """s of lag, from which the last action tells too little of how a drone is turning."""
 
+STARTS = {
+    "spawn_mid_course_prob": 0.5,
+    "spawn_replay_prob": 0.5,  # a drone's first start past a gate has no pass to replay
+}
 _PRACTICE = {
     "residual_scale": 1.75,  # most crashes come from their rare large draws
-    "spawn_mid_course_prob": 0.5,
+    **STARTS,
     "spawn_jitter": 2.0,
     "max_episode_steps": 500,  # so that drones from the line begin a second lap
 }
@@ -45,7 +49,7 @@ _TIME_OPTIMAL = _BY_GRADIENTS | {
     "caution_ramp": 1500,
     "style": "daring",
     "overtime": 0,
-    "shaping": {"spawn_mid_course_prob": 0.5, "spawn_jitter": 0.5, "max_episode_steps": 1200},
+    "shaping": STARTS | {"spawn_jitter": 1.0, "max_episode_steps": 1200},
 }
 # It learns a faster lap than SB3 does, and needs more caution to keep it reliable.
 _BY_PPO = {

@@ -7,6 +7,8 @@ from flybots.learn.recipes.course_statistics import CourseStatistics
 FIRST_LOOK_WEIGHT = 0.08
 """Any racer begins by looking at its gates. One that first learns to fly sideways or backwards
 settles on a slower line."""
+LOOK_CONE = math.acos(0.85) / (math.pi / 4)
+"""The share of the camera's half view within which a gate costs nothing."""
 
 _STEADY = {
     "miss": 200.0,
@@ -68,6 +70,6 @@ def race_costs(
         "margin": 0.25 * math.sqrt(roominess),
         "least_speed": min(round_a_turn, 0.38 * top_speed),
         "top_speed": top_speed,
-        "look_cone": 0.85,
+        "look_cone": math.cos(LOOK_CONE * course.half_view),
         "look": max(look_weight, FIRST_LOOK_WEIGHT * (1 - caution / 0.7)),
     }

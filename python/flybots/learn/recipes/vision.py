@@ -3,7 +3,7 @@
 from flybots.camera import Camera
 from flybots.learn.recipes.course_statistics import CourseStatistics
 from flybots.learn.recipes.presets import DEFAULT, Recipe, Values
-from flybots.learn.recipes.race import needed_options
+from flybots.learn.recipes.race import STARTS, needed_options
 from flybots.policy.mlp import MLPPolicy
 
 TEACHER: Values = {
@@ -67,7 +67,7 @@ def _fit(options: Values) -> tuple[Values, Values]:
         "overtime": 1,
         "shaping": {
             "residual_scale": 1.3,
-            "spawn_mid_course_prob": 0.0,  # a history that begins there would be made up
+            **STARTS,
             "spawn_jitter": 2.0,
             "max_episode_steps": course.steps(500),
         },
