@@ -4,6 +4,7 @@ import array
 import contextlib
 import csv
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -13,6 +14,7 @@ import numpy as np
 MAX_TITLE_LINES = 100
 _DELIMITERS = "\t;|, "  # in order of preference: the last two also stand within cells
 _LARGEST = 1e30
+_GROUPED = re.compile(r"\s*\D?[1-9]\d{0,2}[.,]\d{3}\s*")  # as 1,500 or 1.500 for 1500
 
 
 class Header(NamedTuple):
@@ -23,7 +25,7 @@ class Header(NamedTuple):
 
 class Columns(NamedTuple):
     numbers: np.ndarray
-    """A row for each sound row of the file."""
+    """A row for each valid row of the file."""
     lines: np.ndarray
     """Where each stands in the file."""
     faults: dict[int, str]
@@ -46,6 +48,7 @@ def find_header(path: Path, count_known: Callable[[list[str]], int]) -> Header:
 def read_columns(path: Path, header: Header, indices: Sequence[int]) -> Columns:
     numbers, lines, faults = array.array("d"), array.array("q"), {}
     marks: dict[str, int] = {}
+    grouped: dict[int, tuple[int, str]] | None = {}  # None once a mark is surely a decimal one
     with _open(path) as file:
         for line, cells in _rows(file, header):
             try:
@@ -56,6 +59,10 @@ def read_columns(path: Path, header: Header, indices: Sequence[int]) -> Columns:
             lines.append(line)
             text = "".join([cells[i] for i in indices])
             marks |= {mark: line for mark in ".," if mark in text and mark not in marks}
+            if grouped is not None:
+                marked = {n: cells[i] for n, i in enumerate(indices) if {".", ","} & {*cells[i]}}
+                grouped = {n: (line, cell) for n, cell in marked.items()} | grouped
+                grouped = grouped if all(map(_GROUPED.fullmatch, marked.values())) else None
     if len(marks) > 1:
         raise ValueError(
             f"line {marks[',']} has a number with a comma, and line {marks['.']} one with a point. "
@@ -63,7 +70,15 @@ def read_columns(path: Path, header: Header, indices: Sequence[int]) -> Columns:
         )
     if not lines:
         raise ValueError(next(iter(faults.values()), "there are no rows below the header"))
-    return Columns(np.reshape(numbers, (-1, len(indices))), np.array(lines), faults)
+    table = np.reshape(numbers, (-1, len(indices)))
+    for column, (line, cell) in (grouped or {}).items():
+        has_hundreds = ((abs(table[:, column]) >= 100) & (table[:, column] % 1 == 0)).any()
+        if has_hundreds or header.delimiter in cell.strip():
+            raise ValueError(
+                f"line {line}: {cell.strip()!r} may have a decimal mark or a thousands separator. "
+                "Save the file with no thousands separators, or with another number of decimals"
+            )
+    return Columns(table, np.array(lines), faults)
 
 
 def to_number(cell: str) -> float | None:
@@ -96,6 +111,8 @@ def _split(text: str, line: int) -> Header:
         ).delimiter
     except csv.Error:  # a single cell
         delimiter = ","
+    if delimiter == " ":
+        text = re.sub(r" +(?=[\[(])", "", text)  # a unit belongs to the name before it
     cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
     names = [cell.strip() for cell in cells]
     while names and not names[-1]:

@@ -146,6 +146,7 @@ RECORDINGS = {
     "EuRoC": table(f"#timestamp [ns], {EUROC}", 10**9, UNIX, POSE),
     "EuRoC with no unit": table(f"#timestamp, {EUROC}", 10**9, UNIX, POSE),
     "rostopic": table("%time," + ",".join(f"field.pose.position.{a}" for a in "xyz"), 10**9, UNIX),
+    "units and spaces": table("# t [ms] x (m) y (m) z (m)", 1000, delimiter=" "),
     "timestamp": table("timestamp,x,y,z"),
     "time_ns": table("time_ns,x,y,z", 10**9),
     "micro sign": table("t (\N{MICRO SIGN}s),x,y,z", 10**6),
@@ -169,6 +170,11 @@ def test_an_array_may_have_unix_nanoseconds_but_no_others():
     assert FlightPath.from_rows(rows + np.array([UNIX * 1e9, 0, 0, 0])).duration == pytest.approx(2)
     with pytest.raises(ValueError, match="nanoseconds"):
         FlightPath.from_rows(rows)
+
+
+def test_three_decimals_are_not_taken_for_thousands(tmp_path):
+    (tmp_path / "mine.csv").write_text("t,x,y,z\n0,0,0,1\n100,1.125,0,1")
+    assert FlightPath.load(tmp_path / "mine.csv").position[-1, 0] == 1.125
 
 
 def test_a_path_may_be_slow_if_it_names_its_unit_or_stands_still(tmp_path):
@@ -220,6 +226,9 @@ FAULTS = {
     "need one column named duration; got 0": PIECES.replace("duration", "span"),
     "need one column named z^1; got 0": PIECES.replace("z^1", "w"),
     "polynomials may last 2,000 s": PIECES.replace("\n2,", "\n2e9,"),
+    "line 1: t must be a finite number": "nan,0,0,1\n1,1,0,1",
+    "line 3: '1,500' may have a decimal mark or": 'time_ms,x,y,z\n0,0,0,1\n"1,500",0,0,1',
+    "line 3: '1.250' may have a decimal mark or": "t;x_mm;y;z\n0;750;0;1\n1;1.250;0;1",
     "one decimal mark": TEXT.replace(",", "\t").replace("\n3", "\n3,000"),
 }
 

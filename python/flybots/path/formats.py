@@ -86,10 +86,10 @@ def _count_known(names: list[str]) -> int:
 
 def _implied_header(path: Path) -> tables.Header | None:
     """For a file whose columns have no names. None if a line above the numbers may name them."""
-    first = tables.find_header(path, lambda cells: len(cells) > 2 and _are_numbers(cells))
+    first = tables.find_header(path, _is_data)
     width = len(first.names)
     named = tables.find_header(path, lambda cells: len(cells) == width)
-    if not _are_numbers(first.names) or named.line < first.line:
+    if not _is_data(first.names) or named.line < first.line:
         return None
     numbers = [tables.to_number(cell) or 0 for cell in first.names]
     is_pose = width >= 8 and width != 12 and abs(math.hypot(*numbers[4:8]) - 1) < 0.01
@@ -109,8 +109,9 @@ def _implied_header(path: Path) -> tables.Header | None:
     return tables.Header(names, first.line - 1, first.delimiter)
 
 
-def _are_numbers(cells: list[str]) -> bool:
-    return None not in map(tables.to_number, cells)
+def _is_data(cells: list[str]) -> bool:
+    """Mostly numbers, so that a bad cell in the first row is reported as such."""
+    return sum(tables.to_number(cell) is not None for cell in cells) > max(len(cells) / 2, 2)
 
 
 def _choose_columns(names: list[str]) -> dict[int, _Meaning]:
