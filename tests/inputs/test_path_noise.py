@@ -11,6 +11,7 @@ import flybots
 from flybots import FlightPath
 
 TIME = np.arange(0, 10, 0.01)
+BURSTS = np.add.outer(TIME[::3], [0, 1e-5, 2e-5]).ravel()
 
 
 def circle(time=TIME, rate=math.tau / 10):
@@ -70,6 +71,7 @@ RECORDERS = {
         lambda curve: curve(np.sort(np.r_[0, abs(TIME + noise(4e-3, 1000))])).round(6),
         5e-5,
     ),
+    "bursts": (lambda curve: curve(BURSTS).round(5), 5e-5),
     "a dropout": (lambda curve: np.delete(moved(curve(), noise(1e-3)), range(400, 450), 0), 2e-3),
 }
 
@@ -131,4 +133,10 @@ def test_lost_tracking_is_refused_and_not_smoothed_into_a_detour():
     rows = moved(eight(), noise(1e-3))
     rows[500, 1:] = 0
     with pytest.raises(ValueError, match=r"row 501: the position jumps"):
+        FlightPath.from_rows(rows)
+
+
+def test_a_dropout_that_is_too_long_to_bridge_is_refused():
+    rows = np.delete(moved(eight(), noise(2e-3)), range(400, 750), axis=0)
+    with pytest.raises(ValueError, match=r"row 401: the recording has a gap of 3\.51 s"):
         FlightPath.from_rows(rows)

@@ -117,7 +117,7 @@ def _is_data(cells: list[str]) -> bool:
 def _choose_columns(names: list[str]) -> dict[int, _Meaning]:
     """By their index in the file, and in the order of COLUMNS."""
     known = {index: meaning for index, name in enumerate(names) if (meaning := _meaning(name))}
-    chosen = {}
+    chosen: dict[int, _Meaning] = {}
     for column in COLUMNS:
         found = [index for index, meaning in known.items() if meaning.column == column]
         # Beside a `t`, a `timestamp` is another clock's. Beside an `x`, a `tx` is no position.

@@ -35,8 +35,9 @@ class Samples(NamedTuple):
 
     @property
     def step(self) -> float:
-        """The usual time between rows."""
-        return float(np.median(np.diff(self.time)))
+        """The usual time between rows. It is taken over several, since rows may come in bursts."""
+        rows = min(12, len(self.rows) - 1)
+        return float(np.median(self.time[rows:] - self.time[:-rows]) / rows)
 
     @property
     def has_yaw(self) -> bool:
@@ -144,7 +145,7 @@ class Samples(NamedTuple):
 
     def check_yaw(self) -> None:
         if self.has_yaw and _looks_like_degrees(self.time, self.rows[:, 4]):
-            at = abs(self.rows[:, 4]).argmax()
+            at = int(abs(self.rows[:, 4]).argmax())
             raise self.error(
                 at,
                 f"a yaw of {self.rows[at, 4]:g} looks like degrees. Give radians, or name a file's "

@@ -33,7 +33,7 @@ class _Fit(NamedTuple):
 
 def denoise(samples: Samples) -> Samples:
     """Evenly spaced samples of the smoothed path. Exact or sparse ones are returned as they are."""
-    time, position, step = samples.time, samples.position, samples.step
+    time, step = samples.time, samples.step
     if len(time) < MIN_SAMPLES or step > MAX_STEP:
         return samples
     finest = _fit(samples, max(2, math.ceil(MIN_KNOT_SPACING / step - 1e-3)))
@@ -42,7 +42,23 @@ def denoise(samples: Samples) -> Samples:
     fits = (_fit(samples, round(finest.stride * 1.3**n)) for n in range(16))
     fit = min(fits, key=lambda fit: fit.bic)
 
-    errors = np.linalg.norm(position - fit.curve(time), axis=1)
+    _check_outliers(samples, fit)
+    loop = _fit_loop(samples, fit)
+    if samples.closing_time() is not None or (samples.yaw_closes() and loop.bic < fit.bic):
+        fit = loop
+    even = np.linspace(0, fit.end, min(round(fit.end / step) + 1, MAX_SAMPLES))
+    rows = np.column_stack([even, fit.curve(even)])
+    _check_gaps(samples, rows)
+    if samples.has_yaw:
+        yaw = np.interp(even, time, samples.unwrapped_yaw)
+        if fit is loop:
+            yaw[-1] = yaw[0]
+        rows = np.column_stack([rows, yaw - math.tau * np.trunc(yaw / math.tau)])
+    return samples._replace(rows=rows, lines=samples.lines[np.searchsorted(time[:-1], even)])
+
+
+def _check_outliers(samples: Samples, fit: _Fit) -> None:
+    errors = np.linalg.norm(samples.position - fit.curve(samples.time), axis=1)
     if errors.max() > max(MAX_OUTLIER, 10 * np.median(errors)):
         raise samples.error(
             int(errors.argmax()),
@@ -50,17 +66,18 @@ def denoise(samples: Samples) -> Samples:
             f"{samples.noun}s around it. If tracking was lost here, remove those {samples.noun}s",
         )
 
-    loop = _fit_loop(samples, fit)
-    if samples.closing_time() is not None or (samples.yaw_closes() and loop.bic < fit.bic):
-        fit = loop
-    even = np.linspace(0, fit.end, min(round(fit.end / step) + 1, MAX_SAMPLES))
-    rows = np.column_stack([even, fit.curve(even)])
-    if samples.has_yaw:
-        yaw = np.interp(even, time, samples.unwrapped_yaw)
-        if fit is loop:
-            yaw[-1] = yaw[0]
-        rows = np.column_stack([rows, yaw - math.tau * np.trunc(yaw / math.tau)])
-    return samples._replace(rows=rows, lines=samples.lines[np.searchsorted(time[:-1], even)])
+
+def _check_gaps(samples: Samples, rows: np.ndarray) -> None:
+    """Across a long dropout, the spline may swing far outside the space that was flown."""
+    low, high = samples.position.min(axis=0), samples.position.max(axis=0)
+    outside = np.maximum(low - rows[:, 1:], rows[:, 1:] - high).max(axis=1)
+    if outside.max() > MAX_OUTLIER:
+        at = int(np.searchsorted(samples.time[:-1], rows[outside.argmax(), 0]))
+        raise samples.error(
+            at,
+            f"the recording has a gap of {samples.time[at] - samples.time[max(at - 1, 0)]:.3g} s "
+            "here, which is too long to bridge. Keep the part before the gap, or the part after it",
+        )
 
 
 def _fit(samples: Samples, stride: int, period: float | None = None) -> _Fit:
