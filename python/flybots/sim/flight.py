@@ -33,21 +33,22 @@ class Flight:
         self._unrolled = engine.unroll(finite_array("actions", actions))
         vars(self).update(self._unrolled.states)
 
-    def backward(self, **slopes: ArrayLike) -> dict[str, np.ndarray]:
-        """From a loss's slopes in any of this flight's arrays, its slopes in `actions`, in each
+    def backward(self, **gradients: ArrayLike) -> dict[str, np.ndarray]:
+        """From a loss's gradient in any of this flight's arrays, its gradient in `actions`, in each
         part of the first state, and in each factor that `get_conditions` gives.
 
-        Gusts and residuals are held constant. It may be called again, and after the simulator
-        has moved on.
+        It may be called again, and after the simulator has moved on.
         """
-        check_keys("part of the state", slopes, STATE_WIDTHS)
-        if not slopes:
-            raise ValueError(f"give the loss's slope in one or more of {', '.join(STATE_WIDTHS)}")
-        for name, slope in slopes.items():
-            if np.shape(slope) != (shape := (*self._size, STATE_WIDTHS[name])):
+        check_keys("part of the state", gradients, STATE_WIDTHS)
+        if not gradients:
+            raise ValueError(
+                f"give the loss's gradient in one or more of {', '.join(STATE_WIDTHS)}"
+            )
+        for name, given in gradients.items():
+            if np.shape(given) != (shape := (*self._size, STATE_WIDTHS[name])):
                 raise ValueError(
-                    f"the slope in {name} must have shape {shape}; got {np.shape(slope)}"
+                    f"the gradient in {name} must have shape {shape}; got {np.shape(given)}"
                 )
-        result = self._unrolled.backward({k: finite_array(k, v) for k, v in slopes.items()})
+        result = self._unrolled.backward({k: finite_array(k, v) for k, v in gradients.items()})
         factors = named_factors(result.pop("factors"), self._vehicle)
         return dict(result) | factors
