@@ -121,3 +121,23 @@ def test_a_task_can_observe_the_imu_and_a_camera():
         seen = sim.step(np.full((5, 4), 0.1))[0]
     readings = [*sim.get_imu().values(), sim.get_images(camera)["depth"].reshape(5, 12)]
     assert_array_equal(seen, np.hstack(readings).astype(np.float32))
+
+
+class Watching(flybots.Task):
+    base = "race"
+    options = {"drones": 3, "rivals_observed": 2, "history": 2}
+
+    def observe(self, drones):
+        return drones.observation | {"flying": drones.others(drones.flying)}
+
+
+def test_a_restored_world_flies_on_the_same_at_every_step_of_a_drones_wait():
+    sim, copy = (flybots.VecSim(Watching, threads=1) for _ in range(2))
+    actions, waited = np.float32([[-1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]), 0
+    while waited < 4:
+        copy.restore(sim.snapshot())
+        observation, _, ended, _, _ = sim.step(actions)
+        assert_array_equal(copy.step(actions)[0], observation)
+        waited += ended.tolist() == [True, False, False]
+        assert ended.sum() <= 1
+    assert_array_equal(sim.observe()[0], observation[0])

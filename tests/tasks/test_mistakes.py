@@ -1,5 +1,8 @@
-"""Slips in a task in Python that could pass in silence give the right result or an error."""
+"""Mistakes in a task in Python that could pass in silence give the right result or an error."""
 
+import pickle
+
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -123,12 +126,12 @@ def test_a_change_that_would_be_lost_is_refused(members):
 
 
 @pytest.mark.parametrize(
-    ("slip", "meant"),
+    ("typo", "meant"),
     [("positon", "position"), ("pos", "position"), ("Velocity", "velocity"), ("vel", "velocity")],
 )
-def test_a_misspelt_part_of_the_state_is_named(slip, meant):
-    task = type("Mine", (Task,), {"spawn": lambda _, random: {slip: random.normal(size=3)}})
-    with pytest.raises(ValueError, match=f"{slip!r}.*Did you mean {meant!r}"):
+def test_a_misspelt_part_of_the_state_is_named(typo, meant):
+    task = type("Mine", (Task,), {"spawn": lambda _, random: {typo: random.normal(size=3)}})
+    with pytest.raises(ValueError, match=f"{typo!r}.*Did you mean {meant!r}"):
         VecSim(task)
 
 
@@ -139,6 +142,100 @@ def test_an_own_array_may_have_a_name_that_a_base_also_gives(name):
         "observe": lambda _, drones: getattr(drones, name),
     }
     assert fly(with_members(**members))[0].tolist() == [[5] * 3] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("rewards", "reward"),
+        ("compute_reward", "reward"),
+        ("reward_fn", "reward"),
+        ("Reward", "reward"),
+        ("terminated", "ending"),
+        ("is_done", "ending"),
+        ("endings", "ending"),
+        ("get_obs", "observe"),  # though the parent has its own
+        ("observation", "observe"),
+        ("reset", "spawn"),
+        ("spwan", "spawn"),
+        ("is_success", "success"),
+        ("sucess", "success"),
+    ],
+)
+def test_a_misspelt_method_is_named(name, meant):
+    with pytest.raises(ValueError, match=f"Mine.{name} is never used. Did you mean '{meant}'"):
+        VecSim(with_members(**{name: lambda _, drones: drones.observation}))
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"option": {"gravity": 3}}, "Did you mean 'options'"),
+        ({"bases": "hover"}, "Did you mean 'base'"),
+        ({"max_episode_steps": 7}, "options = {'max_episode_steps': ...}"),
+    ],
+)
+def test_a_setting_in_the_wrong_place_is_named(members, message):
+    with pytest.raises(ValueError, match=message):
+        VecSim(type("Mine", (Task,), members))
+
+
+def test_helpers_and_constants_are_left_alone():
+    class Parts(Task):
+        gravity, wind, label = 3.0, 2.0, "mine"
+        options = {"gravity": gravity}
+
+        def rewards(self, drones):  # a subclass has the real one
+            return self.wind
+
+        def done(self, drones):
+            return drones.time > 0
+
+        def _terminated(self, drones): ...
+        def reset(self): ...
+        def distance(self, drones): ...
+        def plot(self, trajectory): ...
+
+    class Whole(Parts):
+        def __init__(self, scale):
+            self.scale = scale
+
+        def reward(self, drones):
+            flags = {name: self.done(drones) for name in "ab"}
+            return self.scale * Parts.rewards(self, drones) * flags["a"]
+
+    assert fly(pickle.loads(cloudpickle.dumps(Whole(4))))[1].tolist() == [8] * 3
+
+
+@pytest.mark.parametrize(
+    ("key", "option"),
+    [("mass_factor", "mass_range"), ("wind", "gust_speed"), ("action_delay", "action_delay_range")],
+)
+def test_a_condition_that_spawn_cannot_set_is_refused_even_if_it_is_read(key, option):
+    task = with_members(
+        spawn=lambda _, random: {key: random.uniform()}, observe=lambda _, d: getattr(d, key)
+    )
+    with pytest.raises(ValueError, match=f"{key!r}, which it cannot set: use .*{option}"):
+        VecSim(task)
+    assert option in VecSim("free").options
+
+
+@pytest.mark.parametrize(
+    ("base", "key"),
+    [("free", "gravity"), ("free", "mass"), ("free", "goal"), ("hover", "heading")],
+)
+def test_an_unread_key_of_spawn_that_names_a_setting_is_refused(base, key):
+    task = type("Mine", (Task,), {"base": base, "spawn": lambda _, r: {key: r.uniform()}})
+    with pytest.raises(ValueError, match=f"{key!r}.*no method reads. spawn sets position"):
+        VecSim(task)
+
+
+def test_an_own_array_that_is_read_only_late_in_an_episode_is_accepted():
+    task = with_members(
+        spawn=lambda _, random: {"mass": np.full(random.count, 2.0)},
+        observe=lambda _, d: d.mass if d.time.max() > 0.08 else d.time,
+    )
+    assert fly(task)[0].tolist() == [[2]] * 3
 
 
 def test_the_cascaded_controller_refuses_a_task_whose_goal_it_cannot_know():

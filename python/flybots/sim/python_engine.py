@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from flybots._core_baseline import is_finite
-from flybots.sim.codes import NEVER, NEXT_STEP
-from flybots.sim.probe import probe
-from flybots.sim.script import Script, quietly
+from flybots.sim.codes import FLYING, NEVER, NEXT_STEP
 from flybots.sim.task import Arrays, Drones, Task, overrides
+from flybots.sim.task_checks import dry_run
+from flybots.sim.task_runner import TaskRunner, ignore_overflow
 
 _OWN = "task_"
 
@@ -20,11 +20,11 @@ class PythonEngine:
     def __init__(
         self, task: Task, make_core: Callable[..., Any], worlds: int, options: Mapping[str, Any]
     ) -> None:
-        extension = probe(task, make_core, options)
+        extension = dry_run(task, make_core, options)
         self._task, self._drones = task, options["drones"]
         self._size = worlds * self._drones
         self._core = make_core(worlds, extension)
-        self._script = Script(task, self._core, self._size, options)
+        self._runner = TaskRunner(task, self._core, self._size, options)
         reasons = list(self._core.layout()["truncates"])
         self._codes = [reasons.index(name) for name in extension["endings"]]
         names = {
@@ -47,7 +47,8 @@ class PythonEngine:
 
     def observe(self) -> np.ndarray:
         with self._core:
-            self._present(None)
+            # A drone that has ended keeps its last observation.
+            self._refresh(self._core.snapshot(["reason"])["reason"][:, 0, 0] == FLYING)
             return np.asarray(self._core.observe())
 
     def step(self, actions: np.ndarray, autoreset: int) -> tuple[Any, ...]:
@@ -72,12 +73,12 @@ class PythonEngine:
     def set_state(self, state: Arrays, mask: np.ndarray | None) -> None:
         with self._core:
             self._core.set_state(state, mask)
-            self._present(mask)
+            self._refresh(mask)
 
     def set_goal(self, position: np.ndarray, heading: Any, mask: np.ndarray | None) -> None:
         with self._core:
             self._core.set_goal(position, heading, mask)
-            self._present(mask)
+            self._refresh(mask)
 
     def cascaded_actions(self) -> np.ndarray:
         layout = self._core.layout()
@@ -90,13 +91,13 @@ class PythonEngine:
 
     def snapshot(self, only: list[str] | None = None) -> dict[str, np.ndarray]:
         with self._core:
-            kept = self._script.actions | self._script.own if only is None else {}
+            kept = self._runner.actions | self._runner.own if only is None else {}
             own = {_OWN + name: array.copy() for name, array in kept.items()}
             return dict(self._core.snapshot(only)) | own
 
     def restore(self, snapshot: Arrays) -> None:
         with self._core:
-            own = {_OWN + k: v for k, v in (self._script.actions | self._script.own).items()}
+            own = {_OWN + k: v for k, v in (self._runner.actions | self._runner.own).items()}
             stored = {k: np.asarray(v, own[k].dtype) for k, v in snapshot.items() if k in own}
             for name, array in stored.items():
                 if array.shape != own[name].shape:
@@ -105,73 +106,75 @@ class PythonEngine:
                     )
             for_core = {name: array for name, array in snapshot.items() if name not in own}
             self._core.restore(for_core)
-            if self.snapshot().keys() - snapshot.keys():
-                self._core.restore(self._begin_again() | for_core)
+            if missing := self.snapshot().keys() - snapshot.keys():
+                self._core.restore(self._rewind() | for_core)
             for name, array in stored.items():
                 own[name][...] = array
-            self._present(None)
+            if missing:  # or else the stored frames stand
+                self._refresh(None)
 
-    def _begin_again(self) -> dict[str, np.ndarray]:
+    def _rewind(self) -> dict[str, np.ndarray]:
         """Takes every drone back to its episode's start, and returns the core's arrays there."""
         self._core.restore(self._core.snapshot(["seed", "episode"]))
-        self._script.spawn(np.ones(self._size, bool))
+        self._runner.spawn(np.ones(self._size, bool))
         return {k: v for k, v in self._core.snapshot().items() if k != "past_frames"}
 
-    def _start(self, who: np.ndarray) -> bool:
+    def _start(self, mask: np.ndarray) -> bool:
         """For drones that the core has restarted. Says whether their observations have changed."""
-        if not np.count_nonzero(who):
+        if not np.count_nonzero(mask):
             return False
-        state = self._script.spawn(who)
-        self._present(who)
+        state = self._runner.spawn(mask)
+        self._refresh(mask)
         return bool(state) or "observe" in self._names
 
-    @quietly
+    @ignore_overflow
     def _move(self, actions: np.ndarray) -> tuple[np.ndarray | None, ...]:
-        """Returns the judgement that the core settles the step by."""
+        """Returns the reward terms, endings and successes for the core's `settle`."""
         scored = self._core.move(actions)
         moved = scored["moved"]
         state: dict[str, np.ndarray] = {}
-        self._script.note(actions, moved)
-        judgement = self._judge(self._script.drones(scored, None, state), moved)
-        self._script.check_constants(scored)
-        self._show(moved, state)
-        return judgement
+        self._runner.record_actions(actions, moved)
+        scores = self._score(self._runner.drones(scored, None, state), moved)
+        self._runner.check_constants(scored)
+        self._observe(moved, state)
+        return scores
 
-    def _judge(self, drones: Drones, moved: np.ndarray) -> tuple[np.ndarray | None, ...]:
-        terms = reasons = doing_well = None
+    def _score(self, drones: Drones, moved: np.ndarray) -> tuple[np.ndarray | None, ...]:
+        terms = reasons = successes = None
         if "reward" in self._names:
-            terms = self._script.table("reward", drones, self._names["reward"])
+            terms = self._runner.table("reward", drones, self._names["reward"])
             self._check_finite("reward", terms, (slice(None), moved))
         if "ending" in self._names:
-            endings = self._script.table("ending", drones, self._names["ending"])
+            endings = self._runner.table("ending", drones, self._names["ending"])
             if np.count_nonzero(endings):
                 reasons = np.zeros(self._size, np.uint8)
-                for code, who in zip(reversed(self._codes), reversed(endings), strict=True):
-                    reasons[who != 0] = code
+                for code, mask in zip(reversed(self._codes), reversed(endings), strict=True):
+                    reasons[mask != 0] = code
         if "success" in self._names:
-            doing_well = self._script.table("success", drones, self._names["success"])[0] != 0
-        return terms, reasons, doing_well
+            successes = self._runner.table("success", drones, self._names["success"])[0] != 0
+        return terms, reasons, successes
 
-    @quietly
-    def _present(self, who: np.ndarray | None) -> None:
-        self._show(who, {})
+    @ignore_overflow
+    def _refresh(self, mask: np.ndarray | None) -> None:
+        """Calls `observe` anew, after a change from outside."""
+        self._observe(mask, {})
 
-    def _show(self, who: np.ndarray | None, state: dict[str, np.ndarray]) -> None:
-        """Hands the core what these drones observe. `state` is as `Script.drones` takes it."""
-        count = self._size if who is None else np.count_nonzero(who)
+    def _observe(self, mask: np.ndarray | None, state: dict[str, np.ndarray]) -> None:
+        """Hands the core what these drones observe. `state` is as `TaskRunner.drones` takes it."""
+        count = self._size if mask is None else np.count_nonzero(mask)
         if "observe" not in self._names or not count:
             return
         which = None
-        if who is not None and count < self._size:  # a method is always shown whole worlds
-            which = np.flatnonzero(who.reshape(-1, self._drones).any(axis=1).repeat(self._drones))
-        drones = self._script.drones(None, which, state)
-        frames = self._script.table("observe", drones, self._names["observe"])
+        if mask is not None and count < self._size:  # a method is always shown whole worlds
+            which = np.flatnonzero(mask.reshape(-1, self._drones).any(axis=1).repeat(self._drones))
+        drones = self._runner.drones(None, which, state)
+        frames = self._runner.table("observe", drones, self._names["observe"])
         if which is not None:
             frames, rows = np.zeros((self._size, frames.shape[1]), np.float32), frames
             frames[which] = rows
-        self._check_finite("observe", frames, slice(None) if who is None else who)
-        self._core.present(frames, who)
+        self._check_finite("observe", frames, slice(None) if mask is None else mask)
+        self._core.present(frames, mask)
 
-    def _check_finite(self, method: str, rows: np.ndarray, who: Any) -> None:
-        if not is_finite(rows) and not is_finite(rows[who]):
+    def _check_finite(self, method: str, rows: np.ndarray, mask: Any) -> None:
+        if not is_finite(rows) and not is_finite(rows[mask]):
             raise ValueError(f"{self._task.name}.{method} returned a value that is not finite")

@@ -3,12 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots._core_baseline import to_body
+from flybots.sim.task_names import METHODS, check_members
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -20,7 +21,7 @@ class View:
     rows: slice | np.ndarray
     size: int
     scored: Arrays | None
-    """The base's columns of the step that is being judged. `observe` has none."""
+    """The base's reward terms and measures of the step just flown. `observe` has none."""
     state: dict[str, np.ndarray]
     """What has been read of the whole batch's state. Views of one instant share it."""
 
@@ -157,6 +158,10 @@ class Task:
     options: Mapping[str, Any] = {}
     """Defaults for any option of the base. Over `free`, `max_episode_steps` is 500 unless set."""
 
+    def __new__(cls, *_arguments: Any, **_keywords: Any) -> Self:
+        check_members([one for one in cls.__mro__ if one is not Task], cls.base, cls.options)
+        return super().__new__(cls)
+
     @property
     def name(self) -> str:
         return type(self).__name__
@@ -183,9 +188,6 @@ class Task:
         """Which drones have succeeded if their episode ends now, by the time limit or by an ending
         of your own. Left out, it is as the base says, and your endings are failures."""
         raise NotImplementedError("the base judges success in the core, and cannot be called")
-
-
-METHODS = ("spawn", "observe", "reward", "ending", "success")
 
 
 def has_methods(task: str | Task) -> bool:

@@ -8,26 +8,27 @@ import numpy as np
 
 from flybots._core_baseline import gather
 from flybots.checks import every
-from flybots.sim.readings import Readings
-from flybots.sim.state import STATE_WIDTHS, clean_rows, clean_state
+from flybots.sim.state import STATE_WIDTHS, clean_rows
 from flybots.sim.task import Arrays, Draws, Drones, Task, View
+from flybots.sim.task_inputs import TaskInputs
+from flybots.sim.task_names import check_spawn_key
 
 _RESERVED = ("action", "previous_action", "time", "rotation", "to_body")
 _ALL = slice(None)
 _UNNAMED = {"observe": "observation", "reward": "task", "ending": "ended", "success": "success"}
 
-quietly = np.errstate(over="ignore", invalid="ignore")
+ignore_overflow = np.errstate(over="ignore", invalid="ignore")
 """A decorator for what calls the methods: diverged drones count for nothing."""
 
 
-class Script:
+class TaskRunner:
     def __init__(self, task: Task, core: Any, size: int, options: Mapping[str, Any]) -> None:
         self._task, self._core, self._size = task, core, size
         self._drones: int = options["drones"]
         self._layout = core.layout()
         self._has_heading = options.get("observe_heading", False)
         self.actions = {name: np.zeros((size, 4), np.float32) for name in _RESERVED[:2]}
-        self._readings = Readings(core, options, self.actions)
+        self._inputs = TaskInputs(core, options, self.actions)
         self.own: dict[str, np.ndarray] = {}
         """The arrays that `spawn` returned beside the state."""
         self._constants: dict[str, float] = {}
@@ -35,48 +36,48 @@ class Script:
         self._varying: set[str] = set()
         self._trusted: set[str] = set()
 
-    def note(self, actions: np.ndarray, moved: np.ndarray) -> None:
+    def record_actions(self, actions: np.ndarray, moved: np.ndarray) -> None:
         now, before = self.actions.values()
         if every(moved):
             before[...], now[...] = now, actions
         else:
             before[moved], now[moved] = now[moved], np.asarray(actions)[moved]
 
-    def spawn(self, who: np.ndarray) -> dict[str, np.ndarray]:
+    def spawn(self, mask: np.ndarray) -> dict[str, np.ndarray]:
         """Returns the state and goal that the task asks for, over what its base has drawn."""
-        drones = np.flatnonzero(who)
+        drones = np.flatnonzero(mask)
         for array in self.actions.values():
             array[drones] = 0
         draws = Draws(len(drones), functools.partial(self._core.draw_uniform, drones), self._drones)
         state: dict[str, np.ndarray] = {}
-        for name, value in self._ask("spawn", draws).items():
-            rows = np.asarray(value)
-            if name in STATE_WIDTHS:
-                state[name] = np.ones((self._size, STATE_WIDTHS[name]))
-                state[name][drones] = clean_state({name: rows}, len(drones))[name]
-                continue
-            if name == "goal" and self._layout["has_goal"]:
-                state[name] = np.ones((self._size, 3))
-                state[name][drones] = clean_rows(name, rows, len(drones), 3)
-                self._core.set_goal(state[name], None, who)
-                continue
-            if name == "heading" and self._has_heading:
+        for name, value in self._invoke("spawn", draws).items():
+            if name in STATE_WIDTHS or (name == "goal" and self._layout["has_goal"]):
+                width = STATE_WIDTHS.get(name, 3)
+                state[name] = np.ones((self._size, width))
+                state[name][drones] = clean_rows(name, value, len(drones), width)
+            elif name == "heading" and self._has_heading:
                 state[name] = np.zeros(self._size)
-                state[name][drones] = clean_rows(name, rows, len(drones)) % (2 * np.pi)
-                self._core.set_goal(self._core.get_goal()["goal"], state[name], who)
-                continue
-            if name in _RESERVED or rows.shape[:1] != drones.shape:
-                raise ValueError(
-                    f"{self._task.name}.spawn returned {name!r} with shape {rows.shape}: an array "
-                    f"of your own needs random.count = {len(drones)} rows, and a name other than "
-                    f"{', '.join(_RESERVED)}. The state's are {', '.join(STATE_WIDTHS)}"
-                )
-            if name not in self.own:
-                self.own[name] = np.zeros((self._size, *rows.shape[1:]), rows.dtype)
-            self.own[name][drones] = rows
+                state[name][drones] = clean_rows(name, value, len(drones)) % (2 * np.pi)
+            else:
+                self._store(name, np.asarray(value), drones)
+        if "goal" in state or "heading" in state:
+            goal = state["goal"] if "goal" in state else self._core.get_goal()["goal"]
+            self._core.set_goal(goal, state.get("heading"), mask)
         if parts := {name: rows for name, rows in state.items() if name in STATE_WIDTHS}:
-            self._core.set_state(parts, who)
+            self._core.set_state(parts, mask)
         return state
+
+    def _store(self, name: str, rows: np.ndarray, drones: np.ndarray) -> None:
+        check_spawn_key(self._task.name, name)
+        if name in _RESERVED or rows.shape[:1] != drones.shape:
+            raise ValueError(
+                f"{self._task.name}.spawn returned {name!r} with shape {rows.shape}: an array "
+                f"of your own needs random.count = {len(drones)} rows, and a name other than "
+                f"{', '.join(_RESERVED)}. The state's are {', '.join(STATE_WIDTHS)}"
+            )
+        if name not in self.own:
+            self.own[name] = np.zeros((self._size, *rows.shape[1:]), rows.dtype)
+        self.own[name][drones] = rows
 
     def drones(
         self,
@@ -84,24 +85,24 @@ class Script:
         which: np.ndarray | None = None,
         state: dict[str, np.ndarray] | None = None,
     ) -> Drones:
-        """With the base's columns of a step, for judging it. Without, for `observe`.
+        """With the base's results of a step, for scoring it. Without, for `observe`.
 
         `state` is an empty dict, or one that was given before at this same instant.
         """
         rows, size = (_ALL, self._size) if which is None else (which, len(which))
-        is_estimate = self._readings.drifts and scored is None
+        is_estimate = self._inputs.has_estimate and scored is None
         view = View(rows, size, scored, {} if state is None or is_estimate else state)
-        sources = self._readings.to_observe if scored is None else self._readings.to_judge
+        sources = self._inputs.for_observe if scored is None else self._inputs.for_scoring
         return Drones(sources, self.own, view)
 
-    @quietly
+    @ignore_overflow
     def call(self, method: str, drones: Drones) -> dict[str, np.ndarray]:
         """Its results by name, as float32 with a value for each drone or, to observe, a row."""
-        return self._named(method, self._ask(method, drones), len(drones))
+        return self._named(method, self._invoke(method, drones), len(drones))
 
     def table(self, method: str, drones: Drones, names: list[str]) -> np.ndarray:
         """The same in one array: name x drone or, to observe, a row for each drone."""
-        result, count, observes = self._ask(method, drones), len(drones), method == "observe"
+        result, count, observes = self._invoke(method, drones), len(drones), method == "observe"
         table = gather(result, names, count, observes)
         if table is None:  # it takes only plain arrays, in order
             named = self._named(method, result, count)
@@ -141,10 +142,10 @@ class Script:
     def check_constants(self, scored: Arrays) -> None:
         """One that changes may follow a schedule, or be a sum over the batch that was 0 so far."""
         if self._varying != self._trusted and self._size > self._drones:
-            self.check_apart("reward", scored)
+            self.check_independent("reward", scored)
             self._trusted |= self._varying
 
-    def check_apart(self, method: str, scored: Arrays | None) -> None:
+    def check_independent(self, method: str, scored: Arrays | None) -> None:
         """A drone's values must not depend on other worlds. Random ones cannot be checked."""
         everyone = np.arange(self._size)
         middle = (self._size // self._drones + 1) // 2 * self._drones
@@ -162,7 +163,7 @@ class Script:
                     f"on {others}. Is an axis=1 missing from a norm, sum, mean or max?"
                 )
 
-    def _ask(self, method: str, argument: Draws | Drones) -> Any:
+    def _invoke(self, method: str, argument: Draws | Drones) -> Any:
         result = getattr(self._task, method)(argument)
         if result is None:
             raise ValueError(f"{self._task.name}.{method} returned None. Is a return missing?")

@@ -1,16 +1,17 @@
 """Tries a `Task` on a few drones, to learn its layout and to find the mistakes that would
 otherwise go unnoticed."""
 
-import difflib
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from flybots.sim.codes import NEVER
-from flybots.sim.script import Script
 from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.task import Arrays, Drones, Task, overrides
+from flybots.sim.task_names import check_unread_key, names_used
+from flybots.sim.task_runner import TaskRunner
 
 _WORLDS = 5  # no vector's length, so that broadcasting along the wrong axis fails
 _NO_EXTENSION: dict[str, Any] = {
@@ -21,15 +22,17 @@ _NO_EXTENSION: dict[str, Any] = {
 }
 
 
-def probe(task: Task, make_core: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    """The extension that the core needs for this task."""
+def dry_run(
+    task: Task, make_core: Callable[..., Any], options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns the extension that the core needs for this task."""
     core, rows = make_core(_WORLDS, _NO_EXTENSION), _WORLDS * options["drones"]
     core.reset(np.arange(_WORLDS, dtype=np.uint64), None)
-    script = Script(task, core, rows, options)
-    state = script.spawn(np.ones(rows, bool))
+    runner = TaskRunner(task, core, rows, options)
+    state = runner.spawn(np.ones(rows, bool))
     for actions in np.random.default_rng(0).uniform(-0.5, 0.5, (3, rows, 4)):
         scored = core.move(actions)
-        script.note(actions, scored["moved"])
+        runner.record_actions(actions, scored["moved"])
         core.settle(None, None, None, NEVER)
 
     results, given = {}, {}
@@ -37,11 +40,16 @@ def probe(task: Task, make_core: Callable[..., Any], options: Mapping[str, Any])
         if not overrides(task, method):
             continue
         columns = None if method == "observe" else scored
-        given[method] = script.drones(columns, np.arange(rows))
-        results[method] = script.call(method, given[method])
-        script.check_apart(method, columns)
+        given[method] = runner.drones(columns, np.arange(rows))
+        results[method] = runner.call(method, given[method])
+        runner.check_independent(method, columns)
     read = {name for drones in given.values() for name in vars(drones)}
-    _check_spelling(task, {k: v for k, v in script.own.items() if k not in read}, state)
+    read.update(names_used(type(task).__mro__))
+    settings = [*options, *(field.name for field in dataclasses.fields(options["vehicle"]))]
+    for name in runner.own.keys() - read:
+        shape = runner.own[name].shape[1:]
+        parts = [k for k, width in STATE_WIDTHS.items() if shape == (width,) and k not in state]
+        check_unread_key(task.name, name, parts, settings)
 
     is_judged_by_base = "is_success" in core.layout()["kinds"] and "success" not in results
     if is_judged_by_base and "success" in results.get("ending", ()):
@@ -60,17 +68,6 @@ def probe(task: Task, make_core: Callable[..., Any], options: Mapping[str, Any])
             raise ValueError(f"{task.name}.observe must name at least one part")
         extension["frame"] = _frame(results["observe"], given["observe"], core.layout())
     return extension
-
-
-def _check_spelling(task: Task, unread: Arrays, state: Arrays) -> None:
-    for name, rows in unread.items():
-        fitting = [k for k, n in STATE_WIDTHS.items() if rows.shape[1:] == (n,) and k not in state]
-        for meant in difflib.get_close_matches(name.lower(), fitting, 1, 0.5):
-            if f"_{meant}" not in name and f"{meant}_" not in name:  # as in start_position
-                raise ValueError(
-                    f"{task.name}.spawn returned {name!r}, which is no part of the state and "
-                    f"which no method reads. Did you mean {meant!r}?"
-                )
 
 
 def _frame(parts: Arrays, drones: Drones, layout: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -14,12 +14,12 @@ from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.task import Arrays, View
 
 
-class Readings:
-    """`to_observe` and `to_judge` have a function for each attribute of `Drones`."""
+class TaskInputs:
+    """`for_observe` and `for_scoring` have a function for each attribute of `Drones`."""
 
     def __init__(self, core: Any, options: Mapping[str, Any], actions: Arrays) -> None:
         self._core, self._options, self._drones = core, options, options["drones"]
-        self.drifts: bool = options["observation_residual"]
+        self.has_estimate: bool = options["observation_residual"]
         layout, dt = core.layout(), 1 / options["control_rate"]
         self._shown, kinds = layout["shown"], layout["task_kinds"]
         self._measures = [name for name, kind in kinds.items() if kind != "reward"]
@@ -30,7 +30,7 @@ class Readings:
             for part, end in zip(layout["task_frame"], ends, strict=True)
         }
 
-        self.to_observe: dict[str, Callable[[Any], Any]] = {
+        self.for_observe: dict[str, Callable[[Any], Any]] = {
             **{k: functools.partial(self._state, k) for k in (*STATE_WIDTHS, "rotation")},
             "action": lambda view: actions["action"][view.rows].clip(-1, 1),
             "previous_action": lambda view: actions["previous_action"][view.rows].clip(-1, 1),
@@ -44,16 +44,18 @@ class Readings:
             "info": self._info,
         }
         if layout["has_goal"]:
-            self.to_observe["goal"] = lambda view: core.get_goal()["goal"][view.rows]
+            self.for_observe["goal"] = lambda view: core.get_goal()["goal"][view.rows]
         if options.get("observe_heading"):
-            self.to_observe["heading"] = lambda view: core.get_goal()["heading"][view.rows]
-        self.to_judge = self.to_observe | {
+            self.for_observe["heading"] = lambda view: core.get_goal()["heading"][view.rows]
+        self.for_scoring = self.for_observe | {
             "reward_terms": lambda view: {k: view.scored[v][view.rows] for k, v in terms.items()}
         }
 
     def _state(self, name: str, view: View) -> np.ndarray:
         if not view.state:
-            view.state.update(self._core.get_state_columns(self.drifts and view.scored is None))
+            view.state.update(
+                self._core.get_state_columns(self.has_estimate and view.scored is None)
+            )
         rows = view.state[name]
         return rows if isinstance(view.rows, slice) else np.asfortranarray(rows[view.rows])
 

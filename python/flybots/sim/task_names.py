@@ -1,0 +1,96 @@
+"""Refuses the names in a `Task` that look as if they act, and that nothing would ever read."""
+
+import functools
+import inspect
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from types import CodeType
+
+from flybots import backends
+from flybots.sim.state import EXTRA_FACTORS, FACTORS, STATE_WIDTHS
+
+METHODS = {
+    "spawn": "reset start initial_state",
+    "observe": "obs observation",
+    "reward": "cost loss",
+    "ending": "end ended done terminal terminated termination truncated",
+    "success": "succeeded solved",
+}
+"""Each has the words that other libraries use for it."""
+_MEANT = {word: name for name, words in METHODS.items() for word in (name, *words.split())}
+_AFFIXES = re.compile(r"^(get|compute|calc|calculate|check|is|has|on)_?|_(fn|func|function)$")
+_CONDITIONS = {name: name.replace("_factor", "_range") for name in (*FACTORS, *EXTRA_FACTORS)} | {
+    "wind": "wind and gust_speed",
+    "action_delay": "action_delay_range",
+}
+_SPAWN_SETS = (
+    f"spawn sets {', '.join(STATE_WIDTHS)}, the goal of hover and waypoint, the heading with "
+    "observe_heading, and arrays for your own methods to read"
+)
+
+
+def check_members(classes: Sequence[type], base: object, options: object) -> None:
+    """`classes` are the task's own, in their order of resolution."""
+    defined: set[str] = set()
+    read = {*METHODS, "base", "options", *(options if isinstance(options, Mapping) else ())}
+    for owner in classes:
+        defined |= vars(owner).keys()
+        for name, member in vars(owner).items():
+            if name.startswith("_") or name in read:
+                continue
+            advice = _advice(name, member, str(base), defined)
+            if advice and name not in names_used(classes, but=name):
+                raise ValueError(f"{classes[0].__name__}.{name} is never used. {advice}")
+
+
+def _advice(name: str, member: object, base: str, defined: set[str]) -> str | None:
+    if inspect.isfunction(member):
+        close = get_close_matches(_AFFIXES.sub("", name.lower()), _MEANT, 1, 0.8)
+        if close and member.__code__.co_argcount == 2 and _MEANT[close[0]] not in defined:
+            return (
+                f"Did you mean {_MEANT[close[0]]!r}? A task's methods are {', '.join(METHODS)}. "
+                "If it is a helper, begin its name with _"
+            )
+    elif close := get_close_matches(name.lower(), {"base", "options"} - defined, 1, 0.8):
+        return f"Did you mean {close[0]!r}?"
+    elif name in _options_of(base):
+        return f"Set an option as in options = {{{name!r}: ...}}"
+    return None
+
+
+def check_spawn_key(task: str, key: str) -> None:
+    """The drone would not feel these, even if a method read them."""
+    if key in _CONDITIONS:
+        raise ValueError(
+            f"{task}.spawn returned {key!r}, which it cannot set: use {_CONDITIONS[key]} in "
+            f"{task}.options. {_SPAWN_SETS}"
+        )
+
+
+def check_unread_key(task: str, key: str, parts: Collection[str], others: Collection[str]) -> None:
+    """`parts` of the state have its shape, and are unset. `others` name options and the like."""
+    start = (
+        f"{task}.spawn returned {key!r}, which is no part of the state and which no method reads"
+    )
+    for meant in get_close_matches(key.lower(), parts, 1, 0.5):
+        if f"_{meant}" not in key and f"{meant}_" not in key:  # as in start_position
+            raise ValueError(f"{start}. Did you mean {meant!r}?")
+    if get_close_matches(key.lower(), [*others, *_CONDITIONS, "goal", "yaw", "attitude"], 1, 0.9):
+        raise ValueError(f"{start}. {_SPAWN_SETS}. For all else, use {task}.options")
+
+
+def names_used(classes: Sequence[type], but: str = "") -> Iterator[str]:
+    """Every attribute and global that their methods mention."""
+    members = (member for owner in classes for name, member in vars(owner).items() if name != but)
+    functions = (inspect.unwrap(getattr(member, "fget", member)) for member in members)
+    codes = [function.__code__ for function in functions if inspect.isfunction(function)]
+    for code in codes:
+        yield from code.co_names
+        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+
+
+@functools.cache
+def _options_of(base: str) -> list[str]:
+    task = backends.load().list_tasks().get(base, {})
+    return [option["name"] for option in task.get("options", ())]
