@@ -1,5 +1,6 @@
 """A stable-baselines3 `VecEnv` directly on `VecSim`. Importing this loads torch."""
 
+# ruff: noqa: E402
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,17 +11,16 @@ from flybots.checks import import_extra
 
 import_extra("stable_baselines3", "sb3", "training with stable-baselines3")
 
-from stable_baselines3.common import vec_env  # noqa: E402
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn  # noqa: E402
+from stable_baselines3.common import vec_env
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from flybots.envs.camcorder import camcorder_for  # noqa: E402
-from flybots.envs.spaces import spaces_of  # noqa: E402
-from flybots.sim.dict_observations import rows_of  # noqa: E402
-from flybots.sim.options import TaskLike  # noqa: E402
-from flybots.sim.vecsim import COURSE, VecSim  # noqa: E402
+from flybots.envs.adapter import Adapter
+from flybots.sim.dict_observations import rows_of
+from flybots.sim.options import TaskLike
+from flybots.sim.vecsim import COURSE, VecSim
 
 
-class VecEnv(vec_env.VecEnv):
+class VecEnv(Adapter, vec_env.VecEnv):
     """Takes what `VecSim` takes, and logs episodes with no `Monitor`.
 
     Only a drone that has just ended has anything in its info: SB3's own keys, `reason`, and the
@@ -40,12 +40,10 @@ class VecEnv(vec_env.VecEnv):
         flat_observation: bool = False,
         **options: Any,
     ) -> None:
-        self.sim = VecSim(task, num_envs, seed, autoreset=True, **options)
-        self.render_mode = render_mode
-        self._camcorder = camcorder_for(self.sim, render_mode)
-        observation_space, action_space, self._present = spaces_of(self.sim, flat_observation)
-        super().__init__(self.sim.num_envs, observation_space, action_space)
-        self.metadata = self.metadata | {"render_fps": 1 / self.sim.dt}  # type: ignore[assignment]
+        sim = VecSim(task, num_envs, seed, autoreset=True, **options)
+        super().__init__(sim, render_mode, flat_observation, options)
+        vec_env.VecEnv.__init__(self, sim.num_envs, *self._spaces())
+        self.metadata["render_fps"] = 1 / sim.dt  # SB3 has overwritten it
         self.last_info: dict[str, np.ndarray] = {}
         self._actions = np.empty(0)
         self._returns = np.zeros(self.num_envs)
@@ -67,7 +65,7 @@ class VecEnv(vec_env.VecEnv):
         observation = self.sim.reset(self._seeds[0])  # world i gets that seed + i
         self._reset_seeds()
         self._note_restart()
-        return self._present(observation)
+        return self._format(observation)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
@@ -89,9 +87,9 @@ class VecEnv(vec_env.VecEnv):
             self._describe_waiting(infos)
             restarted = ended.reshape(-1, self.sim.drones).all(axis=1).repeat(self.sim.drones)
             self._waiting = ended & ~restarted
-        if self._camcorder is not None:
-            self._camcorder.record(self.last_info, restarted)
-        return self._present(observation), reward, ended, infos
+        if self._recorder:
+            self._recorder.record(self.last_info["reason"], restarted)
+        return self._format(observation), reward, ended, infos
 
     def close(self) -> None:
         pass
@@ -121,19 +119,19 @@ class VecEnv(vec_env.VecEnv):
         return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
 
     def get_images(self) -> Sequence[np.ndarray | None]:
-        return [None] * self.num_envs if self._camcorder is None else self._camcorder.frames()
+        return list(self._draw(None)) if self._recorder else [None] * self.num_envs
 
     def _check_for_all(self, drones: Iterable[int]) -> None:
         if set(drones) != set(range(self.num_envs)):
             raise ValueError("the drones share one simulator, so an option must be set for all")
 
-    def _note_restart(self, who: np.ndarray | None = None) -> None:
-        drones = np.arange(self.num_envs) if who is None else np.flatnonzero(who)
+    def _note_restart(self, mask: np.ndarray | None = None) -> None:
+        drones = np.arange(self.num_envs) if mask is None else np.flatnonzero(mask)
         self._returns[drones], self._waiting[drones] = 0, False
         for drone in drones.tolist():
             self._first_steps[drone] = self._steps
-        if self._camcorder is not None:
-            self._camcorder.restart(who)
+        if self._recorder:
+            self._recorder.restart(mask)
 
     def _describe_endings(
         self, drones: np.ndarray, truncated: np.ndarray, infos: list[dict[str, Any]]
@@ -169,4 +167,4 @@ class VecEnv(vec_env.VecEnv):
             self._first_steps[drone] = self._steps
 
     def _final_observations(self, drones: np.ndarray) -> list[Any]:
-        return rows_of(self._present(self.last_info["final_obs"].take(drones, axis=0)))
+        return rows_of(self._format(self.last_info["final_obs"].take(drones, axis=0)))

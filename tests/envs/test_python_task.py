@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import flybots
 from support.echo import Echo
+from support.infos import assert_same
 
 
 class Climb(flybots.Task):
@@ -77,7 +78,7 @@ def test_it_is_a_gymnasium_env_and_a_vector_env(mode):
     sync = gymnasium.make_vec("tests/Climb-v0", 3, "sync", {"autoreset_mode": mode})
     assert data_equivalence(native.reset(seed=2), sync.reset(seed=2), exact=True)
     for actions in ACTIONS[:, :3]:
-        assert data_equivalence(native.step(actions), sync.step(actions), exact=True)
+        assert_same(native.step(actions), sync.step(actions))
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,15 @@ def test_bad_actions_are_named_and_nothing_moves():
     assert np.array_equal(env.state(), before)
 
 
+def test_a_step_with_no_agents_left_gives_empty_dicts_as_supersuit_needs():
+    env = parallel_env("hover", drones=2, max_episode_steps=1)
+    env.reset(seed=0)
+    env.step(dict.fromkeys(env.agents, np.zeros(4)))
+    assert env.step({}) == ({}, {}, {}, {}, {})
+    with pytest.raises(RuntimeError, match="call reset"):
+        env.step({"drone_0": np.zeros(4)})
+
+
 def test_a_parallel_env_renders():
     env = parallel_env("race", drones=2, render_mode="rgb_array")
     env.reset(seed=0)

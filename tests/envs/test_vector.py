@@ -1,11 +1,11 @@
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector as wrappers
 
 from flybots.envs.vector import FlightVectorEnv
+from support.infos import assert_same
 
 COUNT = 7
 
@@ -14,10 +14,6 @@ def native_and_sync(env_id, mode, **options):
     native = gymnasium.make_vec(env_id, COUNT, autoreset_mode=mode, **options)
     sync = gymnasium.make_vec(env_id, COUNT, "sync", {"autoreset_mode": mode}, **options)
     return native, sync
-
-
-def assert_same(ours, theirs):
-    assert data_equivalence(ours, theirs, exact=True), f"{ours}\n!=\n{theirs}"
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)

@@ -4,7 +4,6 @@ from typing import Any
 
 import gymnasium
 
-from flybots.envs.habits import register_in_workers
 from flybots.envs.single import FlightEnv
 from flybots.sim.options import TaskLike, as_task, built_in_tasks, declared, resolve_options
 
@@ -33,4 +32,3 @@ def register_built_in_tasks() -> None:
     for name in built_in_tasks():
         if declared(name)["max_episode_steps"].default:  # bare physics has no episodes
             register(f"flybots/{name.capitalize()}-v0", name)
-    register_in_workers()

@@ -1,27 +1,22 @@
 """One drone as a Gymnasium environment."""
 
+import inspect
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from flybots.envs.camcorder import RENDER_MODES, camcorder_for, warn_of_no_render_mode
-from flybots.envs.habits import keep_names_through_array_conversion
-from flybots.envs.spaces import check_alone, spaces_of
-from flybots.episodes.trajectory import Trajectory
-from flybots.sim.options import TaskLike
+from flybots.checks import unknown
+from flybots.envs.adapter import Adapter
+from flybots.envs.compatibility import as_reasons
+from flybots.sim.options import TaskLike, as_task, declared, task_name
 from flybots.sim.vecsim import VecSim
 
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
-class FlightEnv(gymnasium.Env[Any, np.ndarray]):
-    """`info` holds `reason` by name, each reward term and the task's measures.
-
-    `sim` is the simulator beneath, and `trajectory` the last episode that `flybots.rollout` flew.
-    """
-
-    metadata = {"render_modes": RENDER_MODES}
+class FlightEnv(Adapter, gymnasium.Env[Any, np.ndarray]):
+    """`info` holds `reason` by name, each reward term and the task's measures."""
 
     def __init__(
         self,
@@ -31,18 +26,11 @@ class FlightEnv(gymnasium.Env[Any, np.ndarray]):
         flat_observation: bool = False,
         **options: Any,
     ) -> None:
-        keep_names_through_array_conversion()
-        self.render_mode = render_mode
-        self.sim = VecSim(task, 1, seed, autoreset=False, **options)
-        check_alone(self.sim)
-        self._camcorder = camcorder_for(self.sim, render_mode)
-        self.observation_space, self.action_space, self._present = spaces_of(
-            self.sim, flat_observation
-        )
-        self.metadata = self.metadata | {"render_fps": 1 / self.sim.dt}
-        self.trajectory: Trajectory | None = None
-        self.given_options = {name for name, value in options.items() if value is not None}
-        """Those that its maker chose, and that a policy therefore cannot object to."""
+        sim = VecSim(task, 1, seed, autoreset=False, **options)
+        super().__init__(sim, render_mode, flat_observation, options)
+        self._check_one_drone()
+        self.observation_space, self.action_space = self._spaces()
+        self._reasons = as_reasons(sim.reasons)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -51,15 +39,15 @@ class FlightEnv(gymnasium.Env[Any, np.ndarray]):
             raise ValueError(f"reset takes no options; give {list(options)} when making the env")
         super().reset(seed=seed)
         observation = self.sim.reset(seed)[0]
-        if self._camcorder is not None:
-            self._camcorder.restart()
-        return self._present(observation), {}
+        if self._recorder:
+            self._recorder.restart()
+        return self._format(observation), {}
 
     def step(self, action: np.ndarray) -> Step:
-        result: Step = self.sim.engine.step_single(action, self.sim.reasons)
-        if self._camcorder is not None:
-            self._camcorder.record(result[4])
-        return result if self._present is np.asarray else (self._present(result[0]), *result[1:])
+        result: Step = self.sim.engine.step_single(action, self._reasons)
+        if self._recorder:
+            self._recorder.record(result[4]["reason"])
+        return (self._format(result[0]), *result[1:]) if self._shapes else result
 
     def set_options(self, **options: Any) -> None:
         """As `VecSim.set_options`, for a vector env's `call` or SB3's `env_method` to reach."""
@@ -67,15 +55,24 @@ class FlightEnv(gymnasium.Env[Any, np.ndarray]):
         self.given_options |= {name for name, value in options.items() if value is not None}
 
     def render(self) -> Any:
-        """With `render_mode="rgb_array"`, the picture now: height x width x 3 bytes."""
-        if self._camcorder is None:
-            warn_of_no_render_mode()
-            return None
-        return self._camcorder.frame(0)
+        return self._draw(0)
+
+
+class UnexpectedKeywordError(TypeError, ValueError):
+    """Libraries try a keyword on `gymnasium.make`, and drop it on Python's own type and wording."""
 
 
 class RegisteredEnv(FlightEnv):
     """What `gymnasium.make` builds. It has no time limit, as `make` wraps it in one."""
 
     def __init__(self, task: TaskLike, **options: Any) -> None:
+        task = as_task(task)
+        known = {*declared(task), *_ARGUMENTS}
+        for name in options:
+            if name not in known:
+                cause = unknown(f"{task_name(task)} option", name, declared(task))
+                raise UnexpectedKeywordError(f"unexpected keyword argument {name!r}: {cause}")
         super().__init__(task, **{"max_episode_steps": 0, **options})
+
+
+_ARGUMENTS = {*inspect.signature(FlightEnv).parameters, *inspect.signature(VecSim).parameters}

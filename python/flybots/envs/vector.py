@@ -8,9 +8,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from flybots.checks import check_keys, unknown
-from flybots.envs.camcorder import RENDER_MODES, camcorder_for, warn_of_no_render_mode
-from flybots.envs.habits import keep_names_through_array_conversion
-from flybots.envs.spaces import check_alone, spaces_of
+from flybots.envs.adapter import Adapter
+from flybots.envs.compatibility import ObjectArray, as_reasons
 from flybots.episodes.summaries import INFO_TYPES
 from flybots.sim.codes import FLYING
 from flybots.sim.dict_observations import rows_of
@@ -25,10 +24,10 @@ _AUTORESET: dict[AutoresetMode, Any] = {
 }
 
 
-class FlightVectorEnv(VectorEnv[Any, np.ndarray, np.ndarray]):
-    """Gives exactly what `SyncVectorEnv` over `gymnasium.make` would, from one `VecSim`."""
+class FlightVectorEnv(Adapter, VectorEnv[Any, np.ndarray, np.ndarray]):
+    """Gives the values that `SyncVectorEnv` over `gymnasium.make` would, from one `VecSim`."""
 
-    metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}
+    metadata = Adapter.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(
         self,
@@ -46,21 +45,17 @@ class FlightVectorEnv(VectorEnv[Any, np.ndarray, np.ndarray]):
             raise unknown("autoreset_mode", autoreset_mode, modes)
         if options.get("max_episode_steps") == -1:  # Gymnasium's way to say "no limit"
             options["max_episode_steps"] = 0
-        keep_names_through_array_conversion()
-        self.autoreset_mode = mode
-        self.render_mode = render_mode
-        self.sim = VecSim(task, num_envs, seed, autoreset=_AUTORESET[mode], **options)
-        check_alone(self.sim)
-        self._camcorder = camcorder_for(self.sim, render_mode)
-        self.num_envs = self.sim.num_envs
-        self.metadata = self.metadata | {"autoreset_mode": mode, "render_fps": 1 / self.sim.dt}
-        spaces = spaces_of(self.sim, flat_observation)
-        self.single_observation_space, self.single_action_space, self._present = spaces
+        sim = VecSim(task, num_envs, seed, autoreset=_AUTORESET[mode], **options)
+        super().__init__(sim, render_mode, flat_observation, options)
+        self._check_one_drone()
+        self.autoreset_mode = self.metadata["autoreset_mode"] = mode
+        self.num_envs = sim.num_envs
+        self.single_observation_space, self.single_action_space = self._spaces()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._reason_names = np.array(self.sim.reasons, object)
+        self._reason_names = np.array(as_reasons(sim.reasons), object)
         # As for a single env in Gymnasium's `TimeLimit`, `truncated` alone tells of the limit.
-        self._reason_names[self._reason_names == "time_limit"] = "flying"
+        self._reason_names[self._reason_names == "time_limit"] = self._reason_names[FLYING]
         self._waiting = np.zeros(self.num_envs, bool)  # ended, and not yet restarted
         self._steps = np.zeros(self.num_envs, np.int32)
         self._options = self.sim.options
@@ -73,21 +68,21 @@ class FlightVectorEnv(VectorEnv[Any, np.ndarray, np.ndarray]):
     ) -> tuple[Any, dict[str, Any]]:
         check_keys("reset option", options or {}, ["reset_mask"])
         mask = clean_mask((options or {}).get("reset_mask"), self.num_envs)
-        who = np.ones(self.num_envs, bool) if mask is None else mask
+        mask = np.ones(self.num_envs, bool) if mask is None else mask
         if isinstance(seed, Sequence) and None in seed:
             seeds = [one or 0 for one in seed]
-            seeded = clean_mask([one is not None for one in seed], self.num_envs) & who
-            self.sim.reset(mask=who & ~seeded)
+            seeded = clean_mask([one is not None for one in seed], self.num_envs) & mask
+            self.sim.reset(mask=mask & ~seeded)
             observation = self.sim.reset(seeds, seeded)
         else:
-            observation = self.sim.reset(seed, who)  # type: ignore[arg-type]
+            observation = self.sim.reset(seed, mask)  # type: ignore[arg-type]
         if isinstance(seed, int):
             super().reset(seed=seed)
-        self._waiting[who] = False
-        self._steps[who] = 0
-        if self._camcorder is not None:
-            self._camcorder.restart(who)
-        return self._present(observation), {}
+        self._waiting[mask] = False
+        self._steps[mask] = 0
+        if self._recorder:
+            self._recorder.restart(mask)
+        return self._format(observation), {}
 
     def step(
         self, actions: np.ndarray
@@ -107,23 +102,19 @@ class FlightVectorEnv(VectorEnv[Any, np.ndarray, np.ndarray]):
             truncated |= self._steps == limit
         ended = terminated | truncated
         self._steps[ended] = 0
-        if self._camcorder is not None:
+        if self._recorder:
             same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
-            self._camcorder.record(raw, restarted=ended if same_step else self._waiting)
+            self._recorder.record(raw["reason"], ended if same_step else self._waiting)
 
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
             info = self._final_info(raw, ended) | self._info(raw, ~ended)
         else:
             info = self._info(raw, stepped)
             self._waiting = ended
-        return self._present(observation), reward.astype(np.float64), terminated, truncated, info
+        return self._format(observation), reward.astype(np.float64), terminated, truncated, info
 
     def render(self) -> Any:
-        """With `render_mode="rgb_array"`, a tuple with a picture of each drone."""
-        if self._camcorder is None:
-            warn_of_no_render_mode()
-            return None
-        return tuple(self._camcorder.frames())
+        return self._draw(None)
 
     def _follow_new_options(self) -> None:
         """Another course restarts the episodes, and another rate recounts their steps."""
@@ -131,24 +122,24 @@ class FlightVectorEnv(VectorEnv[Any, np.ndarray, np.ndarray]):
         self._waiting = stored["reason"][:, 0, 0] != FLYING
         self._steps[:] = np.where(self._waiting, 0, stored["steps"][:, 0, 0])
 
-    def _info(self, raw: dict[str, np.ndarray], who: np.ndarray) -> dict[str, Any]:
-        if not who.any():
+    def _info(self, raw: dict[str, np.ndarray], mask: np.ndarray) -> dict[str, Any]:
+        if not mask.any():
             return {}
         names = self._reason_names[raw["reason"]]
-        names[~who] = None
-        info = {"reason": names, "_reason": who.copy()}
+        names[~mask] = None
+        info = {"reason": names.view(ObjectArray), "_reason": mask.copy()}
         for name, kind in self.sim.info_kinds.items():
-            info[name] = np.multiply(raw[name], who, dtype=INFO_TYPES.get(kind, float))
-            info[f"_{name}"] = who.copy()
+            info[name] = np.multiply(raw[name], mask, dtype=INFO_TYPES.get(kind, float))
+            info[f"_{name}"] = mask.copy()
         return info
 
     def _final_info(self, raw: dict[str, np.ndarray], ended: np.ndarray) -> dict[str, Any]:
         if not ended.any():
             return {}
         observations = np.full(self.num_envs, None, object)
-        observations[ended] = np.fromiter(rows_of(self._present(raw["final_obs"][ended])), object)
+        observations[ended] = np.fromiter(rows_of(self._format(raw["final_obs"][ended])), object)
         return {
-            "final_obs": observations,
+            "final_obs": observations.view(ObjectArray),
             "_final_obs": ended.copy(),
             "final_info": self._info(raw, ended),
             "_final_info": ended.copy(),

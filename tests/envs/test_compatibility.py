@@ -1,5 +1,7 @@
-"""Gymnasium's wrappers and SB3's helpers treat these envs as they do Gymnasium's own."""
+"""Gymnasium's wrappers and other libraries treat these envs as they do Gymnasium's own."""
 
+import json
+import pickle
 import subprocess
 import sys
 
@@ -20,19 +22,25 @@ def python(code):
     return done.stdout
 
 
-@pytest.mark.parametrize("kind", ["vector_entry_point", "sync"])
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 @pytest.mark.parametrize("limit", [1, 9])
-def test_a_batch_converts_to_torch_and_keeps_its_reasons(kind, limit):
-    plain, inner = (gymnasium.make_vec(HOVER, 2, kind, max_episode_steps=limit) for _ in range(2))
+def test_a_batch_converts_to_torch_and_keeps_its_reasons(mode, limit):
+    plain, inner = (
+        gymnasium.make_vec(HOVER, 2, autoreset_mode=mode, max_episode_steps=limit) for _ in range(2)
+    )
     envs = gymnasium.wrappers.vector.NumpyToTorch(inner)
     plain.reset(seed=0), envs.reset(seed=0)
     *arrays, info = envs.step(torch.zeros(2, 4))
     *expected, expected_info = plain.step(np.zeros((2, 4), np.float32))
+    if "final_info" in info:
+        np.testing.assert_equal(list(info["final_obs"]), list(expected_info["final_obs"]))
+        info, expected_info = info["final_info"], expected_info["final_info"]
     for ours, theirs in zip(
         [*arrays, info["distance"]], [*expected, expected_info["distance"]], strict=True
     ):
         assert torch.equal(ours, torch.from_numpy(theirs))
     assert info["reason"].tolist() == ["flying", "flying"]
+    assert type(info["reason"] == "flying") is np.ndarray
 
 
 def test_a_single_env_converts_to_torch_and_keeps_its_reason():
@@ -50,13 +58,47 @@ def test_observations_are_unbounded_and_say_so():
         gymnasium.wrappers.RescaleObservation(env, np.float32(-1), np.float32(1))
 
 
-def test_workers_know_the_ids_when_there_is_no_main_file():
-    cell = """
-import multiprocessing, gymnasium, flybots
-with multiprocessing.get_context("forkserver").Pool(1) as pool:  # as SB3's SubprocVecEnv starts
-    print(pool.apply(gymnasium.spec, ["flybots/Hover-v0"]).max_episode_steps)
+def test_other_envs_and_processes_are_left_as_they_were():
+    script = """
+import multiprocessing.forkserver, gymnasium, numpy
+from gymnasium.wrappers.array_conversion import array_conversion
+def settings():
+    rules = [array_conversion.dispatch(kind) for kind in (str, numpy.ndarray, dict, object)]
+    return rules, list(multiprocessing.forkserver._forkserver._preload_modules)
+before = settings()
+import flybots
+gymnasium.make("flybots/Hover-v0"), gymnasium.make_vec("flybots/Hover-v0")
+print(settings() == before)
 """
-    assert python(cell) == "500\n"
+    assert python(script) == "True\n"
+
+
+def test_a_process_that_has_not_imported_flybots_finds_an_env_by_its_long_id():
+    code = f"import gymnasium; print(gymnasium.make('flybots:{HOVER}').spec.max_episode_steps)"
+    assert python(code) == "500\n"
+
+
+@pytest.mark.parametrize("kind", [TypeError, ValueError])
+def test_an_unknown_keyword_is_refused_in_the_words_that_torchrl_looks_for(kind):
+    with pytest.raises(kind, match=r"unexpected keyword argument 'frameskip'.*Choose from.* wind,"):
+        gymnasium.make(HOVER, frameskip=1)
+
+
+@pytest.mark.parametrize("kind", ["vector_entry_point", "sync"])
+def test_reasons_are_names_that_stack_to_their_codes_as_torchrl_needs(kind):
+    mode = {"autoreset_mode": "SameStep"}
+    keywords = {"vector_kwargs": mode} if kind == "sync" else mode
+    envs, info = gymnasium.make_vec(HOVER, 2, kind, **keywords), {}
+    envs.reset(seed=0)
+    while "final_info" not in info:
+        info = envs.step(np.float32([[-1, 0, 0, 0], [0, 0, 0, 0]]))[4]
+    reason, gap = pickle.loads(pickle.dumps(info["final_info"]["reason"]))
+    assert (json.dumps(reason), gap) == ('"ground_contact"', None)
+    np.testing.assert_equal(reason, "ground_contact")
+    assert np.where([True, False], reason, "").tolist() == ["ground_contact", ""]
+    codes = np.stack((reason, np.zeros_like(reason), info["reason"][1]))
+    names = flybots.VecSim("hover").reasons
+    assert [names[code] for code in codes] == ["ground_contact", "flying", "flying"]
 
 
 def test_a_render_mode_loads_and_keeps_nothing_until_the_first_picture():
