@@ -150,7 +150,9 @@ def gradient(sim: VecSim) -> Call:
 
 
 def evaluate(size: int) -> Call:
-    return functools.partial(flybots.evaluate, "race", "race", size, max_episode_steps=200)
+    return functools.partial(
+        flybots.evaluate, "race", "race", size, max_episode_steps=200, obs_noise=False
+    )
 
 
 def play(flag: str, ending: str, sized: str, *fixed: str) -> Callable[[int], Call]:

@@ -11,8 +11,9 @@ from flybots.cli import flags
 from flybots.cli.main import main
 from flybots.episodes.evaluation import evaluation_options
 from flybots.files import shipped
-from flybots.sim.options import built_in_tasks, declared, resolve_options
-from support.flight_logs import fly_logs, write_logs
+from flybots.policy.conditions import flying_options
+from flybots.sim.options import built_in_tasks, declared, resolve_options, task_name
+from support.flight_logs import fly_logs, made_up_residuals, write_logs
 
 TASKS = [task for task in built_in_tasks() if task != "free"]
 TINY = "--optimizer ars --iterations 1 --directions 2 --episodes 1 --eval-episodes 3 --threads 1"
@@ -116,8 +117,9 @@ def test_a_race_is_evaluated_as_its_run_scored_it():
         {},
         {"residual_scale": 2},
         {"obs_noise": False, "dynamics_residual": True},
+        {"residuals": made_up_residuals()},
     ],
-    ids=["default", "scaled", "one switch"],
+    ids=["default", "scaled", "one switch", "fitted"],
 )
 def test_obs_noise_false_turns_off_whatever_residuals_the_run_had(run, tmp_path, capsys):
     short = {"max_episode_steps": 60}
@@ -202,3 +204,44 @@ def test_a_policy_of_an_extended_task_belongs_to_its_base():
     assert flybots.evaluate("hover", policy, 2) == flybots.evaluate(Heavy, policy, 2)
     with pytest.raises(ValueError, match="trained on Heavy, not landing"):
         flybots.evaluate("landing", policy, 2)
+
+
+class OverFree(flybots.Task):
+    def observe(self, drones):
+        return np.zeros((len(drones), 18))
+
+
+def leaning(task, **options):
+    """A policy of `task` that holds full stick forward in attitude mode."""
+    sim = flybots.VecSim(task, action_mode="attitude", **options)
+    policy = flybots.MLPPolicy(18, 4, output="clip", task=sim.base, options=sim.options)
+    policy.parameters[-4:] = 0, 0, 1, 0
+    return policy
+
+
+@pytest.mark.parametrize("resuming", [False, True])
+@pytest.mark.parametrize("task", [OverFree(), "free", "waypoint"], ids=task_name)
+@pytest.mark.parametrize(
+    ("policy", "degrees"),
+    [
+        (leaning("hover"), 45),
+        (leaning("hover", attitude_tilt_deg=30, max_tilt_deg=60), 30),
+        (leaning("free", max_tilt_deg=20), 20),
+    ],
+)
+def test_full_stick_leans_as_in_training_on_any_task(policy, degrees, task, resuming):
+    sim = flybots.VecSim(task, **flying_options(task, policy, {}, resuming=resuming))
+    (flown,) = flybots.record(sim, policy, steps=int(1 / sim.dt))
+    x, y, _, _ = flown.quaternion[-1]
+    assert flown.reason == "flying"
+    assert np.degrees(np.arccos(1 - 2 * (x * x + y * y))) == pytest.approx(degrees, abs=1)
+    assert task != "waypoint" or sim.options["max_tilt_deg"] == 75  # its tumble limit
+
+
+def test_an_option_with_no_effect_is_refused_if_given_and_dropped_if_handed_down():
+    short = {"max_episode_steps": 2}
+    assert flybots.evaluate("race", "race-rivals", 1, drones=1, **short)["mean_length"] == 2
+    policy = trained_with("hover", gust_speed=1, gust_time=3)
+    assert evaluation_options("hover", policy, {"gust_speed": 0})["gust_time"] == 1
+    with pytest.raises(ValueError, match="gust_time"):
+        flybots.evaluate("hover", policy, 1, gust_speed=0, gust_time=2, **short)

@@ -12,7 +12,7 @@ from flybots.episodes.evaluation import evaluate
 from flybots.episodes.recorder import record
 from flybots.files import check_writable
 from flybots.seeds import Seeds
-from flybots.sim.options import NONE, RESIDUAL_SWITCHES, task_name
+from flybots.sim.options import tagged, task_name
 from flybots.sim.vecsim import VecSim
 
 EXAMPLE = "flybots evaluate race --policy race-generalist --track uzh"
@@ -20,10 +20,6 @@ TAKES_TASK = True
 
 EPISODES = 1000
 USUAL_PLOTS, MOST_PLOTS = 5, 100
-_NO_RESIDUALS = dict.fromkeys(RESIDUAL_SWITCHES, False) | {
-    "residuals": NONE,
-    "residual_scale": None,
-}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
     cases: dict[str, Mapping[str, Any]] = dict(courses)
     without_residuals = f"{first}, no residuals"
     if "track" in options and (options["observation_residual"] or options["dynamics_residual"]):
-        cases = {first: {}, without_residuals: _NO_RESIDUALS} | courses
+        off = dict.fromkeys(tagged(choice.task, "residual_switch"), False)
+        unset = dict.fromkeys(["residuals", "residual_scale"])  # if given, they would be refused
+        cases = {first: {}, without_residuals: off | unset} | courses
 
     episodes = EPISODES if arguments.episodes is None else arguments.episodes
     is_plotting = arguments.plot or arguments.plot_dir is not None

@@ -5,7 +5,7 @@ from typing import Any
 
 from flybots.checks import whole_number
 from flybots.episodes.loop import fly
-from flybots.episodes.seats import VIEW, as_rivals, check_flies_alike, in_seats, seated
+from flybots.episodes.seats import as_rivals, check_flies_alike, in_seats, seated
 from flybots.episodes.summaries import list_episodes, summarise, summarise_seat
 from flybots.policy.conditions import check_task, flying_options
 from flybots.policy.matching import warn_of_other_vehicle
@@ -86,7 +86,9 @@ def evaluation_options(
         usual = own_options(task).get("drones") or (runs[0].options.get("drones") if runs else 1)
         preset["drones"] = max(usual or 1, 1 + len(rivals))
     if host is not pilot:  # the pilot observes as the task usually does
-        preset |= {k: option.default for k, option in declared(task).items() if k in VIEW}
+        preset |= {
+            k: option.default for k, option in declared(task).items() if "view" in option.tags
+        }
     options = flying_options(task, host, given, preset)
     in_seats(pilot, rivals, options["drones"])
     check_flies_alike(rivals, task, options, [k for k, v in given.items() if v is not None])

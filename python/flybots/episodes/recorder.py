@@ -1,8 +1,10 @@
 """Keeps every step of an episode, as a `Trajectory` for each drone."""
 
 import dataclasses
+import itertools
 import math
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +22,7 @@ from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.vecsim import VecSim
 
 LEAN_PIXELS = 160
+BATCH_STEPS = 256
 Columns = dict[str, np.ndarray]
 """Each is step x drone."""
 
@@ -74,49 +77,61 @@ def keep_steps(
     sim: VecSim, observation: Any, flight: Transitions, lean: bool = False, is_env: bool = False
 ) -> dict[str, Columns]:
     """Flies `flight` from the first `observation`. An env's outcomes have no axis of drones."""
-    shown, sight = sim.get_task_state(), sight_of(sim, sim.observe())
+    shown, has_camera = sim.get_task_state(), bool(sight_of(sim, sim.observe()))
     is_in_info = sim.drones == 1 and shown.keys() <= sim.info_kinds.keys()  # so need not be read
-    tasks, sights = _Log(shown), _Log(sight)
-    infos = _Log(sim.info_kinds if is_env else [*sim.info_kinds, "reason"])
-    read_state = sim.engine.get_state_block
+    info_names = sim.info_kinds if is_env else [*sim.info_kinds, "reason"]
+    read_state, sights = sim.engine.get_state_block, list[Columns]()
+    pieces = defaultdict[str, list[Columns]](list)
 
     def sense(observation: Any) -> Any:
         """Notes what the camera shows, and returns what to keep of the observation."""
         rows = sim.observe() if is_env else observation  # a wrapper may have changed the env's
-        seen = sight_of(sim, rows)
-        sights.append({"mask": _reduced(seen["mask"])} if lean and "mask" in seen else seen)
+        sight = sight_of(sim, rows)
+        sights.append({"mask": _reduced(sight["mask"])} if lean and "mask" in sight else sight)
+        if lean:
+            return rows[:, :0].copy()
         return rows[0] if isinstance(observation, dict) else observation
 
-    first = sense(observation) if sight else observation
-    observations, states, actions, rewards = [first], [read_state(False)], [], []
-    tasks.append(shown)
-    for action, (observation, reward, _, _, info) in flight:
-        seen = sense(observation) if sight else observation
-        if not lean:
-            observations.append(seen)
-        if not is_in_info:
-            tasks.append(sim.get_task_state())
-        states.append(read_state(False))
-        actions.append(action)
-        rewards.append(reward)
-        infos.append(info)
+    def add(part: str, columns: Columns) -> None:
+        lacks_axis = is_env and part in ("seen", "move", "info")
+        pieces[part].append({k: v[:, None] for k, v in columns.items()} if lacks_axis else columns)
 
-    def by_drone(columns: Columns) -> Columns:
-        return {name: values[:, None] for name, values in columns.items()} if is_env else columns
+    is_sensed = has_camera or lean
+    add("seen", {"observations": np.array([sense(observation) if is_sensed else observation])})
+    add("state", {"block": read_state(False)[None]})
+    add("task", _columns([shown], shown))
+    # Steps are joined in batches. Left apart, they take several times the memory.
+    while batch := [
+        (
+            action,
+            reward,
+            info,
+            read_state(False),
+            sense(observation) if is_sensed else observation,
+            info if is_in_info else sim.get_task_state(),
+        )
+        for action, (observation, reward, _, _, info) in itertools.islice(flight, BATCH_STEPS)
+    ]:
+        actions, rewards, infos, states, observations, tasks = zip(*batch, strict=True)
+        add("move", {"actions": np.array(actions).clip(-1, 1), "rewards": np.array(rewards)})
+        add("info", _columns(infos, info_names))
+        add("state", {"block": np.array(states)})
+        add("seen", {"observations": np.array(observations)})
+        task = pieces["info"][-1] if is_in_info else _columns(tasks, shown)
+        add("task", {name: task[name].astype(first.dtype) for name, first in shown.items()})
+    add("sight", _columns(sights, sights[0] if sights else ()))
 
-    info, task = by_drone(infos.arrays()), tasks.arrays()
-    if is_in_info:
-        task = {k: np.concatenate([v, info[k].astype(v.dtype)]) for k, v in task.items()}
-    *parts, _rotation = np.split(np.array(states), np.cumsum(list(STATE_WIDTHS.values())), axis=1)
-    state = {name: part.swapaxes(1, 2) for name, part in zip(STATE_WIDTHS, parts, strict=True)}
-    seen = np.empty((len(states), sim.num_envs, 0), np.float32) if lean else np.array(observations)
-    return {
-        "state": state | by_drone({"observations": seen}),
-        "move": by_drone({"actions": np.clip(actions, -1, 1), "rewards": np.array(rewards)}),
-        "info": info,
-        "task": task,
-        "sight": sights.arrays(),
+    kept = {
+        part: {k: np.concatenate([one[k] for one in each]) for k in each[0]}
+        for part, each in pieces.items()
     }
+    *parts, _rotation = np.split(kept["state"]["block"], np.cumsum([*STATE_WIDTHS.values()]), 1)
+    kept["state"] = {k: part.swapaxes(1, 2) for k, part in zip(STATE_WIDTHS, parts, strict=True)}
+    return kept
+
+
+def _columns(steps: Sequence[Mapping[str, Any]], names: Iterable[str]) -> Columns:
+    return {name: np.array([step[name] for step in steps]) for name in names}
 
 
 def trajectory_of(
@@ -132,7 +147,7 @@ def trajectory_of(
 
     return Trajectory(
         time=np.arange(steps + 1) * sim.dt,
-        **own("state", steps + 1) | own("move", steps),
+        **own("state", steps + 1) | own("seen", steps + 1) | own("move", steps),
         info={name: typed(name, values) for name, values in own("info", steps).items()},
         reason=reason,
         track=sim.get_track(row) if "track" in sim.options else None,
@@ -140,31 +155,6 @@ def trajectory_of(
         task_state=own("task", steps + 1),
         sight=own("sight", steps + 1),
     )
-
-
-class _Log:
-    """Joins each step's values in batches. Left apart, they take several times the memory."""
-
-    BATCH = 128
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._batches: dict[str, list[np.ndarray]] = {name: [] for name in names}
-        self._steps: list[Mapping[str, Any]] = []
-
-    def append(self, step: Mapping[str, Any]) -> None:
-        if len(self._steps) == self.BATCH:
-            self._close_batch()
-        self._steps.append(step)
-
-    def arrays(self) -> Columns:
-        """Call it once, after the last step."""
-        self._close_batch()
-        return {name: np.concatenate(batches) for name, batches in self._batches.items()}
-
-    def _close_batch(self) -> None:
-        for name, batches in self._batches.items():
-            batches.append(np.array([step[name] for step in self._steps]))
-        self._steps.clear()
 
 
 def _reduced(masks: np.ndarray) -> np.ndarray:

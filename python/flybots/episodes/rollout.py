@@ -16,7 +16,7 @@ from flybots.policy.mlp import Act, MLPPolicy
 from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
 from flybots.sim.dict_observations import as_rows, sizes_of
 from flybots.sim.options import chosen_options, own_options, task_name
-from flybots.sim.vecsim import COURSE, VecSim
+from flybots.sim.vecsim import VecSim
 
 
 def rollout(
@@ -103,8 +103,7 @@ def _check_pilots(env: Any, pilot: Pilot, rivals: Sequence[Pilot], transfer: boo
     task, options = env.sim.task, env.sim.options
     for one in () if transfer else (pilot, *rivals):
         check_task(task, one)
-    # Another course is plain to see.
-    needs = unmet_needs(task, pilot, options, {*env.given_options, *own_options(task), *COURSE})
+    needs = unmet_needs(task, pilot, options, {*env.given_options, *own_options(task)})
     changed = chosen_options(task, options) if needs else {}  # it reads files, so only if need be
     if listed := [f"{k}={getattr(v, 'name', v)!r}" for k, v in needs.items() if k not in changed]:
         raise ValueError(

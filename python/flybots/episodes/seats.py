@@ -12,19 +12,11 @@ from flybots.policy.conditions import unmet_needs
 from flybots.policy.matching import warn_of_other_vehicle
 from flybots.policy.mlp import Act
 from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
-from flybots.sim.options import base_of, declared
+from flybots.sim.options import base_of, declared, tagged
 from flybots.sim.task import Task
-from flybots.sim.vecsim import COURSE, VecSim
+from flybots.sim.vecsim import VecSim
 
 T = TypeVar("T")
-
-VIEW = (
-    *("history", "history_span", "rivals_observed", "observe_traffic", "lookahead"),
-    *("sensing", "camera", "mask_pooling", "fill_corners", "pixel_noise", "detection_dropout"),
-    *("gates_ahead", "observe_obstacles", "obstacle_scale", "observe_body_rates"),
-    *("relative_position", "relative_heading"),
-)
-"""The options that change what a pilot observes, and nothing of how a drone flies."""
 
 
 def as_rivals(rivals: Sequence[PolicyLike]) -> tuple[Pilot, ...]:
@@ -58,7 +50,7 @@ def check_flies_alike(
 ) -> None:
     """`options` are those in force. The `given` ones were chosen on purpose."""
     for number, rival in enumerate(rivals, 1):
-        if needs := unmet_needs(task, rival, options, (*VIEW, *COURSE, *given)):
+        if needs := unmet_needs(task, rival, options, (*tagged(task, "view"), *given)):
             listed = (f"{k} {_spelt(v)} (here {_spelt(options[k])})" for k, v in needs.items())
             raise ValueError(
                 f"rival {number} was trained with {', '.join(listed)}, and a world has one kind "
@@ -111,8 +103,9 @@ class _Seats:
         """Empty for a pilot that does not say. An option that its file lacks was off."""
         if not (isinstance(pilot, Trained) and pilot.options):
             return {}
-        usual = declared(base_of(self._sim.task))
-        return {key: pilot.options.get(key, usual[key].default) for key in VIEW if key in usual}
+        base = base_of(self._sim.task)
+        usual = declared(base)
+        return {key: pilot.options.get(key, usual[key].default) for key in tagged(base, "view")}
 
     def _twin(self, view: dict[str, Any]) -> VecSim:
         sim = self._sim

@@ -5,7 +5,6 @@ from typing import Any
 
 from flybots.policy.pilots import Pilot, Trained
 from flybots.sim.options import (
-    RESIDUAL_SWITCHES,
     base_of,
     built_in_tasks,
     chosen_options,
@@ -13,6 +12,7 @@ from flybots.sim.options import (
     inherited,
     own_options,
     resolve_options,
+    tagged,
     task_name,
     wants_residuals,
 )
@@ -33,12 +33,14 @@ def flying_options(
     down only what it needs to fly, such as its vehicle and action mode.
 
     Args:
-        given: The user's options, which come before all others. None means unset.
+        given: The user's options, which come before all others. None means unset. Only these are
+            refused if they have no effect; any other such option takes its default.
         preset: Options that the caller sets, such as a recipe's. They come before the policy's.
         resuming: The policy will be trained further. Any other task then counts as another base,
             and the options of its class come first, since the policy can learn to fly with them.
     """
-    asked = {k: v for one in (preset or {}, given) for k, v in one.items() if v is not None}
+    preset = {name: value for name, value in (preset or {}).items() if value is not None}
+    asked = preset | {name: value for name, value in given.items() if value is not None}
     handed: dict[str, Any] = {}
     if isinstance(policy, Trained):
         offered, base = declared(task), _base_of(policy)
@@ -46,20 +48,24 @@ def flying_options(
         is_related = base == base_of(task) and not resuming
         overruled = set(own_options(task) if not is_own and (is_related or resuming) else ())
         if wants_residuals(asked) or asked.get("obs_noise") is False:
-            overruled.update(RESIDUAL_SWITCHES)  # or the run's switches would undo the request
+            overruled.update(tagged(task, "residual_switch"))  # the run's would undo the request
         if is_own or is_related:
             run = {name: value for name, value in policy.options.items() if name in offered}
             chosen = chosen_options(task if is_own else base_of(task), run)
-            handed = {k: v for k, v in chosen.items() if not offered[k].inherited}
+            handed = {k: v for k, v in chosen.items() if "policy" not in offered[k].tags}
         handed |= inherited(task, policy.options, asked)
         handed = {name: value for name, value in handed.items() if name not in overruled}
-    return resolve_options(task, handed | asked)
+    return resolve_options(task, given, handed | preset)
 
 
 def unmet_needs(
-    task: str | Task, policy: Pilot, options: Mapping[str, Any], exempt: Collection[str]
+    task: str | Task, policy: Pilot, options: Mapping[str, Any], exempt: Collection[str] = ()
 ) -> dict[str, Any]:
-    """The policy's own value of each option that it needs to fly, where `options` has another."""
+    """The policy's own value of each option that it needs to fly, where `options` has another.
+
+    The course never counts: another one is plain to see.
+    """
+    exempt = {*exempt, *tagged(task, "course")}
     needs = inherited(task, policy.options, {}) if isinstance(policy, Trained) else {}
     return {k: v for k, v in needs.items() if k not in exempt and v != options[k]}
 

@@ -8,7 +8,7 @@ from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.policy.pilots import Pilot, Trained
 from flybots.sim.codes import ACTION_SIZE
 from flybots.sim.options import built_in_tasks, task_name
-from flybots.sim.vecsim import COURSE, VecSim
+from flybots.sim.vecsim import VecSim
 from flybots.vehicle import Vehicle
 
 _COMPUTED_IN_PYTHON = "as the task's observe() gives"
@@ -79,7 +79,7 @@ def _check_sizes(sim: VecSim, policy: MLPPolicy) -> None:
     if (policy.observation_size, policy.action_size) == (sim.observation_size, ACTION_SIZE):
         return
     origin = f", trained on {policy.task}," if policy.task else ""
-    changed = unmet_needs(sim.task, policy, sim.options, COURSE) if policy.base == sim.base else {}
+    changed = unmet_needs(sim.task, policy, sim.options) if policy.base == sim.base else {}
     hint = f"; it was trained with another {', '.join(changed)}" if changed else ""
     raise ValueError(
         f"the policy{origin} maps {policy.observation_size} observations to "
