@@ -248,6 +248,21 @@ def test_a_task_in_python_exports_alike_with_and_without_its_class(capsys):
         export_policy("p.npz", "changed.h", task="lofty.py:Lofty")
 
 
+@pytest.mark.parametrize("part", ["corners", "gyro"])
+def test_the_header_has_no_helper_for_corners_that_a_task_computes_itself(part):
+    class Doubled(flybots.Task):
+        base, options = "race", {"sensing": "detections"}
+
+        def observe(self, drones):
+            return drones.observation | {part: 2 * drones.observation[part]}
+
+    policy = flybots.train(
+        Doubled, optimizer="ars", iterations=1, directions=2, threads=1, max_episode_steps=2
+    ).policy
+    export_policy(policy, "p.h")
+    assert ("p_see_corners" in Path("p.h").read_text()) == (part != "corners")
+
+
 def test_an_export_has_the_gates_without_jitter_and_the_range_of_delays():
     options = {"gate_jitter": (0.3, 0.3, 0.3), "num_gates": 3, "action_delay_range": (0.02, 0.04)}
     policy = flybots.MLPPolicy(
@@ -280,7 +295,9 @@ def test_an_export_states_only_the_noise_that_was_applied(sensing, applied):
     """An older policy file may hold options that had no effect."""
     noise = {"gyro_bias": 0.1, "pixel_noise": 2.0, "detection_dropout": 0.3}
     sim = VecSim("race", sensing=sensing)
-    random_policy(sim.observation_size, "race", sim.options | noise).save("p.npz")
+    policy = random_policy(sim.observation_size, "race", sim.options | noise)
+    policy.base = "race"  # as in every file that training wrote
+    policy.save("p.npz")
     assert list(export_policy("p.npz", "p.h").interface.sensor_flaws) == applied
     assert [name for name in noise if name in Path("p.h").read_text()] == applied
 

@@ -2,7 +2,7 @@
 
 import string
 
-from flybots.export.interface import Interface
+from flybots.export.interface import COMPUTED_IN_PYTHON, Interface
 
 _MASK = string.Template("""
 /* Writes the mask's part of a frame. `image` is row by row, and not 0 where it shows a gate. */
@@ -49,7 +49,11 @@ _FILLING = """\
 
 
 def camera_code(interface: Interface, name: str) -> str:
-    """Empty for a policy that has no camera."""
-    template = {"pixels": _MASK, "detections": _CORNERS}.get(interface.sensing)
+    """Empty without a camera, or if a task in Python processes the image in its own way."""
+    built_in = [part.name for part in interface.frame if part.meaning != COMPUTED_IN_PYTHON]
+    parts = {"pixels": {"mask"}, "detections": {"corners", "corners_seen"}}.get(interface.sensing)
+    if not parts or not parts.issubset(built_in):
+        return ""
+    template = _MASK if interface.sensing == "pixels" else _CORNERS
     filling = _FILLING if interface.fill_corners else ""
-    return template.substitute(name=name, NAME=name.upper(), filling=filling) if template else ""
+    return template.substitute(name=name, NAME=name.upper(), filling=filling)

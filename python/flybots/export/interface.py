@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 from flybots.camera import Camera
 from flybots.checks import unknown
+from flybots.policy.conditions import flying_options
+from flybots.policy.matching import check_fit
 from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.sim.descriptions import Channel
-from flybots.sim.options import TaskLike, as_task, built_in_tasks, declared, inherited, task_name
+from flybots.sim.options import TaskLike, as_task, built_in_tasks, task_name
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Track
 
+COMPUTED_IN_PYTHON = "as the task's observe() gives"
 SENSOR_NOISE = {
     "gyro_noise_density": ("gyro", "rad/s/sqrt(Hz)"),
     "gyro_bias": ("gyro", "rad/s"),
@@ -100,9 +103,12 @@ def interface_of(
     name = str(policy.task) if lacks_class else task_name(chosen)
     if policy.task not in (None, name):
         raise ValueError(f"the policy was trained on {policy.task}, not on {name}")
-    sim = VecSim(chosen, **_options(chosen, policy.options, given))
-    parts = _stored_parts(policy, given) if lacks_class else observation_parts(sim)
-    _check_fit(policy, name, parts)
+    sim = VecSim(chosen, threads=1, **flying_options(chosen, policy, given))
+    if lacks_class:
+        parts = _stored_parts(policy, given)
+    else:
+        check_fit(sim, policy)
+        parts = observation_parts(sim)
 
     from_policy = policy.task is not None
     knows_vehicle = from_policy or given.keys() >= {"vehicle", "action_mode"}
@@ -153,30 +159,15 @@ def _built_in_base(policy: MLPPolicy) -> str:
     return base
 
 
-def _options(
-    task: str | Task, trained: Mapping[str, Any], given: Mapping[str, Any]
-) -> dict[str, Any]:
-    known = declared(task)
-    conditions = {k: v for k, v in trained.items() if k in known and not known[k].inherited}
-    return conditions | inherited(task, trained, given)
-
-
 def _stored_parts(policy: MLPPolicy, given: Mapping[str, Any]) -> list[tuple[str, int, str]]:
     if given.keys() & {"history", "history_span"}:
         raise ValueError(f"to change the history of {policy.task}, give its class as the task")
-    whole = "observation", policy.observation_size, "as the task's observe() gives"
-    return policy.observation_parts or [whole]
-
-
-def _check_fit(policy: MLPPolicy, task: str, parts: list[tuple[str, int, str]]) -> None:
+    whole = "observation", policy.observation_size, COMPUTED_IN_PYTHON
+    parts = policy.observation_parts or [whole]
     size = sum(size for _, size, _ in parts)
     if (policy.observation_size, policy.action_size) != (size, VecSim.action_size):
         raise ValueError(
             f"the policy maps {policy.observation_size} observations to {policy.action_size} "
-            f"actions, but {task} with these options has {size} and {VecSim.action_size}"
+            f"actions, but its file says that {policy.task} has {size} and {VecSim.action_size}"
         )
-    then, now = (
-        ", ".join(f"{p[0]} ({p[1]})" for p in of) for of in (policy.observation_parts, parts)
-    )
-    if then and then != now:
-        raise ValueError(f"the policy was trained to observe {then}, but {task} now gives {now}")
+    return parts
