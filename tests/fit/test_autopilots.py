@@ -10,7 +10,7 @@ import pytest
 from flybots import VecSim, Vehicle
 from flybots.cli.main import main
 from flybots.fit import fit_logs
-from flybots.fit.recording import read_recording
+from flybots.fit.flight_log import read_log
 from support.autopilot_files import MOTORS, as_dataflash, as_ulog
 from support.flight_logs import attitude, fly_logs, vectors
 from support.recordings import recorded
@@ -28,7 +28,7 @@ def log():
 def read(tmp_path):
     def read(name, content):
         (tmp_path / name).write_bytes(content)
-        return read_recording(tmp_path / name, RACER, {})
+        return read_log(tmp_path / name, RACER, {})
 
     return read
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from flybots import Vehicle
-from flybots.fit import fit_logs, table
+from flybots.fit import fit_logs, log_reader
 from flybots.fit.columns import parse_mapping
-from flybots.fit.recording import read_recording
+from flybots.fit.flight_log import read_log
 from support.flight_logs import as_text, fly_logs, without
 
 RACER = Vehicle.load("racer")
@@ -24,7 +24,7 @@ def read(tmp_path):
     def read(text, columns=None, **limits):
         path = tmp_path / "my log.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_recording(path, RACER, parse_mapping(columns or {}), **limits)
+        return read_log(path, RACER, parse_mapping(columns or {}), **limits)
 
     return read
 
@@ -132,7 +132,7 @@ def test_a_bad_log_gets_its_file_and_cause_named(tmp_path, log, cause):
 def test_other_encodings_and_large_files_are_refused(log, read, monkeypatch):
     with pytest.raises(ValueError, match="not UTF-8"):
         read(as_text(log).encode("utf-16"))
-    monkeypatch.setattr(table, "MAX_LOG_BYTES", 1000)
+    monkeypatch.setattr(log_reader, "MAX_LOG_BYTES", 1000)
     with pytest.raises(ValueError, match="at most"):
         read(as_text(log))
 
@@ -213,7 +213,7 @@ def test_idling_is_told_from_flight_with_no_vehicle_and_a_drifting_pose(log, tmp
     whole = {name: np.r_[before[name], log[name]] for name in log}
     whole |= {"t": np.arange(300) / 100, "pz": whole["pz"] + floor}
     (tmp_path / "log.csv").write_text(as_text(whole))
-    flight = read_recording(tmp_path / "log.csv", None, {})
+    flight = read_log(tmp_path / "log.csv", None, {})
     assert 1 < flight.time[0] < 1.5 < flight.seconds
 
 

@@ -8,7 +8,7 @@ import pytest
 from flybots import Vehicle
 from flybots.cli.main import main
 from flybots.fit.dynamics import fit_vehicle_and_motors
-from flybots.fit.recording import read_recording
+from flybots.fit.flight_log import read_log
 from support.autopilot_files import as_dataflash
 from support.flight_logs import as_text, fly_by_commands, without, write_logs
 
@@ -25,7 +25,7 @@ def log():
 @pytest.fixture
 def fit(tmp_path):
     def fit(*logs, given=GIVEN):
-        flights = [read_recording(path, given, {}) for path in write_logs(tmp_path, list(logs))]
+        flights = [read_log(path, given, {}) for path in write_logs(tmp_path, list(logs))]
         return fit_vehicle_and_motors(flights, given)
 
     return fit
@@ -81,7 +81,7 @@ def test_the_pose_alone_gives_the_lag_and_its_sum_with_the_delay(log, fit):
 def test_an_autopilots_thinned_commands_give_the_delay(log, tmp_path):
     """Held for 0.01 s, a command of the simulator is on average 0.005 s old."""
     (tmp_path / "log.bin").write_bytes(as_dataflash(log))
-    _, motors = fit_vehicle_and_motors([read_recording(tmp_path / "log.bin", GIVEN, {})], GIVEN)
+    _, motors = fit_vehicle_and_motors([read_log(tmp_path / "log.bin", GIVEN, {})], GIVEN)
     assert (motors.lag, motors.delay) == pytest.approx((0.06, 0.015 + 0.005), rel=0.1)
 
 

@@ -9,8 +9,8 @@ import pytest
 from flybots import VecSim, Vehicle
 from flybots.fit import fit_logs
 from flybots.fit.columns import parse_mapping
+from flybots.fit.flight_log import read_log
 from flybots.fit.motors import fit_motors
-from flybots.fit.recording import read_recording
 from support.flight_logs import real_logs
 
 
@@ -100,8 +100,8 @@ def test_a_raw_crazyflie_log_fits_as_it_is():
 def test_motors_fitted_without_the_rotor_speeds_predict_them():
     (path,) = real_logs("idsia")
     vehicle = dataclasses.replace(Vehicle.load("crazyflie-brushless"), mass=0.045)
-    blind = read_recording(path, vehicle, parse_mapping(IDSIA))
-    flight = read_recording(path, vehicle, parse_mapping(IDSIA | IDSIA_SPEEDS))
+    blind = read_log(path, vehicle, parse_mapping(IDSIA))
+    flight = read_log(path, vehicle, parse_mapping(IDSIA | IDSIA_SPEEDS))
     fitted, lagless = (
         np.sqrt(
             np.mean((fit_motors([blind], vehicle, off).speeds(flight) - flight.rotor_speeds) ** 2)

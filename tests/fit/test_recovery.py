@@ -8,9 +8,9 @@ import pytest
 from flybots import Vehicle
 from flybots.fit import fit_logs
 from flybots.fit.airframe import fit_vehicle
+from flybots.fit.flight_log import read_log
+from flybots.fit.gaussian_process import Likelihood, Samples, fourier_features
 from flybots.fit.observation import fit_observation
-from flybots.fit.process import Likelihood, Samples, fourier_features
-from flybots.fit.recording import read_recording
 from support.flight_logs import fly_logs, without, write_logs
 
 
@@ -49,7 +49,7 @@ def test_rotor_drag_lift_and_quadratic_drag_are_recovered(tmp_path, is_given):
     if is_given:
         given, true = true, given
     paths = write_logs(tmp_path, fly_logs(2, 8, vehicle=true, max_speed=12))
-    fitted = fit_vehicle([read_recording(path, given, {}) for path in paths], given)
+    fitted = fit_vehicle([read_log(path, given, {}) for path in paths], given)
     for name, size in FULLER.items():
         error = np.subtract(getattr(fitted, name), getattr(true, name)) / size
         assert abs(error).max() < 0.03, name
@@ -76,7 +76,7 @@ def test_the_observation_prior_is_recovered(tmp_path):
     """Each flight is one draw of each function, so even 120 leave an amplitude 1% unsure."""
     options = {"observation_residual": True, "residual_scale": 0.2}  # too small to be clamped
     paths = write_logs(tmp_path, fly_logs(120, 14, rate=10, max_speed=14, **options))
-    flights = [read_recording(path, Vehicle.load("racer"), {}) for path in paths]
+    flights = [read_log(path, Vehicle.load("racer"), {}) for path in paths]
     model = fit_observation(flights)
     assert model.length_scales == pytest.approx((5, 3, 0.8), rel=0.02)
 

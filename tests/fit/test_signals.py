@@ -10,8 +10,8 @@ from flybots import Vehicle
 from flybots.fit import fit_logs
 from flybots.fit.airframe import fit_vehicle, hover_speed
 from flybots.fit.columns import parse_mapping
-from flybots.fit.given import check_thrust
-from flybots.fit.recording import read_recording
+from flybots.fit.flight_log import read_log
+from flybots.fit.initial_vehicle import check_thrust
 from support.flight_logs import (
     as_text,
     attitude,
@@ -41,7 +41,7 @@ def fit(tmp_path):
     def fit(log, columns=None, **keywords):
         path = tmp_path / "log.csv"
         path.write_text(as_text(log))
-        flight = read_recording(path, RACER, parse_mapping(columns or {}), **keywords)
+        flight = read_log(path, RACER, parse_mapping(columns or {}), **keywords)
         check_thrust(flight, RACER)
         vehicle = fit_vehicle([flight], RACER)
         # The three kinds of drag can stand in for one another, so their sum at 5 m/s is compared.

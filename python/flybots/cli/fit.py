@@ -9,9 +9,9 @@ from flybots.checks import plural
 from flybots.cli import report
 from flybots.fit import fit_logs
 from flybots.fit.columns import QUANTITIES
-from flybots.fit.given import NEEDED
-from flybots.fit.recording import CLEARANCE, MAX_GAP
-from flybots.fit.report import printable, sections
+from flybots.fit.flight_log import CLEARANCE, MAX_GAP
+from flybots.fit.initial_vehicle import NEEDED
+from flybots.fit.report_tables import printable, sections
 from flybots.fit.result import FILES, check_folder
 from flybots.fit.signals import FRAMES
 from flybots.tables import to_number

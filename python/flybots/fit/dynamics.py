@@ -4,27 +4,27 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from flybots.fit.airframe import fit_vehicle
+from flybots.fit.flight_log import FlightLog, at_least_two
 from flybots.fit.force import fit_force
 from flybots.fit.motors import Motors, fit_motors, with_speeds
-from flybots.fit.recording import Recording, several
 from flybots.residuals import ForceModel
 from flybots.vehicle import Vehicle
 
 
-class Dynamics(NamedTuple):
+class DynamicsFit(NamedTuple):
     vehicle: Vehicle
     force: ForceModel
     motors: Motors | None
 
 
-def fit_dynamics(flights: Sequence[Recording], given: Vehicle) -> Dynamics:
+def fit_dynamics(flights: Sequence[FlightLog], given: Vehicle) -> DynamicsFit:
     vehicle, motors = fit_vehicle_and_motors(flights, given)
     flights = [with_speeds(flight, motors) for flight in flights]
-    return Dynamics(vehicle, fit_force(several(flights), vehicle), motors)
+    return DynamicsFit(vehicle, fit_force(at_least_two(flights), vehicle), motors)
 
 
 def fit_vehicle_and_motors(
-    flights: Sequence[Recording], given: Vehicle, lagless: bool = False
+    flights: Sequence[FlightLog], given: Vehicle, lagless: bool = False
 ) -> tuple[Vehicle, Motors | None]:
     if not (commanded := [flight for flight in flights if flight.commands is not None]):
         return fit_vehicle(flights, given), None

@@ -13,10 +13,10 @@ import numpy as np
 class Evidence(NamedTuple):
     cost: float
     """The negative log marginal likelihood, less a constant. Its derivatives follow."""
-    by_features: np.ndarray
-    by_targets: np.ndarray
-    by_shared: float
-    by_noise: float
+    grad_features: np.ndarray
+    grad_targets: np.ndarray
+    grad_shared: float
+    grad_noise: float
     mean: np.ndarray
     """With `covariance`, the posterior over w: features x outputs."""
     covariance: np.ndarray
@@ -30,7 +30,7 @@ class Evidence(NamedTuple):
         return np.linalg.solve(precision, information)
 
 
-def weigh_evidence(
+def marginal_likelihood(
     features: np.ndarray,
     flights: Sequence[slice],
     grams: np.ndarray,
@@ -75,22 +75,22 @@ def weigh_evidence(
     cost = (misfit / noise + own_size / own + shared_size / shared + outputs * log_volume) / 2
 
     # By Fisher's identity, each derivative is the posterior's mean of that with known weights.
-    def by_variance(variance: float, count: int, squares: float, trace: float) -> float:
+    def grad_variance(variance: float, count: int, squares: float, trace: float) -> float:
         return float(outputs * count - (squares + outputs * trace) / variance) / (2 * variance)
 
     shared_trace = np.trace(covariance)
     own_trace = np.einsum("fii", weight_covariance - 2 * followed + covariance).sum()
-    by_features = [
+    grad_features = [
         outputs * features[f] @ weight_covariance[i] - errors[f] @ weights[i].T
         for i, f in enumerate(flights)
     ]
     return Evidence(
         cost,
-        np.concatenate(by_features) / noise,
+        np.concatenate(grad_features) / noise,
         errors / noise,
-        by_variance(shared, size, shared_size, shared_trace)
-        - by_variance(own, size * len(flights), own_size, own_trace),
-        by_variance(noise, samples, misfit, (grams * weight_covariance).sum()),
+        grad_variance(shared, size, shared_size, shared_trace)
+        - grad_variance(own, size * len(flights), own_size, own_trace),
+        grad_variance(noise, samples, misfit, (grams * weight_covariance).sum()),
         mean,
         covariance,
         precision_shares,

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from flybots.fit.airframe import LEAST_SPEED, sample_weights, vehicle_force
-from flybots.fit.process import (
+from flybots.fit.flight_log import FlightLog
+from flybots.fit.gaussian_process import (
     SAMPLE_SPACING,
     Prediction,
     Samples,
     fit_process,
     predict,
-    prior_deviation,
+    prior_std,
 )
-from flybots.fit.recording import Recording
 from flybots.residuals import AERODYNAMIC_TERMS, ForceModel, Posterior, Process
 from flybots.vehicle import Vehicle
 
@@ -22,10 +22,12 @@ from flybots.vehicle import Vehicle
 _TERMS_OF_AXIS = ([0, 1, 2, 3, 4], [0, 1, 2, 3, 4], [0, 1, 2, 4, 5, 6])
 
 
-def fit_force(flights: Sequence[Recording], vehicle: Vehicle) -> ForceModel:
+def fit_force(flights: Sequence[FlightLog], vehicle: Vehicle) -> ForceModel:
     """Of what the thrust coefficient and linear drag of `vehicle` leave unexplained. Its other
     forces are among the terms, and the core takes those of the flown vehicle out again."""
-    left = [vehicle.mass * flight.felt - _plain_force(vehicle, flight) for flight in flights]
+    left = [
+        vehicle.mass * flight.accelerometer - _plain_force(vehicle, flight) for flight in flights
+    ]
     aerodynamics = _fit_aerodynamics(flights, np.concatenate(left), _as_terms(vehicle))
     samples = [
         Samples(_inputs(f), f.regime, (rest - (_terms(f) * aerodynamics).sum(-1))[:, None], f.step)
@@ -46,17 +48,17 @@ def fit_force(flights: Sequence[Recording], vehicle: Vehicle) -> ForceModel:
     )
 
 
-def predict_force(model: ForceModel, vehicle: Vehicle, flight: Recording) -> Prediction:
+def predict_force(model: ForceModel, vehicle: Vehicle, flight: FlightLog) -> Prediction:
     """The whole body force on the vehicle that `model` was fitted with, n x 3."""
-    prior = model.mass * prior_deviation("force", flight.regime)[:, None, None]
-    mean, deviation = predict(model.process, _inputs(flight), flight.regime, prior)
+    prior = model.mass * prior_std("force", flight.regime)[:, None, None]
+    mean, std = predict(model.process, _inputs(flight), flight.regime, prior)
     trust = np.clip(3 - flight.regime[:, :1] / model.top_speed, 0, 1)
     own = vehicle_force(vehicle, flight)
     whole = _plain_force(vehicle, flight) + (_terms(flight) * model.aerodynamics).sum(axis=-1)
-    return Prediction(own + trust * (whole - own) + mean[:, 0], deviation[:, 0])
+    return Prediction(own + trust * (whole - own) + mean[:, 0], std[:, 0])
 
 
-def _plain_force(vehicle: Vehicle, flight: Recording) -> np.ndarray:
+def _plain_force(vehicle: Vehicle, flight: FlightLog) -> np.ndarray:
     force: np.ndarray = -flight.body_velocity * vehicle.drag
     force[:, 2] += vehicle.thrust_coefficient * 4 * flight.rotor_speed**2
     return force
@@ -71,11 +73,11 @@ def _as_terms(vehicle: Vehicle) -> np.ndarray:
     return coefficients
 
 
-def _inputs(flight: Recording) -> np.ndarray:
+def _inputs(flight: FlightLog) -> np.ndarray:
     return np.column_stack([flight.body_velocity, flight.rotor_speed])
 
 
-def _terms(flight: Recording) -> np.ndarray:
+def _terms(flight: FlightLog) -> np.ndarray:
     """n x axes x terms, in the order of the core's `Aerodynamics`."""
     velocity, rotor = flight.body_velocity, flight.rotor_speed[:, None]
     speed, edgewise = flight.regime[:, :1], np.hypot(velocity[:, :1], velocity[:, 1:2])
@@ -85,7 +87,7 @@ def _terms(flight: Recording) -> np.ndarray:
 
 
 def _fit_aerodynamics(
-    flights: Sequence[Recording], force: np.ndarray, start: np.ndarray
+    flights: Sequence[FlightLog], force: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
     """Ridge regression, about the coefficients `start`."""
     weights = sample_weights(flights)
@@ -109,8 +111,8 @@ def _calibrated(process: Process, flights: Sequence[Samples]) -> Process:
     short wiggle only by amplitudes that are too large everywhere."""
     scores = []
     for flight in flights:
-        mean, deviation = predict(process, flight.inputs, flight.regime, np.zeros(1))
-        scores.append((flight.targets - mean) / deviation)
+        mean, std = predict(process, flight.inputs, flight.regime, np.zeros(1))
+        scores.append((flight.targets - mean) / std)
     scale = np.clip(np.sqrt(np.mean(np.concatenate(scores) ** 2, axis=0)).T, 0.01, 100)
     (old,) = process.functions
     new = Posterior((old.amplitudes * scale).tolist(), (old.mean / scale).tolist(), old.factor)

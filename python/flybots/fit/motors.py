@@ -8,8 +8,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from flybots.fit.airframe import hover_speed
-from flybots.fit.process import SAMPLE_SPACING
-from flybots.fit.recording import Recording
+from flybots.fit.flight_log import FlightLog
+from flybots.fit.gaussian_process import SAMPLE_SPACING
 from flybots.vehicle import GRAVITY, Vehicle
 
 LONGEST_STEP = 0.051
@@ -46,7 +46,7 @@ class Motors(NamedTuple):
         slope = self.curve[1] + 2 * self.curve[2] * command
         return float(command * slope / max(polyval(command, self.curve), 1e-9))
 
-    def speeds(self, flight: Recording) -> np.ndarray:
+    def speeds(self, flight: FlightLog) -> np.ndarray:
         """At each sample, from the commands alone and in their order."""
         from scipy.linalg import solve_banded
 
@@ -67,14 +67,14 @@ class Motors(NamedTuple):
         return np.asarray(targets[last] + (reached[last] - targets[last]) * left)
 
 
-def with_speeds(flight: Recording, motors: Motors | None) -> Recording:
+def with_speeds(flight: FlightLog, motors: Motors | None) -> FlightLog:
     """The logged ones if it has any, else those that its commands give."""
     if flight.rotor_speeds is not None or motors is None:
         return flight
     return dataclasses.replace(flight, rotor_speeds=motors.speeds(flight))
 
 
-def logged_speeds(flight: Recording) -> np.ndarray:
+def logged_speeds(flight: FlightLog) -> np.ndarray:
     """In the order of the commands: each rotor goes with the one whose changes it follows."""
     from scipy.optimize import linear_sum_assignment
 
@@ -84,7 +84,7 @@ def logged_speeds(flight: Recording) -> np.ndarray:
     return flight.rotor_speeds[:, order]
 
 
-def fit_motors(flights: Sequence[Recording], vehicle: Vehicle, lagless: bool = False) -> Motors:
+def fit_motors(flights: Sequence[FlightLog], vehicle: Vehicle, lagless: bool = False) -> Motors:
     """To the flights' rotor speeds, or if they have none, to their accelerometers.
 
     Args:
@@ -125,12 +125,12 @@ def fit_motors(flights: Sequence[Recording], vehicle: Vehicle, lagless: bool = F
     )
 
 
-def _weights(flights: Sequence[Recording]) -> np.ndarray:
+def _weights(flights: Sequence[FlightLog]) -> np.ndarray:
     steps = np.concatenate([np.full(len(flight.time), flight.step) for flight in flights])
     return np.asarray(np.sqrt(steps / SAMPLE_SPACING) / _NOISE)
 
 
-def _speed_errors(flights: Sequence[Recording], hover: float) -> Callable[[Motors], np.ndarray]:
+def _speed_errors(flights: Sequence[FlightLog], hover: float) -> Callable[[Motors], np.ndarray]:
     logged = np.concatenate([logged_speeds(flight) for flight in flights])
     weights = _weights(flights)[:, None] / (2 * hover)  # the four count as one
 
@@ -140,9 +140,9 @@ def _speed_errors(flights: Sequence[Recording], hover: float) -> Callable[[Motor
     return errors
 
 
-def _thrust_errors(flights: Sequence[Recording], hover: float) -> Callable[[Motors], np.ndarray]:
+def _thrust_errors(flights: Sequence[FlightLog], hover: float) -> Callable[[Motors], np.ndarray]:
     """Less what drag, lift and a sagging battery explain: a priori, 0.3 g at 10 m/s or in 600 s."""
-    lift = np.concatenate([flight.felt[:, 2] for flight in flights]) / GRAVITY
+    lift = np.concatenate([flight.accelerometer[:, 2] for flight in flights]) / GRAVITY
     x, y, z = np.concatenate([flight.body_velocity for flight in flights]).T / 10
     sag = np.concatenate([(f.time - f.time.mean()) / 600 for f in flights]) * lift
     terms = np.array([z, z * np.sqrt(abs(lift)), z * np.hypot(np.hypot(x, y), z), x**2 + y**2, sag])

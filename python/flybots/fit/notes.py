@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from flybots.fit.airframe import moved_axes
-from flybots.fit.comparisons import Comparison, force_figures
+from flybots.fit.flight_log import FlightLog
 from flybots.fit.motors import LONGEST_STEP, Motors, with_speeds
-from flybots.fit.recording import Recording
+from flybots.fit.validation import Comparison, force_figures
 from flybots.vehicle import Vehicle
 
 TYPICAL = (
@@ -15,7 +15,7 @@ TYPICAL = (
 
 
 def on_vehicle(
-    flights: Sequence[Recording], given: Vehicle, motors: Motors | None
+    flights: Sequence[FlightLog], given: Vehicle, motors: Motors | None
 ) -> Iterator[str]:
     moved = moved_axes([with_speeds(flight, motors) for flight in flights])
     if axes := [axis for axis, shows in zip("xyz", moved, strict=True) if not shows]:
@@ -36,7 +36,7 @@ def on_errors(comparisons: Sequence[Comparison]) -> Iterator[str]:
         yield "The given vehicle predicts the forces left out better: fit more varied flights."
 
 
-def _on_motors(flights: Sequence[Recording], given: Vehicle, motors: Motors) -> Iterator[str]:
+def _on_motors(flights: Sequence[FlightLog], given: Vehicle, motors: Motors) -> Iterator[str]:
     if all(flight.rotor_speeds is None for flight in flights):
         yield (
             "With no rotor speeds, the thrust is measured but the thrust coefficient is not: it "

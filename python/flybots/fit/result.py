@@ -7,9 +7,9 @@ from typing import Any
 
 from flybots.files import StrPath, check_writable, move_aside, write_atomically
 from flybots.fit.airframe import FIELDS
-from flybots.fit.comparisons import Comparison, force_figures, motor_figures, observation_figures
 from flybots.fit.motors import Motors
-from flybots.fit.report import markdown, printable
+from flybots.fit.report_tables import markdown, printable
+from flybots.fit.validation import Comparison, force_figures, motor_figures, observation_figures
 from flybots.residuals import Residuals
 from flybots.vehicle import OPTIONAL_UNITS, Vehicle
 
@@ -79,7 +79,7 @@ class FitResult:
 
     def save(self, folder: StrPath) -> dict[Path, Path]:
         """Writes `FILES`. Earlier ones are renamed, and it returns where each went."""
-        from flybots.fit.plot import draw_comparisons  # matplotlib is slow to load
+        from flybots.fit.report_plot import draw_comparisons  # matplotlib is slow to load
 
         paths, summary = check_folder(folder), self.summary()
         contents = (

@@ -39,13 +39,13 @@ class Windows(NamedTuple):
     last: np.ndarray
     is_whole: np.ndarray
 
-    def slope(self, values: np.ndarray) -> np.ndarray:
+    def derivative(self, values: np.ndarray) -> np.ndarray:
         return self._per_second(values[self.last] - values[self.first])
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         from scipy.integrate import cumulative_trapezoid
 
-        return self.slope(cumulative_trapezoid(values, self.time, axis=0, initial=0))
+        return self.derivative(cumulative_trapezoid(values, self.time, axis=0, initial=0))
 
     def body_rates(self, attitude: "Rotation") -> np.ndarray:
         return self._per_second((attitude[self.first].inv() * attitude[self.last]).as_rotvec())
@@ -74,7 +74,7 @@ def with_quaternion(log: Log) -> Log:
     return others | {"quaternion": from_angles(log["angles"])}
 
 
-def in_our_axes(log: Log, frame: str) -> Log:
+def to_enu(log: Log, frame: str) -> Log:
     return other_frame(log) if frame == "ned" else log
 
 
@@ -97,11 +97,11 @@ def derive(log: Log, clock: Clock) -> tuple[Log, np.ndarray]:
     windows, attitude = clock.windows(DIFFERENCE_SPAN), rotation(log["quaternion"])
     derived: Log = {}
     if "velocity" not in log:
-        derived["velocity"] = windows.slope(log["position"])
+        derived["velocity"] = windows.derivative(log["position"])
     if "body_rates" not in log:
         derived["body_rates"] = windows.body_rates(attitude)
     if log.keys() & {"rotor_speeds", "commands"} and "specific_force" not in log:
-        acceleration = windows.slope((log | derived)["velocity"])
+        acceleration = windows.derivative((log | derived)["velocity"])
         derived["specific_force"] = attitude.apply(acceleration + GRAVITY * UP, inverse=True)
     if not derived:
         return derived, np.ones(len(clock.time), bool)

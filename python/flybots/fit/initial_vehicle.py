@@ -8,7 +8,7 @@ import numpy as np
 
 from flybots.checks import number
 from flybots.files import StrPath
-from flybots.fit.recording import Recording
+from flybots.fit.flight_log import FlightLog
 from flybots.vehicle import GRAVITY, Vehicle
 
 NEEDED = {"mass": "its take-off mass in kg", "diagonal": "the distance of opposite motors in m"}
@@ -30,7 +30,7 @@ def load_vehicle(
 
 
 def typical_vehicle(
-    mass: float | None, diagonal: float | None, flights: Sequence[Recording]
+    mass: float | None, diagonal: float | None, flights: Sequence[FlightLog]
 ) -> Vehicle:
     """An X of this mass and size. Its ratios are about the presets' medians."""
     if missing := [n for n, value in zip(NEEDED, (mass, diagonal), strict=True) if value is None]:
@@ -69,7 +69,7 @@ def typical_vehicle(
     )
 
 
-def check_thrust(flight: Recording, vehicle: Vehicle) -> None:
+def check_thrust(flight: FlightLog, vehicle: Vehicle) -> None:
     """Catches wrong units and the wrong vehicle, which a fit would absorb without complaint."""
     if flight.rotor_speeds is None:
         return
@@ -93,13 +93,13 @@ def _short(value: float) -> float:
     return float(f"{value:.4g}")
 
 
-def _coefficient_per_mass(flight: Recording) -> float:
-    return float(flight.felt[:, 2].mean() / max(4 * np.mean(flight.rotor_speed**2), 1e-9))
+def _coefficient_per_mass(flight: FlightLog) -> float:
+    return float(flight.accelerometer[:, 2].mean() / max(4 * np.mean(flight.rotor_speed**2), 1e-9))
 
 
-def _look_like_commands(flight: Recording) -> bool:
+def _look_like_commands(flight: FlightLog) -> bool:
     """A pulse of 1,000 microseconds is no thrust, so 1% more of it gives 4% or more, and not 2%."""
-    speed, lift = flight.rotor_speed, flight.felt[:, 2]
+    speed, lift = flight.rotor_speed, flight.accelerometer[:, 2]
     if speed.min() < 900 or speed.max() > 2100 or speed.std() < 0.005 * speed.mean():
         return False
     design = np.column_stack([speed / speed.mean(), flight.body_velocity[:, 2], np.ones(len(lift))])

@@ -10,14 +10,14 @@ from flybots.checks import number, unknown
 from flybots.files import StrPath
 from flybots.fit import notes as advice
 from flybots.fit.columns import parse_mapping
-from flybots.fit.comparisons import Comparison, compare_force, compare_motors, compare_observation
-from flybots.fit.dynamics import Dynamics, fit_dynamics, fit_vehicle_and_motors
-from flybots.fit.given import check_thrust, load_vehicle, typical_vehicle
+from flybots.fit.dynamics import DynamicsFit, fit_dynamics, fit_vehicle_and_motors
+from flybots.fit.flight_log import CLEARANCE, MAX_GAP, FlightLog, at_least_two, read_log
+from flybots.fit.initial_vehicle import check_thrust, load_vehicle, typical_vehicle
 from flybots.fit.observation import fit_observation
-from flybots.fit.recording import CLEARANCE, MAX_GAP, Recording, read_recording, several
 from flybots.fit.result import FitResult
 from flybots.fit.signals import FRAMES
 from flybots.fit.topics import NeverFlies
+from flybots.fit.validation import Comparison, compare_force, compare_motors, compare_observation
 from flybots.residuals import Process, Residuals
 from flybots.vehicle import Vehicle
 
@@ -64,11 +64,11 @@ def fit_logs(
 
     notes: list[str] = []
 
-    def read(files: list[Path]) -> list[Recording]:
+    def read(files: list[Path]) -> list[FlightLog]:
         found, skipped = [], []
         for path in files:
             try:
-                found.append(read_recording(path, known, mapping, *limits, frame))
+                found.append(read_log(path, known, mapping, *limits, frame))
             except NeverFlies as error:
                 skipped.append(str(error))
         if skipped and not found:
@@ -109,12 +109,12 @@ def fit_logs(
 
 
 def _dynamics(
-    flights: list[Recording], tests: list[Recording], given: Vehicle
-) -> tuple[Dynamics, dict[str, list[Comparison]]]:
+    flights: list[FlightLog], tests: list[FlightLog], given: Vehicle
+) -> tuple[DynamicsFit, dict[str, list[Comparison]]]:
     whole = fit_dynamics(flights, given)
     tests = [flight for flight in tests if whole.motors or flight.rotor_speeds is not None]
     forces, motors = [], []
-    for model, kept, left_out in _trials(whole, lambda f: fit_dynamics(f, given), flights, tests):
+    for model, kept, left_out in _folds(whole, lambda f: fit_dynamics(f, given), flights, tests):
         forces += [
             compare_force(model, given, flight)
             for flight in left_out
@@ -129,27 +129,27 @@ def _dynamics(
 
 
 def _observation(
-    flights: list[Recording], tests: list[Recording]
+    flights: list[FlightLog], tests: list[FlightLog]
 ) -> tuple[Process, list[Comparison]]:
-    def fit(some: list[Recording]) -> Process:
-        return fit_observation(several(some))
+    def fit(some: list[FlightLog]) -> Process:
+        return fit_observation(at_least_two(some))
 
     whole = fit(flights)
-    trials = _trials(whole, fit, flights, tests)
-    return whole, [compare_observation(model, f) for model, _, left_out in trials for f in left_out]
+    folds = _folds(whole, fit, flights, tests)
+    return whole, [compare_observation(model, f) for model, _, left_out in folds for f in left_out]
 
 
-def _trials(
+def _folds(
     whole: Model,
-    fit: Callable[[list[Recording]], Model],
-    flights: list[Recording],
-    tests: list[Recording],
-) -> Iterator[tuple[Model, list[Recording], list[Recording]]]:
+    fit: Callable[[list[FlightLog]], Model],
+    flights: list[FlightLog],
+    tests: list[FlightLog],
+) -> Iterator[tuple[Model, list[FlightLog], list[FlightLog]]]:
     """Each is a model, the flights that it was fitted to, and those to try it on."""
     if tests:
         yield whole, flights, tests
         return
-    flights = several(flights)
+    flights = at_least_two(flights)
     count = min(len(flights), MAX_FOLDS)
     for fold in range(count):
         start, end = (len(flights) * edge // count for edge in (fold, fold + 1))
@@ -171,9 +171,9 @@ def _check_paths(paths: list[Path], test_paths: list[Path]) -> None:
         seen.add(path.resolve())
 
 
-def _with_force(flights: list[Recording]) -> list[Recording]:
+def _with_force(flights: list[FlightLog]) -> list[FlightLog]:
     return [flight for flight in flights if flight.specific_force is not None]
 
 
-def _with_estimate(flights: list[Recording]) -> list[Recording]:
+def _with_estimate(flights: list[FlightLog]) -> list[FlightLog]:
     return [flight for flight in flights if flight.estimate_errors is not None]

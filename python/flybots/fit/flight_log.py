@@ -9,10 +9,10 @@ import numpy as np
 
 from flybots.checks import counted
 from flybots.fit.columns import QUANTITIES, Log, Source
-from flybots.fit.contradictions import check_signals, force_in_body_frame
+from flybots.fit.consistency import check_signals, force_in_body_frame
 from flybots.fit.ground import crashes, in_the_air
-from flybots.fit.signals import UP, Clock, derive, in_our_axes, rotation, with_quaternion
-from flybots.fit.table import read_table
+from flybots.fit.log_reader import read_table
+from flybots.fit.signals import UP, Clock, derive, rotation, to_enu, with_quaternion
 from flybots.fit.topics import NeverFlies, from_pulses
 from flybots.vehicle import Vehicle
 
@@ -42,7 +42,7 @@ class Commands(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Recording:
+class FlightLog:
     """Every array has a row for each sample in the air."""
 
     name: str
@@ -74,7 +74,7 @@ class Recording:
         return np.asarray(np.sqrt(np.square(self.rotor_speeds).mean(axis=1)))
 
     @property
-    def felt(self) -> np.ndarray:
+    def accelerometer(self) -> np.ndarray:
         """The specific force, of a flight that is known to have it."""
         assert self.specific_force is not None
         return self.specific_force
@@ -93,41 +93,41 @@ class Recording:
         ]
 
 
-def several(flights: Sequence[Recording]) -> list[Recording]:
+def at_least_two(flights: Sequence[FlightLog]) -> list[FlightLog]:
     return list(flights) if len(flights) > 1 else flights[0].split(STRETCHES)
 
 
-def read_recording(
+def read_log(
     path: Path,
     vehicle: Vehicle | None,
     mapping: Mapping[str, Source],
     clearance: float = CLEARANCE,
     max_gap: float = MAX_GAP,
     frame: str = "enu",
-) -> Recording:
+) -> FlightLog:
     if not path.is_file():
         hint = f": it is a folder, so give {path / '*.csv'}" if path.is_dir() else ""
         raise FileNotFoundError(f"there is no log file {path}{hint}")
     try:
-        logged, notes, is_autopilots = read_table(path, mapping)
+        logged, notes, from_autopilot = read_table(path, mapping)
         clock = _clock(logged["time"][:, 0], max_gap)
-        frame = "ned" if is_autopilots else frame
+        frame = "ned" if from_autopilot else frame
         log, flying = _checked(with_quaternion(logged), frame, clock, vehicle, clearance, notes)
         _check_airtime(int(flying.sum()), clock.step, clearance)
         commands = None
         if "commands" in log:
             # An autopilot logs one of many commands, which stands for the step around it.
-            time = clock.time - (clock.step / 2 if is_autopilots else 0)
+            time = clock.time - (clock.step / 2 if from_autopilot else 0)
             commands = Commands(time, _from_0_to_1(log["commands"], flying))
     except ValueError as error:
         kind = NeverFlies if isinstance(error, NeverFlies) else ValueError
         raise kind(f"{path}: {error}") from error
     if gaps := clock.piece[-1]:
         notes.append(f"split at {counted(gaps, 'gap')} of over {max_gap:g} s")
-    if is_autopilots:
+    if from_autopilot:
         notes.append(_ESTIMATED_POSE)
     in_air = {name: values[flying] for name, values in log.items()} | {"time": clock.time[flying]}
-    return _recording(str(path), in_air, clock.step, commands, notes)
+    return _flight_log(str(path), in_air, clock.step, commands, notes)
 
 
 def _checked(
@@ -139,12 +139,12 @@ def _checked(
     notes: list[str],
 ) -> tuple[Log, np.ndarray]:
     """Every signal in our axes, and the samples to fit. It adds to `notes`."""
-    log = in_our_axes(logged, frame)
+    log = to_enu(logged, frame)
     derived, is_known = derive(log, clock)
     flying = in_the_air(log | derived, clock, vehicle, clearance) & is_known
     if (turned := force_in_body_frame(logged, frame, clock, flying)) is not None:
         logged = logged | {"specific_force": turned}
-        log = in_our_axes(logged, frame)
+        log = to_enu(logged, frame)
         notes.append("turned ax, ay, az into the body frame: the motion shows them in the world's")
     crashed, knocks = crashes(log, clock, flying)
     flying &= ~crashed
@@ -195,9 +195,9 @@ def _check_airtime(samples: int, step: float, clearance: float) -> None:
         )
 
 
-def _recording(
+def _flight_log(
     name: str, log: Log, step: float, commands: Commands | None, notes: list[str]
-) -> Recording:
+) -> FlightLog:
     attitude = rotation(log["quaternion"])
     speed, rate = (np.linalg.norm(log[key], axis=1) for key in ("velocity", "body_rates"))
     tilt = np.arccos(np.clip(attitude.apply(UP)[:, 2], -1, 1))
@@ -208,7 +208,7 @@ def _recording(
         errors = np.stack([*parts, turn.as_rotvec()], axis=1)
         if not parts[0].any():
             notes.append("its position is only the drone's own estimate, so no error of that shows")
-    return Recording(
+    return FlightLog(
         name=name,
         step=step,
         time=log["time"],

@@ -7,9 +7,9 @@ import numpy as np
 
 from flybots.fit import force, observation
 from flybots.fit.airframe import vehicle_force
-from flybots.fit.dynamics import Dynamics
+from flybots.fit.dynamics import DynamicsFit
+from flybots.fit.flight_log import FlightLog
 from flybots.fit.motors import Motors, logged_speeds, with_speeds
-from flybots.fit.recording import Recording
 from flybots.residuals import Process
 from flybots.vehicle import Vehicle
 
@@ -24,31 +24,33 @@ class Comparison(NamedTuple):
     time: np.ndarray
     measured: np.ndarray
     mean: np.ndarray
-    deviation: np.ndarray
+    std: np.ndarray
     baselines: dict[str, np.ndarray]
-    """What simpler models predict: forces, rotor speeds, or the deviation of estimates."""
+    """What simpler models predict: forces, rotor speeds, or the std of estimates."""
 
     def inside_band(self) -> np.ndarray:
-        return np.asarray(abs(self.measured - self.mean) <= BAND * self.deviation)
+        return np.asarray(abs(self.measured - self.mean) <= BAND * self.std)
 
 
-def compare_force(fitted: Dynamics, given: Vehicle, flight: Recording) -> Comparison:
+def compare_force(fitted: DynamicsFit, given: Vehicle, flight: FlightLog) -> Comparison:
     flight = with_speeds(flight, fitted.motors)
     baselines = {
         "given_vehicle": vehicle_force(given, flight),
         "fitted_vehicle": vehicle_force(fitted.vehicle, flight),
     }
     prediction = force.predict_force(fitted.force, fitted.vehicle, flight)
-    return Comparison(flight.name, flight.time, given.mass * flight.felt, *prediction, baselines)
+    return Comparison(
+        flight.name, flight.time, given.mass * flight.accelerometer, *prediction, baselines
+    )
 
 
 def compare_motors(
-    models: Sequence[tuple[Vehicle, Motors | None]], flight: Recording
+    models: Sequence[tuple[Vehicle, Motors | None]], flight: FlightLog
 ) -> Comparison:
     """What the fitted and the lagless model make of the commands alone: the four rotor speeds, or
     for a flight that has none, one column of the force along body z."""
     if flight.rotor_speeds is None:
-        measured = models[0][0].mass * flight.felt[:, 2:]
+        measured = models[0][0].mass * flight.accelerometer[:, 2:]
         mean, lagless = (vehicle_force(v, with_speeds(flight, m))[:, 2:] for v, m in models)
     else:
         measured = logged_speeds(flight)
@@ -56,9 +58,9 @@ def compare_motors(
     return Comparison(flight.name, flight.time, measured, mean, 0 * mean, {"no_lag": lagless})
 
 
-def compare_observation(model: Process, flight: Recording) -> Comparison:
+def compare_observation(model: Process, flight: FlightLog) -> Comparison:
     prediction = observation.predict_observation(model, flight)
-    baselines = {"prior": observation.prior_deviations(flight)}
+    baselines = {"prior": observation.prior_stds(flight)}
     measured = observation.measured_errors(flight)
     return Comparison(flight.name, flight.time, measured, *prediction, baselines)
 

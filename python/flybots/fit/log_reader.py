@@ -15,7 +15,7 @@ from flybots.fit.px4 import read_px4
 from flybots.fit.topics import join
 
 MAX_LOG_BYTES = 1 << 30
-MAX_BLEMISHED = 0.2
+MAX_INVALID = 0.2
 """The share of rows beyond which they are no blemishes, but a fault of the whole log."""
 
 _AUTOPILOTS = {".ulg": read_px4, ".bin": read_ardupilot}
@@ -24,7 +24,7 @@ _AUTOPILOTS = {".ulg": read_px4, ".bin": read_ardupilot}
 class Table(NamedTuple):
     log: Log
     notes: list[str]
-    is_autopilots: bool = False
+    from_autopilot: bool = False
     """Then it is in north-east-down axes, and `log` also has "landed"."""
 
 
@@ -44,7 +44,7 @@ def read_table(path: Path, mapping: Mapping[str, columns.Source]) -> Table:
     chosen = columns.choose(list(named), mapping)
     numbers = np.column_stack(list(named.values()))[:, [index for index, _ in chosen.values()]]
     landed = topics.landings.at(named["t"])[:, None]
-    return Table(_by_quantity(numbers, chosen) | {"landed": landed}, notes, is_autopilots=True)
+    return Table(_by_quantity(numbers, chosen) | {"landed": landed}, notes, from_autopilot=True)
 
 
 def _by_quantity(numbers: np.ndarray, chosen: Mapping[str, tuple[int, float]]) -> Log:
@@ -66,7 +66,7 @@ def _read_csv(path: Path, mapping: Mapping[str, columns.Source]) -> Table:
     for find_faults in (_bad_values, _leaping_times, _late_times):
         found = find_faults(log)
         faults |= {int(lines[row]): f"line {lines[row]}: {fault}" for row, fault in found.items()}
-        if len(faults) > MAX_BLEMISHED * count:
+        if len(faults) > MAX_INVALID * count:
             raise ValueError(
                 f"{faults[min(faults)]}. Too many rows are faulty to be dropped: {len(faults):,} "
                 f"of {count:,}"

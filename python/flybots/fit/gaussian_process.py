@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from flybots import backends
-from flybots.fit.evidence import Evidence, weigh_evidence
+from flybots.fit.evidence import Evidence, marginal_likelihood
 from flybots.residuals import FEATURE_COUNT, FREQUENCY_COUNT, Posterior, Process
 
 SAMPLE_SPACING = 0.15
@@ -37,7 +37,7 @@ class Prediction(NamedTuple):
     """Over episodes, each n x functions x 3."""
 
     mean: np.ndarray
-    deviation: np.ndarray
+    std: np.ndarray
 
 
 def frequencies(inputs: int) -> np.ndarray:
@@ -50,7 +50,7 @@ def frequencies(inputs: int) -> np.ndarray:
     return np.column_stack([table, np.round(column / np.sqrt(np.mean(column**2)), 3)])
 
 
-def prior_deviation(part: str, regime: np.ndarray) -> np.ndarray:
+def prior_std(part: str, regime: np.ndarray) -> np.ndarray:
     """Of one of the core's residuals, at each speed, angular rate and tilt."""
     return np.asarray(_with_ones(regime) @ backends.load().RESIDUAL_PRIORS[part])
 
@@ -90,19 +90,17 @@ def fit_process(
 def predict(
     process: Process, inputs: np.ndarray, regime: np.ndarray, prior: np.ndarray
 ) -> Prediction:
-    """`prior` is the prior's deviation at each sample, which takes over outside the data."""
+    """`prior` is the prior's std at each sample, which takes over outside the data."""
     low, high = np.array(process.low), np.array(process.high)
     outside = np.maximum(np.maximum(low - inputs, inputs - high), 0) / ((high - low) / 2)
     trust = 1 - np.minimum(np.square(outside).sum(axis=1), 1)[:, None, None]
     features = fourier_features(inputs / process.length_scales, np.array(process.frequencies))
-    means, deviations = [], []
+    means, stds = [], []
     for function in process.functions:
         amplitude = _with_ones(regime) @ np.transpose(function.amplitudes)
         means.append(amplitude * (features @ np.transpose(function.mean)))
-        deviations.append(
-            amplitude * np.linalg.norm(features @ function.cholesky(), axis=1)[:, None]
-        )
-    variance = np.square(trust * np.stack(deviations, axis=1)) + (1 - trust**2) * prior**2
+        stds.append(amplitude * np.linalg.norm(features @ function.cholesky(), axis=1)[:, None])
+    variance = np.square(trust * np.stack(stds, axis=1)) + (1 - trust**2) * prior**2
     return Prediction(trust * np.stack(means, axis=1), np.sqrt(variance))
 
 
@@ -130,7 +128,7 @@ class Likelihood:
         self.functions = self.targets.shape[1]
         variances = np.zeros(2 * self.functions)
         self.start = np.concatenate([np.log(widths / 3), np.log(amplitudes).ravel(), variances])
-        self._doubt = np.repeat([1.0, 2.0, 2.0], [len(widths), amplitudes.size, len(variances)])
+        self._prior_std = np.repeat([1.0, 2.0, 2.0], [len(widths), amplitudes.size, len(variances)])
 
     def unpack(self, parameters: np.ndarray) -> tuple[np.ndarray, ...]:
         """Length scales, amplitudes, and each function's shared and noise variance."""
@@ -146,7 +144,7 @@ class Likelihood:
         grams = np.stack([features[rows].T @ features[rows] for rows in self.flights])
         units = self.targets / np.einsum("nr,for->nfo", self.regime, amplitudes)
         return features, [
-            weigh_evidence(features, self.flights, grams, units[:, i], shared[i], noise[i])
+            marginal_likelihood(features, self.flights, grams, units[:, i], shared[i], noise[i])
             for i in range(self.functions)
         ]
 
@@ -156,22 +154,22 @@ class Likelihood:
         sizes = np.einsum("nr,for->nfo", self.regime, amplitudes)
 
         cosines, sines = np.hsplit(features, 2)
-        by_cosines, by_sines = np.hsplit(np.sum([e.by_features for e in found], axis=0), 2)
-        by_inputs = (by_sines * cosines - by_cosines * sines) @ self.table
-        by_units = np.stack([e.by_targets for e in found], axis=1)
-        by_sizes = (1 - by_units * self.targets / sizes) / sizes
+        grad_cosines, grad_sines = np.hsplit(np.sum([e.grad_features for e in found], axis=0), 2)
+        grad_inputs = (grad_sines * cosines - grad_cosines * sines) @ self.table
+        grad_units = np.stack([e.grad_targets for e in found], axis=1)
+        grad_sizes = (1 - grad_units * self.targets / sizes) / sizes
         free_amplitudes = amplitudes - np.array([_LEAST_AMPLITUDE, 0, 0, 0])
         gradient = [
-            -(by_inputs * self.inputs).sum(axis=0)
+            -(grad_inputs * self.inputs).sum(axis=0)
             * (length_scales - self._shortest)
             / length_scales**2,
-            (np.einsum("nfo,nr->for", by_sizes, self.regime) * free_amplitudes).ravel(),
-            np.array([e.by_shared for e in found]) * shared * (1 - shared),
-            np.array([e.by_noise for e in found]) * (noise - _LEAST_NOISE),
+            (np.einsum("nfo,nr->for", grad_sizes, self.regime) * free_amplitudes).ravel(),
+            np.array([e.grad_shared for e in found]) * shared * (1 - shared),
+            np.array([e.grad_noise for e in found]) * (noise - _LEAST_NOISE),
         ]
-        surprise = (parameters - self.start) / self._doubt
-        cost = sum(e.cost for e in found) + np.log(sizes).sum() + surprise @ surprise / 2
-        return float(cost), np.concatenate(gradient) + surprise / self._doubt
+        z_scores = (parameters - self.start) / self._prior_std
+        cost = sum(e.cost for e in found) + np.log(sizes).sum() + z_scores @ z_scores / 2
+        return float(cost), np.concatenate(gradient) + z_scores / self._prior_std
 
     def cross_validate_sharing(self, parameters: np.ndarray) -> np.ndarray:
         """Lowers each shared variance to where the flights best predict one another.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flybots.fit.columns import QUANTITIES, Log
-from flybots.fit.signals import FLIP_Y_AND_Z, UP, Clock, in_our_axes, other_frame, rotation
+from flybots.fit.signals import FLIP_Y_AND_Z, UP, Clock, other_frame, rotation, to_enu
 from flybots.vehicle import GRAVITY
 
 SPAN = 0.1
@@ -42,7 +42,7 @@ class Mismatch(NamedTuple):
     size: float
 
     @property
-    def badness(self) -> float:
+    def severity(self) -> float:
         return self.error / (self.check.noise + self.check.usual_share * self.size)
 
     @property
@@ -58,17 +58,19 @@ def check_signals(logged: Log, frame: str, clock: Clock, flying: np.ndarray) -> 
     rows = flying & clock.windows(SPAN).is_whole
     if not rows.any():
         return
-    found = _mismatches(in_our_axes(logged, frame), clock, rows)
-    if all(mismatch.badness < 1 for mismatch in found):
+    found = _mismatches(to_enu(logged, frame), clock, rows)
+    if all(mismatch.severity < 1 for mismatch in found):
         return
     corrected = [
-        (_mismatches(in_our_axes(logged | changes, frame), clock, rows), cause)
+        (_mismatches(to_enu(logged | changes, frame), clock, rows), cause)
         for cause, changes in _mistakes(logged, frame)
     ]
     left, cause = min(corrected, key=lambda candidate: _total(candidate[0]))
-    cured = [a for a, b in zip(found, left, strict=True) if a.badness > 1 and b.error < a.error / 2]
+    cured = [
+        a for a, b in zip(found, left, strict=True) if a.severity > 1 and b.error < a.error / 2
+    ]
     if cured and _total(left) < _total(found) and not any(b.is_gross for b in left):
-        worst = max(cured, key=lambda mismatch: mismatch.badness)
+        worst = max(cured, key=lambda mismatch: mismatch.severity)
         raise ValueError(f"{worst}. The likely cause: {cause}")
     for mismatch in found:
         if mismatch.is_gross and not np.ptp(logged["quaternion"], axis=0).any():
@@ -92,25 +94,27 @@ def force_in_body_frame(
         return None
     turned = rotation(logged["quaternion"]).apply(logged["specific_force"], inverse=True)
     before, after = (
-        {found.check: found for found in _mismatches(in_our_axes(log, frame), clock, rows)}
+        {found.check: found for found in _mismatches(to_enu(log, frame), clock, rows)}
         for log in (logged, logged | {"specific_force": turned})
     )
-    is_borne_out = all(after[check].badness < 1 for check in after.keys() & {_THRUST, _RATES})
+    is_borne_out = all(after[check].severity < 1 for check in after.keys() & {_THRUST, _RATES})
     return turned if is_borne_out and after[_FORCE].error < before[_FORCE].error / 2 else None
 
 
 def _total(mismatches: list[Mismatch]) -> float:
-    return sum(mismatch.badness for mismatch in mismatches)
+    return sum(mismatch.severity for mismatch in mismatches)
 
 
 def _mismatches(log: Log, clock: Clock, rows: np.ndarray) -> list[Mismatch]:
     windows, attitude = clock.windows(SPAN), rotation(log["quaternion"])
-    velocity = log["velocity"] if "velocity" in log else windows.slope(log["position"])
-    acceleration = windows.slope(velocity)
+    velocity = log["velocity"] if "velocity" in log else windows.derivative(log["position"])
+    acceleration = windows.derivative(velocity)
     felt = attitude.apply(acceleration + GRAVITY * UP, inverse=True)
     pairs = [(_THRUST, felt - np.linalg.norm(felt, axis=1, keepdims=True) * UP, acceleration)]
     if "velocity" in log:
-        pairs.append((_VELOCITY, windows.slope(log["position"]) - windows.mean(velocity), velocity))
+        pairs.append(
+            (_VELOCITY, windows.derivative(log["position"]) - windows.mean(velocity), velocity)
+        )
     if "body_rates" in log:
         turning = windows.body_rates(attitude)
         pairs.append((_RATES, turning - windows.mean(log["body_rates"]), turning))

@@ -9,9 +9,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from flybots.fit.comparisons import BAND, Comparison
 from flybots.fit.observation import PARTS
-from flybots.fit.report import short_names
+from flybots.fit.report_tables import short_names
+from flybots.fit.validation import BAND, Comparison
 
 MAX_FLIGHTS = 6
 MAX_SAMPLES = 5000
@@ -92,10 +92,10 @@ def _series(model: str, comparison: Comparison, column: int) -> list[np.ndarray]
     if model == "observation":
         return [
             values[:, column, 0]
-            for values in (comparison.measured, comparison.mean, comparison.deviation)
+            for values in (comparison.measured, comparison.mean, comparison.std)
         ]
     given, fitted = (comparison.baselines[f"{name}_vehicle"] for name in ("given", "fitted"))
-    series = comparison.measured - given, comparison.mean - given, comparison.deviation
+    series = comparison.measured - given, comparison.mean - given, comparison.std
     return [values[:, column] for values in (*series, fitted - given)]
 
 
@@ -103,8 +103,8 @@ def _draw(axes: Axes, *series: np.ndarray) -> None:
     steps = np.diff(series[0])
     landings = 1 + np.flatnonzero(steps > 10 * np.median(steps))  # no line crosses these
     cut = (np.insert(values, landings, np.nan)[:MAX_SAMPLES] for values in series)
-    time, measured, mean, deviation, *vehicle = cut
-    low, high = mean - BAND * deviation, mean + BAND * deviation
+    time, measured, mean, std, *vehicle = cut
+    low, high = mean - BAND * std, mean + BAND * std
     axes.plot(time, measured, color="0.15", linewidth=0.7, label="measured")
     for force in vehicle:
         axes.plot(time, force, color="C1", linewidth=0.8, label="fitted vehicle alone")
