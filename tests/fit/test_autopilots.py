@@ -140,3 +140,33 @@ def test_a_real_ardupilot_flight_reaches_a_report_without_its_crash(tmp_path):
 def test_a_board_on_the_bench_is_refused_before_anything_is_asked():
     with pytest.raises(ValueError, match="the drone never takes off"):
         fit_logs(recorded("autopilots/px4_on_the_bench.ulg"))
+
+
+def real(name):
+    result = fit_logs(recorded(f"autopilots/{name}"), mass=1.5, diagonal=0.45)
+    return result.vehicle, sum(result.seconds.values()), "\n".join(result.notes)
+
+
+def test_a_real_flight_is_fitted_without_its_fall():
+    vehicle, _, notes = real("ardupilot_ends_tumbling.bin")
+    assert "loses thrust or control at 77.3 s" in notes
+    assert 1.86 < vehicle.thrust_to_weight < 2.5  # its own hover throttle implies 2.4
+
+
+def test_a_gentle_flight_with_a_rough_estimate_is_fitted():
+    vehicle, seconds, notes = real("ardupilot_gentle.bin")
+    assert "its estimate is rough" in notes
+    assert 50 < seconds < 58  # two flights, of about 30 and 26 s
+    assert 2.2 < vehicle.thrust_to_weight < 3.5  # it hovers at 44%, and MOT_THST_HOVER is 0.29
+
+
+def test_a_real_steady_hover_is_flight():
+    assert real("ardupilot_steady_hover.bin")[1] == pytest.approx(48, abs=1.5)
+
+
+def test_a_real_racer_gets_its_curve_from_slow_esc_telemetry():
+    vehicle, _, notes = real("px4_racer.ulg")
+    assert "left out its rotor speeds" not in notes
+    hover = vehicle.max_rotor_speed / vehicle.thrust_to_weight**0.5
+    assert hover == pytest.approx(1080, rel=0.05)  # as its ESCs report
+    assert 1 / 0.13 < vehicle.thrust_to_weight < 15  # it hovers at 13%

@@ -16,10 +16,11 @@ def _rows(log: Log, fields: Log, every: int) -> list[tuple]:
     return list(zip(*(column.tolist() for column in columns), strict=True))[::every]
 
 
-def as_ulog(log: Log, lacking: str = "", **changes) -> bytes:
+def as_ulog(log: Log, lacking: str = "", parameters=None, topics=None, **changes) -> bytes:
+    """As PX4 1.14 writes it. `topics` replace its own, and "name 1" is a second instance."""
     log = north_east_down(log) | changes
     signs = np.resize([1, 1, -1], len(log["t"]))
-    topics = {  # with the rows to a sample
+    usual = {  # with the rows to a sample
         "vehicle_local_position": (
             5,
             {axis: log[f"p{axis}"] for axis in "xyz"}
@@ -43,14 +44,20 @@ def as_ulog(log: Log, lacking: str = "", **changes) -> bytes:
         ),
         "esc_status": (1, {f"esc[{i - 1}].esc_rpm": log[f"rotor{i}"] * 30 / np.pi for i in MOTORS}),
     }
+    topics = usual | (topics or {})
     topics.pop(lacking, None)
 
     def message(kind: str, body: bytes) -> bytes:
         return struct.pack("<HB", len(body), ord(kind)) + body
 
     head = [b"ULog\x01\x12\x35\x01" + bytes(8), message("F", b"report:float esc_rpm;")]
+    for name, value in (parameters or {}).items():
+        kind, form = ("int32_t", "<i") if isinstance(value, int) else ("float", "<f")
+        key = f"{kind} {name}".encode()
+        head.append(message("P", bytes([len(key)]) + key + struct.pack(form, value)))
     body = []
-    for index, (name, (every, fields)) in enumerate(topics.items()):
+    for index, (key, (every, fields)) in enumerate(topics.items()):
+        name, _, instance = key.partition(" ")
         counts = {}
         for field in fields:
             counts[field.split("[")[0]] = counts.get(field.split("[")[0], 0) + 1
@@ -59,7 +66,7 @@ def as_ulog(log: Log, lacking: str = "", **changes) -> bytes:
             for field, count in counts.items()
         )
         head.append(message("F", f"{name}:uint64_t timestamp;{layout}".encode()))
-        body.append(message("A", struct.pack("<BH", 0, index) + name.encode()))
+        body.append(message("A", struct.pack("<BH", int(instance or 0), index) + name.encode()))
         body += [
             message("D", struct.pack(f"<HQ{len(fields)}f", index, *row))
             for row in _rows(log, fields, every)
@@ -67,8 +74,15 @@ def as_ulog(log: Log, lacking: str = "", **changes) -> bytes:
     return b"".join(head + body)
 
 
-def as_dataflash(log: Log, channels=(3, 4, 5, 6), frame: str = "QUAD/X") -> bytes:
-    """As ArduCopter 4 writes it. The second estimator and IMU are dead, and must be ignored."""
+def as_dataflash(
+    log: Log, channels=(3, 4, 5, 6), frame="QUAD/X", parameters=None, pulse=(1100, 1900), edit=list
+) -> bytes:
+    """As ArduCopter 4 writes it. The second estimator and IMU are dead, and must be ignored.
+
+    Args:
+        pulse: At the commands 0 and 1.
+        edit: Rewrites the list of streams, each a name, the rows to a sample, and the fields.
+    """
     log = with_angles(north_east_down(log))
     pose = {name.capitalize(): np.degrees(log[name]) for name in ("roll", "pitch", "yaw")}
     imu = {}
@@ -77,7 +91,7 @@ def as_dataflash(log: Log, channels=(3, 4, 5, 6), frame: str = "QUAD/X") -> byte
         imu |= {f"Gyr{axis.upper()}": log[f"w{axis}"], f"Acc{axis.upper()}": log[f"a{axis}"]}
     motors = dict(zip(channels, MOTORS, strict=False))
     pulses = {f"C{n}": 1500 for n in range(1, 9)}
-    pulses |= {f"C{n}": 1100 + 800 * log[f"command{i}"] for n, i in motors.items()}
+    pulses |= {f"C{n}": np.interp(log[f"command{i}"], (0, 1), pulse) for n, i in motors.items()}
     streams = [
         ("XKF1", 2, {"C": 0} | pose),
         ("XKF1", 2, {"C": 1} | dict.fromkeys(pose, 0)),
@@ -89,12 +103,12 @@ def as_dataflash(log: Log, channels=(3, 4, 5, 6), frame: str = "QUAD/X") -> byte
             for n, i in motors.items()
         ),
     ]
-    parameters = {f"SERVO{n}_FUNCTION": 33 + i for i, n in enumerate(channels)}
-    parameters |= {"MOT_PWM_MIN": 1100, "MOT_PWM_MAX": 1900}
+    functions = {f"SERVO{n}_FUNCTION": 33 + i for i, n in enumerate(channels)}
+    parameters = functions | (parameters or {"MOT_PWM_MIN": 1100, "MOT_PWM_MAX": 1900})
     messages = [("PARM", "QNf", "Name,Value", (0, k.encode(), v)) for k, v in parameters.items()]
     messages += [("MSG", "QZ", "Message", (0, f"Frame: {frame}".encode()))]
     messages += [("EV", "QB", "Id", (1, 28))]
-    for kind, every, fields in streams:
+    for kind, every, fields in edit(streams):
         form = "Q" + "".join("B" if name in ("C", "I", "Instance") else "f" for name in fields)
         messages += [(kind, form, ",".join(fields), row) for row in _rows(log, fields, every)]
 

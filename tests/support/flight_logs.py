@@ -1,5 +1,6 @@
 """Flight logs from our own simulator, and residual models made up at random."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,10 @@ from flybots.residuals import ForceModel, Posterior, Process
 from support.recordings import DATA
 
 Log = dict[str, np.ndarray]
+_COMMANDED = (
+    "t px py pz qx qy qz qw vx vy vz wx wy wz rotor1 rotor2 rotor3 rotor4 ax ay az "
+    "command1 command2 command3 command4"
+)
 
 
 def real_logs(folder: str) -> list[Path]:
@@ -58,13 +63,30 @@ def fly_by_commands(seconds: float, vehicle: Vehicle, delay: float) -> Log:
         now, truth = step * sim.dt, sim.get_state()
         commands = hover * (1 + 0.2 * np.sin([2.3 * now, 9 * now, 23 * now]) @ [1, 0.6, 0.4])
         commands = np.minimum(commands, 0.98) + 0.004 * random.normal(size=4)
-        keys = ("position", "quaternion", "velocity", "body_rates", "rotor_speeds")
-        force = sim.get_conditions()["force"][0] / vehicle.mass
-        rows.append(np.hstack([now, *(truth[key][0] for key in keys), force, commands]))
+        rows.append(_row(now, sim, truth, commands))
         sim.step(2 * commands[None] - 1)
-    names = "t px py pz qx qy qz qw vx vy vz wx wy wz rotor1 rotor2 rotor3 rotor4 ax ay az"
-    names += " command1 command2 command3 command4"
-    return dict(zip(names.split(), np.transpose(rows), strict=True))
+    return dict(zip(_COMMANDED.split(), np.transpose(rows), strict=True))
+
+
+def fly_x500(seconds: float, dead_from: float = np.inf, mass: float = 2.0) -> Log:
+    """Gentle weaving at 50 Hz under the cascaded controller. The first motor may stop."""
+    options = {"threads": 1, "action_mode": "rotors", "control_rate": 50}
+    options["vehicle"] = dataclasses.replace(Vehicle.load("x500"), mass=mass)
+    pilot, sim, rows = VecSim("hover", 1, **options), VecSim("free", 1, **options), []
+    sim.set_state(position=(0, 1, 3))
+    for now in np.arange(0, seconds, sim.dt):
+        pilot.set_goal((np.sin(now), np.cos(0.7 * now), 3 + np.sin(2 * now)))
+        pilot.set_state(**(truth := sim.get_state()))
+        sent = pilot.cascaded_actions()
+        rows.append(_row(now, sim, truth, (sent[0] + 1) / 2))
+        sim.step(np.where([now >= dead_from, False, False, False], -1, sent))
+    return dict(zip(_COMMANDED.split(), np.transpose(rows), strict=True))
+
+
+def _row(now: float, sim: VecSim, truth: Log, commands: np.ndarray) -> np.ndarray:
+    keys = ("position", "quaternion", "velocity", "body_rates", "rotor_speeds")
+    force = sim.get_conditions()["force"][0] / sim.vehicle.mass
+    return np.hstack([now, *(truth[key][0] for key in keys), force, commands])
 
 
 def vectors(log: Log, prefix: str, axes: str = "xyz") -> np.ndarray:

@@ -12,11 +12,30 @@ import numpy as np
 from flybots.checks import import_extra
 from flybots.fit.columns import QUANTITIES
 from flybots.fit.signals import from_angles
-from flybots.fit.topics import RPM, Landings, Topic, Topics, from_pulses, not_a_quadrotor, parsing
+from flybots.fit.topics import (
+    NO_VELOCITY,
+    RPM,
+    Landings,
+    Topic,
+    Topics,
+    normalise,
+    not_a_quadrotor,
+    parsing,
+    speed_topics,
+)
 
-_ESTIMATORS = ("XKF1", "NKF1", "EKF1")  # newest first
-_INSTANCE = {"XKF1": "C", "NKF1": "C", "IMU": "I", "ESC": "Instance"}
-_USED = {*_ESTIMATORS, "IMU", "RCOU", "ESC", "EV", "MSG"}
+# Each estimator's messages of state and of status, for its first core and then its second. From
+# 4.1, all cores write the first pair, with their index in the field C.
+_ESTIMATORS = {
+    "XKF1": [("XKF1", "XKF4"), ("XKF6", "XKF9")],
+    "NKF1": [("NKF1", "NKF4"), ("NKF6", "NKF9")],
+    "EKF1": [("EKF1", "EKF4")],
+}
+_ESTIMATES = {kind for cores in _ESTIMATORS.values() for core in cores for kind in core}
+_INSTANCE = dict.fromkeys(_ESTIMATES, "C") | {"IMU": "I", "ESC": "Instance"}
+_USED = {*_INSTANCE, "RCOU", "EV", "MSG", *(f"ESC{n}" for n in range(1, 9))}
+_STATE = ("t", "Roll", "Pitch", "Yaw", "PN", "PE", "PD", "VN", "VE", "VD")
+_HAS_ATTITUDE_AND_VELOCITY = 0b11  # of the status SS
 _ARMED, _DISARMED, _LAND_COMPLETE, _NOT_LANDED = 10, 11, 18, 28  # of EV
 _MOTOR_FUNCTIONS = range(33, 41)  # of SERVOn_FUNCTION
 
@@ -29,7 +48,7 @@ def read_ardupilot(path: Path) -> Topics:
     messages, parameters = _read(path)
     landings = _landings(messages)
     landings.check_takeoff()
-    estimate, imu = _needed(messages, *_ESTIMATORS), _needed(messages, "IMU")
+    estimate, imu = _estimate(messages, parameters), _needed(messages, "IMU")
     angles = np.radians([estimate[name] for name in ("Roll", "Pitch", "Yaw")]).T
     state = [
         _topic("position", estimate, ["PN", "PE", "PD"]),
@@ -72,11 +91,35 @@ def _read(path: Path) -> tuple[Messages, Mapping[str, Any]]:
     return messages, parameters
 
 
-def _needed(messages: Messages, *kinds: str) -> Fields:
-    for kind in kinds:
-        if (kind, 0) in messages:
-            return messages[kind, 0]
-    raise ValueError(f"it has no {' or '.join(kinds)} messages, which LOG_BITMASK switches on")
+def _needed(messages: Messages, kind: str) -> Fields:
+    if (kind, 0) not in messages:
+        raise ValueError(f"it has no {kind} messages, which LOG_BITMASK switches on")
+    return messages[kind, 0]
+
+
+def _estimate(messages: Messages, parameters: Mapping[str, Any]) -> Fields:
+    """The state that the drone flew by: that of the primary core, for as long as it is valid."""
+    logged = [name for name in _ESTIMATORS if (name, 0) in messages]
+    if not logged:
+        kinds = " or ".join(_ESTIMATORS)
+        raise ValueError(f"it has no {kinds} messages, which LOG_BITMASK switches on")
+    name = "NKF1" if "NKF1" in logged and parameters.get("AHRS_EKF_TYPE") == 2 else logged[0]
+    cores = _ESTIMATORS[name]
+    keys = [(max(index, n), *cores[index], n) for index in range(len(cores)) for n in range(3)]
+    parts = []
+    for core, state_kind, status_kind, instance in keys:
+        if not (state := messages.get((state_kind, instance))):
+            continue
+        is_used = np.full(len(state["t"]), core == 0)
+        if (status := messages.get((status_kind, instance))) and "SS" in status:
+            rows = np.interp(state["t"], status["t"], range(len(status["t"]))).round().astype(int)
+            flags = status["SS"][rows].astype(int) & _HAS_ATTITUDE_AND_VELOCITY
+            is_primary = status["PI"][rows] == core if "PI" in status else is_used
+            is_used = is_primary & (flags == _HAS_ATTITUDE_AND_VELOCITY)
+        parts.append(np.array([state[field][is_used] for field in _STATE]))
+    if not (joined := np.hstack(parts)).size:
+        raise ValueError(NO_VELOCITY)
+    return dict(zip(_STATE, joined, strict=True))
 
 
 def _topic(quantity: str, fields: Fields, names: Sequence[str]) -> Topic:
@@ -102,16 +145,24 @@ def _motor_channels(parameters: Mapping[str, Any]) -> list[int]:
 
 
 def _commands(outputs: Fields, channels: list[int], parameters: Mapping[str, Any]) -> Topic:
+    """From 0 to 1 over the part of the pulses' range that the mixer uses."""
     low = parameters.get("MOT_PWM_MIN") or parameters.get("RC3_MIN", 1000)
     high = parameters.get("MOT_PWM_MAX") or parameters.get("RC3_MAX", 2000)
+    if "MOT_THST_MAX" in parameters:  # up to 3.3
+        idle = parameters.get("THR_MIN", 0) / 1000
+        full = idle + (1 - idle) * parameters["MOT_THST_MAX"]
+    else:
+        idle, full = parameters.get("MOT_SPIN_MIN", 0), parameters.get("MOT_SPIN_MAX", 1)
+    limits = low + (high - low) * idle, low + (high - low) * full
     prefix = "C" if "C1" in outputs else "Ch"
-    commands = [from_pulses(outputs[f"{prefix}{n}"], low, high) for n in channels]
+    commands = [normalise(outputs[f"{prefix}{n}"], *limits) for n in channels]
     return Topic.of(QUANTITIES["commands"], outputs["t"], commands)
 
 
 def _rotor_speeds(messages: Messages, channels: list[int]) -> list[Topic]:
-    escs = [messages.get(("ESC", channel - 1), {}) for channel in channels]
-    if not all(esc and esc["RPM"].any() for esc in escs):
-        return []
-    pairs = zip(QUANTITIES["rotor_speeds"], escs, strict=True)
-    return [Topic.of([name], esc["t"], [abs(esc["RPM"]) * RPM]) for name, esc in pairs]
+    """Up to 4.0, each ESC has a message of its own."""
+    found = [messages.get(("ESC", n - 1)) or messages.get((f"ESC{n}", 0)) for n in channels]
+    escs = [(esc["t"], esc["RPM"]) for esc in found if esc]
+    # Up to 3.5, the field is in thousands, and holds at most 327.67.
+    unit = RPM * (1000 if all(abs(rpm).max() < 328 for _, rpm in escs) else 1)
+    return speed_topics([(time, unit * rpm) for time, rpm in escs])

@@ -1,4 +1,4 @@
-"""Holds a log's signals against one another, since wrong axes or units would still give a fit."""
+"""Checks a log's signals against one another, as wrong axes or units would still give a fit."""
 
 import math
 from collections.abc import Iterator
@@ -10,12 +10,13 @@ from flybots.fit.columns import QUANTITIES, Log
 from flybots.fit.signals import FLIP_Y_AND_Z, UP, Clock, other_frame, rotation, to_enu
 from flybots.vehicle import GRAVITY
 
+_ESTIMATOR_NOISE = 5  # times a check's: an estimator's corrections move its states apart
 SPAN = 0.1
-"""Seconds over which one signal's change is held against the mean of another."""
+"""Seconds over which one signal's change is compared with another's mean."""
 
 
 class Check(NamedTuple):
-    """Two accounts of one quantity. An error is allowed `noise`, and a share of the quantity."""
+    """Two measurements of one quantity. Their error may be `noise` plus a share of it."""
 
     what: str
     unit: str
@@ -35,7 +36,7 @@ _ESTIMATE = Check("the estimated attitude differs from the true one", "rad", 0.5
 
 
 class Mismatch(NamedTuple):
-    """Upper quartiles over the flight: its livelier parts tell most, but a few knocks nothing."""
+    """Upper quartiles over the flight: its agile parts count, and a few impacts do not."""
 
     check: Check
     error: float
@@ -82,12 +83,25 @@ def check_signals(logged: Log, frame: str, clock: Clock, flying: np.ndarray) -> 
             )
 
 
+def check_estimator(log: Log, clock: Clock, flying: np.ndarray) -> list[str]:
+    """An autopilot's units and axes are known, so a mismatch is its estimator's. Returns notes."""
+    rows = flying & clock.windows(SPAN).is_whole
+    found = _mismatches(log, clock, rows) if rows.any() else []
+    for check, error, size in found:
+        if error > _ESTIMATOR_NOISE * check.noise + check.worst_share * size:
+            raise ValueError(
+                f"the autopilot's state estimate is inconsistent: {Mismatch(check, error, size)}. "
+                "Vibration, a bad compass or a poor position fix can cause that"
+            )
+    return [f"its estimate is rough, and so is the drag: {m}" for m in found if m.is_gross]
+
+
 def force_in_body_frame(
     logged: Log, frame: str, clock: Clock, flying: np.ndarray
 ) -> np.ndarray | None:
     """The specific force, if it was logged in the world frame, as a Crazyflie's estimator does.
 
-    A wrong attitude can look alike, so the gyro and the direction of thrust must bear it out.
+    A wrong attitude can look alike, so the gyro and the direction of thrust must confirm it.
     """
     rows = flying & clock.windows(SPAN).is_whole
     if "specific_force" not in logged or not rows.any():
@@ -97,8 +111,8 @@ def force_in_body_frame(
         {found.check: found for found in _mismatches(to_enu(log, frame), clock, rows)}
         for log in (logged, logged | {"specific_force": turned})
     )
-    is_borne_out = all(after[check].severity < 1 for check in after.keys() & {_THRUST, _RATES})
-    return turned if is_borne_out and after[_FORCE].error < before[_FORCE].error / 2 else None
+    is_confirmed = all(after[check].severity < 1 for check in after.keys() & {_THRUST, _RATES})
+    return turned if is_confirmed and after[_FORCE].error < before[_FORCE].error / 2 else None
 
 
 def _total(mismatches: list[Mismatch]) -> float:
@@ -109,8 +123,8 @@ def _mismatches(log: Log, clock: Clock, rows: np.ndarray) -> list[Mismatch]:
     windows, attitude = clock.windows(SPAN), rotation(log["quaternion"])
     velocity = log["velocity"] if "velocity" in log else windows.derivative(log["position"])
     acceleration = windows.derivative(velocity)
-    felt = attitude.apply(acceleration + GRAVITY * UP, inverse=True)
-    pairs = [(_THRUST, felt - np.linalg.norm(felt, axis=1, keepdims=True) * UP, acceleration)]
+    force = attitude.apply(acceleration + GRAVITY * UP, inverse=True)
+    pairs = [(_THRUST, force - np.linalg.norm(force, axis=1, keepdims=True) * UP, acceleration)]
     if "velocity" in log:
         pairs.append(
             (_VELOCITY, windows.derivative(log["position"]) - windows.mean(velocity), velocity)
@@ -154,7 +168,7 @@ def _mistakes(log: Log, frame: str) -> Iterator[tuple[str, Log]]:
     for quaternion in (log["quaternion"] * [1, -1, -1, 1], turned["quaternion"]):
         yield "the attitude is in other axes than the rest", {"quaternion": quaternion}
 
-    # Any signal agrees with a dead one if it is scaled down, so only large ones are.
+    # Any signal agrees with a constant one if it is scaled down, so only large ones are.
     for factor, unit in ((1e-3, "mm"), (1e-2, "cm")):
         if np.ptp(log["position"], axis=0).max() * factor > 0.3:
             yield _scaled(log, "position", f"are in {unit}", factor)

@@ -9,11 +9,11 @@ import numpy as np
 
 from flybots.checks import counted
 from flybots.fit.columns import QUANTITIES, Log, Source
-from flybots.fit.consistency import check_signals, force_in_body_frame
-from flybots.fit.ground import crashes, in_the_air
+from flybots.fit.consistency import check_estimator, check_signals, force_in_body_frame
+from flybots.fit.ground import accidents, in_the_air
 from flybots.fit.log_reader import read_table
 from flybots.fit.signals import UP, Clock, derive, rotation, to_enu, with_quaternion
-from flybots.fit.topics import NeverFlies, from_pulses
+from flybots.fit.topics import NeverFlies, normalise
 from flybots.vehicle import Vehicle
 
 CLEARANCE = 0.2
@@ -24,6 +24,8 @@ MIN_SECONDS = 1.0
 MIN_SAMPLES = 20
 STRETCHES = 4
 """A lone flight is cut into so many, since the fit compares flights with one another."""
+_MIN_SPARSE_SAMPLES = 8
+_SHORTEST_STOP = 2.0  # s
 
 _ESTIMATED_POSE = (
     "its pose and velocity are only the drone's own estimate, so the errors of that cannot be "
@@ -36,6 +38,8 @@ class Commands(NamedTuple):
 
     time: np.ndarray
     values: np.ndarray
+    logged_range: tuple[float, float] | None = None
+    """In flight, as a CSV has them. An autopilot's own range is not in doubt."""
 
     def during(self, time: np.ndarray) -> np.ndarray:
         return np.asarray(self.values[np.searchsorted(self.time, time, side="right") - 1])
@@ -55,6 +59,8 @@ class FlightLog:
     body_velocity: np.ndarray
     body_rates: np.ndarray
     rotor_speeds: np.ndarray | None
+    sparse_speeds: np.ndarray | None
+    """Rotor speeds from slow telemetry, with NaN between its samples."""
     commands: Commands | None
     specific_force: np.ndarray | None
     """In the body frame. A log has it if it has rotor speeds or commands."""
@@ -62,6 +68,7 @@ class FlightLog:
     """n x 3 x 3: position and velocity in the world frame, and a body-frame rotation vector."""
     notes: list[str]
     """What was dropped, split or derived."""
+    from_autopilot: bool
 
     @property
     def seconds(self) -> float:
@@ -72,6 +79,15 @@ class FlightLog:
         """The RMS of the four."""
         assert self.rotor_speeds is not None
         return np.asarray(np.sqrt(np.square(self.rotor_speeds).mean(axis=1)))
+
+    @property
+    def measured_speeds(self) -> np.ndarray | None:
+        return self.sparse_speeds if self.rotor_speeds is None else self.rotor_speeds
+
+    @property
+    def takeoffs(self) -> np.ndarray:
+        """How often the drone has left the ground again, by each sample."""
+        return np.cumsum(np.diff(self.time, prepend=self.time[0]) > _SHORTEST_STOP)
 
     @property
     def accelerometer(self) -> np.ndarray:
@@ -111,14 +127,16 @@ def read_log(
     try:
         logged, notes, from_autopilot = read_table(path, mapping)
         clock = _clock(logged["time"][:, 0], max_gap)
-        frame = "ned" if from_autopilot else frame
-        log, flying = _checked(with_quaternion(logged), frame, clock, vehicle, clearance, notes)
-        _check_airtime(int(flying.sum()), clock.step, clearance)
+        frame_or_none = None if from_autopilot else frame
+        logged = with_quaternion(logged)
+        log, flying = _checked(logged, frame_or_none, clock, vehicle, clearance, notes)
+        _check_airtime(int(flying.sum()), clock.step, clearance, notes)
         commands = None
-        if "commands" in log:
+        if "commands" in log and from_autopilot:
             # An autopilot logs one of many commands, which stands for the step around it.
-            time = clock.time - (clock.step / 2 if from_autopilot else 0)
-            commands = Commands(time, _from_0_to_1(log["commands"], flying))
+            commands = Commands(clock.time - clock.step / 2, log["commands"].clip(0, 1))
+        elif "commands" in log:
+            commands = _normalised(clock.time, log["commands"], flying)
     except ValueError as error:
         kind = NeverFlies if isinstance(error, NeverFlies) else ValueError
         raise kind(f"{path}: {error}") from error
@@ -127,46 +145,60 @@ def read_log(
     if from_autopilot:
         notes.append(_ESTIMATED_POSE)
     in_air = {name: values[flying] for name, values in log.items()} | {"time": clock.time[flying]}
-    return _flight_log(str(path), in_air, clock.step, commands, notes)
+    return _flight_log(str(path), in_air, clock.step, commands, notes, from_autopilot)
 
 
 def _checked(
     logged: Log,
-    frame: str,
+    frame: str | None,
     clock: Clock,
     vehicle: Vehicle | None,
     clearance: float,
     notes: list[str],
 ) -> tuple[Log, np.ndarray]:
-    """Every signal in our axes, and the samples to fit. It adds to `notes`."""
-    log = to_enu(logged, frame)
+    """Every signal in our axes, and the samples to fit. It adds to `notes`.
+
+    Args:
+        frame: A CSV's axes, which may be mistaken. None for an autopilot's log.
+    """
+    log = to_enu(logged, frame or "ned")
     derived, is_known = derive(log, clock)
     flying = in_the_air(log | derived, clock, vehicle, clearance) & is_known
-    if (turned := force_in_body_frame(logged, frame, clock, flying)) is not None:
+    if frame and (turned := force_in_body_frame(logged, frame, clock, flying)) is not None:
         logged = logged | {"specific_force": turned}
         log = to_enu(logged, frame)
         notes.append("turned ax, ay, az into the body frame: the motion shows them in the world's")
-    crashed, knocks = crashes(log, clock, flying)
-    flying &= ~crashed
-    check_signals(logged, frame, clock, flying)
-    notes += [f"it hits something at {time:.1f} s, and that flight ends there" for time in knocks]
+    for time, what, rows in accidents(log, derived, clock, flying):
+        notes.append(f"it {what} at {time:.1f} s, and that flight ends there")
+        flying = flying & ~rows
+    if frame:
+        check_signals(logged, frame, clock, flying)
+    else:
+        notes += check_estimator(log, clock, flying)
     if derived:
         names = ", ".join(name for quantity in derived for name in QUANTITIES[quantity])
         notes.append(f"derived {names} from the motion, as it has no such columns")
     return log | derived, flying
 
 
-def _from_0_to_1(commands: np.ndarray, flying: np.ndarray) -> np.ndarray:
-    low, high = np.quantile(commands[flying], [0.01, 0.99])
-    if low > 800 and high < 2200:
-        return from_pulses(commands)
+def _normalised(time: np.ndarray, commands: np.ndarray, flying: np.ndarray) -> Commands:
+    low, high = np.quantile(commands[flying], [0.01, 0.99]).tolist()
+    # A pulse of under 1,000 is a stopped motor. One that often is in flight was something else.
+    if low > 800 and high < 2200 and np.mean(commands[flying] < 1000) < 0.05:
+        return Commands(time, normalise(commands, 1000, 2000), (low, high))
     if low < -0.05 or high > 1.05:
         raise ValueError(
             f"command1 to command4 run from {low:.4g} to {high:.4g}. They must be from 0 to 1, or "
-            "pulses of 1,000 to 2,000 microseconds. For 16 bits, give --columns "
-            "'command1=command1*1.526e-5' and so on"
+            f"pulses of 1,000 to 2,000 microseconds. {rescaling(high)}"
         )
-    return np.asarray(commands.clip(0, 1))
+    return Commands(time, commands.clip(0, 1), (low, high))
+
+
+def rescaling(highest: float) -> str:
+    """Advice for commands that reach this value."""
+    kind, top = ("DShot's 0 to 2,000", 2000) if highest < 2200 else ("16 bits", 65535)
+    columns = " ".join(f"'command{i}=command{i}*{1 / top:.4g}'" for i in (1, 2, 3, 4))
+    return f"For {kind}, give --columns {columns}"
 
 
 def _clock(time: np.ndarray, max_gap: float) -> Clock:
@@ -180,28 +212,37 @@ def _clock(time: np.ndarray, max_gap: float) -> Clock:
             "milliseconds, give --columns 't=t*1e-3'; else raise --max-gap"
         )
     is_gap = steps > max(max_gap, 1.5 * usual)
-    return Clock(time - time[0], usual, np.cumsum(np.r_[False, is_gap]))
+    return Clock(time, usual, np.cumsum(np.r_[False, is_gap]))
 
 
-def _check_airtime(samples: int, step: float, clearance: float) -> None:
-    if not samples:
+def _check_airtime(samples: int, step: float, clearance: float, notes: list[str]) -> None:
+    accident = "".join(f": {note}" for note in notes if note.endswith("ends there"))
+    if not samples and not accident:
         raise NeverFlies(
             f"the drone never takes off: it stays within {clearance:g} m of where it rests"
         )
     if samples < max(MIN_SAMPLES, MIN_SECONDS / step - 0.5):
         raise NeverFlies(
             f"it has only {samples * step:.2g} s and {samples} samples in the air, "
-            f"and a fit needs {MIN_SECONDS:g} s and {MIN_SAMPLES}"
+            f"and a fit needs {MIN_SECONDS:g} s and {MIN_SAMPLES}{accident}"
         )
 
 
 def _flight_log(
-    name: str, log: Log, step: float, commands: Commands | None, notes: list[str]
+    name: str,
+    log: Log,
+    step: float,
+    commands: Commands | None,
+    notes: list[str],
+    from_autopilot: bool,
 ) -> FlightLog:
     attitude = rotation(log["quaternion"])
     speed, rate = (np.linalg.norm(log[key], axis=1) for key in ("velocity", "body_rates"))
     tilt = np.arccos(np.clip(attitude.apply(UP)[:, 2], -1, 1))
-    errors = None
+    errors, sparse = None, log.get("sparse_speeds")
+    if sparse is not None and np.isfinite(sparse).sum(axis=0).min() < _MIN_SPARSE_SAMPLES:
+        notes.append("left out its rotor speeds, as too few were logged in flight")
+        sparse = None
     if "estimated_position" in log:
         parts = [log[f"estimated_{key}"] - log[key] for key in ("position", "velocity")]
         turn = attitude.inv() * rotation(log["estimated_quaternion"])
@@ -216,8 +257,10 @@ def _flight_log(
         body_velocity=attitude.apply(log["velocity"], inverse=True),
         body_rates=log["body_rates"],
         rotor_speeds=log.get("rotor_speeds"),
+        sparse_speeds=sparse,
         commands=commands,
         specific_force=log.get("specific_force"),
         estimate_errors=errors,
         notes=notes,
+        from_autopilot=from_autopilot,
     )

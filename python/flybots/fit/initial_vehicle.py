@@ -9,13 +9,15 @@ import numpy as np
 from flybots.checks import number
 from flybots.files import StrPath
 from flybots.fit.flight_log import FlightLog
+from flybots.fit.topics import RPM
 from flybots.vehicle import GRAVITY, Vehicle
 
 NEEDED = {"mass": "its take-off mass in kg", "diagonal": "the distance of opposite motors in m"}
 """What no log can give."""
 
 _CORNERS = ((1, -1), (-1, -1), (-1, 1), (1, 1))
-_IN_RAD_S = "Rotor speeds must be in rad/s (from rpm: --columns 'rotor1=rotor1*0.10472' ...)"
+_POLE_COUNT = "Check the motors' pole count in the autopilot's parameters"
+_PLAUSIBLE = 10  # a thrust coefficient is within this factor of the typical one for its size
 
 
 def load_vehicle(
@@ -29,9 +31,7 @@ def load_vehicle(
     return loaded if mass is None else dataclasses.replace(loaded, mass=mass)
 
 
-def typical_vehicle(
-    mass: float | None, diagonal: float | None, flights: Sequence[FlightLog]
-) -> Vehicle:
+def typical_vehicle(mass: float | None, diagonal: float | None) -> Vehicle:
     """An X of this mass and size. Its ratios are about the presets' medians."""
     if missing := [n for n, value in zip(NEEDED, (mass, diagonal), strict=True) if value is None]:
         wanted = " and ".join(f"{NEEDED[name]} (--{name})" for name in missing)
@@ -43,16 +43,7 @@ def typical_vehicle(
     arm = number("diagonal, in m,", diagonal, 0.03, 4) / 2
     if not 2 < mass / arm**2 < 1000:  # the presets have from 15 to 50
         raise ValueError(f"no drone has {mass:g} kg on a diagonal of {2 * arm:g} m: mind the units")
-    coefficient, fastest = 5e-3 * arm**4, 0.0
-    if measured := [flight for flight in flights if flight.rotor_speeds is not None]:
-        ratio = mass * np.mean([_coefficient_per_mass(flight) for flight in measured]) / coefficient
-        if not 1 / 10 < ratio < 10:
-            raise ValueError(
-                f"{measured[0].name}: rotor1 to rotor4 give {ratio:.2g} times the thrust "
-                f"coefficient that is usual on a diagonal of {2 * arm:g} m. {_IN_RAD_S}"
-            )
-        coefficient *= ratio
-        fastest = max(flight.rotor_speed.max() for flight in measured)
+    coefficient = 5e-3 * arm**4
     reach, moment = _short(arm / math.sqrt(2)), mass * arm**2
     return Vehicle(
         name="drone",
@@ -62,39 +53,84 @@ def typical_vehicle(
         rotor_spins=(1, -1, 1, -1),
         thrust_coefficient=_short(coefficient),
         torque_per_thrust=_short(0.13 * arm),
-        max_rotor_speed=_short(max(fastest, math.sqrt(2 * mass * GRAVITY / (4 * coefficient)))),
+        max_rotor_speed=_short(math.sqrt(2 * mass * GRAVITY / (4 * coefficient))),
         motor_time_constant=0.05,
         drag=(_short(0.25 * mass),) * 3,
         radius=_short(1.4 * arm),
     )
 
 
+def without_false_speeds(flight: FlightLog, vehicle: Vehicle, notes: list[str]) -> FlightLog:
+    """An autopilot logs whatever its ESCs report. If no such drone could fly on those speeds, its
+    commands still give a fit. It adds to `notes`."""
+    if not flight.from_autopilot or not flight.commands or flight.measured_speeds is None:
+        return flight
+    if 1 / _PLAUSIBLE < (ratio := _thrust_ratio(flight, vehicle)) < _PLAUSIBLE:
+        return flight
+    notes.append(
+        f"{flight.name}: left out its rotor speeds, as a drone like this needs {ratio**0.5:.2g} "
+        "times what its ESCs report."
+    )
+    return dataclasses.replace(flight, rotor_speeds=None, sparse_speeds=None)
+
+
+def with_measured_thrust(typical: Vehicle, flights: Sequence[FlightLog]) -> Vehicle:
+    """With the thrust coefficient that the rotor speeds give, if there are any."""
+    if not (measured := [flight for flight in flights if flight.measured_speeds is not None]):
+        return typical
+    ratio = float(np.mean([_thrust_ratio(flight, typical) for flight in measured]))
+    if not 1 / _PLAUSIBLE < ratio < _PLAUSIBLE:
+        raise ValueError(
+            f"{measured[0].name}: rotor1 to rotor4 give {ratio:.2g} times the thrust coefficient "
+            f"that is usual on this diagonal. {_unit_advice(ratio)}"
+        )
+    return dataclasses.replace(
+        typical,
+        thrust_coefficient=_short(typical.thrust_coefficient * ratio),
+        max_rotor_speed=_short(typical.max_rotor_speed / math.sqrt(ratio)),
+    )
+
+
 def check_thrust(flight: FlightLog, vehicle: Vehicle) -> None:
     """Catches wrong units and the wrong vehicle, which a fit would absorb without complaint."""
-    if flight.rotor_speeds is None:
+    if flight.measured_speeds is None:
         return
-    if _look_like_commands(flight):
+    if not flight.from_autopilot and _look_like_commands(flight):
         raise ValueError(
             f"{flight.name}: rotor1 to rotor4 look like motor commands in microseconds: thrust "
             "grows much faster than their square. Map them as commands, with --columns "
             + " ".join(f"command{i}=rotor{i} rotor{i}=" for i in range(1, 5))
         )
-    ratio = vehicle.mass * _coefficient_per_mass(flight) / vehicle.thrust_coefficient
-    if not 0.5 < ratio < 2:
+    if not 0.5 < (ratio := _thrust_ratio(flight, vehicle)) < 2:
+        advice = _POLE_COUNT if flight.from_autopilot else _unit_advice(ratio)
         raise ValueError(
-            f"{flight.name}: on the vehicle {vehicle.name}, az shows {ratio:.2g} times the thrust "
-            f"that rotor1 to rotor4 give. {_IN_RAD_S}, az in m/s^2 and +9.81 at rest, and the "
-            "vehicle's thrust_coefficient right to a factor of 2. If that is not known, give "
-            "--mass and --diagonal in place of --vehicle"
+            f"{flight.name}: on the vehicle {vehicle.name}, the accelerometer shows {ratio:.2g} "
+            f"times the thrust that the rotor speeds give. {advice}. The vehicle's "
+            "thrust_coefficient must be right to a factor of 2: if it is not known, give --mass "
+            "and --diagonal in place of --vehicle"
         )
+
+
+def _unit_advice(ratio: float) -> str:
+    """Names the unit whose factor to rad/s is near the square root of `ratio`, if there is one."""
+    for unit, factor in (("rpm", RPM), ("Hz", 2 * math.pi)):
+        if factor**2 / 4 < ratio < factor**2 * 4:
+            columns = " ".join(f"'rotor{i}=rotor{i}*{factor:.5g}'" for i in (1, 2, 3, 4))
+            return (
+                f"Rotor speeds must be in rad/s. If these are in {unit}, give --columns {columns}"
+            )
+    return "Rotor speeds must be in rad/s"
 
 
 def _short(value: float) -> float:
     return float(f"{value:.4g}")
 
 
-def _coefficient_per_mass(flight: FlightLog) -> float:
-    return float(flight.accelerometer[:, 2].mean() / max(4 * np.mean(flight.rotor_speed**2), 1e-9))
+def _thrust_ratio(flight: FlightLog, vehicle: Vehicle) -> float:
+    """The measured thrust, over what the measured rotor speeds give on this vehicle."""
+    assert flight.measured_speeds is not None
+    thrust = 4 * vehicle.thrust_coefficient * np.nanmean(flight.measured_speeds**2)
+    return float(vehicle.mass * max(flight.accelerometer[:, 2].mean(), 0) / max(thrust, 1e-15))
 
 
 def _look_like_commands(flight: FlightLog) -> bool:

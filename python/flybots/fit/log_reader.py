@@ -1,4 +1,4 @@
-"""Reads the numbers of a flight log, and drops its blemished rows."""
+"""Reads the numbers of a flight log, and drops its invalid rows."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,16 +16,17 @@ from flybots.fit.topics import join
 
 MAX_LOG_BYTES = 1 << 30
 MAX_INVALID = 0.2
-"""The share of rows beyond which they are no blemishes, but a fault of the whole log."""
+"""A log with a larger share of invalid rows is refused."""
 
 _AUTOPILOTS = {".ulg": read_px4, ".bin": read_ardupilot}
 
 
 class Table(NamedTuple):
     log: Log
+    """Its time counts from the start of the log."""
     notes: list[str]
     from_autopilot: bool = False
-    """Then it is in north-east-down axes, and `log` also has "landed"."""
+    """Then it is in north-east-down axes, and `log` may have "landed" and "sparse_speeds"."""
 
 
 def read_table(path: Path, mapping: Mapping[str, columns.Source]) -> Table:
@@ -43,8 +44,14 @@ def read_table(path: Path, mapping: Mapping[str, columns.Source]) -> Table:
     named, notes = join(topics)
     chosen = columns.choose(list(named), mapping)
     numbers = np.column_stack(list(named.values()))[:, [index for index, _ in chosen.values()]]
-    landed = topics.landings.at(named["t"])[:, None]
-    return Table(_by_quantity(numbers, chosen) | {"landed": landed}, notes, from_autopilot=True)
+    log = _by_quantity(numbers, chosen)
+    log["time"] -= topics.commands.time[0]
+    if len(topics.landings.time):
+        log["landed"] = topics.landings.at(named["t"])[:, None]
+    if topics.has_sparse_speeds and "rotor_speeds" in log:
+        speeds = log.pop("rotor_speeds")
+        log["sparse_speeds"] = np.where(speeds > 0, speeds, np.nan)  # 0 is a missed reply
+    return Table(log, notes, from_autopilot=True)
 
 
 def _by_quantity(numbers: np.ndarray, chosen: Mapping[str, tuple[int, float]]) -> Log:
@@ -73,6 +80,7 @@ def _read_csv(path: Path, mapping: Mapping[str, columns.Source]) -> Table:
             )
         lines = np.delete(lines, list(found))
         log = {name: np.delete(values, list(found), axis=0) for name, values in log.items()}
+    log["time"] = log["time"] - log["time"][:1]
     if not faults:
         return Table(log, [])
     dropped = f"dropped {len(faults):,} {plural('row', len(faults))} of {count:,}"

@@ -15,7 +15,12 @@ from flybots.vehicle import GRAVITY, Vehicle
 LONGEST_STEP = 0.051
 """Seconds between samples, beyond which they say nothing of the lag or the delay."""
 
-_NOISE = 0.03  # of a sample, as a share of the hover; it weighs the data against the priors
+_NOISE = 0.03  # of a sample, as a share of the hover, until the errors are known
+_CORRELATION_TIME = 4.0  # s; of errors from gusts, ground effect and the battery
+_AVERAGING = 0.3  # s
+# The prior on the curve: thrust at idle over the weight, and the share of the rise from idle that
+# is quadratic. Its mean is ArduPilot's default MOT_THST_EXPO, and 0.4 to 0.9 is common.
+_IDLE_STD, _EXPO, _EXPO_STD = 0.1, 0.65, 0.15
 _SHORTEST_LAG = 1e-6  # s
 _MEMORY = 2.0  # s; no command acts for longer
 # Takes the value at 0 and two rises to a quadratic that never falls between 0 and 1.
@@ -32,26 +37,19 @@ class Motors(NamedTuple):
     flown: tuple[float, float] = (0, 1)
     """The range of the commands. Beyond it, the curve is extrapolated."""
     shows_lag: bool = False
-    """Whether the logs pin it down."""
+    """Whether the logs identify it."""
     shows_delay: bool = False
 
     @property
     def top_speed(self) -> float:
         return float(np.sqrt(self.curve.sum()))
 
-    @property
-    def steepness(self) -> float:
-        """The share of thrust gained for a share of command, amid those flown: 1 to 2 as a rule."""
-        command = sum(self.flown) / 2
-        slope = self.curve[1] + 2 * self.curve[2] * command
-        return float(command * slope / max(polyval(command, self.curve), 1e-9))
-
     def speeds(self, flight: FlightLog) -> np.ndarray:
         """At each sample, from the commands alone and in their order."""
         from scipy.linalg import solve_banded
 
         assert flight.commands is not None
-        time, commands = flight.commands
+        time, commands, _ = flight.commands
         rows = slice(*np.searchsorted(time, flight.time[[0, -1]] + (-_MEMORY, _MEMORY)))
         time, targets = time[rows], np.sqrt(np.maximum(polyval(commands[rows], self.curve), 1e-9))
 
@@ -67,6 +65,9 @@ class Motors(NamedTuple):
         return np.asarray(targets[last] + (reached[last] - targets[last]) * left)
 
 
+Errors = Callable[[Motors], np.ndarray]
+
+
 def with_speeds(flight: FlightLog, motors: Motors | None) -> FlightLog:
     """The logged ones if it has any, else those that its commands give."""
     if flight.rotor_speeds is not None or motors is None:
@@ -78,10 +79,11 @@ def logged_speeds(flight: FlightLog) -> np.ndarray:
     """In the order of the commands: each rotor goes with the one whose changes it follows."""
     from scipy.optimize import linear_sum_assignment
 
-    assert flight.rotor_speeds is not None
+    speeds = flight.measured_speeds
+    assert speeds is not None
     usual = Motors(np.array([0, 0, 1.0]), lag=0.04, delay=0).speeds(flight)
-    order = linear_sum_assignment((usual - usual.mean(axis=0)).T @ flight.rotor_speeds, True)[1]
-    return flight.rotor_speeds[:, order]
+    changes = np.nan_to_num(speeds - np.nanmean(speeds))
+    return speeds[:, linear_sum_assignment((usual - usual.mean(axis=0)).T @ changes, True)[1]]
 
 
 def fit_motors(flights: Sequence[FlightLog], vehicle: Vehicle, lagless: bool = False) -> Motors:
@@ -91,33 +93,53 @@ def fit_motors(flights: Sequence[FlightLog], vehicle: Vehicle, lagless: bool = F
         vehicle: Without rotor speeds, its thrust coefficient sets their scale.
         lagless: Fits the curve alone, to compare with.
     """
+    if flights[0].measured_speeds is None:
+        return _fit(flights, vehicle, lagless, _thrust_errors)
+    motors = _fit(flights, vehicle, lagless, _speed_errors)
+    if any(flight.rotor_speeds is not None for flight in flights):
+        return motors
+    # Slow telemetry gives the curve, but its own latency would pass for the motors'.
+    timing = _fit(flights, vehicle, lagless, _thrust_errors)
+    return timing._replace(curve=motors.curve)
+
+
+def _fit(
+    flights: Sequence[FlightLog],
+    vehicle: Vehicle,
+    lagless: bool,
+    measure: Callable[[Sequence[FlightLog], float], Errors],
+) -> Motors:
+    """The maximum a posteriori estimate. A first fit measures the noise, which sets how much the
+    prior counts: it shapes the curve of a gentle flight in gusts, and not that of a clean log."""
     from scipy.optimize import least_squares
 
     hover, step = hover_speed(vehicle), max(flight.step for flight in flights)
-    measure = _thrust_errors if flights[0].rotor_speeds is None else _speed_errors
     errors = measure(flights, hover)
+    lag_std, delay_std = (0.3, 0.2) if step < LONGEST_STEP else (0.03, 0.01)
 
     def motors(x: np.ndarray) -> Motors:
         lag, delay = (_SHORTEST_LAG, 0.0) if lagless else map(float, x[3:])
         return Motors(hover**2 * _RISING @ x[:3], lag, delay)
 
-    def surprises(x: np.ndarray) -> np.ndarray:
-        """A priori, thrust begins near zero and is between linear and square in the command."""
-        priors = [x[0] / 0.3, (2 * x[1] - x[2]) / (x[1] + x[2])]
-        priors += [(x[3] - vehicle.motor_time_constant) / 0.3, x[4] / 0.2]
-        return np.concatenate([errors(motors(x)), priors])
+    def residuals(x: np.ndarray, noise: float) -> np.ndarray:
+        expo = (x[2] - x[1]) / (x[1] + x[2])
+        priors = [x[0] / _IDLE_STD, (expo - _EXPO) / _EXPO_STD]
+        priors += [(x[3] - vehicle.motor_time_constant) / lag_std, x[4] / delay_std]
+        return np.concatenate([errors(motors(x)).ravel() / noise, priors])
 
     # A command is taken to hold until the next row. In a thinned log, it acts half a step earlier.
     bounds = [-10, 0, 1e-3, _SHORTEST_LAG, -step / 2], [10, 100, 100, 0.5, 0.2]
-    found = least_squares(
-        surprises, [0, 1, 2, 0.04, 0.01], bounds=bounds, x_scale=[1, 1, 1, 0.02, 0.02], ftol=1e-5
-    )
-    best = motors(found.x)
+    options = {"bounds": bounds, "x_scale": [1, 1, 1, 0.02, 0.02], "ftol": 1e-5}
+    first = least_squares(residuals, [0, 1, 2, 0.04, 0.01], args=(1,), **options)
+    left = errors(motors(first.x))
+    noise = _effective_noise(left, step)
+    best = motors(least_squares(residuals, first.x, args=(noise,), **options).x)
+
     independent = sum(flight.seconds for flight in flights) / SAMPLE_SPACING
-    variances = np.linalg.pinv(found.jac.T @ found.jac).diagonal() * 2 * found.cost / independent
-    lag_doubt, delay_doubt = np.sqrt(variances[3:])
-    shows_lag = step < LONGEST_STEP and lag_doubt < max(best.lag / 4, 0.003)
-    shows_delay = shows_lag and best.delay > max(2 * delay_doubt, 0.001)
+    variances = np.linalg.pinv(first.jac.T @ first.jac).diagonal() * np.sum(left**2) / independent
+    lag_error, delay_error = np.sqrt(variances[3:])
+    shows_lag = step < LONGEST_STEP and lag_error < max(best.lag / 4, 0.003)
+    shows_delay = shows_lag and best.delay > max(2 * delay_error, 0.001)
     commands = np.concatenate([f.commands.during(f.time) for f in flights if f.commands])
     low, high = np.quantile(commands, [0.001, 0.999]).round(3).tolist()
     return best._replace(
@@ -125,33 +147,63 @@ def fit_motors(flights: Sequence[FlightLog], vehicle: Vehicle, lagless: bool = F
     )
 
 
-def _weights(flights: Sequence[FlightLog]) -> np.ndarray:
+def _effective_noise(errors: np.ndarray, step: float) -> float:
+    """The size of the white noise that averages out as slowly as these errors do."""
+    from scipy.ndimage import uniform_filter1d
+
+    rows = min(round(_CORRELATION_TIME / step), len(errors))
+    power = np.mean(uniform_filter1d(errors, rows, axis=0) ** 2) * rows
+    return max(float(np.sqrt(power)), 0.003)
+
+
+def _whitening(
+    flights: Sequence[FlightLog], measured: np.ndarray
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Weighs the errors in `measured`, and takes out two things that would flatten the curve.
+
+    Flights differ in charge and payload, so each has a gain, of which only the mean counts. And a
+    slowly logged command is a noisy sample of the true ones, so its errors are averaged over time.
+    """
+    from scipy.ndimage import uniform_filter1d
+
     steps = np.concatenate([np.full(len(flight.time), flight.step) for flight in flights])
-    return np.asarray(np.sqrt(steps / SAMPLE_SPACING) / _NOISE)
+    weights = np.sqrt(steps / SAMPLE_SPACING)[:, None] / _NOISE
+    width = round(_AVERAGING / steps.max()) if steps.max() > LONGEST_STEP else 1
+    starts = np.flatnonzero(np.concatenate([np.diff(f.takeoffs, prepend=-1) for f in flights]))
+    counts, sums = np.diff(starts, append=len(steps)), np.add.reduceat(measured, starts).clip(1e-9)
+
+    def whiten(errors: np.ndarray) -> np.ndarray:
+        gains = np.add.reduceat(errors, starts) / sums - errors.sum(axis=0) / sums.sum(axis=0)
+        errors = errors - np.repeat(gains, counts, axis=0) * measured
+        return np.asarray(uniform_filter1d(errors, width, axis=0) * weights)
+
+    return whiten
 
 
-def _speed_errors(flights: Sequence[FlightLog], hover: float) -> Callable[[Motors], np.ndarray]:
+def _speed_errors(flights: Sequence[FlightLog], hover: float) -> Errors:
     logged = np.concatenate([logged_speeds(flight) for flight in flights])
-    weights = _weights(flights)[:, None] / (2 * hover)  # the four count as one
+    whiten = _whitening(flights, np.nan_to_num(logged))
 
     def errors(motors: Motors) -> np.ndarray:
-        return np.ravel((np.concatenate([motors.speeds(f) for f in flights]) - logged) * weights)
+        speeds = np.concatenate([motors.speeds(flight) for flight in flights])
+        return whiten(np.nan_to_num(speeds - logged)) / (2 * hover)  # the four count as one
 
     return errors
 
 
-def _thrust_errors(flights: Sequence[FlightLog], hover: float) -> Callable[[Motors], np.ndarray]:
+def _thrust_errors(flights: Sequence[FlightLog], hover: float) -> Errors:
     """Less what drag, lift and a sagging battery explain: a priori, 0.3 g at 10 m/s or in 600 s."""
     lift = np.concatenate([flight.accelerometer[:, 2] for flight in flights]) / GRAVITY
     x, y, z = np.concatenate([flight.body_velocity for flight in flights]).T / 10
     sag = np.concatenate([(f.time - f.time.mean()) / 600 for f in flights]) * lift
     terms = np.array([z, z * np.sqrt(abs(lift)), z * np.hypot(np.hypot(x, y), z), x**2 + y**2, sag])
-    weights = _weights(flights)
-    air = np.linalg.qr(np.vstack([0.3 * (terms * weights).T, np.eye(len(terms))]))[0]
+    whiten = _whitening(flights, abs(lift)[:, None])
+    air = np.linalg.qr(np.vstack([0.3 * whiten(terms.T), np.eye(len(terms))]))[0]
 
     def errors(motors: Motors) -> np.ndarray:
         speeds = np.concatenate([motors.speeds(flight) for flight in flights])
-        left = np.r_[(np.mean(speeds**2, axis=1) / hover**2 - lift) * weights, np.zeros(len(terms))]
+        thrust = np.mean(speeds**2, axis=1) / hover**2
+        left = np.r_[whiten((thrust - lift)[:, None])[:, 0], np.zeros(len(terms))]
         return np.asarray(left - air @ (air.T @ left))
 
     return errors

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from flybots.fit.airframe import moved_axes
+from flybots.fit.dynamics import fastest_speed
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.motors import LONGEST_STEP, Motors, with_speeds
 from flybots.fit.validation import Comparison, force_figures
@@ -22,10 +23,10 @@ def on_vehicle(
         yield f"Too little motion along body {', '.join(axes)}: that drag stays as given."
     if motors:
         yield from _on_motors(flights, given, motors)
-    elif (fastest := max(f.rotor_speed.max() for f in flights)) > 1.01 * given.max_rotor_speed:
+    elif (fastest := fastest_speed(flights)) > 1.01 * given.max_rotor_speed:
         yield (
-            f"The four rotors reach {fastest:.0f} rad/s together, above the vehicle's "
-            f"max_rotor_speed of {given.max_rotor_speed:.0f}, which stays as given."
+            f"The four rotors reach {fastest:.0f} rad/s together, so max_rotor_speed is raised to "
+            f"that from {given.max_rotor_speed:.0f}. The true limit may be higher still."
         )
 
 
@@ -37,7 +38,7 @@ def on_errors(comparisons: Sequence[Comparison]) -> Iterator[str]:
 
 
 def _on_motors(flights: Sequence[FlightLog], given: Vehicle, motors: Motors) -> Iterator[str]:
-    if all(flight.rotor_speeds is None for flight in flights):
+    if all(flight.measured_speeds is None for flight in flights):
         yield (
             "With no rotor speeds, the thrust is measured but the thrust coefficient is not: it "
             "stays near the given one, and sets the scale of the simulated speeds."

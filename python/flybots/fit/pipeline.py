@@ -12,7 +12,13 @@ from flybots.fit import notes as advice
 from flybots.fit.columns import parse_mapping
 from flybots.fit.dynamics import DynamicsFit, fit_dynamics, fit_vehicle_and_motors
 from flybots.fit.flight_log import CLEARANCE, MAX_GAP, FlightLog, at_least_two, read_log
-from flybots.fit.initial_vehicle import check_thrust, load_vehicle, typical_vehicle
+from flybots.fit.initial_vehicle import (
+    check_thrust,
+    load_vehicle,
+    typical_vehicle,
+    with_measured_thrust,
+    without_false_speeds,
+)
 from flybots.fit.observation import fit_observation
 from flybots.fit.result import FitResult
 from flybots.fit.signals import FRAMES
@@ -78,7 +84,12 @@ def fit_logs(
         return found
 
     flights, tests = read(paths), read(test_paths)
-    given = known or typical_vehicle(mass, diagonal, flights)
+    given = known or typical_vehicle(mass, diagonal)
+    flights, tests = (
+        [without_false_speeds(f, given, notes) for f in fs] for fs in (flights, tests)
+    )
+    if not known:
+        given = with_measured_thrust(given, flights)
     for flight in flights + tests:
         check_thrust(flight, given)
     if not known:
@@ -114,14 +125,17 @@ def _dynamics(
     whole = fit_dynamics(flights, given)
     tests = [flight for flight in tests if whole.motors or flight.rotor_speeds is not None]
     forces, motors = [], []
-    for model, kept, left_out in _folds(whole, lambda f: fit_dynamics(f, given), flights, tests):
+    for model, kept, left_out in _folds(
+        whole, lambda f: fit_dynamics(f, given, False), flights, tests
+    ):
         forces += [
             compare_force(model, given, flight)
             for flight in left_out
             if model.motors or flight.rotor_speeds is not None
         ]
         if model.motors and (commanded := [flight for flight in left_out if flight.commands]):
-            models = (model.vehicle, model.motors), fit_vehicle_and_motors(kept, given, True)
+            lagless = fit_vehicle_and_motors(kept, given, lagless=True, check=False)
+            models = (model.vehicle, model.motors), lagless
             motors += [compare_motors(models, flight) for flight in commanded]
     # Speeds and forces cannot be pooled, and speeds tell more.
     motors = [comparison for comparison in motors if comparison.measured.shape[1] > 1] or motors

@@ -8,7 +8,17 @@ import numpy as np
 
 from flybots.checks import import_extra
 from flybots.fit.columns import QUANTITIES
-from flybots.fit.topics import RPM, Landings, Topic, Topics, from_pulses, not_a_quadrotor, parsing
+from flybots.fit.topics import (
+    NO_VELOCITY,
+    RPM,
+    Landings,
+    Topic,
+    Topics,
+    normalise,
+    not_a_quadrotor,
+    parsing,
+    speed_topics,
+)
 
 _USED = [
     "vehicle_local_position",
@@ -20,6 +30,7 @@ _USED = [
     "esc_status",
 ]
 _GENERIC, _QUADROTOR = 0, 2  # of MAV_TYPE
+_DSHOT_MAX, _CAN_MAX = 1999, 8191
 
 Fields = Mapping[str, np.ndarray]
 
@@ -41,7 +52,7 @@ def read_px4(path: Path) -> Topics:
     motion, attitude, sensors = (_needed(found, name) for name in _USED[:3])
     is_valid = motion["v_xy_valid"] > 0
     if not is_valid.any():
-        raise ValueError("it has no horizontal velocity: fly with GPS, flow or motion capture")
+        raise ValueError(NO_VELOCITY)
     motion = {name: values[is_valid] for name, values in motion.items()}
     state = [
         _topic("position", motion, ["x", "y", "z"]),
@@ -50,7 +61,19 @@ def read_px4(path: Path) -> Topics:
         _topic("body_rates", sensors, [f"gyro_rad[{i}]" for i in range(3)]),
         _topic("specific_force", sensors, [f"accelerometer_m_s2[{i}]" for i in range(3)]),
     ]
-    return Topics(state, _commands(found, parameters), _rotor_speeds(found), landings)
+    outputs = [topic for topic in ulog.data_list if topic.name == "actuator_outputs"]
+    commands = _controls(found, parameters) or _outputs(
+        {t.multi_id: t.data for t in outputs}, parameters
+    )
+    escs = found.get("esc_status", {})
+    speeds = [(_time(escs), v.astype(float)) for k, v in escs.items() if k.endswith(".esc_rpm")]
+    if any(name.startswith("SIM_GZ_E") and value for name, value in parameters.items()):
+        # Gazebo's bridge reports the commanded speeds, and in rad/s.
+        return Topics(state, commands, speed_topics(speeds), landings, speeds_are_setpoints=True)
+    if speeds and (ulog.msg_info_dict.get("ver_hw") == "PX4_SITL" or parameters.get("SYS_HITL")):
+        note = "left out its rotor speeds, which the simulator makes up from the commands"
+        return Topics(state, commands, [], landings, [note])
+    return Topics(state, commands, speed_topics([(t, RPM * v) for t, v in speeds]), landings)
 
 
 def _needed(found: Mapping[str, Fields], name: str) -> Fields:
@@ -67,20 +90,47 @@ def _topic(quantity: str, fields: Fields, names: Sequence[str]) -> Topic:
     return Topic.of(QUANTITIES[quantity], _time(fields), [fields[name] for name in names])
 
 
-def _commands(found: Mapping[str, Fields], parameters: Mapping[str, Any]) -> Topic:
-    if fields := found.get("actuator_motors"):  # a motor that is stopped or absent is NaN
-        controls = [np.nan_to_num(v) for k, v in fields.items() if k.startswith("control[")]
-        if (count := sum(values.any() for values in controls)) > 4:
-            raise not_a_quadrotor(f"it drives {count} motors")
-        commands = controls[:4]
-    else:  # before PX4 had control allocation, the first four outputs were the motors
-        fields = _needed(found, "actuator_outputs")
-        limits = parameters.get("PWM_MIN", 1000), parameters.get("PWM_MAX", 2000)
-        commands = [from_pulses(fields[f"output[{i}]"], *limits) for i in range(4)]
-    return Topic.of(QUANTITIES["commands"], _time(fields), commands)
+def _controls(found: Mapping[str, Fields], parameters: Mapping[str, Any]) -> Topic | None:
+    """The motor commands of PX4's control allocation, which is the default from 1.14."""
+    fields = found.get("actuator_motors", {})  # a motor that is stopped or absent is NaN
+    controls = [np.nan_to_num(v) for k, v in fields.items() if k.startswith("control[")]
+    if (count := sum(values.any() for values in controls)) > 4:
+        raise not_a_quadrotor(f"it drives {count} motors")
+    if not count:
+        return None
+    commands = np.clip(controls[:4], 0, 1)
+    if 0 < (expo := parameters.get("THR_MDL_FAC", 0)) <= 1:  # a control is (1 - expo) u + expo u^2
+        commands = (np.sqrt((1 - expo) ** 2 + 4 * expo * commands) - (1 - expo)) / (2 * expo)
+    return Topic.of(QUANTITIES["commands"], _time(fields), list(commands))
 
 
-def _rotor_speeds(found: Mapping[str, Fields]) -> list[Topic]:
-    fields = found.get("esc_status", {})
-    speeds = [abs(v * RPM) for k, v in fields.items() if k.endswith(".esc_rpm") and v.any()]
-    return [Topic.of(QUANTITIES["rotor_speeds"], _time(fields), speeds)] if len(speeds) == 4 else []
+def _outputs(instances: Mapping[int, Fields], parameters: Mapping[str, Any]) -> Topic:
+    """Each output driver logs an instance. The motors are the first four outputs of one of them."""
+    if not instances:
+        raise ValueError("it has no motor commands in actuator_motors or actuator_outputs")
+    outputs = {n: np.array([f[f"output[{i}]"] for i in range(4)]) for n, f in instances.items()}
+    instance = max(outputs, key=lambda n: outputs[n].std(axis=1).min())
+    values = outputs[instance]
+    # A board's I/O coprocessor has the first of several instances, and cannot send DShot.
+    is_io = parameters.get("SYS_USE_IO") and instance == 0 and len(outputs) > 1
+    limits: list[tuple[float, float]]
+    if np.quantile(values, 0.99) > 2200:
+        limits = [(1, _CAN_MAX)] * 4
+    elif parameters.get("DSHOT_CONFIG", 0) > 0 and not (is_io and values.min() > 800):
+        limits = [(max(1, parameters.get("DSHOT_MIN", 0) * _DSHOT_MAX), _DSHOT_MAX)] * 4
+    else:
+        limits = [_pwm_limits(parameters, instance, channel) for channel in (1, 2, 3, 4)]
+    commands = [normalise(column, *limit) for column, limit in zip(values, limits, strict=True)]
+    return Topic.of(QUANTITIES["commands"], _time(instances[instance]), commands)
+
+
+def _pwm_limits(parameters: Mapping[str, Any], instance: int, channel: int) -> tuple[float, float]:
+    """The channel's own, or else its port's. PX4 1.12 renamed PWM_MIN to PWM_MAIN_MIN."""
+    ports = ["PWM_AUX"] * (instance > 0) + ["PWM_MAIN", "PWM"]
+
+    def limit(end: str, default: float) -> float:
+        if (own := parameters.get(f"{ports[0]}_{end}{channel}", -1)) > 0 and own != default:
+            return float(own)
+        return float(next(filter(None, (parameters.get(f"{p}_{end}") for p in ports)), default))
+
+    return limit("MIN", 1000), limit("MAX", 2000)

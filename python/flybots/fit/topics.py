@@ -13,11 +13,12 @@ from flybots.fit.columns import LARGEST, QUANTITIES
 RPM = np.pi / 30
 LONGEST_STEP = 0.11
 """Seconds: 10 Hz, with some jitter."""
+NO_VELOCITY = "its estimator has no horizontal velocity: fly with GPS, flow or motion capture"
 _PAUSE = 3.5  # usual steps; nothing is interpolated across a longer one
 
 
 class NeverFlies(ValueError):
-    """A sound log with nothing in it to fit."""
+    """A valid log with no flight in it."""
 
 
 class Topic(NamedTuple):
@@ -50,6 +51,12 @@ class Topic(NamedTuple):
         is_inside = (self.time[0] <= clock) & (clock <= self.time[-1])
         return np.asarray(is_inside & (pause <= max(_PAUSE * self.step, LONGEST_STEP)))
 
+    def nearest(self, clock: np.ndarray, step: float) -> np.ndarray:
+        """The samples as they were logged, each at its nearest tick. Other ticks get NaN."""
+        rows = np.interp(clock, self.time, np.arange(len(self.time))).round().astype(int)
+        is_near = abs(self.time[rows] - clock) <= step / 2
+        return np.where(is_near[:, None], self.values[rows], np.nan)
+
     def at(self, clock: np.ndarray, step: float) -> np.ndarray:
         """A faster topic is averaged over each step, or its vibration would pass for a force."""
         from scipy.integrate import cumulative_trapezoid
@@ -67,7 +74,7 @@ class Topic(NamedTuple):
 
 
 class Landings(NamedTuple):
-    """The autopilot's own verdicts, each of which holds until the next."""
+    """The states of the autopilot's land detector. Each holds until the next."""
 
     time: np.ndarray
     is_landed: np.ndarray
@@ -77,8 +84,6 @@ class Landings(NamedTuple):
             raise NeverFlies("the drone never takes off: its autopilot has it landed throughout")
 
     def at(self, clock: np.ndarray) -> np.ndarray:
-        if not len(self.time):
-            return np.zeros(len(clock), bool)
         return np.asarray(self.is_landed[(np.searchsorted(self.time, clock) - 1).clip(0)])
 
 
@@ -88,20 +93,29 @@ class Topics(NamedTuple):
     state: list[Topic]
     commands: Topic
     rotor_speeds: list[Topic]
+    """One for each ESC that reports a speed."""
     landings: Landings
+    notes: Sequence[str] = ()
+    speeds_are_setpoints: bool = False
+
+    @property
+    def has_sparse_speeds(self) -> bool:
+        """Whether the rotor speeds show the thrust curve, but not the thrust at each moment."""
+        is_slow = any(topic.step > LONGEST_STEP for topic in self.rotor_speeds)
+        return is_slow or self.speeds_are_setpoints
 
 
 def join(topics: Topics) -> tuple[Mapping[str, np.ndarray], list[str]]:
     """The columns at the times of the motor commands, and notes on what was left out."""
-    notes, clock, step = [], topics.commands.time, topics.commands.step
+    notes, clock, step = list(topics.notes), topics.commands.time, topics.commands.step
     if step > LONGEST_STEP:
         raise ValueError(f"its motor commands are logged at {1 / step:.2g} Hz, and a fit needs 10")
-    used = [topics.commands, *topics.state]
-    slowest = max((topic.step for topic in topics.rotor_speeds), default=0)
-    if slowest > LONGEST_STEP:
-        notes.append(f"left out its rotor speeds: they are logged at {1 / slowest:.2g} Hz, not 10")
-    else:
-        used += topics.rotor_speeds
+    speeds = topics.rotor_speeds
+    if len(speeds) not in (0, 4):
+        notes.append(f"left out its rotor speeds, as {len(speeds)} ESCs report one and not 4")
+        speeds = []
+    dense, sparse = ([], speeds) if topics.has_sparse_speeds else (speeds, [])
+    used = [topics.commands, *topics.state, *dense]
     is_covered = np.all([topic.covers(clock) for topic in used], axis=0)
     if not is_covered.any():
         raise ValueError("its pose, its sensors and its motors are never logged at the same time")
@@ -110,6 +124,8 @@ def join(topics: Topics) -> tuple[Mapping[str, np.ndarray], list[str]]:
     columns = {"t": clock[is_covered]}
     for topic in used:
         columns |= dict(zip(topic.names, topic.at(columns["t"], step).T, strict=True))
+    for topic in sparse:
+        columns |= dict(zip(topic.names, topic.nearest(columns["t"], step).T, strict=True))
     return columns, notes
 
 
@@ -125,9 +141,15 @@ def parsing(kind: str) -> Iterator[None]:
             raise ValueError(f"it is damaged, or is not {kind}: {error}") from error
 
 
-def from_pulses(microseconds: np.ndarray, low: float = 1000, high: float = 2000) -> np.ndarray:
-    """Motor commands from 0 to 1."""
-    return np.asarray(np.clip((microseconds.astype(float) - low) / max(high - low, 1), 0, 1))
+def normalise(outputs: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Motor commands from 0 to 1, given the outputs at idle and at full throttle."""
+    return np.asarray(np.clip((outputs.astype(float) - low) / max(high - low, 1), 0, 1))
+
+
+def speed_topics(escs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Topic]:
+    """From each ESC's times and speeds in rad/s. One that is always zero has no telemetry."""
+    reporting = [(time, abs(speeds)) for time, speeds in escs if len(time) > 1 and speeds.any()]
+    return [Topic.of([f"rotor{i}"], t, [speeds]) for i, (t, speeds) in enumerate(reporting, 1)]
 
 
 def not_a_quadrotor(evidence: str) -> ValueError:
