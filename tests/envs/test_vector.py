@@ -1,8 +1,11 @@
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector as wrappers
+from numpy.testing import assert_equal
 
 from flybots.envs.vector import FlightVectorEnv
 from support.infos import assert_same
@@ -91,6 +94,15 @@ def test_gymnasiums_wrappers_give_what_they_do_around_sync():
             episodes += info.get("episode", {}).pop("t", None) is not None
         assert_same(*results)
     assert episodes > 10
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_copy_flies_on_as_the_original(mode):
+    envs = gymnasium.make_vec("flybots/Hover-v0", 2, autoreset_mode=mode, max_episode_steps=3)
+    envs.reset(seed=0)
+    for _ in range(8):
+        twin = pickle.loads(pickle.dumps(envs))
+        assert_equal(twin.step(np.zeros((2, 4)))[:4], envs.step(np.zeros((2, 4)))[:4])
 
 
 def test_misuse_is_refused():

@@ -113,6 +113,9 @@ class FlightVectorEnv(Adapter, VectorEnv[Any, np.ndarray, np.ndarray]):
             self._waiting = ended
         return self._format(observation), reward.astype(np.float64), terminated, truncated, info
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_options": None}  # a mapping proxy cannot be pickled
+
     def render(self) -> Any:
         return self._draw(None)
 
