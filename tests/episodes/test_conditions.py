@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,49 +11,55 @@ import flybots
 from flybots.cli import flags
 from flybots.cli.main import main
 from flybots.episodes.evaluation import evaluation_options
-from flybots.files import shipped
 from flybots.policy.conditions import flying_options
 from flybots.sim.options import built_in_tasks, declared, resolve_options, task_name
-from support.flight_logs import fly_logs, made_up_residuals, write_logs
+from flybots.sim.state import EXTRA_FACTORS
+from support.flight_logs import made_up_residuals
 
 TASKS = [task for task in built_in_tasks() if task != "free"]
 TINY = "--optimizer ars --iterations 1 --directions 2 --episodes 1 --eval-episodes 3 --threads 1"
+FILES = Path(__file__).parents[1] / "stored/format_2/files"
+NAMED = {"vehicle": "x500", "track": "uzh", "camera": "32x24,fov_deg=100"}
+NAMED |= {"residuals": FILES / "residuals.json", "path": FILES / "path.csv"}
+"""A value for each kind of option that names something."""
+EXTRA_RANGES = " ".join(factor.replace("factor", "range") for factor in EXTRA_FACTORS)
+SETTINGS = {
+    f"ground_effect {EXTRA_RANGES}": ["--vehicle", FILES / "drone.toml", "--ground-effect"],
+    "residuals": ["--vehicle", "racer"],
+    "heading heading_weight": ["--observe-heading"],
+    "wrench_thrust wrench_angular_acceleration": ["--action-mode", "wrench"],
+    "max_speed": ["--action-mode", "velocity"],
+    "attitude_tilt_deg max_tilt_deg": ["--action-mode", "attitude"],
+    "history_span": ["--history", 2],
+    "downwash rank_weight": ["--drones", 2],
+    "grid_spacing": ["--drones", 2, "--grid-spacing", 0.9],
+    "gust_time": ["--gust-speed", 1],
+    "obstacle_jitter obstacle_scale": ["--track", FILES / "course.toml", "--observe-obstacles"],
+    "sensor_range": ["--gate-jitter", 0.1, 0, 0],
+    "pixel_noise detection_dropout fill_corners": ["--sensing", "detections"],
+    "mask_pooling": ["--sensing", "pixels", "--camera", "8x8"],
+    "guide_acceleration": ["--guide-weight", 1],
+}
+"""The flags without which these options would have no effect."""
 
 
-@pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    """A value for each kind of option that names something."""
-    folder = tmp_path_factory.mktemp("inputs")
-    write_logs(folder, fly_logs(2, 6))
-    logs = map(str, folder.glob("*.csv"))
-    assert main(["fit", *logs, "--vehicle", "racer", "--output", str(folder)]) == 0
-    (folder / "path.csv").write_text("t,x,y,z\n0,0,0,2\n2,1,0,2\n4,1,1,3\n")
-    (folder / "drone.toml").write_text(
-        shipped("vehicles")["racer"].read_text() + "rotor_radius = 0.06"
-    )
-    named = {"residuals": folder / "residuals.json", "path": folder / "path.csv"}
-    named["ground_effect"] = folder / "drone.toml"
-    words = {"vehicle": "x500", "track": "uzh", "camera": "32x24,fov_deg=100"}
-    return words | {kind: str(path) for kind, path in named.items()}
-
-
-def changed(option, files):
+def changed(option):
     """Flags that give the option a valid value other than its default."""
     flag, default = flags.flag(option.name), option.default
-    if option.name == "ground_effect":
-        return [flag, "--vehicle", files[option.name]]
     if option.kind == "flag":
-        return [flags.flag(f"no_{option.name}") if default else flag]
-    if option.kind == "choice":
-        return [flag, next(choice for choice in option.choices if choice != default)]
-    if option.name == "heading":
-        return [flag, "1", "--observe-heading"]
-    if option.kind == "integer":
-        return [flag, str(default + 1)]
-    if option.kind in ("number", "numbers"):
-        return [flag, *(str(0.9 * one or 0.04) for one in np.atleast_1d(default).tolist())]
-    its_vehicle = ["--vehicle", "racer"] if option.kind == "residuals" else []
-    return [flag, files[option.kind], *its_vehicle]
+        words = [flags.flag(f"no_{option.name}") if default else flag]
+    elif option.kind == "choice":
+        words = [flag, next(choice for choice in option.choices if choice != default)]
+    elif option.kind == "integer":
+        words = [flag, default + (3 if option.name == "history_span" else 1)]
+    elif option.kind in ("number", "numbers"):
+        words = [flag, *(0.9 * one or 0.04 for one in np.atleast_1d(default).tolist())]
+    else:
+        words = [flag, NAMED[option.kind]]
+    setting = (
+        word for key, more in SETTINGS.items() if option.name in key.split() for word in more
+    )
+    return map(str, [*words, *setting])
 
 
 def first_users():
@@ -66,7 +73,7 @@ def first_users():
 
 @pytest.mark.usefixtures("few_held_out")
 @pytest.mark.parametrize(("task", "name"), list(first_users()))
-def test_evaluate_agrees_with_the_closing_table(task, name, files, tmp_path, monkeypatch, capsys):
+def test_evaluate_agrees_with_the_closing_table(task, name, tmp_path, monkeypatch, capsys):
     def result_of(*words):
         capsys.readouterr()
         assert main([*words, "--json"]) == 0
@@ -74,7 +81,7 @@ def test_evaluate_agrees_with_the_closing_table(task, name, files, tmp_path, mon
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(flybots.render, "save_learning_curve", lambda *_: "")  # most of the time
-    closing = result_of("train", task, *TINY.split(), *changed(declared(task)[name], files))
+    closing = result_of("train", task, *TINY.split(), *changed(declared(task)[name]))
     report = result_of("evaluate", task, "--episodes", "3")
     report.pop("tracks", None)
     has_second_column = task == "race" and name != "obs_noise"
@@ -88,8 +95,9 @@ def test_evaluate_agrees_with_the_closing_table(task, name, files, tmp_path, mon
     flown = evaluation_options(task, policy, {})
     assert policy.options[name] != resolve_options(task, {}).get(name)
     excepted = {"spawn_mid_course_prob"} if task == "race" else set()
+    excepted |= {name} & {"spawn_replay_prob"}  # it is about starts in mid-course
     assert {key for key, value in policy.options.items() if flown[key] != value} == excepted
-    assert not any(flown[key] for key in excepted)
+    assert not flown.get("spawn_mid_course_prob")
 
 
 def trained_with(task, **options):

@@ -43,10 +43,10 @@ def run(arguments: argparse.Namespace) -> int:
     options = choice.options()
     courses = _courses(choice, options)
     first = next(iter(courses))
-    cases: dict[str, Mapping[str, Any]] = dict(courses)
+    cases = dict(courses)
     without_residuals = f"{first}, no residuals"
     if "track" in options and (options["observation_residual"] or options["dynamics_residual"]):
-        off = dict.fromkeys(tagged(choice.task, "residual_switch"), False)
+        off: dict[str, Any] = dict.fromkeys(tagged(choice.task, "residual_switch"), False)
         unset = dict.fromkeys(["residuals", "residual_scale"])  # if given, they would be refused
         cases = {first: {}, without_residuals: off | unset} | courses
 

@@ -65,7 +65,8 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
         nonlocal reason
         _, _, terminated, truncated, info = outcome
         if terminated or truncated:  # a wrapper may end it while the simulator still flies
-            reason = "time_limit" if truncated and info["reason"] == "flying" else info["reason"]
+            is_cut_off = truncated and info["reason"] == "flying"
+            reason = "time_limit" if is_cut_off else str(info["reason"])
         return reason != ""
 
     first = env.reset(seed=seed)[0]
