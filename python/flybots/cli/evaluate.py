@@ -11,9 +11,7 @@ from flybots.cli import flags, pilot, report
 from flybots.episodes.evaluation import evaluate
 from flybots.episodes.recorder import record
 from flybots.files import check_writable
-from flybots.seeds import Seeds
 from flybots.sim.options import tagged, task_name
-from flybots.sim.vecsim import VecSim
 
 EXAMPLE = "flybots evaluate race --policy race-generalist --track uzh"
 TAKES_TASK = True
@@ -102,7 +100,7 @@ def _courses(choice: pilot.Choice, options: Mapping[str, Any]) -> dict[str, dict
     courses: dict[str, dict[str, Any]] = {report.track_name(options): {}}
     if "track" not in choice.given:
         with contextlib.suppress(ValueError):  # the run's offset or frames may not suit that track
-            VecSim(choice.task, **choice.options(track="eval"))
+            choice.simulator(1, 0, track="eval")
             courses.setdefault("eval", {"track": "eval"})
     return courses
 
@@ -117,11 +115,10 @@ def _plot(
     from flybots.render.episode_figure import plot_episode
     from flybots.render.playlist import default_title
 
-    count, seed = arguments.episodes or USUAL_PLOTS, Seeds.derive(arguments.seed).final
     pilots = choice.seat_names() if choice.rivals else ()
     paths = []
     for name, changes in courses.items():
-        sim = VecSim(choice.task, count, seed, **choice.options(**changes))
+        sim = choice.simulator(arguments.episodes or USUAL_PLOTS, arguments.seed, **changes)
         stem = f"{task_name(choice.task)}_{name}" if "track" in sim.options else name
         stem = re.sub(r"[^A-Za-z0-9_-]+", "-", stem)[:80]  # a name must not lead to another folder
         for n, flown in enumerate(record(sim, choice.pilot, rivals=choice.rivals, lean=True), 1):

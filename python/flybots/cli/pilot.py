@@ -10,8 +10,10 @@ from flybots.episodes.evaluation import evaluation_options
 from flybots.episodes.seats import as_rivals, in_seats
 from flybots.files import shipped
 from flybots.policy.pilots import Pilot, as_pilot
+from flybots.seeds import Seeds
 from flybots.sim.options import as_task, declared, task_name
 from flybots.sim.task import Task
+from flybots.sim.vecsim import VecSim
 
 CONDITIONS = (
     "A policy flies with every option of its training run, residuals included, and an option that\n"
@@ -34,6 +36,10 @@ class Choice(NamedTuple):
     def options(self, **changes: Any) -> dict[str, Any]:
         given = self.given | changes
         return evaluation_options(self.task, self.pilot, given, self.transfer, self.rivals)
+
+    def simulator(self, episodes: int, seed: int, **changes: Any) -> VecSim:
+        """With the first episodes that `evaluate` flies for this seed."""
+        return VecSim(self.task, episodes, Seeds.derive(seed).final, **self.options(**changes))
 
     def seat_names(self) -> list[str]:
         """Files are named without their folders, unless only those tell them apart."""

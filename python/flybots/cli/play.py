@@ -15,8 +15,6 @@ from flybots.cli import flags, pilot, report
 from flybots.episodes.recorder import record
 from flybots.episodes.trajectory import Trajectory
 from flybots.render.arguments import VIEWS, check_angle, check_output, time_limit
-from flybots.seeds import Seeds
-from flybots.sim.vecsim import VecSim
 
 EXAMPLE = "flybots play race --gif race.gif --episodes 1 --seconds 10"
 TAKES_TASK = True
@@ -71,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     count = EPISODES if len(pilots) == 1 else 1  # worlds of several drones take turns
     if arguments.episodes is not None:
         count = whole_number("--episodes", arguments.episodes, 1, MOST_EPISODES)
-    sim = VecSim(choice.task, count, Seeds.derive(arguments.seed).final, **choice.options())
+    sim = choice.simulator(count, arguments.seed)
     seconds = time_limit(arguments.seconds)
     speed = 1.0
     if arguments.render_fps is not None:

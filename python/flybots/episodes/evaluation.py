@@ -76,8 +76,8 @@ def evaluation_options(
 
     A policy that had no run flies in the conditions of the first rival that had one.
     """
-    for one in () if transfer else (pilot, *rivals):
-        check_task(task, one)
+    if not transfer:
+        check_task(task, pilot, *rivals)
     machine = {name: given[name] for name in ("threads", "backend") if name in given}
     given = {name: value for name, value in given.items() if name not in machine}
     runs = [one for one in (pilot, *rivals) if isinstance(one, Trained) and one.options]

@@ -64,13 +64,13 @@ def transitions(
 
 def until_all_end(sim: VecSim, act: Act, limit: int | None = None) -> Transitions:
     """No drone restarts."""
-    return transitions(
-        act,
-        lambda actions: sim.engine.step(actions, NEVER),
-        sim.observe(),
-        limit,
-        lambda outcome: FLYING not in outcome[4]["reason"],
-    )
+
+    def step(actions: np.ndarray) -> Outcome:
+        outcome: Outcome = sim.engine.step(actions, NEVER)
+        del outcome[4]["final_obs"]  # a copy of the observation, too large to keep with images
+        return outcome
+
+    return transitions(act, step, sim.observe(), limit, lambda one: FLYING not in one[4]["reason"])
 
 
 def check_ends(task: str | Task, options: Mapping[str, Any]) -> None:

@@ -22,7 +22,7 @@ from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.vecsim import VecSim
 
 LEAN_PIXELS = 160
-BATCH_STEPS = 256
+BATCH_STEPS = 128
 Columns = dict[str, np.ndarray]
 """Each is step x drone."""
 

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from flybots.episodes.loop import Outcome, check_ends, transitions
+from flybots.episodes.loop import Outcome, acting, check_ends, transitions
 from flybots.episodes.recorder import keep_steps, record, trajectory_of
 from flybots.episodes.seats import as_rivals, check_flies_alike
 from flybots.episodes.trajectory import Trajectory
@@ -82,30 +82,21 @@ def _one_drones(env: Any, pilot: Pilot) -> Act:
     is_as_given = env.observation_space is given or env.observation_space == given
     if not (is_as_given and isinstance(pilot, Trained)):
         return lambda observation: np.array(pilot(observation))
-    act = _on_a_row(sim, pilot)
+    check_fit(sim, pilot)
+    act = pilot.in_core(1) if isinstance(pilot, MLPPolicy) else acting(sim, pilot)
     if isinstance(given, gymnasium.spaces.Dict):
         sizes = sizes_of(sim)
-        return lambda observation: act(as_rows(observation, sizes))
-    return act
-
-
-def _on_a_row(sim: VecSim, pilot: Trained) -> Act:
-    if not isinstance(pilot, MLPPolicy):
-        pilot.fly_in(sim)
-        check_fit(sim, pilot)
-        return lambda row: np.array(pilot(row))
-    check_fit(sim, pilot)
-    in_core = pilot.in_core(1)
-    return lambda row: in_core(row[None])[0]
+        return lambda observation: act(as_rows(observation, sizes)[None])[0]
+    return lambda observation: act(observation[None])[0]
 
 
 def _check_pilots(env: Any, pilot: Pilot, rivals: Sequence[Pilot], transfer: bool) -> None:
     """An env left at its defaults may have another vehicle than the policy's, or other actions."""
     task, options = env.sim.task, env.sim.options
-    for one in () if transfer else (pilot, *rivals):
-        check_task(task, one)
+    if not transfer:
+        check_task(task, pilot, *rivals)
     needs = unmet_needs(task, pilot, options, {*env.given_options, *own_options(task)})
-    changed = chosen_options(task, options) if needs else {}  # it reads files, so only if need be
+    changed = chosen_options(task, options) if needs else {}  # slow, so only if need be
     if listed := [f"{k}={getattr(v, 'name', v)!r}" for k, v in needs.items() if k not in changed]:
         raise ValueError(
             f"the policy was trained with {', '.join(listed)}, and this {task_name(task)} env "

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from flybots.policy.conditions import unmet_needs
 from flybots.policy.matching import warn_of_other_vehicle
 from flybots.policy.mlp import Act
 from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
-from flybots.sim.options import base_of, declared, tagged
+from flybots.sim.options import declared, tagged
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 
@@ -42,7 +42,33 @@ def seated(sim: VecSim, pilot: Pilot, rivals: Sequence[Pilot] = ()) -> Act:
     """
     for one in (pilot, *rivals):
         warn_of_other_vehicle(sim, one)
-    return _Seats(sim, in_seats(pilot, rivals, sim.drones)) if rivals else acting(sim, pilot)
+    if not rivals:
+        return acting(sim, pilot)
+    # A rival with another observation than the first pilot's looks into a twin: a simulator with
+    # its view, which has the same seeds and gets the same actions, and so flies the same.
+    pilots, views, sims = in_seats(pilot, rivals, sim.drones), [_view_of(sim, pilot)], [sim]
+    entrants = []
+    for seat, one in enumerate(pilots):
+        if pilots.index(one) < seat:  # a pilot with a memory must be called once in a step
+            continue
+        if (view := _view_of(sim, one) or views[0]) not in views:
+            views.append(view)
+            options = {**sim.options, **view, "threads": sim.threads, "backend": sim.backend}
+            sims.append(VecSim(sim.task, sim.num_worlds, autoreset=False, **options))
+            sims[-1].restore(sim.engine.snapshot(["seed", "episode"]))
+        rows = np.flatnonzero(np.tile([other == one for other in pilots], sim.num_worlds))
+        entrants.append((rows, views.index(view), acting(sims[views.index(view)], one, rows)))
+
+    def act(observations: np.ndarray) -> np.ndarray:
+        seen = [observations, *(_observe_twin(sim, twin) for twin in sims[1:])]
+        actions = np.empty((sim.num_envs, sim.action_size), np.float32)
+        for rows, index, own_act in entrants:
+            actions[rows] = own_act(seen[index][rows])
+        for twin in sims[1:]:
+            twin.step(actions)
+        return actions
+
+    return act
 
 
 def check_flies_alike(
@@ -62,64 +88,19 @@ def _spelt(value: Any) -> str:
     return str(getattr(value, "name", value))
 
 
-class _Entrant(NamedTuple):
-    rows: np.ndarray
-    view: int
-    """0 is the simulator's own, and the twins' follow."""
-    act: Act
+def _view_of(sim: VecSim, pilot: Pilot) -> dict[str, Any]:
+    """Empty for a pilot that does not say. An option that its file lacks was off."""
+    if not (isinstance(pilot, Trained) and pilot.options):
+        return {}
+    usual = declared(sim.base)
+    return {key: pilot.options.get(key, usual[key].default) for key in tagged(sim.base, "view")}
 
 
-class _Seats:
-    """A rival that observes otherwise than the first pilot looks into a twin: a simulator with its
-    view, which has the same seeds and gets the same actions, and so flies the same."""
-
-    def __init__(self, sim: VecSim, pilots: list[Pilot]) -> None:
-        self._sim, self._twins = sim, list[VecSim]()
-        views = [self._view_of(pilots[0])]
-        self._entrants = []
-        for seat, pilot in enumerate(pilots):
-            if pilots.index(pilot) < seat:  # one with a memory must be called once in a step
-                continue
-            view = self._view_of(pilot) or views[0]
-            if view not in views:
-                views.append(view)
-                self._twins.append(self._twin(view))
-            rows = np.flatnonzero(np.tile([other == pilot for other in pilots], sim.num_worlds))
-            index = views.index(view)
-            act = acting([sim, *self._twins][index], pilot, rows)
-            self._entrants.append(_Entrant(rows, index, act))
-
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
-        self._check_twins()
-        views = [observations, *(twin.observe() for twin in self._twins)]
-        actions = np.empty((self._sim.num_envs, self._sim.action_size), np.float32)
-        for rows, view, act in self._entrants:
-            actions[rows] = act(views[view][rows])
-        for twin in self._twins:
-            twin.step(actions)
-        return actions
-
-    def _view_of(self, pilot: Pilot) -> dict[str, Any]:
-        """Empty for a pilot that does not say. An option that its file lacks was off."""
-        if not (isinstance(pilot, Trained) and pilot.options):
-            return {}
-        base = base_of(self._sim.task)
-        usual = declared(base)
-        return {key: pilot.options.get(key, usual[key].default) for key in tagged(base, "view")}
-
-    def _twin(self, view: dict[str, Any]) -> VecSim:
-        sim = self._sim
-        options = {**sim.options, **view}
-        twin = VecSim(sim.task, sim.num_worlds, 0, sim.threads, False, sim.backend, **options)
-        twin.restore(sim.engine.snapshot(["seed", "episode"]))
-        return twin
-
-    def _check_twins(self) -> None:
-        for twin in self._twins:
-            here, there = (sim.get_state()["position"] for sim in (self._sim, twin))
-            if not np.array_equal(here, there, equal_nan=True):
-                raise ValueError(
-                    "a rival that observes otherwise needs a flight that follows from its seed "
-                    "and the pilots' actions alone. Here a state was set, an action was changed, "
-                    "or the task's rules depend on what is observed"
-                )
+def _observe_twin(sim: VecSim, twin: VecSim) -> np.ndarray:
+    if not np.array_equal(sim.get_state()["position"], twin.get_state()["position"], True):
+        raise ValueError(
+            "a rival that observes otherwise needs a flight that follows from its seed and the "
+            "pilots' actions alone. Here a state was set, an action was changed, or the task's "
+            "rules depend on what is observed"
+        )
+    return twin.observe()

@@ -70,15 +70,16 @@ def unmet_needs(
     return {k: v for k, v in needs.items() if k not in exempt and v != options[k]}
 
 
-def check_task(task: str | Task, policy: Pilot) -> None:
+def check_task(task: str | Task, *policies: Pilot) -> None:
     """Several tasks observe alike, so a policy for the wrong one would fly, and fly badly."""
     base = base_of(task)
     has_own_rules = not declared(base)["max_episode_steps"].default  # bare physics beneath
-    if isinstance(policy, Trained) and _base_of(policy) not in (base, None) and not has_own_rules:
-        raise ValueError(
-            f"the policy was trained on {policy.task}, not {task_name(task)}. "
-            "To fly it there anyway, give --transfer (in Python, transfer=True)"
-        )
+    for one in policies:
+        if isinstance(one, Trained) and _base_of(one) not in (base, None) and not has_own_rules:
+            raise ValueError(
+                f"the policy was trained on {one.task}, not {task_name(task)}. "
+                "To fly it there anyway, give --transfer (in Python, transfer=True)"
+            )
 
 
 def _base_of(policy: Trained) -> str | None:

@@ -6,13 +6,10 @@ import weakref
 from flybots.policy.conditions import unmet_needs
 from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.policy.pilots import Pilot, Trained
-from flybots.sim.codes import ACTION_SIZE
+from flybots.sim.codes import ACTION_SIZE, COMPUTED_IN_PYTHON
 from flybots.sim.options import built_in_tasks, task_name
 from flybots.sim.vecsim import VecSim
 from flybots.vehicle import Vehicle
-
-_COMPUTED_IN_PYTHON = "as the task's observe() gives"
-"""The meaning that policy files store for a part that is not the base's own."""
 
 _checked = weakref.WeakSet[Trained]()
 _warned = weakref.WeakKeyDictionary[Trained, Vehicle]()
@@ -30,7 +27,7 @@ def check_fit(sim: VecSim, policy: Trained) -> None:
     trained = policy.observation_parts[: len(frame)]
     then, now = ([f"{name} ({size})" for name, size, _ in parts] for parts in (trained, frame))
     own_then, own_now = (
-        [name for name, _, meaning in parts if meaning == _COMPUTED_IN_PYTHON]
+        [name for name, _, meaning in parts if meaning == COMPUTED_IN_PYTHON]
         for parts in (trained, frame)
     )
     task = task_name(sim.task)
