@@ -8,7 +8,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -17,6 +19,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import flybots
+from flybots.render.playlist import make_playlist
+from flybots.viewer import Viewer
 
 MARKUP = '<img id=bad src="bad.png"> **a** {1}</title>'
 PATIENCE = 60  # s; software rendering on a busy machine is slow
@@ -34,29 +38,58 @@ window.cancelAnimationFrame = clearTimeout;
 """With no GPU, drawing as often as it can would take all the processor."""
 COARSE = "?fixedDpr=0.25"
 """viser's own switch, for a picture of fewer pixels."""
+DESKTOP, PHONE = {"width": 800, "height": 480}, {"width": 390, "height": 700}
+PLAY = "button:has([class*=player-play])"
 expect.set_options(timeout=1000 * PATIENCE)
 
 
-@pytest.fixture
-def page():
-    """It fails the test if the page asks for anything beyond loopback, or throws."""
+@pytest.fixture(scope="module")
+def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not installed")
-    urls, errors = [], []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        tab = browser.new_page(viewport={"width": 800, "height": 480})
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@contextlib.contextmanager
+def new_page(browser):
+    """It fails the test if the page asks for anything beyond loopback, or throws."""
+    urls, errors = [], []
+    with browser.new_page(viewport=DESKTOP) as tab:
         tab.add_init_script(FEW_FRAMES)
         tab.set_default_timeout(1000 * PATIENCE)
         tab.context.on("request", lambda request: urls.append(request.url))
         tab.on("websocket", lambda socket: urls.append(socket.url))
         tab.on("pageerror", lambda error: errors.append(error))
         yield tab
-        browser.close()
     assert urls and not errors
     for url in map(urlsplit, urls):
         assert url.scheme in ("blob", "data", "file") or url.hostname == "127.0.0.1", url
+
+
+@pytest.fixture
+def page(browser):
+    with new_page(browser) as tab:
+        yield tab
+
+
+@contextlib.contextmanager
+def playing(viewer):
+    """Runs a viewer's clock on a thread."""
+    stop = threading.Event()
+
+    def run():
+        while not stop.wait(0.1):
+            viewer.tick(0.1)
+
+    with viewer, ThreadPoolExecutor(1) as pool:
+        clock = pool.submit(run)
+        try:
+            yield viewer.url
+        finally:
+            stop.set()
+            clock.result()
 
 
 @contextlib.contextmanager
@@ -104,13 +137,58 @@ def readout(page, name):
     return page.locator(f'span:text-is("{name}") + span')
 
 
+def time_box(page):
+    return page.locator(".mantine-NumberInput-input:visible")
+
+
 def type_a_time(page, text):
-    """While it plays, and as slowly as a person."""
-    page.locator(".mantine-NumberInput-input:visible").click()
-    page.locator("button:has([class*=player-play])").wait_for()
-    page.keyboard.press("ControlOrMeta+a")
-    page.keyboard.type(text, delay=150)
+    time_box(page).click()
+    page.locator(PLAY).wait_for()
+    page.keyboard.type(text)
     page.keyboard.press("Enter")
+
+
+def drag_the_knob(page, share):
+    """To this share of the slider's length."""
+    track = page.locator(".mantine-Slider-track")
+    track.scroll_into_view_if_needed()
+    bar, whole = page.locator(".mantine-Slider-bar").bounding_box(), track.bounding_box()
+    knob = page.locator(".mantine-Slider-thumb").bounding_box()  # a replay's is hidden
+    x = knob["x"] + knob["width"] / 2 if knob else bar["x"] + bar["width"] - 4
+    y, before = whole["y"] + whole["height"] / 2, readout(page, "time").inner_text()
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(whole["x"] + share * whole["width"], y)
+    expect(readout(page, "time")).not_to_have_text(before)
+    page.mouse.up()
+
+
+def let_frames_pass(page):
+    """So that a move of the camera, if there were one, would have begun."""
+    page.evaluate(
+        "async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame) }"
+    )
+
+
+def try_to_move_the_camera(page):
+    """With the wheel, a drag, viser's keys and ours."""
+    box = page.locator("[data-engine]").bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] - 20
+    page.mouse.move(x, y)
+    page.mouse.wheel(0, 600)
+    page.mouse.down()
+    page.mouse.move(x + 40, y - 10)
+    page.mouse.up()
+    for key in ("x", "s", "ArrowLeft"):
+        page.keyboard.down(key)
+    let_frames_pass(page)
+    for key in ("x", "s", "ArrowLeft"):
+        page.keyboard.up(key)
+
+
+def camera_offset(page):
+    """From the origin, where a view that follows the drone has its camera."""
+    return page.evaluate("__viserMutable.camera.position.length()")
 
 
 def in_picture(page, world, points):
@@ -176,7 +254,6 @@ def test_a_replay_page_works_offline(page, tmp_path):
     path = flybots.render.render_episode(
         sim, flown, tmp_path / "replay.html", MARKUP, fps=10, pilots=[f"{MARKUP}!", "other"]
     )
-    page.set_viewport_size({"width": 300, "height": 700})
     page.context.set_offline(True)
     page.goto(path.as_uri() + COARSE)
     see_the_drone_move(page, "/world0/pointer0")
@@ -193,3 +270,127 @@ def test_a_replay_page_works_offline(page, tmp_path):
     assert canvas["x"] + canvas["width"] <= page.locator("#side").bounding_box()["x"]
     expect(page.locator(".standing")).to_contain_text(["1st drone", "2nd drone"])
     assert page.locator("#sight img").evaluate("image => image.naturalWidth") == 192
+
+
+@pytest.fixture(scope="module")
+def race():
+    """Drone 0 falls to the ground. Drone 1 climbs for 2.0208 s, which the slider rounds down."""
+    sim = flybots.VecSim("race", drones=2, sensing="detections", max_episode_steps=97)
+    (flown,) = flybots.record(sim, lambda _: np.array([(-1, 0, 0, 0), (0.05, 0, 0, 0)]))
+    assert flown.reason == "ground_contact" and 0.3 < flown.time[-1] < 0.7
+    assert flown.rivals[0].time[-1] == pytest.approx(97 / 48)
+    return sim, flown
+
+
+class TestControls:
+    """Each test runs in the live viewer and in a replay page. The tests share the two pages."""
+
+    @pytest.fixture(scope="class", params=["live", "replay"])
+    @classmethod
+    def shared_page(cls, request, browser, race, tmp_path_factory):
+        with contextlib.ExitStack() as stack:
+            if request.param == "live":
+                url = stack.enter_context(playing(Viewer(make_playlist(*race), port=0)))
+            else:
+                path = tmp_path_factory.mktemp("replay") / "race.html"
+                url = flybots.render.render_episode(*race, path, fps=10).as_uri()
+            tab = stack.enter_context(new_page(browser))
+            tab.goto(url + COARSE)
+            readout(tab, "time").wait_for()
+            yield tab
+
+    @pytest.fixture
+    def page(self, shared_page):
+        """Paused at 0.2 s, in a desktop's window."""
+        shared_page.set_viewport_size(DESKTOP)
+        type_a_time(shared_page, "0.2")
+        expect(readout(shared_page, "time")).to_have_text("0.20 s")
+        return shared_page
+
+    def test_the_arrow_keys_move_the_camera_after_the_knob_is_dragged(self, page):
+        drag_the_knob(page, 0.5)
+        orbit = camera(page)["orbit"]
+        page.keyboard.down("ArrowLeft")
+        until(page, lambda: abs(camera(page)["orbit"] - orbit) > 0.05)
+        page.keyboard.up("ArrowLeft")
+        assert page.evaluate("document.activeElement == document.body")
+
+    @pytest.mark.parametrize("how", ["dragged", "typed"])
+    def test_the_timeline_stops_at_its_end(self, page, how):
+        drag_the_knob(page, 1.05) if how == "dragged" else type_a_time(page, "99")
+        expect(readout(page, "time")).to_have_text("2.02 s")
+        is_live = page.url.startswith("http")
+        expect(time_box(page)).to_have_value("2.02" if is_live else "2.7")  # with its final pause
+        if is_live:
+            page.get_by_role("button", name="1", exact=True).click()
+        expect(readout(page, "episode")).to_have_text("▼ 1/1, time limit")
+        if is_live:
+            page.get_by_role("button", name="0", exact=True).click()
+
+    def test_the_time_goes_on_after_the_followed_drone_has_ended(self, page):
+        type_a_time(page, "0.8")
+        expect(readout(page, "episode")).to_have_text("▼ 1/1, ground contact")
+        expect(readout(page, "time")).to_have_text("0.80 s")
+
+    def test_playback_leaves_a_time_alone_while_it_is_typed(self, page):
+        time_box(page).click()
+        page.keyboard.type("1.")
+        page.locator(PLAY).dispatch_event("click")  # as if the pause had not arrived yet
+        expect(readout(page, "time")).not_to_have_text("0.20 s")
+        page.keyboard.type("5")
+        assert time_box(page).input_value() == "1.5"
+        page.keyboard.press("Enter")
+        page.locator(PLAY).wait_for()
+        expect(readout(page, "time")).to_have_text("1.50 s")
+        expect(time_box(page)).to_have_value(re.compile(r"^1\.50?$"))
+
+    def test_escape_drops_a_typed_time(self, page):
+        time_box(page).click()
+        page.keyboard.type("1")
+        page.keyboard.press("Escape")
+        let_frames_pass(page)
+        assert float(time_box(page).input_value()) == 0.2
+
+    def test_nothing_covers_the_scene_at_390_px(self, page, race):
+        type_a_time(page, "0.8")
+        expect(readout(page, "episode")).to_contain_text("ground contact")  # a long readout
+        page.set_viewport_size(PHONE)
+        canvas = page.locator("[data-engine]")
+        until(page, lambda: canvas.bounding_box()["width"] == 390)
+        until(page, lambda: 300 < canvas.bounding_box()["height"] <= 390)
+        page.add_style_tag(content=".mantine-Notifications-root { display: none }")  # of no GPU
+        assert canvas.evaluate(
+            """(canvas) => { const { x, y, width, height } = canvas.getBoundingClientRect();
+            const shares = [0.02, 0.25, 0.5, 0.75, 0.98];
+            return shares.every((u) => shares.every((v) =>
+              document.elementFromPoint(x + u * width, y + v * height) == canvas)) }"""
+        )
+        _, flown = race
+        points = [*(gate.corners for gate in flown.scenery.gates), flown.position]
+        world = "/world" if page.url.startswith("http") else "/world0"
+        until(page, lambda: in_picture(page, world, np.concatenate(points)))
+        for control in (readout(page, "time"), page.locator(PLAY), time_box(page)):
+            expect(control).to_be_in_viewport(ratio=0.9)
+        expect(readout(page, "episode").locator("b")).to_be_in_viewport(ratio=1)
+        page.locator(".standing").last.scroll_into_view_if_needed()
+        expect(page.locator(".standing").last).to_be_in_viewport()
+
+    def test_only_a_camera_that_is_not_on_the_drone_can_be_moved(self, page, race, tmp_path):
+        distance = camera(page)["distance"]
+        page.mouse.move(230, 300)
+        page.mouse.wheel(0, 300)
+        until(page, lambda: camera(page)["distance"] > 1.01 * distance)
+        with contextlib.ExitStack() as stack:
+            if page.url.startswith("http"):
+                page.keyboard.press("o")
+                stack.callback(page.keyboard.press, "o")
+            else:  # a replay keeps its one view
+                path = flybots.render.render_episode(
+                    *race, tmp_path / "a.html", view="onboard", fps=2
+                )
+                page = stack.enter_context(new_page(page.context.browser))
+                page.goto(path.as_uri() + COARSE)
+                readout(page, "time").wait_for()
+            until(page, lambda: camera_offset(page) < 1e-3)
+            try_to_move_the_camera(page)
+            assert camera_offset(page) < 1e-3

@@ -47,6 +47,7 @@ body {{ display: grid; grid: "banner banner" auto "root side" 1fr / 1fr auto }}
   #side:has(img, .standing) {{ height: 27vh }}
   #side > :not(:empty) {{ flex: 1 }}
   #keys {{ display: none }}
+  #readouts div > :nth-last-child(-n + 2) {{ grid-row: 3 }}
 }}
 """
 
