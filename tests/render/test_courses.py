@@ -236,3 +236,15 @@ def test_jittered_episodes_take_turns_each_with_its_own_places_before_one_camera
             assert points.mean(axis=0) == pytest.approx(gate.position)
         for pole, points in zip(true.obstacles, course.obstacle_points, strict=True):
             assert np.linalg.norm((points - pole.position)[:, :2], axis=1) == pytest.approx(0.015)
+
+
+def test_each_drone_has_its_landing_pad_under_its_goal():
+    sim = flybots.VecSim("landing", drones=3)
+    scene = make_playlist(sim, flybots.record(sim, "cascaded", steps=1)).scenes[0]
+    goals = np.unique(sim.get_task_state()["goal"][:, :2], axis=0)
+    assert len(goals) == 3
+    discs = scene.markings(near=True)[1].points
+    assert discs[:, :-1, :2].mean(axis=1) == pytest.approx(goals, abs=1e-6)
+    axes = Figure().subplots()
+    draw_top_view(axes, scene)
+    assert np.array([patch.center for patch in axes.patches]) == pytest.approx(goals)

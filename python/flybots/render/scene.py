@@ -1,6 +1,7 @@
 """What there is to see. Every output draws this one description."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -73,6 +74,8 @@ class Scene:
         is_cut_short = track is not None and len(self.gates) < len(track.gates)
         course = Course(scenery, start, self.floor, 1 if is_cut_short else options.get("laps", 0))
         self.course, self.on_floor = course, course.on_floor
+        goals = {tuple(self.on_floor(one.goal[0])) for one in flights if one.goal is not None}
+        self.pads = sorted(goals) if scenery.pad_radius else []
 
         points = np.concatenate([*parts, *course.gate_points.values()])
         most = OBSTACLE_REACH * self._size_of(points)
@@ -158,9 +161,8 @@ class Scene:
         grid = [[(x, low[1], self.floor), (x, high[1], self.floor)] for x in xs]
         grid += [[(low[0], y, self.floor), (high[0], y, self.floor)] for y in ys]
         layers = [Shape.of(grid, style.GRID, width=self.cell / 60)]
-        if self.scenery.pad_radius:
-            layers += shapes.pad(self.on_floor(np.zeros(3)), self.scenery.pad_radius, style.GOAL)
-        return layers + self.course.markings()
+        pads = (shapes.pad(centre, self.scenery.pad_radius, style.GOAL) for centre in self.pads)
+        return layers + shapes.merge(itertools.chain(*pads)) + self.course.markings()
 
     def reference_path(self) -> list[Shape]:
         lines = shapes.segments(self.path)

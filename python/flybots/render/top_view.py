@@ -25,8 +25,8 @@ def draw_top_view(axes: Axes, scene: Scene) -> None:
     _draw_surroundings(axes, scene)
     _draw_gates(axes, scene)
     _number_gates(axes, scene)
-    if scene.scenery.pad_radius:
-        axes.add_patch(Circle((0, 0), scene.scenery.pad_radius, color=style.GOAL, alpha=0.2))
+    for x, y, _ in scene.pads:
+        axes.add_patch(Circle((x, y), scene.scenery.pad_radius, color=style.GOAL, alpha=0.2))
     if len(scene.path):
         axes.plot(*scene.path.T[:2], "--", color=style.GOAL, lw=1, label="path")
     starts = [flight.position[0] for flight in scene.flights]
