@@ -56,6 +56,7 @@ class Viewer:
         # viser calls back on threads of its own. The commands queue up, and `tick` runs them.
         self._commands: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._shown: object = None
+        self._keys = dict(panel.CAMERA_KEYS)
 
         self.server = LocalServer(port)
         self.url = self.server.url
@@ -65,11 +66,10 @@ class Viewer:
         gui.add_html(panel.heading(playlist.title))
         if self._episodes:
             self._add_flight_controls()
-        keys = panel.CAMERA_KEYS | panel.ZOOM_KEYS | (panel.FLIGHT_KEYS if self._episodes else {})
+        self._bind("zoom in", "Z", lambda event: self._zoom(event.client.camera, ZOOM))
+        self._bind("zoom out", "X", lambda event: self._zoom(event.client.camera, 1 / ZOOM))
         with gui.add_folder("Keys"):
-            gui.add_html(panel.table(keys))
-        self._bind("Zoom in", "Z", lambda event: self._zoom(event.client.camera, ZOOM))
-        self._bind("Zoom out", "X", lambda event: self._zoom(event.client.camera, 1 / ZOOM))
+            gui.add_html(panel.table(self._keys))
         self.tick(0)
 
     def __enter__(self) -> Self:
@@ -148,9 +148,8 @@ class Viewer:
         self._play = gui.add_button("Pause")
         self._slider: Any = gui.add_slider("Time (s)", 0.0, 1.0, 0.01, 0.0, marks=())
         # Buttons, because a drop-down list would keep the focus and swallow the keys.
-        episodes = gui.add_button_group(
-            "Episode", ("previous", "next"), visible=len(self._episodes) > 1
-        )
+        steps = {"previous": -1, "next": 1}
+        episodes = gui.add_button_group("Episode", list(steps), visible=len(self._episodes) > 1)
         views = gui.add_button_group("View", VIEWS)
         first = self.graph.scene
         numbers = [str(seat) for seat in range(len(first.flights) if first.has_rivals else 1)]
@@ -159,18 +158,17 @@ class Viewer:
 
         self._play.on_click(self._queued(self._toggle_play))
         self._slider.on_update(self._queued(self._scrub))
-        episodes.on_click(
-            self._queued(lambda way: self.follow(self.episode + (1 if way == "next" else -1)))
-        )
+        episodes.on_click(self._queued(lambda name: self.follow(self.episode + steps[name])))
         views.on_click(self._queued(self.set_view))
         seats.on_click(self._queued(self._follow_seat))
-        self._bind("Play or pause", "space", self._queued(self._toggle_play))
+        self._bind("play or pause", "space", self._queued(self._toggle_play))
         for view, key in (("first-person", "V"), ("chase", "C"), ("onboard", "O")):
             toggle = functools.partial(self._toggle_view, view)
-            self._bind(f"Switch between {view} and free", key, self._queued(toggle))
+            self._bind(f"{view} or free view", key, self._queued(toggle))
 
     def _bind(self, label: str, key: Any, callback: Callable[[Any], Any]) -> None:
-        self.server.gui.add_command(label, hotkey=key).on_trigger(callback)
+        self._keys[key.title()] = label
+        self.server.gui.add_command(label.capitalize(), hotkey=key).on_trigger(callback)
 
     def _queued(self, action: Callable[[Any], None]) -> Callable[[Any], Any]:
         """A callback that queues the action, with the control's value."""

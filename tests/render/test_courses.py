@@ -9,8 +9,8 @@ from scipy.spatial import ConvexHull
 import flybots
 from flybots.render import solids, style, viewpoints
 from flybots.render.painter import paint
-from flybots.render.playback import Playback
 from flybots.render.playlist import make_playlist, track_playlist
+from flybots.render.poses import Playback
 from flybots.render.scene import Scene
 from flybots.render.top_view import draw_top_view
 from flybots.render.views import View

@@ -9,8 +9,8 @@ import flybots
 from flybots.render import shapes, style, viewpoints
 from flybots.render.frames import Frames
 from flybots.render.painter import paint
-from flybots.render.playback import Playback
 from flybots.render.playlist import make_playlist, track_playlist
+from flybots.render.poses import Playback
 from flybots.render.projection import Viewpoint
 from flybots.render.scene import Scene
 from flybots.render.views import View

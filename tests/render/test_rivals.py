@@ -63,7 +63,7 @@ def test_a_video_follows_the_first_seat_and_goes_on_after_its_crash(race):
     scene = make_playlist(*race).scenes[0]
     crash = scene.flights[0].duration
     assert [scene.moment(time).followed for time in (0, crash + 0.1, crash + 0.7)] == [0, 0, 2]
-    assert Video.plan("a.gif").times(scene)[-1] == 60 / 48
+    assert Video("a.gif").times(scene)[-1] == 60 / 48
 
 
 def test_each_drone_has_its_colour_in_the_overview_and_in_the_standings(race):

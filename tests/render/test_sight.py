@@ -13,8 +13,7 @@ import flybots
 from flybots.render import style
 from flybots.render.arguments import VIEWS
 from flybots.render.browser import panel
-from flybots.render.frames import Frames
-from flybots.render.layout import SIGHT, Box, lay_out
+from flybots.render.frames import SIGHT, Box, Frames, lay_out
 from flybots.render.playlist import make_playlist
 from flybots.render.sight import draw_sight
 from flybots.render.views import View

@@ -16,12 +16,14 @@ TAKES_TASK = False
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--track", "--map", default="train", metavar="NAME", help="a name or a TOML file [train]")
-    add("--output", metavar="FILE", help="a .png, .pdf or .svg [track_NAME.png]")
-    add("--live", action="store_true", help="open it in the viewer (needs the viewer extra)")
-    add("--title", metavar="TEXT", help="[the track's name]")
-    add("--seed", type=flags.whole, default=0, metavar="N", help="chooses a random track [0]")
+    text = "a name from `flybots list`, a TOML file, or random [train]"
+    add("--track", "--map", default="train", metavar="NAME", help=text)
+    add("--output", metavar="FILE", help="figure to write: .png, .pdf or .svg [track_NAME.png]")
+    add("--live", action="store_true", help="open the live viewer (needs the viewer extra)")
+    add("--title", metavar="TEXT", help="title of the figure [the track's name and gate count]")
+    add("--seed", type=flags.whole, default=0, metavar="N", help="seed of --track random [0]")
     add_view_flags(parser)
+    parser.epilog = "With --live, a figure is written only if --output is given."
 
 
 def run(arguments: argparse.Namespace) -> int:

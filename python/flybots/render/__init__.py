@@ -7,18 +7,11 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flybots.render.episode_figure import plot_episode
-    from flybots.render.learning_curve import render_learning_curve, save_learning_curve
-    from flybots.render.track_figure import render_track
-    from flybots.render.video import render_episode
-
-__all__ = [
-    "plot_episode",
-    "render_episode",
-    "render_learning_curve",
-    "render_track",
-    "save_learning_curve",
-]
+    from flybots.render.episode_figure import plot_episode as plot_episode
+    from flybots.render.learning_curve import render_learning_curve as render_learning_curve
+    from flybots.render.learning_curve import save_learning_curve as save_learning_curve
+    from flybots.render.track_figure import render_track as render_track
+    from flybots.render.video import render_episode as render_episode
 
 _MODULES = {
     "plot_episode": "episode_figure",
@@ -27,6 +20,7 @@ _MODULES = {
     "render_track": "track_figure",
     "save_learning_curve": "learning_curve",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:

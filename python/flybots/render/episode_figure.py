@@ -15,8 +15,8 @@ from flybots.render import style
 from flybots.render.arguments import check_output
 from flybots.render.camera_placement import DEFAULT_ANGLE
 from flybots.render.figures import figure_file, legend_above
-from flybots.render.playback import Playback
 from flybots.render.playlist import EnvOrSim, make_playlist, sim_of
+from flybots.render.poses import Playback
 from flybots.render.scene import Scene
 from flybots.render.standings import drone_name, standings
 from flybots.render.top_view import draw_top_view

@@ -48,10 +48,7 @@ _RC_PARAMS: dict[Any, Any] = {
 
 @contextlib.contextmanager
 def figure_file(
-    path: Path,
-    title: str | None,
-    inches: tuple[float, float],
-    fitted: bool = True,
+    path: Path, title: str | None, inches: tuple[float, float], fitted: bool = True
 ) -> Iterator[Figure]:
     """Saves the figure when the block ends. It leaves pyplot and the user's settings alone."""
     with matplotlib.rc_context(_RC_PARAMS):

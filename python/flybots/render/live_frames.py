@@ -8,9 +8,8 @@ import numpy as np
 
 from flybots.episodes.trajectory import sight_of
 from flybots.render.frames import Frames
-from flybots.render.playback import MAX_MAGNITUDE, TASK_KEYS, Playback
 from flybots.render.playlist import default_title
-from flybots.render.poses import TRAIL_SECONDS, Moment, Poses
+from flybots.render.poses import MAX_MAGNITUDE, TASK_KEYS, TRAIL_SECONDS, Moment, Playback, Poses
 from flybots.render.scene import Scene
 from flybots.sim.vecsim import VecSim
 

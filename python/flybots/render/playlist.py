@@ -11,7 +11,7 @@ from flybots.episodes.trajectory import Trajectory
 from flybots.files import StrPath
 from flybots.render import style
 from flybots.render.arguments import check_angle
-from flybots.render.playback import Playback
+from flybots.render.poses import Playback
 from flybots.render.scene import Scene
 from flybots.sim.descriptions import Scenery
 from flybots.sim.options import task_name

@@ -1,16 +1,102 @@
-"""Where all the drones of a scene are at any time. They are worked out together, as arrays."""
+"""The poses of a scene's drones at any time, interpolated from their recorded flights."""
 
+import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
+from flybots.episodes.trajectory import Trajectory
 from flybots.render import style
-from flybots.render.playback import Playback
 from flybots.rotations import rotation_matrix
 
-TRAIL_SECONDS = 2.5
-TRAIL_PIECES = 60
+HEADING_SECONDS = 0.4
+TRAIL_SECONDS, TRAIL_PIECES = 2.5, 60
+MAX_MAGNITUDE = 1e6  # m; a diverged flight is shown up to here
+TASK_KEYS = ("goal", "next_gate", "laps")
+"""What pictures show of the task's state."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Playback:
+    """One flight. Every array has a row for each of `time`, which is evenly spaced."""
+
+    episode: int
+    """From 0."""
+    time: np.ndarray
+    position: np.ndarray
+    velocity: np.ndarray
+    quaternion: np.ndarray
+    goal: np.ndarray | None = None
+    next_gate: np.ndarray | None = None
+    laps: np.ndarray | None = None
+    ending: str = ""
+    """Empty if the rows stop while it flies."""
+    sight: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    seat: int | None = None
+    """From 0, in a world of several drones."""
+    pilot: str = ""
+    """Its name, where the seats have different ones."""
+
+    @classmethod
+    def of(
+        cls, flown: Trajectory, episode: int = 0, seat: int | None = None, pilot: str = ""
+    ) -> Self:
+        rows = {
+            "time": flown.time,
+            "position": flown.position,
+            "velocity": flown.velocity,
+            "quaternion": flown.quaternion,
+        }
+        is_valid = (np.abs(np.column_stack(list(rows.values()))) < MAX_MAGNITUDE).all(axis=1)
+        rows |= {name: flown.task_state[name] for name in TASK_KEYS if name in flown.task_state}
+        count = len(is_valid) if is_valid.all() else max(int(is_valid.argmin()), 1)
+        kept = {name: values[:count] for name, values in rows.items()}
+        ending = "" if flown.reason == "flying" else flown.reason
+        return cls(episode, **kept, ending=ending, sight=flown.sight, seat=seat, pilot=pilot)
+
+    @property
+    def duration(self) -> float:
+        return float(self.time[-1])
+
+    @property
+    def speed(self) -> np.ndarray:
+        return np.asarray(np.linalg.norm(self.velocity, axis=1))
+
+    @property
+    def colour(self) -> str:
+        return style.SERIES[(self.episode if self.seat is None else self.seat) % len(style.SERIES)]
+
+    def ending_at(self, step: int) -> str:
+        """In words; empty while it flies."""
+        return self.ending.replace("_", " ") if step == len(self.time) - 1 else ""
+
+    def gate_at(self, step: int) -> int | None:
+        """The next one. A finished race has none to come round to, so its last stays."""
+        return None if self.next_gate is None else int(self.next_gate[self._racing(step)])
+
+    def last_pass(self, step: int) -> int | None:
+        """The row at which it last passed a gate, and so began to fly to `gate_at(step)`."""
+        gates = [] if self.next_gate is None else self.next_gate[: self._racing(step) + 1]
+        rows = np.flatnonzero(np.diff(gates))
+        return int(rows[-1]) + 1 if len(rows) else None
+
+    def heading(self, time: float, step: int) -> np.ndarray:
+        """A level unit vector that turns smoothly, for a camera to follow: where the drone has
+        lately been going, or at a crawl, where its nose has been pointing."""
+        first = min(int(np.searchsorted(self.time, time - HEADING_SECONDS)), step)
+        recent = slice(first, step + 1)
+        age = (time - self.time[recent]) / HEADING_SECONDS
+        weights = np.maximum(age * (1 - age), 1e-6)
+        way = weights @ (
+            self.velocity[recent] + 2 * rotation_matrix(self.quaternion[recent])[..., 0]
+        )
+        angle = np.arctan2(way[1], way[0])
+        return np.array([np.cos(angle), np.sin(angle), 0.0])
+
+    def _racing(self, step: int) -> int:
+        return min(step, max(len(self.time) - 2, 0)) if self.ending == "finished" else step
 
 
 class Poses:
@@ -21,9 +107,8 @@ class Poses:
 
     def __init__(self, flights: Sequence[Playback], ranks: np.ndarray | None = None) -> None:
         self.flights, self.ranks = list(flights), ranks
-        self.are_rivals = flights[0].seat is not None
-        self.colours = np.array([style.rgba(flight.colour) for flight in flights])
-        self.starts, self.ends = np.array([flight.time[[0, -1]] for flight in flights]).T
+        self.starts, ends = np.array([flight.time[[0, -1]] for flight in flights]).T
+        self.duration = float(ends.max())
         self.last_steps = np.array([len(flight.time) - 1 for flight in flights])
         self.first_rows = np.cumsum(self.last_steps + 1) - (self.last_steps + 1)
         """Of each flight, in the arrays that follow."""
@@ -34,18 +119,9 @@ class Poses:
         goals = [flight.goal for flight in flights if flight.goal is not None]
         self.goal = np.concatenate(goals) if goals else None
         self.speed = np.linalg.norm(self.velocity, axis=1)
-        self.dt = float(((self.ends - self.starts) / np.maximum(self.last_steps, 1)).max()) or 1.0
+        self.dt = float(((ends - self.starts) / np.maximum(self.last_steps, 1)).max()) or 1.0
         self.trail_stride = max(round(TRAIL_SECONDS / self.dt / TRAIL_PIECES), 1)
         self.trail_pieces = max(round(TRAIL_SECONDS / self.dt / self.trail_stride), 1)
-
-    @property
-    def duration(self) -> float:
-        return float(self.ends.max())
-
-    @property
-    def longest(self) -> int:
-        """The first of them."""
-        return int(self.last_steps.argmax())
 
 
 class Moment:
@@ -56,12 +132,8 @@ class Moment:
     """
 
     def __init__(self, poses: Poses, time: float, followed: int = 0) -> None:
-        self.poses, self.followed, self.flight, self.time = (
-            poses,
-            followed,
-            poses.flights[followed],
-            time,
-        )
+        self.poses, self.followed, self.flight = poses, followed, poses.flights[followed]
+        self.time = min(time, poses.duration)
         places = np.clip((time - poses.starts) / poses.dt, 0, poses.last_steps)
         self.steps = (places + 1e-9).astype(int)
         self._shares = np.maximum(places - self.steps, 0)[:, None]
@@ -77,30 +149,15 @@ class Moment:
         self.rotations = rotation_matrix(self.quaternions)
 
         self.flight_time, self.step = min(time, self.flight.duration), int(self.steps[followed])
+        self.has_several = len(self.positions) > 1
         self.position, self.rotation = self.positions[followed], self.rotations[followed]
         self.speed = float(np.linalg.norm(self._blend(poses.velocity)[followed]))
         self.next_gate = self.flight.gate_at(self.step)
         self.ending = self.flight.ending_at(self.step)
 
     @property
-    def has_several(self) -> bool:
-        return len(self.positions) > 1
-
-    @property
     def sight(self) -> dict[str, np.ndarray]:
         return {name: rows[self.step] for name, rows in self.flight.sight.items()}
-
-    @property
-    def ranks(self) -> np.ndarray | None:
-        ranks = self.poses.ranks
-        return None if ranks is None else ranks[min(self.steps.max(), len(ranks) - 1)]
-
-    @property
-    def flying_rivals(self) -> list[int]:
-        """The drones that the followed one can meet: its rivals, until they end."""
-        flights = self.poses.flights if self.poses.are_rivals else []
-        flying = (n for n, flight in enumerate(flights) if not flight.ending_at(self.steps[n]))
-        return [n for n in flying if n != self.followed]
 
     def as_sensed(self) -> "Moment":
         """At the step that `sight` is from."""

@@ -13,8 +13,7 @@ from flybots.path import FlightPath
 from flybots.render import camera_placement, shapes, style
 from flybots.render.arguments import Angle
 from flybots.render.course import Course
-from flybots.render.playback import Playback
-from flybots.render.poses import Moment, Poses
+from flybots.render.poses import Moment, Playback, Poses
 from flybots.render.shapes import Shape, Z
 from flybots.sim.descriptions import Scenery
 from flybots.track import Track
@@ -114,7 +113,7 @@ class Scene:
         """By default it follows the first seat while that flies, and else the longest flight."""
         if followed is None:
             is_first = self.has_rivals and time < self.flights[0].duration + LINGER_SECONDS
-            followed = 0 if is_first else self.poses.longest
+            followed = 0 if is_first else int(self.poses.last_steps.argmax())
         return Moment(self.poses, time, followed)
 
     def contains(self, moment: Moment) -> bool:
@@ -124,14 +123,13 @@ class Scene:
         return bool(((low - slack <= points) & (points <= high + slack)).all())
 
     def readouts(self, moment: Moment) -> dict[str, str]:
-        time = min(moment.time, moment.poses.duration)
-        shown = {"time": f"{time:.2f} s", "speed": f"{moment.speed:.1f} m/s"}
+        shown = {"time": f"{moment.time:.2f} s", "speed": f"{moment.speed:.1f} m/s"}
         return shown | self.progress(moment, moment.followed)
 
     def progress(self, moment: Moment, drone: int) -> dict[str, str]:
         flight, step = moment.poses.flights[drone], moment.steps[drone]
-        if (gate := flight.gate_at(step)) is not None:
-            lap, laps = flight.lap_at(step) + 1, self.course.laps
+        if (gate := flight.gate_at(step)) is not None and flight.laps is not None:
+            lap, laps = int(flight.laps[step]) + 1, self.course.laps
             shown = f"{min(lap, laps)}/{laps}" if laps else str(lap)
             return {"gate": f"{gate + 1}/{len(self.gates)}", "lap": shown}
         position = moment.positions[drone]
@@ -202,10 +200,11 @@ class Scene:
         """Around the origin."""
         return Shape.of([shapes.circle((0, 0, 0), self.span * 0.4)], style.INK, 0.2)
 
-    def trail_colours(self, poses: Poses, speeds: np.ndarray) -> np.ndarray:
+    def trail_colours(self, speeds: np.ndarray) -> np.ndarray:
         """For speeds that are drone x piece. Rivals are told apart by their own colours."""
-        if poses.are_rivals:
-            return np.broadcast_to(poses.colours[:, None], (*speeds.shape, 4))
+        if self.has_rivals:
+            colours = [[style.rgba(flight.colour)] for flight in self.flights]
+            return np.broadcast_to(colours, (*speeds.shape, 4))
         return style.speed_colours(speeds, self.top_speed)
 
     def _grid(self, near: bool) -> tuple[np.ndarray, float]:

@@ -12,8 +12,8 @@ _SUPERSAMPLING = 2
 """Pillow draws hard edges, so marks are drawn so many times larger and then reduced."""
 
 
-def sight_name(scene: Scene) -> str:
-    return "mask" if "mask" in scene.sight_parts else "detections"
+def sight_caption(scene: Scene) -> str:
+    return "policy's mask" if "mask" in scene.sight_parts else "policy's detections"
 
 
 def draw_sight(scene: Scene, moment: Moment, size: tuple[int, int]) -> Image.Image:

@@ -22,10 +22,9 @@ class Standing(NamedTuple):
 
 
 def standings(scene: Scene, moment: Moment) -> list[Standing]:
-    """The leader first, or else in the order of the seats. Episodes flown alone have none."""
-    if not moment.poses.are_rivals:
-        return []
-    flights, ranks = moment.poses.flights, moment.ranks
+    """The leader first, or else in the order of the seats."""
+    flights, rows = moment.poses.flights, moment.poses.ranks
+    ranks = None if rows is None else rows[min(moment.steps.max(), len(rows) - 1)]
     order = range(len(flights)) if ranks is None else np.argsort(ranks, kind="stable").tolist()
     return [
         Standing(

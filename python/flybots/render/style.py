@@ -1,8 +1,6 @@
 """The colours and font that all pictures share. It loads no plotting library."""
 
 import functools
-import importlib.util
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,10 +55,7 @@ def one_line(text: object) -> str:
 
 @functools.cache
 def font(pixels: int, bold: bool = False) -> ImageFont.FreeTypeFont:
-    """Matplotlib's typeface, found without the half second that importing Matplotlib takes."""
-    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    spec = importlib.util.find_spec("matplotlib")
-    path = Path(spec.origin or "" if spec else "").parent / "mpl-data/fonts/ttf" / name
-    # Linux distributions move it among the system's fonts, where Pillow finds it by name.
-    found = str(path) if path.exists() else name
-    return ImageFont.truetype(found, max(pixels, 1), layout_engine=ImageFont.Layout.BASIC)
+    from matplotlib.font_manager import findfont  # half a second, which a replay page is spared
+
+    path = findfont(f"DejaVu Sans:style=normal:weight={'bold' if bold else 'normal'}")
+    return ImageFont.truetype(path, max(pixels, 1), layout_engine=ImageFont.Layout.BASIC)

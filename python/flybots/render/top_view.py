@@ -11,7 +11,7 @@ from matplotlib.patches import Circle, Polygon
 
 from flybots.render import shapes, solids, style
 from flybots.render.figures import HALO, legend_above
-from flybots.render.playback import Playback
+from flybots.render.poses import Playback
 from flybots.render.scene import Scene
 from flybots.track import PlacedGate
 
@@ -146,12 +146,10 @@ def _side(gate: PlacedGate, scene: Scene) -> np.ndarray:
     right = np.array([np.cos(first.yaw), np.sin(first.yaw)])
     points = scene.course.frame(gate.frame_index).points[..., :2] - gate.position[:2]
     end = right * (points @ right).max()
-    others = np.concatenate([*scene.course.gate_points.values(), *scene.course.obstacle_points])[
-        :, :2
-    ]
+    others = np.concatenate([*scene.course.gate_points.values(), *scene.course.obstacle_points])
 
     def crowding(offset: np.ndarray) -> float:
         place = gate.position[:2] + offset * (1 + scene.size / 25 / np.linalg.norm(offset))
-        return -min(float(np.linalg.norm(others - place, axis=1).min()), scene.size / 26)
+        return -min(float(np.linalg.norm(others[:, :2] - place, axis=1).min()), scene.size / 26)
 
     return np.asarray(min((end, -end), key=crowding))

@@ -1,11 +1,11 @@
 """Turns episodes into a GIF, an MP4 or a replay page."""
 
-import dataclasses
 import functools
 import importlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -18,40 +18,33 @@ from flybots.render.arguments import VIEWS, check_output, time_limit
 from flybots.render.playlist import EnvOrSim, Playlist, make_playlist
 from flybots.render.scene import Scene
 
-FORMATS = {".gif": ((800, 450), 25), ".mp4": ((1280, 720), 30), ".html": ((800, 450), 30)}
-"""With the default size and frames per second of each."""
-MAX_GIF_FPS = 50
-"""Browsers slow down a GIF with more frames per second."""
+FORMATS = {
+    ".gif": ((800, 450), 25, 50),  # browsers slow down a GIF of over 50 frames a second
+    ".mp4": ((1280, 720), 30, 240),
+    ".html": ((800, 450), 30, 240),
+}
+"""The default size, the default frame rate and the highest."""
 FINAL_PAUSE = 0.6
 """Seconds for which the ending of a scene stays in view."""
 PALETTE_FRAMES = 6
 """A GIF's colours are fitted to so many."""
 
 
-@dataclasses.dataclass(frozen=True)
 class Video:
-    """The settings of one file. `Video.plan` checks them before anything is flown or drawn."""
+    """The settings of one file, checked before anything is flown or drawn."""
 
-    path: Path
-    view: str
-    size: tuple[int, int]
-    fps: float
-    speed: float
-    seconds: float
-
-    @classmethod
-    def plan(
-        cls,
+    def __init__(
+        self,
         path: StrPath,
         view: str = "panels",
         size: Sequence[int] | None = None,
         fps: float | None = None,
         speed: float = 1.0,
         seconds: float | None = None,
-    ) -> "Video":
-        target = check_output(path, FORMATS)
-        kind = target.suffix.lower()
-        default_size, default_fps = FORMATS[kind]
+    ) -> None:
+        self.path, self.view = check_output(path, FORMATS), view
+        kind = self.path.suffix.lower()
+        default_size, default_fps, max_fps = FORMATS[kind]
         if view not in VIEWS:
             raise unknown("view", view, VIEWS)
         sides = items("size", default_size if size is None else size, 2, "numbers of pixels")
@@ -62,15 +55,13 @@ class Video:
                 raise ValueError(f"an MP4 needs an even width and height; got {width} x {height}")
         if kind == ".html":
             importlib.import_module("flybots.render.browser")
-        most = MAX_GIF_FPS if kind == ".gif" else 240
-        return cls(
-            target,
-            view,
-            (width, height),
-            number("fps", default_fps if fps is None else fps, 1, most),
-            number("speed", speed, 0.001, 1000),
-            time_limit(seconds),
-        )
+        self.size = width, height
+        self.fps = number("fps", default_fps if fps is None else fps, 1, max_fps)
+        self.speed, self.seconds = number("speed", speed, 0.001, 1000), time_limit(seconds)
+
+    @classmethod
+    def plan(cls, *arguments: Any) -> "Video":
+        return cls(*arguments)
 
     def times(self, scene: Scene) -> list[float]:
         """The time of flight that each frame shows."""
@@ -89,12 +80,14 @@ class Video:
                 file.write(replay_page(playlist, self.view, self.fps, self.times).encode())
                 return self.path
             draw = self._painter(playlist)
-            shots = [(scene, time) for scene in playlist.scenes for time in self.times(scene)]
+            instants = [(scene, time) for scene in playlist.scenes for time in self.times(scene)]
             if kind == ".mp4":
-                encoders.write_mp4(file, map(draw, shots), self.fps, self.size)
+                encoders.write_mp4(file, map(draw, instants), self.fps, self.size)
             else:
-                samples = {s: draw(s) for s in shots[:: math.ceil(len(shots) / PALETTE_FRAMES)]}
-                frames = (samples.get(shot) or draw(shot) for shot in shots)
+                samples = {
+                    s: draw(s) for s in instants[:: math.ceil(len(instants) / PALETTE_FRAMES)]
+                }
+                frames = (samples.get(instant) or draw(instant) for instant in instants)
                 encoders.write_gif(file, frames, self.fps, samples.values())
         return self.path
 
@@ -107,8 +100,8 @@ class Video:
             return Frames(scene, playlist.title, self.view, self.size, playlist.episodes)
 
         @functools.lru_cache(maxsize=1)  # for the final pause
-        def draw(shot: tuple[Scene, float]) -> Image.Image:
-            scene, time = shot
+        def draw(instant: tuple[Scene, float]) -> Image.Image:
+            scene, time = instant
             return frames_of(scene).draw(scene.moment(time))
 
         return draw
@@ -142,5 +135,5 @@ def render_episode(
         angle: The overview's azimuth and elevation, in degrees; the clearest if not given.
         pilots: With several drones, a name for each seat in the standings.
     """
-    video = Video.plan(path, view, size, fps, speed, seconds)
+    video = Video(path, view, size, fps, speed, seconds)
     return video.write(make_playlist(env, trajectories, title, angle, pilots))

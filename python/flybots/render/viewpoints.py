@@ -72,10 +72,12 @@ def first_person(scene: Scene, moment: Moment) -> Viewpoint:
         return angle * (np.array([0, -z, y]) / aside if aside else Z)
 
     swivel = swivel_to(moment.next_gate, moment.position)
-    if passed := moment.flight.last_pass(moment.step):
-        share = min((moment.flight_time - passed.time) / HANDOVER_SECONDS, 1)
+    flight = moment.flight
+    if row := flight.last_pass(moment.step):
+        share = min((moment.flight_time - flight.time[row]) / HANDOVER_SECONDS, 1)
         eased = share * share * (3 - 2 * share)
-        swivel = eased * swivel + (1 - eased) * swivel_to(passed.gate, passed.position)
+        before = swivel_to(flight.gate_at(row - 1) or 0, flight.position[row])
+        swivel = eased * swivel + (1 - eased) * before
     half = np.linalg.norm(swivel) / 2
     quaternion = np.append(swivel / 2 * np.sinc(half / np.pi), np.cos(half))
     return camera._replace(rotation=camera.rotation @ rotation_matrix(quaternion))
@@ -83,10 +85,14 @@ def first_person(scene: Scene, moment: Moment) -> Viewpoint:
 
 def visible_drones(view: str, moment: Moment) -> tuple[list[int], list[int]]:
     """The drones that a view shows, and those whose goals it shows."""
+    flights, own = moment.poses.flights, moment.followed
+    everyone = list(range(len(flights)))
     if view not in FOLLOWING:
-        everyone = list(range(len(moment.positions)))
         return everyone, everyone
-    return ([moment.followed] if view == "chase" else []) + moment.flying_rivals, [moment.followed]
+    # Episodes that were flown alone never meet. Rivals do, until they end.
+    others = [] if moment.flight.seat is None else everyone
+    rivals = [n for n in others if n != own and not flights[n].ending_at(moment.steps[n])]
+    return ([own] if view == "chase" else []) + rivals, [own]
 
 
 FOLLOWING = {"chase": chase, "first-person": first_person, "onboard": onboard}

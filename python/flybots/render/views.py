@@ -88,7 +88,7 @@ class View:
     def _trails(self, moment: Moment) -> list[Shape]:
         """With a plumb line under each drone."""
         scene, (pieces, speeds) = self._scene, moment.trails()
-        colours = scene.trail_colours(moment.poses, speeds)
+        colours = scene.trail_colours(speeds)
         widths = scene.size / 130 * np.linspace(0.25, 1, speeds.shape[1]) * np.ones_like(speeds)
         flown = moment.trail_numbers >= 0
         plumbs = np.stack([moment.positions, scene.on_floor(moment.positions)], axis=1)

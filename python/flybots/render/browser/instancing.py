@@ -10,7 +10,7 @@ import numpy as np
 import viser
 
 from flybots.render import shapes
-from flybots.render.poses import Moment, Poses
+from flybots.render.poses import Moment
 from flybots.render.scene import Scene
 from flybots.render.shapes import Shape
 from flybots.rotations import rotation_matrix
@@ -99,9 +99,9 @@ class Trails:
     """A piece of trail keeps its slot for as long as it shows, and the slots are shared out among
     nodes. So from frame to frame, only the node with the newest pieces changes."""
 
-    def __init__(self, api: viser.SceneApi, path: str, scene: Scene, poses: Poses) -> None:
+    def __init__(self, api: viser.SceneApi, path: str, scene: Scene) -> None:
         self.frame = api.add_frame(path, show_axes=False)
-        self._scene, count = scene, len(poses.flights)
+        self._scene, poses, count = scene, scene.poses, len(scene.flights)
         self._sent = np.full((poses.trail_pieces, count, 2, 3), np.nan)
         self._groups = np.array_split(np.arange(poses.trail_pieces), min(count, poses.trail_pieces))
         self._firsts = [slots[0] for slots in self._groups]
@@ -128,7 +128,7 @@ class Trails:
         self._sent = pieces
         for index in np.flatnonzero(np.logical_or.reduceat(is_stale, self._firsts)):
             lines, slots = self._lines[index], self._groups[index]
-            colours = self._scene.trail_colours(moment.poses, speeds[slots].T).swapaxes(0, 1)
+            colours = self._scene.trail_colours(speeds[slots].T).swapaxes(0, 1)
             lines.points = pieces[slots].reshape(-1, 2, 3)
             lines.colors = np.repeat(_linear_bytes(colours).reshape(-1, 1, 3), 2, axis=1)
 

@@ -38,8 +38,7 @@ if (!document.getElementById("flybots-style")) {
 
   // Playback rewrites viser's time box, even while it is being edited. So the user types into a
   // copy, whose time goes to the real box on Enter or when the copy loses the focus.
-  const editTime = (box) => {
-    const slider = box.closest(".mantine-NumberInput-root").parentElement.querySelector("[role=slider]");
+  const editTime = (box, slider) => {
     const draft = box.cloneNode();
     let isEdited = false;
     draft.classList.add("draft");
@@ -68,10 +67,11 @@ if (!document.getElementById("flybots-style")) {
   };
   for (const type of ["mousedown", "focusin", "focusout"]) {
     const intercept = (event) => {
-      if (!event.target.matches(".mantine-NumberInput-root:is(.mantine-Slider-root + *, :has(+ .mantine-Slider-root)) input:not(.draft)")) return;
+      const row = event.target.closest("div:has(> .mantine-Slider-root)");
+      if (!row || !event.target.matches(".mantine-NumberInput-input:not(.draft)")) return;
       event.stopPropagation(); // on losing the focus, the real box would commit its rounded time
       event.preventDefault(); // a click would undo the selection
-      if (type !== "focusout") editTime(event.target);
+      if (type !== "focusout") editTime(event.target, row.querySelector("[role=slider]"));
     };
     document.addEventListener(type, intercept, true);
   }

@@ -13,18 +13,11 @@ from flybots.render import style, viewpoints
 from flybots.render.playlist import Playlist
 from flybots.render.poses import Moment
 from flybots.render.scene import Scene
-from flybots.render.sight import draw_sight, sight_name
+from flybots.render.sight import draw_sight, sight_caption
 from flybots.render.standings import standings
 
 CAMERA_KEYS = {"← →": "orbit", "↑ ↓": "tilt", "W A S D": "pan", "Q E": "down, up"}
 """viser's own, which it gives no way to change."""
-ZOOM_KEYS = {"Z X": "zoom in, out"}
-FLIGHT_KEYS = {
-    "V": "first-person or free",
-    "C": "chase or free",
-    "O": "onboard or free",
-    "Space": "play or pause",
-}
 PLAY_BUTTON = {True: ("Pause", Icon.PLAYER_PAUSE), False: ("Play", Icon.PLAYER_PLAY)}
 """By whether it is playing. `page.js` knows it by its icon."""
 SIGHT_PIXELS = 192
@@ -82,14 +75,6 @@ def banner(playlist: Playlist, view: str) -> str:
     return f'<style>{_BANNER_STYLE}</style><div id="banner">{parts}</div>{side}'
 
 
-def banner_script(parts: Mapping[str, str]) -> str:
-    """It writes some `changing_parts` into the `banner`."""
-    return "\n".join(
-        f'document.getElementById("{name}").innerHTML = {json.dumps(markup)}'
-        for name, markup in parts.items()
-    )
-
-
 def view_script(scene: Scene, view: str) -> str:
     """It gives the onboard view its camera's shape, and locks a camera that is fixed to the drone.
     See `page.js`."""
@@ -115,7 +100,7 @@ def _sight(scene: Scene, moment: Moment) -> str:
     file = io.BytesIO()
     draw_sight(scene, moment, (math.ceil(sides[0]), math.ceil(sides[1]))).save(file, "png")
     source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
-    caption = f"policy's {sight_name(scene)}"
+    caption = sight_caption(scene)
     image = f'<img alt="{caption}" decoding="sync" style="display:block;max-width:100%"'
     return _block(f'{caption}{image} src="{source}">', f"color:{style.MUTED}")
 

@@ -1,6 +1,7 @@
 """One HTML file that replays a playlist, with no server and no network."""
 
 import html
+import json
 import re
 from collections.abc import Callable
 
@@ -34,7 +35,9 @@ def replay_page(
                 moment = scene.moment(time)
                 graph.show(moment, view)
                 parts = panel.changing_parts(scene, moment, playlist.episodes)
-                server.run_script(panel.banner_script(dict(sorted(parts.items() - shown.items()))))
+                for name, markup in sorted(parts.items() - shown.items()):
+                    element = f'document.getElementById("{name}")'
+                    server.run_script(f"{element}.innerHTML = {json.dumps(markup)}")
                 shown = parts
                 frames += 1
                 # Each frame starts just before a tick, so that its own time, typed, selects it.

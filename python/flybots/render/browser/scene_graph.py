@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import viser
+from viser import FrameHandle, ViserServer
 from viser.transforms import SO3
 
 from flybots.render import viewpoints
@@ -64,11 +64,7 @@ class SceneGraph:
     """If the free camera was aimed at another scene, `home`, this one is moved in front of it."""
 
     def __init__(
-        self,
-        server: viser.ViserServer,
-        scene: Scene,
-        name: str = "/world",
-        home: Scene | None = None,
+        self, server: ViserServer, scene: Scene, name: str = "/world", home: Scene | None = None
     ) -> None:
         self._api, self.scene, self._name = server.scene, scene, name
         self._unfollowed = _shift(scene, home or scene)
@@ -103,7 +99,7 @@ class SceneGraph:
             )
             self._shadows = Instances(api, f"{name}/shadows", [[scene.shadow()]] * count)
             self._goals = Instances(api, f"{name}/goals", [scene.goal()] * count)
-            self._trails = Trails(api, f"{name}/trails", scene, scene.poses)
+            self._trails = Trails(api, f"{name}/trails", scene)
             colours = dict.fromkeys(flight.colour for flight in scene.flights if count > 1)
             self._pointers = {
                 colour: self._add(f"pointer{n}", scene.pointer(colour), visible=False)
@@ -140,7 +136,7 @@ class SceneGraph:
 
     def _add(
         self, name: str, shapes: Iterable[Shape], position: Any = (0, 0, 0), visible: bool = True
-    ) -> viser.FrameHandle:
+    ) -> FrameHandle:
         path = f"{self._name}/{name}"
         group = self._api.add_frame(path, show_axes=False, position=position, visible=visible)
         for index, shape in enumerate(shapes):

@@ -1,3 +1,0 @@
-from flybots.render.video import Video as Film
-
-__all__ = ["Film"]
