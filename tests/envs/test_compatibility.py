@@ -1,5 +1,6 @@
 """Gymnasium's wrappers and other libraries treat these envs as they do Gymnasium's own."""
 
+import importlib.util
 import json
 import pickle
 import subprocess
@@ -131,3 +132,31 @@ def test_a_first_picture_in_mid_episode_has_the_right_readouts():
 def test_an_env_needs_no_array_api_package():
     code = "import sys; sys.modules['array_api_compat'] = None; import flybots, gymnasium\n"
     assert python(code + f"print(gymnasium.make({HOVER!r}).reset()[0].shape)") == "(18,)\n"
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torchrl"), reason="needs torchrl")
+def test_torchrl_flies_through_endings():
+    script = """
+import gymnasium, torch, flybots
+from torchrl.envs import GymEnv, GymWrapper  # it sets the process's start method
+name, mode = "flybots/Hover-v0", {"autoreset_mode": "SameStep"}
+batches = gymnasium.make_vec(name, 2, **mode), gymnasium.make_vec(name, 2, "sync", mode)
+def fall(tensordict):
+    return tensordict.set("action", -torch.eye(4)[0].expand(*tensordict.shape, 4))
+for env in GymEnv(name), *map(GymWrapper, batches):
+    env.set_seed(0)
+    steps = env.rollout(90, fall, break_when_any_done=False)["next"]
+    ended = steps["terminated"][..., 0]
+    assert ended.any(-1).all() and not ended.all(-1).any()
+print(*steps.shape)
+"""
+    assert python(script).endswith("2 90\n")
+
+
+def test_supersuit_restarts_a_world_whose_drones_have_all_ended():
+    supersuit = pytest.importorskip("supersuit")
+    env = flybots.pettingzoo.parallel_env("hover", drones=3, max_episode_steps=4)
+    envs = supersuit.pettingzoo_env_to_vec_env_v1(supersuit.black_death_v3(env))
+    envs.reset(seed=0)
+    ended = [envs.step(np.zeros((3, 4), np.float32))[2].all() for _ in range(10)]
+    assert np.flatnonzero(ended).tolist() == [4, 9]  # it sees each end one step late
