@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots.sim.codes import NEVER
+from flybots.sim.codes import COMPUTED_IN_PYTHON, NEVER
 from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.task import Arrays, Drones, Task, overrides
 from flybots.sim.task_names import check_unread_key, names_used
@@ -72,7 +72,7 @@ def dry_run(
 
 def _frame(parts: Arrays, drones: Drones, layout: Mapping[str, Any]) -> list[dict[str, Any]]:
     """A part of the base's that is handed on as it is keeps its scale and meaning."""
-    plain = {"meaning": "as the task's observe() gives", "spread": [1], "centre": [0]}
+    plain = {"meaning": COMPUTED_IN_PYTHON, "spread": [1], "centre": [0]}
     of_base = {part["name"]: part for part in layout["task_frame"]}
     # `spawn` may have taken the name for an array of the task's own.
     offered = drones.observation if isinstance(drones.observation, dict) else {}
