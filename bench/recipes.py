@@ -94,12 +94,11 @@ def measure(flags: str, row: Row, most_seeds: int) -> tuple[list[dict[str, Any]]
 
 def learning_seconds(task: str, seed: int) -> float:
     """CPU time in bptt's updates alone, on one thread."""
-    from flybots.learn.algorithms.bptt import BPTT
     from flybots.learn.algorithms.learner import one_blas_thread
     from flybots.learn.training.plan import make_plan
 
     keywords = {"optimizer": "bptt", "seed": seed, "threads": 1}
-    learner = BPTT(make_plan(task, None, None, None, keywords).assignment)
+    learner = make_plan(task, None, None, None, keywords).make_learner()
     with one_blas_thread():
         start = time.thread_time()
         while learner.iteration < learner.iterations:

@@ -1,5 +1,7 @@
 """Learning by gradients through the physics: which runs it takes, its gradient, and going on."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -31,12 +33,11 @@ class Elsewhere(flybots.Task):
 
 
 def config_of(task, resume=None, recipe=None, **keywords):
-    return make_plan(task, None, recipe, resume, keywords).assignment.config
+    return make_plan(task, None, recipe, resume, keywords).config
 
 
 def learner_for(task, resume=None, **keywords):
-    assignment = make_plan(task, None, None, resume, keywords).assignment
-    return LEARNERS[assignment.config.optimizer](assignment)
+    return make_plan(task, None, None, resume, keywords).make_learner()
 
 
 @pytest.mark.parametrize(
@@ -58,11 +59,6 @@ def test_what_it_cannot_serve_goes_to_ppo_unless_it_was_asked_for(task, keywords
 
 def test_a_task_in_python_with_options_alone_is_served():
     assert flybots.train(Elsewhere, **TINY).config.optimizer == "bptt"
-
-
-def test_only_a_race_has_gates_to_look_at():
-    with pytest.raises(ValueError, match="hover has none; leave it out"):
-        config_of("hover", look_weight=0.1)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +143,8 @@ def test_ppo_takes_the_slope_of_a_squashed_output():
     samples = flybots.learn.algorithms.ppo.Samples(
         start(observations).T + noise, log_probs, advantages
     )
-    gradient = ppo.actor_gradient(observations, samples, np.arange(32))[1][: len(ppo.actor)]
+    loss = functools.partial(ppo.actor_loss, samples)
+    gradient = ppo.actor.gradient(observations, loss, np.arange(32))[1][: len(ppo.weights)]
 
     def loss_at(parameters):
         means = start.forward(observations, parameters).T

@@ -66,7 +66,7 @@ def test_of_two_runs_in_a_folder_it_takes_the_one_meant_or_asks():
     first, second = stopped(4, seed=1, save_path="a.npz"), stopped(2, seed=2, save_path="b.npz")
     assert plan(seed=1).checkpoint.record.iteration == 4
     assert plan(seed=2).checkpoint.record.iteration == 2
-    assert plan(save_path="a.npz").assignment.config.seed == 1
+    assert plan(save_path="a.npz").config.seed == 1
     with pytest.raises(ValueError, match=f"several runs.*{second}, {first}"):
         plan()
     assert f"from {second}, as a new run: gravity changed" == plan(gravity=3).resumed
@@ -85,7 +85,7 @@ def test_auto_knows_its_own_command_and_no_other():
     )
     for change in ({"seed": 1}, {"iterations": 7}, {"gravity": 3}, {"save_path": "q.npz"}):
         other = plan("auto", **{"save_path": "p.npz"} | QUICK | change)
-        assert (other.checkpoint, other.assignment.start) == (None, None)
+        assert (other.checkpoint, other.start) == (None, None)
     with pytest.raises(ValueError, match="needs a checkpoint_dir"):
         flybots.train("hover", resume="auto")
 
@@ -120,7 +120,7 @@ def test_a_setting_that_the_file_lacks_was_off_and_one_that_is_gone_spoils_nothi
     rewrite(path, "run", lambda run: run["config"].update(momentum=0.9))
     assert "as a new run: this flybots has no setting momentum" in plan(path).resumed
     with np.load(path) as archive:
-        assert np.array_equal(plan(path).assignment.start.parameters, archive["best_parameters"])
+        assert np.array_equal(plan(path).start.parameters, archive["best_parameters"])
 
 
 def test_a_later_format_is_refused_and_still_flies():

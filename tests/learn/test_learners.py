@@ -10,7 +10,7 @@ import pytest
 
 import flybots
 from flybots.learn.algorithms import learner, ppo
-from flybots.learn.algorithms.config import LEARNERS
+from flybots.learn.algorithms.config import LEARNERS, USERS
 from flybots.learn.training.plan import make_plan
 from flybots.sim.options import built_in_tasks
 from support.echo import Echo
@@ -44,7 +44,7 @@ TINY_PPO = {"timesteps": 256, "n_envs": 8, "n_steps": 16, "hidden_sizes": (8,)}
 def test_settings_and_recipes_choose_their_learner(task, recipe, keywords, optimizer):
     chosen = make_plan(task, None, recipe, None, keywords)
     assert chosen == make_plan(task, None, recipe, None, keywords | {"optimizer": optimizer})
-    assert chosen.assignment.config.optimizer == optimizer
+    assert chosen.config.optimizer == optimizer
 
 
 def test_every_recipe_makes_a_plan_and_no_plan_makes_a_simulator(monkeypatch):
@@ -55,8 +55,8 @@ def test_every_recipe_makes_a_plan_and_no_plan_makes_a_simulator(monkeypatch):
             asked = {"optimizer": name} | ({"sensing": "pixels"} if name == "dagger" else {})
             plan = make_plan(recipe.task or "race", None, recipe.name, None, asked)
             for setting, value in recipe.settings.items():
-                assert getattr(plan.assignment.config, setting) == value
-    assert make_plan("race", None, None, "race", {"track": "uzh"}).assignment.start
+                assert name not in USERS[setting] or getattr(plan.config, setting) == value
+    assert make_plan("race", None, None, "race", {"track": "uzh"}).start
 
 
 def test_declaring_the_learners_imports_no_heavy_library():

@@ -30,7 +30,7 @@ class OnUzh(flybots.Task):
 
 @pytest.mark.parametrize(("recipe", "resume"), [("generalist", None), (None, "race")])
 def test_its_options_outrank_a_recipes_and_another_tasks_policys(recipe, resume):
-    options = make_plan(OnUzh, None, recipe, resume, {}).assignment.options
+    options = make_plan(OnUzh, None, recipe, resume, {}).training_options
     assert (options["track"].name, options["gate_bonus"]) == ("uzh", 0)
     assert (
         make_plan(OnUzh, None, recipe, resume, {"track": "eval"}).task_options["track"].name
@@ -44,7 +44,7 @@ def test_none_in_place_of_its_path_holds_wherever_the_options_go():
     sim.set_options(gravity=9)
     everywhere = [
         policy.options,
-        make_plan(Follow, None, None, policy, {}).assignment.options,
+        make_plan(Follow, None, None, policy, {}).training_options,
         flybots.VecSim(Follow, **evaluation_options(Follow(), policy, {})).options,
         pickle.loads(pickle.dumps(sim)).options,
     ]
@@ -64,7 +64,7 @@ def test_options_that_are_no_dict_are_refused():
 @pytest.mark.parametrize("optimizer", ["ars", "cem", "ppo", "bptt"])
 def test_training_reaches_the_end_of_a_path(optimizer):
     plan = make_plan("trajectory", None, None, None, {"path": rising(8), "optimizer": optimizer})
-    options = plan.assignment.options
+    options = plan.training_options
     assert options["max_episode_steps"] >= 8 * 50 or options["path_variation"] > 0
 
 

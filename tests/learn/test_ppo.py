@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import pytest
 import flybots
 from flybots import backends
 from flybots.episodes.experience import collect
-from flybots.learn.algorithms.ppo import Samples, estimate_advantages
+from flybots.learn.algorithms.ppo import Samples, estimate_advantages, value_loss
 from flybots.learn.training.plan import make_plan
 from flybots.learn.training.trainer import Run
 from flybots.policy.layers import layers_of
@@ -39,7 +40,7 @@ def test_losses_and_gradients_match_torchs(backend, bfloat16, tolerance):
     torch = pytest.importorskip("torch")
     ppo = learner_for("race", n_envs=4, ent_coef=0.01, bfloat16=bfloat16, backend=backend)
     random = np.random.default_rng(0)
-    for parameters in (ppo.actor_and_noise, ppo.critic):
+    for parameters in (ppo.actor.parameters, ppo.critic.parameters):
         parameters += random.normal(0, 0.03, len(parameters))
     observations = random.normal(0, 2, (900, 31)).astype(np.float32)
     rows = random.permutation(900)[:701]
@@ -50,7 +51,9 @@ def test_losses_and_gradients_match_torchs(backend, bfloat16, tolerance):
             x = (torch.nn.functional.leaky_relu(x, 0.2) if layer else x) @ weights + bias
         return x
 
-    actor, critic = (torch.tensor(p, requires_grad=True) for p in (ppo.actor_and_noise, ppo.critic))
+    actor, critic = (
+        torch.tensor(p, requires_grad=True) for p in (ppo.actor.parameters, ppo.critic.parameters)
+    )
     normal = torch.distributions.Normal(network(actor[:-4], ppo.template.sizes), actor[-4:].exp())
     noise, shift, advantages, targets = (
         torch.tensor(random.normal(size=shape), dtype=torch.float32)
@@ -73,8 +76,10 @@ def test_losses_and_gradients_match_torchs(backend, bfloat16, tolerance):
         x.numpy()[..., place] for x in (actions.T, old + constant, advantages, targets)
     )
     losses, gradients = zip(
-        ppo.actor_gradient(observations, Samples(*samples), rows),
-        ppo.critic_gradient(observations, targets, rows),
+        ppo.actor.gradient(
+            observations, functools.partial(ppo.actor_loss, Samples(*samples)), rows
+        ),
+        ppo.critic.gradient(observations, functools.partial(value_loss, targets), rows),
         strict=True,
     )
     expected = actor_loss.item() + 0.01 * (constant + 2), critic_loss.item()

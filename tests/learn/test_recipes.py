@@ -25,7 +25,7 @@ def plan_of(resume=None, **keywords):
 def test_the_default_race_needs_nothing_added(optimizer):
     plan = plan_of(optimizer=optimizer)
     assert plan.task_options == flybots.VecSim("race").options
-    assert (plan.assignment.config.guided, plan.assignment.config.imitation) == (0, 0)
+    assert (plan.config.guided, plan.config.imitation) == (0, 0)
 
 
 @pytest.mark.parametrize("optimizer", ["bptt", "ppo"])
@@ -51,18 +51,18 @@ def test_the_callers_options_and_a_resumed_policys_outrank_those():
 
 @pytest.mark.parametrize("optimizer", ["bptt", "ppo"])
 def test_one_gate_has_a_recipe_too(optimizer):
-    assert plan_of(optimizer=optimizer, num_gates=1, **LSY).assignment.config.timesteps < 1e7
+    assert plan_of(optimizer=optimizer, num_gates=1, **LSY).config.timesteps < 1e7
 
 
 def test_windows_and_episodes_last_as_long_at_any_control_rate():
-    usual, fast = (plan_of(control_rate=rate).assignment.config for rate in (48, 96))
+    usual, fast = (plan_of(control_rate=rate).config for rate in (48, 96))
     assert (fast.n_steps, fast.timesteps) == (2 * usual.n_steps, 2 * usual.timesteps)
     assert fast.shaping["max_episode_steps"] == 2 * usual.shaping["max_episode_steps"]
 
 
 def test_imitation_leaves_the_conditions_as_they_were():
     keywords = {"optimizer": "ppo", "imitation": 1, **TINY}
-    learner = LEARNERS["ppo"](make_plan("waypoint", None, None, None, keywords).assignment)
+    learner = make_plan("waypoint", None, None, None, keywords).make_learner()
     before = dict(learner.sim.options)
     for learner.iteration in range(2):
         learner.improve()
@@ -76,7 +76,7 @@ def test_a_damaged_place_on_the_line_is_no_crash():
 
 
 def test_many_laps_get_the_time_that_they_take_and_train_on_short_episodes():
-    assert plan_of(laps=20).assignment.options["max_episode_steps"] == 500
+    assert plan_of(laps=20).training_options["max_episode_steps"] == 500
     limit = plan_of(laps=20).task_options["max_episode_steps"]
     assert flybots.evaluate("race", "race", 16, laps=20, max_episode_steps=limit)["race_time"] > 70
 
@@ -85,9 +85,9 @@ def test_many_laps_get_the_time_that_they_take_and_train_on_short_episodes():
 def test_a_recipe_goes_by_the_course_and_not_by_its_name(optimizer):
     def config(name):
         track = flybots.Track.from_dict(flybots.Track.load("lsy").to_dict() | {"name": name})
-        return plan_of(optimizer=optimizer, **LSY | {"track": track}).assignment.config
+        return plan_of(optimizer=optimizer, **LSY | {"track": track}).config
 
-    assert config("lsy") == config("train") != plan_of(optimizer=optimizer).assignment.config
+    assert config("lsy") == config("train") != plan_of(optimizer=optimizer).config
 
 
 def test_tighter_gates_and_slower_motors_mean_less_speed():
@@ -95,13 +95,13 @@ def test_tighter_gates_and_slower_motors_mean_less_speed():
         gates = [flybots.Gate((0, 4, 2), 0, size), flybots.Gate((5, 4, 2), 180, size)]
         vehicle = dataclasses.replace(flybots.Vehicle.load("racer"), motor_time_constant=lag)
         track = flybots.Track((0, 0, 1), gates)
-        return plan_of(track=track, vehicle=vehicle).assignment.config.top_speed
+        return plan_of(track=track, vehicle=vehicle).config.top_speed
 
     assert top_speed(0.6, 0.08) < top_speed(0.6, 0.04) < top_speed(1.2, 0.04)
 
 
 def test_an_unsolved_run_goes_on_to_its_limit_and_a_solved_one_stops():
-    assert plan_of().assignment.config.overtime == 3
+    assert plan_of().config.overtime == 3
     assert flybots.train("race", **TINY, **SHORT).steps == 1024
     unsolved = flybots.train("race", overtime=2, **TINY, **SHORT)
     assert (unsolved.steps, unsolved.solved) == (3 * 1024, False)
@@ -140,9 +140,9 @@ def test_a_run_that_is_stopped_in_overtime_or_in_imitation_ends_as_it_would(
 
 def test_the_imitation_loss_has_its_gradient():
     actions, wanted, step = np.random.default_rng(0).normal(0, 0.1, (3, 9, 4))
-    ahead, behind = (imitation_loss(actions + by * step, wanted, 0.05)[0] for by in (1e-5, -1e-5))
-    slope = (imitation_loss(actions, wanted, 0.05)[1] * step).sum()
-    assert (ahead - behind) / 2e-5 == pytest.approx(slope, rel=1e-5)
+    loss, rows = imitation_loss(wanted, 0.05), np.arange(9)
+    ahead, behind = (loss(actions + by * step, rows)[0] for by in (1e-5, -1e-5))
+    assert (ahead - behind) / 2e-5 == pytest.approx((loss(actions, rows)[1] * step).sum(), rel=1e-5)
 
 
 def test_imitation_alone_gets_a_drone_round_its_course(monkeypatch):
@@ -155,6 +155,16 @@ def test_imitation_alone_gets_a_drone_round_its_course(monkeypatch):
     result = flybots.train("race", optimizer="ppo", timesteps=300_000, n_envs=64, **options)
     assert "train/imitation_loss" in result.history[1]
     assert result.history[1]["pct_finished"] > 80
+
+
+def test_the_default_racer_reaches_the_readmes_figures_from_nothing():
+    result = flybots.train("race")
+    report = flybots.evaluate("race", result.policy, 1000, obs_noise=True)
+    assert result.steps < 3_500_000  # with no overtime
+    assert report["mean_length"] / 48 > 30
+    assert report["pct_time_limit"] >= 99
+    assert report["lap_time"] < 4
+    assert report["pct_gate_in_view"] >= 80
 
 
 @pytest.mark.skipif(not SMALL_COURSE.exists(), reason=f"{SMALL_COURSE} is absent")

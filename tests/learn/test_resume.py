@@ -63,8 +63,8 @@ def test_other_options_start_a_new_run_from_the_checkpoints_policy(tmp_path):
         )
     plan = make_plan(task, None, None, tmp_path, {"num_gates": 3, "obs_noise": False})
     assert plan.checkpoint is None
-    assert plan.assignment.start.parameters.any()
-    assert plan.assignment.config.n_envs == 40
+    assert plan.start.parameters.any()
+    assert plan.config.n_envs == 40
     options = plan.task_options
     assert (options["num_gates"], options["dynamics_residual"], options["randomize"]) == (
         3,
@@ -78,7 +78,7 @@ def test_a_new_run_from_a_checkpoint_takes_its_best_policy_and_says_why(tmp_path
     assert result.best_return > result.history[-1]["mean_return"]
     for changes, why in [({}, "spent the budget"), ({"step_size": 0.01}, "step_size changed")]:
         plan = make_plan("hover", None, None, tmp_path, changes)
-        assert np.array_equal(plan.assignment.start.parameters, result.policy.parameters)
+        assert np.array_equal(plan.start.parameters, result.policy.parameters)
         assert why in plan.resumed
     assert (
         make_plan("hover", None, None, tmp_path, {"iterations": 50}).checkpoint.record.iteration
@@ -92,10 +92,8 @@ def test_a_recipe_goes_on_with_its_run_and_lowers_its_rate_for_a_new_one(tmp_pat
         flybots.train("race", recipe="swift", checkpoint_dir=tmp_path, **small)
     for recipe in (None, "swift"):
         same = make_plan("race", None, recipe, tmp_path, {"num_gates": 5})  # which is all of them
-        assert (same.checkpoint.record.iteration, same.assignment.config.lr) == (2, 3e-4)
-        assert (
-            make_plan("race", None, recipe, tmp_path, {"num_gates": 3}).assignment.config.lr == 1e-4
-        )
+        assert (same.checkpoint.record.iteration, same.config.lr) == (2, 3e-4)
+        assert make_plan("race", None, recipe, tmp_path, {"num_gates": 3}).config.lr == 1e-4
 
 
 def test_a_policy_hands_its_conditions_and_its_kind_of_learner_on(tmp_path):
@@ -103,10 +101,7 @@ def test_a_policy_hands_its_conditions_and_its_kind_of_learner_on(tmp_path):
     flybots.train("hover", wind=(1, 0, 0), randomize=0.1, best_model_dir=tmp_path, **tiny)
     plan = make_plan("hover", None, None, tmp_path, {"randomize": 0.2})
     assert (plan.task_options["wind"], plan.task_options["mass_range"]) == ((1, 0, 0), (0.8, 1.2))
-    assert (plan.assignment.config.optimizer, plan.assignment.resuming) == (
-        "ppo",
-        "other conditions",
-    )
+    assert (plan.config.optimizer, plan.config.lr) == ("ppo", plan.tuned.lr / 5)
 
 
 def test_an_sb3_run_goes_on_from_its_checkpoint(tmp_path, few_held_out):
@@ -147,9 +142,9 @@ def test_a_checkpoint_on_another_course_gets_the_settings_of_that_course(
     tmp_path, monkeypatch, optimizer
 ):
     stopped_at_once(tmp_path, monkeypatch, optimizer=optimizer, n_envs=8, residual_scale=0.5)
-    config = make_plan("race", None, None, tmp_path, LSY).assignment.config
+    config = make_plan("race", None, None, tmp_path, LSY).config
     keywords = {"optimizer": optimizer, "residual_scale": 0.5, **LSY}
-    fresh = make_plan("race", None, None, None, keywords).assignment.config
+    fresh = make_plan("race", None, None, None, keywords).config
     for name in ("timesteps", "top_speed", "guided", "imitation", "gamma", "shaping"):
         assert getattr(config, name) == getattr(fresh, name), name
     assert config.n_envs == 8

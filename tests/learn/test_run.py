@@ -13,7 +13,7 @@ TINY_PPO = {"timesteps": 4096, "n_envs": 32, "n_steps": 16}
 
 
 def config_of(task, recipe=None, resume=None, **keywords):
-    return make_plan(task, None, recipe, resume, keywords).assignment.config
+    return make_plan(task, None, recipe, resume, keywords).config
 
 
 def test_the_best_held_out_policy_is_the_one_returned_and_saved(tmp_path):
@@ -51,8 +51,8 @@ def test_the_swift_recipe_is_as_the_manual_gives_it():
 
 def test_shaping_reaches_training_alone_and_yields_to_the_callers_weights():
     plan = make_plan("race", None, None, None, {"crash_penalty": 7})
-    assert plan.assignment.options["gate_bonus"] > plan.task_options["gate_bonus"] == 0
-    assert plan.assignment.options["crash_penalty"] == plan.task_options["crash_penalty"] == 7
+    assert plan.training_options["gate_bonus"] > plan.task_options["gate_bonus"] == 0
+    assert plan.training_options["crash_penalty"] == plan.task_options["crash_penalty"] == 7
 
 
 @pytest.mark.parametrize(

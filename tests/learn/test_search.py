@@ -3,8 +3,8 @@ import pytest
 
 import flybots
 from flybots import TrainConfig
-from flybots.learn.algorithms.ars import ars_iteration, ars_update
-from flybots.learn.algorithms.cem import cem_iteration, cem_update
+from flybots.learn.algorithms.ars import ars_update
+from flybots.learn.algorithms.cem import cem_update
 from flybots.learn.training.plan import make_plan
 from flybots.learn.training.trainer import Run
 
@@ -29,18 +29,15 @@ def test_cem_update_fits_the_elite_down_to_a_floor():
     assert (mean.tolist(), deviation.tolist()) == ([3, 7], [2, 0.1])
 
 
-def test_ars_finds_the_top_of_a_bowl():
-    parameters, random = np.zeros(5), np.random.default_rng(0)
-    for _ in range(300):
-        parameters, _ = ars_iteration(parameters, bowl, TrainConfig(), random)
-    np.testing.assert_allclose(parameters, TARGET, atol=0.02)
-
-
-def test_cem_finds_the_top_of_a_bowl():
-    mean, deviation, random = np.zeros(5), np.ones(5), np.random.default_rng(0)
-    for _ in range(100):
-        mean, deviation, _ = cem_iteration(mean, deviation, bowl, TrainConfig("cem"), random)
-    np.testing.assert_allclose(mean, TARGET, atol=0.02)
+@pytest.mark.parametrize(
+    ("config", "iterations"), [(TrainConfig("ars"), 300), (TrainConfig("cem", noise=1.0), 100)]
+)
+def test_a_search_finds_the_top_of_a_bowl(config, iterations):
+    learner = make_plan("hover", config, None, None, {}).make_learner()
+    learner.score = lambda candidates: bowl(candidates[:, :5])
+    for learner.iteration in range(iterations):
+        learner.improve()
+    np.testing.assert_allclose(learner.current.parameters[:5], TARGET, atol=0.02)
 
 
 @pytest.mark.parametrize("fixed", [True, False])

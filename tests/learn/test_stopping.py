@@ -18,6 +18,8 @@ import flybots
 from flybots import MLPPolicy
 from flybots.cli.main import main
 from flybots.files import shipped
+from flybots.learn.algorithms.bptt import BPTT
+from flybots.learn.algorithms.dagger import DAgger
 
 SMALL = {"timesteps": 60_000, "n_envs": 32, "hidden_sizes": (16,), "max_episode_steps": 100}
 COMMAND = (
@@ -200,3 +202,56 @@ def test_the_programs_own_signal_handlers_stay():
     flybots.train("hover", iterations=1)
     assert during == [own]
     assert signal.getsignal(signal.SIGTERM) == before
+
+
+def test_checkpoints_leave_the_room_that_the_policy_needs(tmp_path):
+    def on_a_small_disk(*words):
+        script = 'mount -t tmpfs -o size=400k tmpfs "$0" && cd "$0" && "$@"'
+        command = ["unshare", "-rm", "sh", "-c", script, tmp_path, *words]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    if not shutil.which("unshare") or on_a_small_disk("true").returncode:
+        pytest.skip("this process may not mount a disk of its own")
+    code = (
+        "import flybots\n"
+        "places = {'checkpoint_dir': 'c', 'best_model_dir': 'b', 'save_path': 'p.npz'}\n"
+        "result = flybots.train('race', timesteps=12288, max_episode_steps=20, **places)\n"
+        "assert (flybots.MLPPolicy.load('p.npz').parameters == result.policy.parameters).all()"
+    )
+    done = on_a_small_disk(sys.executable, "-c", code)
+    assert done.returncode == 0, done.stderr
+    assert "No space left" in done.stderr
+
+
+@pytest.mark.parametrize("resume", ["auto", "c"])
+@pytest.mark.parametrize(
+    ("keywords", "stop_at"),
+    [({"drones": 2}, 3), ({"recipe": "detections", "history": 2, "batch_size": 32}, 7)],
+    ids=["solo racer", "second teacher"],
+)
+def test_a_stop_in_pretraining_loses_no_update(
+    keywords, stop_at, resume, monkeypatch, few_held_out
+):
+    monkeypatch.setattr("flybots.learn.training.trainer.SECONDS_AT_RISK", 0)
+    monkeypatch.setattr(DAgger, "pretraining_tries", 3)
+    small = {"timesteps": 4 * 4096, "n_envs": 256, "hidden_sizes": (8,), "max_episode_steps": 20}
+    keywords = {**keywords, **small, "keep": "last", "threads": 1}
+    updates, improve = [], BPTT.improve
+
+    def counting(learner):
+        updates.append(learner.iteration)
+        if len(updates) == stop_at:
+            raise KeyboardInterrupt
+        return improve(learner)
+
+    monkeypatch.setattr(BPTT, "improve", counting)
+    with pytest.raises(KeyboardInterrupt):
+        flybots.train("race", checkpoint_dir="c", **keywords)
+    with pytest.raises(ValueError, match="only go on as the same run, but lr changed"):
+        flybots.train("race", resume="c", lr=0.1)
+    resumed = flybots.train("race", resume=resume, checkpoint_dir="c", **keywords)
+    in_two_parts = len(updates) - 1
+    whole = flybots.train("race", **keywords)
+    assert len(updates) - 1 == 2 * in_two_parts
+    assert resumed.steps == whole.steps
+    assert np.array_equal(resumed.policy.parameters, whole.policy.parameters)

@@ -20,7 +20,7 @@ def best_of(*rows):
     for successes, gates, mean_return in rows:
         row = {"pct_success": successes / 2.56, "mean_gates": gates, "mean_return": mean_return}
         history.append(row)
-        if is_better(row, history[best], history):
+        if is_better(row, history[best], history, "progress"):
             best = len(history) - 1
     return best
 
@@ -73,7 +73,7 @@ def test_the_result_says_whether_it_is_solved(task, start, solved):
 def test_the_advice_goes_beyond_the_overtime_spent_and_knows_every_delay(few_held_out):
     keywords = {"timesteps": 64, "n_envs": 4, "n_steps": 16, "overtime": 3, "history": 1}
     plan = make_plan("race", None, None, None, keywords | {"action_delay_range": (0, 0.02)})
-    run = Run(dataclasses.replace(plan, tuned={}))
+    run = Run(dataclasses.replace(plan, tuned=plan.config))
     assert run.finish().steps == 256
     advice = explain_failure(run, run.final_evaluation(8))
     assert "--timesteps 512\n" in advice

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import flybots
 from flybots import VecSim
 from flybots.learn.algorithms.widening import widened
-from flybots.learn.training.plan import make_plan, pretraining
+from flybots.learn.training.plan import make_plan
 from flybots.learn.training.trainer import Run
 
 SMALL = {"drones": 3, "n_envs": 12, "n_steps": 8, "timesteps": 12 * 8 * 12, "hidden_sizes": (8,)}
@@ -24,7 +24,7 @@ def run_for(recipe=None, resume=None, **keywords):
 def test_the_solo_run_is_the_one_that_the_command_makes_without_rivals(recipe):
     asked = {"seed": 3, "wind": (1, 0, 0), "action_delay": 0.02}
     run = run_for(recipe, drones=4, **asked)
-    solo = pretraining(run.plan, run.learner.pretraining())
+    (solo,) = run.pretraining
     assert solo.identity() == make_plan("race", None, recipe, None, asked).identity()
 
 

@@ -8,7 +8,8 @@ import flybots
 from flybots import MLPPolicy, VecSim
 from flybots.cli.main import main
 from flybots.episodes.experience import collect
-from flybots.learn.training.plan import make_plan, pretraining
+from flybots.learn.algorithms.imitation import imitation_loss
+from flybots.learn.training.plan import make_plan
 from flybots.learn.training.trainer import Run
 
 SMALL = {"n_envs": 16, "n_steps": 8, "batch_size": 64, "hidden_sizes": (8,), "timesteps": 1280}
@@ -31,7 +32,7 @@ def plan_for(recipe=None, resume=None, **keywords):
     ],
 )
 def test_a_sensing_chooses_its_learner(recipe, keywords, optimizer):
-    assert plan_for(recipe, **keywords).assignment.config.optimizer == optimizer
+    assert plan_for(recipe, **keywords).config.optimizer == optimizer
 
 
 @pytest.mark.parametrize(
@@ -67,8 +68,8 @@ def test_the_mask_is_pooled_to_suit_the_camera(camera, cells):
 )
 def test_the_teacher_is_shown_what_it_was_trained_to_observe(conditions):
     plan = plan_for("detections", **SMALL | conditions)
-    student = Run(plan).learner
-    first = Run(pretraining(plan, student.pretraining()))
+    run = Run(plan)
+    student, first = run.learner, Run(run.pretraining[0])
     assert first.learner.current.sizes == student.teacher.sizes
     assert_allclose(first.learner.current.input_centre, student.teacher.input_centre)
     assert_allclose(first.learner.current.input_gain, student.teacher.input_gain)
@@ -84,10 +85,11 @@ def test_the_gradient_is_that_of_the_loss(output):
     learner, random = Run(plan_for("detections", **SMALL)).learner, np.random.default_rng(0)
     policy, rows = learner.current, np.arange(16)
     policy.output = output
-    policy.parameters = random.normal(0, 0.05, policy.parameter_count)
+    learner.student.is_squashed = output == "tanh"
+    policy.parameters[:] = random.normal(0, 0.05, policy.parameter_count)
     observations = learner.sim.observe()
     wanted = random.uniform(-1, 1, (16, 4)).astype(np.float32)
-    direction = learner.gradient(observations, wanted, rows)[1].copy()
+    direction = learner.student.gradient(observations, imitation_loss(wanted, 0.3), rows)[1].copy()
     length = np.linalg.norm(direction)
 
     def loss(distance):
@@ -129,8 +131,8 @@ def test_a_resumed_student_keeps_its_teacher_as_long_as_it_solves_the_task():
     assert not Run(plan_for(resume="race-detections", wind=(0.5, 0, 0))).learner.pretraining()
 
     plan = plan_for(resume="race-detections", track="eval", timesteps=1000)
-    anew = pretraining(plan, Run(plan).learner.pretraining())
-    assert anew.assignment.config.timesteps > 3_000_000
+    anew = Run(plan).pretraining[0]
+    assert anew.config.timesteps > 3_000_000
 
 
 def test_a_failed_teacher_is_named_and_is_not_kept(tmp_path, monkeypatch, capsys, caplog):

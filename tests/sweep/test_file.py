@@ -79,13 +79,13 @@ def test_list_valued_options_go_in_either_table(sweep):
     sweep.write("gate_offset = [[0, 0, 0], [0, 0, 0.5]]", settings, head)
     plans = [cell.job.plan() for cell in cells()]
     assert [plan.task_options["gate_offset"] for plan in plans] == [(0, 0, 0), (0, 0, 0.5)]
-    assert {plan.assignment.config.hidden_sizes for plan in plans} == {(8, 4)}
+    assert {plan.config.hidden_sizes for plan in plans} == {(8, 4)}
 
 
 def test_compared_learners_each_take_their_own_settings(sweep):
     settings = "[settings]\niterations = 7\ntimesteps = 1e5"
     sweep.write('optimizer = ["ars", "ppo"]\ndirections = [2, 4]', settings)
-    configs = [cell.job.plan().assignment.config for cell in cells()]
+    configs = [cell.job.plan().config for cell in cells()]
     assert [config.optimizer for config in configs] == ["ars", "ars", "ppo"]
     assert [(c.iterations, c.directions) for c in configs[:2]] == [(7, 2), (7, 4)]
     assert configs[2].timesteps == 100_000

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from flybots.checks import unknown
-from flybots.learn.algorithms.config import LEARNERS, SETTINGS, users_of
+from flybots.learn.algorithms.config import LEARNERS, SETTINGS, USERS
 from flybots.sim.options import declared, task_name
 from flybots.sim.task import Task
 
@@ -18,7 +18,7 @@ _ALIASES = {
 }
 _USUAL = """
     --policy --rivals --episodes --seconds --gif --record --html --plot --live
-    --output --recipe --resume --optimizer --timesteps --iterations --seed
+    --output --recipe --resume --optimizer --timesteps --iterations --seed --keep
     --task --track --vehicle --drones --mass --diagonal --dry-run --json -h
 """
 
@@ -89,11 +89,13 @@ def add_task_options(parser: argparse.ArgumentParser, task: str | Task) -> None:
 
 
 def add_learner_settings(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("learner (unset, each comes from the task's tuned recipe)")
-    text = "if unset, the task's own, or the first that has the recipe and the settings given"
+    group = parser.add_argument_group(
+        "learner settings (the defaults come from the task's tuned recipe)"
+    )
+    text = "the learning algorithm [the task's default, or the first that has the given settings]"
     parser.add_argument("--optimizer", choices=LEARNERS, help=text)
     for field in (field for field in SETTINGS.values() if field.metadata):
-        users, text = users_of(field.name), field.metadata["help"]
+        users, text = USERS[field.name], field.metadata["help"].replace("%", "%%")
         add = functools.partial(
             (parser if _is_usual(flag(field.name)) else group).add_argument,
             flag(field.name),

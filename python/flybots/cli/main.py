@@ -12,10 +12,10 @@ from flybots.sim.options import as_task, built_in_tasks
 from flybots.sim.task_source import blame_task
 
 COMMANDS = {
-    "train": "Teach a drone a task",
+    "train": "Train a policy for a task",
     "evaluate": "Measure how well a policy flies",
-    "play": "Watch a policy fly, live or in a film or a web page",
-    "visualize": "Draw a track",
+    "play": "Watch a policy fly, live or as a video or an HTML replay",
+    "visualize": "Draw a track from above and in 3-D, or open it in the live viewer",
     "sweep": "Train over a grid of seeds and settings, here or on a cluster",
     "fit": "Fit a vehicle and residual models to flight logs",
     "export": "Write a policy as ONNX or as a C header",

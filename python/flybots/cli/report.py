@@ -15,7 +15,7 @@ _FIGURES = {
     "pct_wins": ("wins", "{:.1f}%"),
     "pct_success": ("success", "{:.1f}%"),
     "mean_return": ("return", "{:.1f}"),
-    "std_return": ("  deviation", "{:.1f}"),
+    "std_return": ("  standard deviation", "{:.1f}"),
     "mean_length": ("steps", "{:.1f}"),
     "mean_gates": ("gates", "{:.1f}"),
     "mean_laps": ("laps", "{:.1f}"),

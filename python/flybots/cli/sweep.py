@@ -43,12 +43,13 @@ _MOST_FAILURES = 10
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "flybots sweep FILE [flags]"
     add = parser.add_argument
-    add("file", metavar="FILE", help="TOML with `task`, `output` and a [grid] of lists")
-    add("--output", metavar="DIR", help="in place of the file's `output`")
+    add("file", metavar="FILE", help="a TOML file with `task`, `output` and a [grid] of values")
+    add("--output", metavar="DIR", help="folder for the results [the file's `output`]")
     place = parser.add_mutually_exclusive_group().add_argument
-    place("--workers", type=flags.whole, metavar="N", help="runs at once [one for each core]")
-    place("--ray", metavar="ADDRESS", help="a running cluster: HOST:PORT, ray://HOST:PORT or auto")
-    add("--threads", type=flags.whole, metavar="N", help="for each run [its share; 1 on Ray]")
+    place("--workers", type=flags.whole, metavar="N", help="parallel runs [one for each core]")
+    place("--ray", metavar="ADDRESS", help="a Ray cluster: HOST:PORT, ray://HOST:PORT or auto")
+    text = "threads for each run [an equal share of the cores; 1 on Ray]"
+    add("--threads", type=flags.whole, metavar="N", help=text)
     add("--dry-run", action="store_true", help="check the file and list the runs left to do")
 
 
@@ -127,6 +128,8 @@ def _carry_out(study: Study, arrivals: Arrivals, console: Console) -> None:
         news = "failed" if outcome.error else f"return {outcome.figures['mean_return']:.1f}"
         if is_solved(outcome.figures) is False:
             news += f", not solved: {outcome.figures['pct_success']:.1f}% success"
+        if outcome.history and outcome.figures["best_steps"] == outcome.history[0]["steps"]:
+            news += "; kept the starting policy"
         line = one_line(f"{describe(cell.point)}: {news}")
         console.print(f"{len(study.outcomes):{len(str(total))}}/{total}  {line}")
 

@@ -26,23 +26,28 @@ EXAMPLE = "flybots train race --track uzh --seed 1"
 TAKES_TASK = True
 
 _FOLDERS = {"checkpoint_dir": "checkpoints", "log_dir": "logs", "best_model_dir": "best_model"}
+_CHOICES = {
+    "time": "fastest of those that succeed most often",
+    "return": "best by return of those that succeed often enough",
+    "recency": "latest of those that succeed often enough",
+    "progress": "best on the held-out episodes",
+    "last": "last",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--output", metavar="FILE", help="where the policy goes [policies/TASK.npz]")
-    text = f"a tuned set of settings and options: {', '.join(RECIPES)}"
+    add("--output", metavar="FILE", help="where to save the policy [policies/TASK.npz]")
+    text = f"a tuned set of learner settings and task options: {', '.join(RECIPES)}"
     add("--recipe", choices=RECIPES, metavar="NAME", help=text)
-    add(
-        "--resume",
-        metavar="FILE",
-        help="a checkpoint or a folder of them, a policy or an SB3 .zip; "
-        "auto goes on with this very command, if it has run before",
-    )
+    text = "a checkpoint, a folder of them, a policy or an SB3 .zip to start from; "
+    add("--resume", metavar="FILE", help=text + "auto continues an earlier run of this command")
     flags.add_vec_normalize(parser)
     for name, folder in _FOLDERS.items():
-        add(flags.flag(name), metavar="DIR", help=f"[{folder}; with ARS or CEM, none]")
-    add("--eval-episodes", type=flags.whole, default=2000, metavar="N", help="at the end [2000]")
+        text = f"folder for the {folder.replace('_', ' ')} [{folder}; none with ars or cem]"
+        add(flags.flag(name), metavar="DIR", help=text)
+    text = "episodes in the final evaluation [2000]"
+    add("--eval-episodes", type=flags.whole, default=2000, metavar="N", help=text)
     flags.add_learner_settings(parser)
 
 
@@ -65,10 +70,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     evaluation = training.final_evaluation(episodes)
     solved = is_solved(evaluation)
-    conditions = report.describe_conditions(training.task, training.judging_options)
+    conditions = report.describe_conditions(training.task, training.evaluation_options)
     if training.was_finished:
         console.print("This run has finished, and there is nothing to do.")
+        console.print(f"Its policy is in {result.path}")
     console.print(f"\nTrained for {result.steps:,} steps in {result.seconds:.1f} s.")
+    console.print(_describe_choice(training))
     console.print(f"On {episodes:,} held-out episodes{conditions}:\n")
     console.print(report.evaluation_table({name: evaluation}))
     console.print()
@@ -88,6 +95,7 @@ def run(arguments: argparse.Namespace) -> int:
                 "steps": result.steps,
                 "seconds": result.seconds,
                 "best_return": result.best_return,
+                "best_steps": result.best_steps,
                 **evaluation,
                 "config": dataclasses.asdict(result.config),
             }
@@ -114,7 +122,7 @@ def _set_up(arguments: argparse.Namespace) -> Run:
         arguments.vec_normalize,
     )
 
-    if LEARNERS[plan.assignment.config.optimizer].keeps_records:
+    if LEARNERS[plan.config.optimizer].budget_setting == "timesteps":  # the longer runs
         usual |= _FOLDERS
     if plan.checkpoint and not plan.requeued:
         earlier = plan.checkpoint.record.places
@@ -125,11 +133,13 @@ def _set_up(arguments: argparse.Namespace) -> Run:
 
 def _say_how_to_go_on(training: Run, arguments: argparse.Namespace, console: Console) -> None:
     learner, checkpoint = training.learner, training.outputs.last_checkpoint
-    if learner.iteration == 0:
+    if learner.iteration:
+        budget = counted(learner.iterations, "iteration")
+        console.print(f"Interrupted after {learner.iteration:,} of {budget}.")
+    elif checkpoint:
+        console.print(f"Interrupted while training the {learner.pretraining_name}.")
+    else:
         console.print("Interrupted before the first iteration, so nothing is saved.")
-        return
-    budget = counted(learner.iterations, "iteration")
-    console.print(f"Interrupted after {learner.iteration:,} of {budget}.")
     _list_files(training, console)
     if checkpoint and arguments.resume == AUTO:
         console.print("The same command goes on from there.")
@@ -151,14 +161,13 @@ def _introduce(training: Run, console: Console) -> None:
         "Method": f"{learner.method}; seed {training.config.seed}",
         "Policy": f"{'MLP' if policy.hidden_sizes else 'linear'} {layers}, "
         f"{policy.parameter_count:,} parameters",
-        "Budget": learner.budget,
+        "Budget": learner.budget(training.config, sim.drones).text,
         "Machine": f"{counted(sim.threads, 'thread')}, {sim.backend}",
         "Output": str(training.outputs.policy_path),
     }
-    if not training.history and learner.pretraining():
-        lines["Budget"] += (
-            f"; and first {counted(learner.pretraining_tries, learner.pretraining_name)}"
-        )
+    if training.pretraining:
+        first = counted(len(training.pretraining), learner.pretraining_name)
+        lines["Budget"] += f"; and first {first}"
     if derived := training.plan.derived:
         lines["Options"] = ", ".join(f"{name}={value}" for name, value in derived.items())
         lines["Options"] += ", for this course and these conditions"
@@ -172,6 +181,16 @@ def _introduce(training: Run, console: Console) -> None:
     console.print()
 
 
+def _describe_choice(training: Run) -> str:
+    row = training.best_row
+    if row is training.history[0]:
+        return (
+            f"Kept the starting policy, unchanged (step {row['steps']:,}): no later one was better "
+            "on the held-out episodes. --keep last saves the last one."
+        )
+    return f"Kept the policy of step {row['steps']:,}, the {_CHOICES[training.criterion]}."
+
+
 def _list_files(training: Run, console: Console) -> None:
     outputs = training.outputs
     for path, aside in outputs.moved_aside.items():
@@ -181,7 +200,7 @@ def _list_files(training: Run, console: Console) -> None:
     if outputs.log_dir and outputs.log_dir.exists():
         console.print(f"Log: {outputs.log_dir}")
     if outputs.policy_path and (saved := outputs.saved.get(outputs.policy_path)):
-        files = " and ".join(map(str, [saved, *training.learner.companions(saved)]))
+        files = " and ".join(map(str, map(saved.with_suffix, training.learner.suffixes)))
         console.print(f"Saved the policy to {files}")
 
 

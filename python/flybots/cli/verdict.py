@@ -56,7 +56,7 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
     if evaluation["mean_length"] <= _AT_ONCE:
         yield "Episodes end at once: check where drones start, the limits, and max_episode_steps."
         return
-    if isinstance(learner, DAgger) and not is_solved(teacher := learner.judge_teacher()):
+    if isinstance(learner, DAgger) and not is_solved(teacher := learner.evaluate_teacher()):
         yield (
             f"A better teacher, as this one succeeds in only {teacher['pct_success']:.0f}%: start "
             "afresh with the recipe's own budget, once the course is solved with no sensing"
@@ -65,7 +65,7 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
     name = learner.budget_setting
     rounds = learner.iterations // learner.round_length  # a budget that is named has no overtime
     longer = max(4, 2 * rounds) * getattr(training.config, name)
-    budget = max(longer, training.plan.tuned.get(name, 0))
+    budget = max(longer, getattr(training.plan.tuned, name))
     yield f"A longer run: {flags.flag(name)} {budget:_}"
     if not training.best.hidden_sizes:
         yield "A network in place of a linear policy: --optimizer ppo"
@@ -77,9 +77,9 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
     knows_state = options.get("sensing", "state") == "state"
     sees_rivals = options["rivals_observed"] or options["observe_traffic"]
     if knows_state and not sees_rivals and evaluation.get("pct_drone_collision", 0) > 1:
-        yield "Eyes for the other drones: --observe-traffic"
+        yield "An observation of the other drones: --observe-traffic"
     if options["history"] == 1 and not knows_state:
-        yield "A memory, since one image shows no speed: --history 4"
+        yield "A history of observations, since one image shows no speed: --history 4"
     elif options["history"] == 1 and (any(delays) or options["randomize"]):
-        yield "A memory, to make up for the delay or the unknown drone: --history 4"
+        yield "A history of observations, for the delay or the randomised drone: --history 4"
     yield f"Another seed: --seed {training.config.seed + 1}"

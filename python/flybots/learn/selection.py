@@ -1,15 +1,21 @@
-"""Which policy of a run is the best, and whether it solves the task."""
+"""Which policy of a run is saved, and whether it solves the task."""
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from flybots.episodes.summaries import progress
 
 Report = Mapping[str, Any]
 
+Criterion = Literal["time", "return", "progress", "recency", "last"]
+"""What decides among the policies that succeed often enough. "last" ignores success too."""
+
 SOLVED_PERCENT = 90.0
 SAFELY_SOLVED_PERCENT = 95.0
 """On the held-out episodes, which are few and flatter the policy that they chose."""
+RELIABLE_PERCENT = 99.0
+"""A racer that reaches this is never given up for a faster one that does not."""
 HELD_OUT_EPISODES = 256
 TIE = 3.5 / HELD_OUT_EPISODES
 """Up to three lucky episodes say nothing about which policy is better."""
@@ -24,21 +30,34 @@ def needs_overtime(report: Report) -> bool:
     return bool(report.get("pct_success", 100) < SAFELY_SOLVED_PERCENT)
 
 
-def is_better(row: Report, best: Report, history: Sequence[Report]) -> bool:
-    """By success, then progress, then return. Both rows are in `history`.
+def is_better(row: Report, best: Report, history: Sequence[Report], criterion: Criterion) -> bool:
+    """Both rows are in `history`.
 
     A tie is measured from the highest figure so far, so that a chain of ties cannot lead downhill.
     """
-    enough_success = max(map(_success, history)) - TIE
-    contenders = (other for other in history if _success(other) >= enough_success)
-    enough_progress = max(map(progress, contenders)) * (1 - TIE)
+    if criterion == "last":
+        return True
+    highest = max(map(_success, history))
+    enough = highest - 100 * TIE
+    if criterion in ("return", "recency"):  # the user's objective may be worth some failures
+        enough = min(enough, SOLVED_PERCENT)
+    elif criterion == "time" and highest >= RELIABLE_PERCENT:
+        enough = RELIABLE_PERCENT
+    far_enough = (1 - TIE) * max(progress(one) for one in history if _success(one) >= enough)
 
-    def rank(one: Report) -> tuple[float, float, float]:
-        success = min(_success(one), enough_success)
-        return success, min(progress(one), enough_progress), one["mean_return"]
+    def rank(one: Report) -> tuple[float, ...]:
+        success = min(_success(one), enough)
+        if criterion == "return":
+            return success, one["mean_return"]
+        by_progress = min(progress(one), far_enough), one["mean_return"]
+        if criterion == "progress" or highest < SOLVED_PERCENT:
+            return success, *by_progress
+        if criterion == "recency":
+            return success, one["steps"]
+        return success, -(one.get("race_time") or one["lap_time"] or math.inf), *by_progress
 
     return rank(row) > rank(best)
 
 
 def _success(report: Report) -> float:
-    return float(report.get("pct_success", 0)) / 100
+    return float(report.get("pct_success", 0))

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
 from flybots.render import style
-from flybots.render.curve import STEPS_LABEL
 from flybots.render.figures import figure_file
+from flybots.render.learning_curve import STEPS_LABEL
 from flybots.sweep.grid import describe
 from flybots.sweep.summary import Group
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from flybots.files import shipped
 from flybots.learn.algorithms.config import LEARNERS
-from flybots.learn.training.identity import fingerprint
+from flybots.learn.training.identity import fingerprint, fingerprints
 from flybots.sim.options import NONE, OBJECTS, as_task, resolve
 from flybots.sweep.file import Sweep
 from flybots.sweep.job import Job
@@ -26,6 +26,8 @@ class Cell:
     job: Job | None
     refusal: str | None = None
     """Why there is no job: a grid may hold combinations that make no sense."""
+    aliases: tuple[str, ...] = ()
+    """Names that `Store.renamed` may know it by."""
 
 
 def expand(sweep: Sweep) -> list[Cell]:
@@ -69,7 +71,9 @@ def _points(sweep: Sweep) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
 
 
 def _settings_of(optimizers: list[Any]) -> set[str]:
-    return {name for one in LEARNERS if one in optimizers for name in LEARNERS[one].setting_names()}
+    return {
+        name for one in LEARNERS if one in optimizers for name in LEARNERS[one].settings.names()
+    }
 
 
 def _check(
@@ -82,7 +86,9 @@ def _check(
         plan = job.plan()
     except (ValueError, OSError) as error:
         return Cell(fingerprint({"refused": given}), point, None, str(error))
-    return Cell(fingerprint(job.identity(plan)), point, job)
+    identity = job.identity(plan)
+    job = dataclasses.replace(job, task_identity=identity["task"])
+    return Cell(fingerprint(identity), point, job, aliases=tuple(fingerprints(identity)))
 
 
 def _with_files(values: Mapping[str, Any], load: Callable[[str, str], Any]) -> dict[str, Any]:

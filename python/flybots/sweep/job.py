@@ -24,6 +24,8 @@ class Job:
     keywords: dict[str, Any]
     """For `train`, with any vehicle, track and residuals already read from their files."""
     eval_episodes: int
+    task_identity: Any = None
+    """As the sweep saw it. In a worker, an earlier run may have changed a Python task's state."""
 
     def plan(self, threads: int = 1) -> Plan:
         keywords: dict[str, Any] = self.keywords | {"threads": threads}
@@ -37,7 +39,7 @@ class Job:
 @dataclasses.dataclass(frozen=True)
 class Outcome:
     figures: dict[str, float | None] = dataclasses.field(default_factory=dict)
-    """The final evaluation, and `steps`."""
+    """The final evaluation, `steps` and `best_steps`."""
     history: list[Row] = dataclasses.field(default_factory=list)
     details: dict[str, Any] = dataclasses.field(default_factory=dict)
     """For whoever reads the run's record: its identity and machine, or a traceback."""
@@ -70,6 +72,8 @@ def run_job(name: str, job: Job, threads: int) -> Outcome:
 def _train(name: str, job: Job, threads: int) -> Outcome:
     plan = job.plan(threads)
     identity = job.identity(plan)
+    if isinstance(seen := job.task_identity, dict):
+        identity["task"] |= {key: value for key, value in seen.items() if key.endswith("state")}
     if fingerprint(identity) != name:
         raise ValueError(
             f"the worker's flybots ({flybots.__version__}) has another version, other defaults or "
@@ -84,4 +88,5 @@ def _train(name: str, job: Job, threads: int) -> Outcome:
         run.learner.save(result.policy, Path(folder, POLICY))
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
     details = {"identity": identity, "backend": run.learner.sim.backend, "seconds": result.seconds}
-    return Outcome(figures | {"steps": result.steps}, result.history, details, files=files)
+    steps = {"steps": result.steps, "best_steps": result.best_steps}
+    return Outcome(figures | steps, result.history, details, files=files)

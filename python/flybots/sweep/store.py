@@ -9,10 +9,7 @@ from pathlib import Path
 
 import flybots
 from flybots.files import check_writable, move_aside, write_atomically
-from flybots.learn.algorithms.config import LEARNERS, stored_config
-from flybots.learn.recipes.presets import DEFAULT
-from flybots.learn.training.identity import fingerprint, identity
-from flybots.sim.options import from_json, resolve_options
+from flybots.learn.training.identity import fingerprint, upgraded
 from flybots.sweep.grid import Cell
 from flybots.sweep.job import POLICY, Outcome
 
@@ -74,29 +71,16 @@ class Store:
         return None
 
     def renamed(self, present: Collection[str]) -> dict[str, str]:
-        """The names that other releases gave their runs, by the names that they would get now.
-
-        An option or a setting that a record lacks is newer than the record, and so was off.
-        """
+        """The names that other releases gave their runs, by the names that they would get now."""
         names = {}
         for path in sorted(self._runs.glob(f"*/{RECORD}")):
             if path.parent.name in present:
                 continue
             with contextlib.suppress(ValueError, KeyError, TypeError):  # failed, or damaged
                 then = json.loads(path.read_bytes())["details"]["identity"]
-                base = then["task"] if isinstance(then["task"], str) else then["task"]["base"]
-                options = resolve_options(base, from_json(then["options"]))
-                # A finished run is not made again for the overtime that recipes have gained.
-                for gained in ({}, _usual_overtime(base, then["config"]["optimizer"])):
-                    now = identity(base, options, stored_config(gained | then["config"]))
-                    now |= {"task": then["task"], "flybots": flybots.__version__}
-                    names[fingerprint(then | now)] = path.parent.name
+                for now in upgraded(then | {"flybots": flybots.__version__}):
+                    names[fingerprint(now)] = path.parent.name
         return names
-
-
-def _usual_overtime(base: str, optimizer: str) -> dict[str, int]:
-    recipe = LEARNERS[optimizer].recipe(DEFAULT, base)
-    return {"overtime": recipe.settings.get("overtime", 0)} if recipe else {}
 
 
 def _checksum(content: bytes) -> str:

@@ -26,10 +26,10 @@ class Study:
         self.cells: dict[str, Cell] = {}
         self.outcomes: dict[str, Outcome] = {}
         renamed = self.store.renamed(cells)
-        for name, cell in cells.items():
+        for cell in cells.values():
             outcome = self.store.finished(cell) if cell.job else Outcome(error=cell.refusal)
-            if not outcome and name in renamed:
-                earlier = dataclasses.replace(cell, name=renamed[name])
+            if not outcome and (known := [name for name in cell.aliases if name in renamed]):
+                earlier = dataclasses.replace(cell, name=renamed[known[0]])
                 outcome = self.store.finished(earlier)
                 cell = earlier if outcome else cell
             self.cells[cell.name] = cell

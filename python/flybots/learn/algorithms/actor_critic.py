@@ -1,14 +1,15 @@
 """What both PPOs share: their settings, and the networks that they start from."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from flybots.learn.algorithms.gradient import GradientLearner, MinibatchSettings
-from flybots.learn.algorithms.learner import Assignment
 from flybots.learn.algorithms.settings import setting
 from flybots.learn.recipes.presets import Resuming, Values
 from flybots.policy.mlp import MLPPolicy, count_parameters, finite_floats, initial_parameters
+from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 
 HIDDEN_SIZES = (128, 128)
@@ -18,12 +19,12 @@ PPO_DEFAULTS: Values = {"hidden_sizes": HIDDEN_SIZES, "timesteps": 4_000_000, "n
 
 @dataclasses.dataclass(frozen=True)
 class ActorCriticSettings(MinibatchSettings):
-    gamma: float = setting(0.99, "discount for each step", (0, 1))
-    gae_lambda: float = setting(0.95, "how far advantages look ahead", (0, 1))
-    clip_range: float = setting(0.2, "limit on the probability ratio's change", (1e-6, 10))
+    gamma: float = setting(0.99, "discount factor", (0, 1))
+    gae_lambda: float = setting(0.95, "lambda of generalised advantage estimation", (0, 1))
+    clip_range: float = setting(0.2, "clipping range of the probability ratio", (1e-6, 10))
     ent_coef: float = setting(0.0, "weight of the entropy bonus", (0, 10))
-    max_grad_norm: float = setting(0.5, "limit on a gradient's length", (1e-9, 1e9))
-    log_std_init: float = setting(-0.7, "log of the first action noise", (-10, 2))
+    max_grad_norm: float = setting(0.5, "gradients are clipped to this norm", (1e-9, 1e9))
+    log_std_init: float = setting(-0.7, "initial log standard deviation of the actions", (-10, 2))
 
 
 class ActorCritic(GradientLearner):
@@ -35,25 +36,23 @@ class ActorCritic(GradientLearner):
         return is_ours and not policy.has_own_bounds
 
     @classmethod
-    def settings_from(cls, policy: MLPPolicy, resuming: Resuming) -> Values:
-        if "log_std" in policy.training or resuming == "other task":
-            return {}
-        # It has never flown with noise, and would be retrained to put up with much of it.
-        return {"log_std_init": GENTLE_LOG_STD}
+    def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+        if np.size(asked.get("hidden_sizes", 1)) == 0:
+            return "PPO needs at least one hidden layer; ars and cem train linear policies"
+        return super().unsupported(task, asked, start)
 
     @classmethod
-    def complete(cls, given: Values) -> Values:
-        if np.size(given.get("hidden_sizes", 1)) == 0:
-            raise ValueError(
-                "PPO needs at least one hidden layer; ars and cem train linear policies"
-            )
-        return super().complete(given)
+    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
+        changes = dict(super().fine_tuning(tuned, resuming, start))
+        if resuming != "other task" and start and "log_std" not in start.training:
+            # It has never flown with noise, and would be retrained to put up with much of it.
+            changes["log_std_init"] = GENTLE_LOG_STD
+        return changes
 
-    def __init__(self, assignment: Assignment) -> None:
-        super().__init__(assignment)
-        config = self.config
+    def __init__(self, sim: VecSim, config: ActorCriticSettings, start: MLPPolicy | None) -> None:
+        super().__init__(sim, config, start)
         self.template = self.first_policy(
-            assignment.start,
+            start,
             hidden_sizes=config.hidden_sizes or HIDDEN_SIZES,
             activation="leaky_relu",
             output="clip",
@@ -65,11 +64,8 @@ class ActorCritic(GradientLearner):
         kept = self.template.training
         critic = kept["critic"] if "critic" in kept else self.new_critic()
         self.first_critic = finite_floats("the critic", critic, count_parameters(self.critic_sizes))
-        fresh = np.full(self.sim.action_size, config.log_std_init)
-        log_std = finite_floats("log_std", kept.get("log_std", fresh), self.sim.action_size)
-        if assignment.resuming == "other task":  # it has to be explored anew
-            log_std = np.maximum(log_std, fresh, dtype=np.float32)
-        self.first_log_std = log_std
+        log_std = kept.get("log_std", np.full(sim.action_size, config.log_std_init))
+        self.first_log_std = finite_floats("log_std", log_std, sim.action_size)
 
     def new_critic(self) -> np.ndarray:
         gain = self.template.hidden_gain

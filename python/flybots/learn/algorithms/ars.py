@@ -1,13 +1,12 @@
 """Augmented Random Search (Mania, Guy and Recht, 2018)."""
 
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
 
 from flybots.learn.algorithms.search import SEARCH_DEFAULTS, Search, SearchSettings
 from flybots.learn.algorithms.settings import setting
-from flybots.learn.recipes.presets import DEFAULT, HOVER_SHAPING, SEARCH_RECIPES, Recipe, Values
+from flybots.learn.recipes.presets import DEFAULT, HOVER_SHAPING, SEARCH_RECIPES, Recipe
 
 # A linear policy leans in proportion to the distance. With the limit, a far goal is no further
 # than one that it has practised.
@@ -16,9 +15,9 @@ _HOVER = {"input_limit": 2.0, "shaping": HOVER_SHAPING}
 
 @dataclasses.dataclass(frozen=True)
 class ARSSettings(SearchSettings):
-    directions: int = setting(16, "perturbations tried both ways", (1, 10**4))
-    top_directions: int = setting(8, "how many of the best are kept", (1, 10**4))
-    step_size: float = setting(0.02, "length of an update", (0, 100))
+    directions: int = setting(16, "perturbations, each tried with both signs", (1, 10**4))
+    top_directions: int = setting(8, "how many of the best directions make the update", (1, 10**4))
+    step_size: float = setting(0.02, "step size of an update", (0, 100))
 
 
 def ars_update(
@@ -31,20 +30,6 @@ def ars_update(
         return np.zeros(deltas.shape[1])
     weighted = np.einsum("d,dp->p", plus[best] - minus[best], deltas[best])
     return np.asarray(step_size / (top * spread) * weighted)
-
-
-def ars_iteration(
-    parameters: np.ndarray,
-    score: Callable[[np.ndarray], np.ndarray],
-    config: ARSSettings,
-    random: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns better parameters, and the scores of all that were tried."""
-    deltas = random.standard_normal((config.directions, len(parameters)))
-    scores = score(parameters + config.noise * np.concatenate([deltas, -deltas]))
-    plus, minus = np.split(scores, 2)
-    step = ars_update(deltas, plus, minus, config.top_directions, config.step_size)
-    return parameters + step, scores
 
 
 class ARS(Search):
@@ -63,27 +48,18 @@ class ARS(Search):
 
     @classmethod
     def count_candidates(cls, config: ARSSettings) -> int:
-        return 2 * config.directions
-
-    @classmethod
-    def check(cls, config: ARSSettings) -> None:
         if config.top_directions > config.directions:
             raise ValueError(
                 f"top_directions ({config.top_directions}) cannot exceed directions "
                 f"({config.directions}); set both"
             )
-        super().check(config)
-
-    @classmethod
-    def complete(cls, given: Values) -> Values:
-        """New `directions` keep their better half."""
-        if "directions" not in given:
-            return given
-        directions = ARSSettings(directions=given["directions"]).directions
-        return {"top_directions": max(directions // 2, 1), **given}
+        return 2 * config.directions
 
     def improve(self) -> dict[str, float]:
-        self.current.parameters, scores = ars_iteration(
-            self.current.parameters, self.score, self.config, self.random()
-        )
+        config, parameters = self.config, self.current.parameters
+        deltas = self.random().standard_normal((config.directions, len(parameters)))
+        scores = self.score(parameters + config.noise * np.concatenate([deltas, -deltas]))
+        plus, minus = np.split(scores, 2)
+        step = ars_update(deltas, plus, minus, config.top_directions, config.step_size)
+        self.current.parameters = parameters + step
         return {"candidate_return": float(scores.mean())}

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from flybots import backends
-from flybots.learn.algorithms.gradient import ContinuingLearner, SelfPlaySettings
-from flybots.learn.algorithms.learner import Assignment
+from flybots.learn.algorithms.gradient import GradientLearner, SelfPlaySettings
 from flybots.learn.algorithms.optimisers import Soap
 from flybots.learn.algorithms.self_play import PastPolicies
 from flybots.learn.algorithms.settings import setting
@@ -23,7 +22,7 @@ from flybots.learn.recipes.vision import sensing_of
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import base_of, declared, task_name
 from flybots.sim.task import Task, has_methods
-from flybots.sim.vecsim import COURSE
+from flybots.sim.vecsim import COURSE, VecSim
 
 STATE_GRADIENT_LIMIT = 100.0
 """On the length of each drone's slope in its state, at every step of the way back."""
@@ -60,7 +59,7 @@ def why_no_loss(task: str | Task, asked: Values) -> str:
     return f"descends a loss in which {' and '.join(idle)} would have no part" if idle else ""
 
 
-class BPTT(ContinuingLearner):
+class BPTT(GradientLearner):
     name = "bptt"
     method = "Backpropagation through the physics"
     settings = BPTTSettings
@@ -83,33 +82,26 @@ class BPTT(ContinuingLearner):
         return "look_weight" in policy.training
 
     @classmethod
-    def settings_from(cls, policy: MLPPolicy, resuming: Resuming) -> Values:
-        if not cls.makes(policy):
-            return {}
-        return {"look_weight": policy.training["look_weight"].tolist()}
-
-    @classmethod
     def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
         if sensing_of(asked, start) != "state":
             return "bptt has no slopes through a camera; use the optimizer dagger or ppo"
         if why := why_no_loss(task, asked):
             return f"bptt {why}; use the optimizer ppo, without any setting or recipe of bptt's own"
-        if asked.get("look_weight") and "track" not in declared(task):
-            return (
-                f"look_weight is for looking at gates, and {task_name(task)} has none; leave it out"
-            )
         return super().unsupported(task, asked, start)
 
     @classmethod
-    def fine_tuning(cls, tuned: BPTTSettings, resuming: Resuming) -> Values:  # type: ignore[override]
+    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
+        changes = {"lr": tuned.lr / 5, "caution_ramp": 0, "guided": 0}
         if resuming == "other task":  # a cautious drone would never try the new gates
-            return {"lr": tuned.lr, "caution_ramp": tuned.caution_ramp, "guided": tuned.guided}
-        return {"lr": tuned.lr / 5, "caution_ramp": 0, "guided": 0}
+            changes = {name: getattr(tuned, name) for name in changes}
+        if start and cls.makes(start):
+            changes["look_weight"] = start.training["look_weight"].tolist()
+        return changes
 
-    def __init__(self, assignment: Assignment) -> None:
-        super().__init__(assignment)
+    def __init__(self, sim: VecSim, config: BPTTSettings, start: MLPPolicy | None) -> None:
+        super().__init__(sim, config, start)
         self.current = self.first_policy(
-            assignment.start, hidden_sizes=self.config.hidden_sizes, activation="leaky_relu"
+            start, hidden_sizes=self.config.hidden_sizes, activation="leaky_relu"
         )
         self.current.training = {"look_weight": np.array(self.config.look_weight)}
         self.shape = self.current.core_shape(backends.load(self.sim.backend))
@@ -124,7 +116,6 @@ class BPTT(ContinuingLearner):
         self.course = CourseStatistics.of(self.sim.options) if "track" in self.sim.options else None
         self.usual_length = np.zeros(())
         """A running mean of the gradient's length."""
-        self.start = assignment.start
         past_seats = self.config.past_seats if self.course else 0
         self.past = PastPolicies(self.sim, past_seats, self.current.parameters, self.round_length)
 
@@ -147,9 +138,6 @@ class BPTT(ContinuingLearner):
     @property
     def usual_gap(self) -> int:
         return -(-self.round_length // self.evaluations)  # so that none comes just before the last
-
-    def policy(self) -> MLPPolicy:
-        return self.current.with_parameters(self.current.parameters)
 
     def race_costs(self, course: CourseStatistics) -> dict[str, float]:
         """A round of overtime goes through the lessons again: guided, and more slowly."""
@@ -201,5 +189,5 @@ class BPTT(ContinuingLearner):
         return {"loss": loss, "gradient_length": length}
 
     def arrays(self) -> dict[str, np.ndarray]:
-        descent = {f"descent_{name}": array for name, array in self.optimiser.state.items()}
-        return descent | self.past.arrays() | {"usual_length": self.usual_length}
+        optimiser = self.optimiser.arrays("descent")
+        return optimiser | self.past.arrays() | {"usual_length": self.usual_length}

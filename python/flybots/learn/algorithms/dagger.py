@@ -4,6 +4,7 @@ The student flies, and learns what a teacher that knows the true state would hav
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,11 @@ from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
 from flybots.learn.algorithms.bptt import why_no_loss
 from flybots.learn.algorithms.gradient import (
-    ContinuingLearner,
     CoreNetworkSettings,
-    GradientSettings,
+    GradientLearner,
 )
 from flybots.learn.algorithms.imitation import imitation_loss
-from flybots.learn.algorithms.learner import Assignment
+from flybots.learn.algorithms.minibatches import Network
 from flybots.learn.algorithms.optimisers import Adam, Soap
 from flybots.learn.recipes.presets import Resuming, Values
 from flybots.learn.recipes.vision import TEACHER, TEACHERS_VIEW, VISION_RECIPES, sensing_of
@@ -35,7 +35,7 @@ KNEE = 0.3
 """Of the loss, in units of action."""
 LOST = 0.45
 """From this recent error on, a student has flown past its gate. The teacher would turn back for a
-reason that no camera shows, and such lessons would spoil the rest."""
+reason that no camera shows, and such labels would spoil the rest."""
 MOST_INPUTS_FOR_SOAP = 1500
 """Its axes cost the cube of that."""
 
@@ -45,7 +45,7 @@ class DAggerSettings(CoreNetworkSettings):
     """It adds none, but `TrainConfig` needs a base of each learner's own."""
 
 
-class DAgger(ContinuingLearner):
+class DAgger(GradientLearner):
     name = "dagger"
     method = "Imitation of a racer that knows its state"
     settings = DAggerSettings
@@ -84,21 +84,19 @@ class DAgger(ContinuingLearner):
         return super().unsupported(task, asked, start)
 
     @classmethod
-    def fine_tuning(cls, tuned: GradientSettings, resuming: Resuming) -> Values:
+    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
         # A new teacher may take another line.
         return {"lr": tuned.lr / 5 if resuming == "same task" else tuned.lr}
 
-    def __init__(self, assignment: Assignment) -> None:
-        super().__init__(assignment)
+    def __init__(self, sim: VecSim, config: DAggerSettings, start: MLPPolicy | None) -> None:
+        super().__init__(sim, config, start)
         self.current = self.first_policy(
-            assignment.start,
-            hidden_sizes=self.config.hidden_sizes,
-            activation="leaky_relu",
-            output="clip",
+            start, hidden_sizes=config.hidden_sizes, activation="leaky_relu", output="clip"
         )
-        # What the teacher observes is the start of the truth that a critic would.
-        self.teachers_options = {**assignment.options, **TEACHERS_VIEW}
-        inputs = VecSim(assignment.task, **self.teachers_options).observation_size
+        # What the teacher observes is the start of the privileged observation.
+        machine = {"threads": sim.threads, "backend": sim.backend}
+        self.teachers_options = {**sim.options, **machine, **TEACHERS_VIEW}
+        inputs = VecSim(sim.task, **self.teachers_options).observation_size
         self.teacher = MLPPolicy(
             inputs,
             self.sim.action_size,
@@ -107,35 +105,34 @@ class DAgger(ContinuingLearner):
             input_centre=self.sim.hidden_centre[:inputs],
             input_gain=1 / self.sim.hidden_spread[:inputs],
         )
-        kept = assignment.start.training if assignment.start else {}
+        kept = start.training if start else {}
         self.inherits_teacher = np.shape(kept.get("teacher", ())) == self.teacher.parameters.shape
         if self.inherits_teacher:
             self.teacher.parameters = kept["teacher"]
         self.current.training = {"teacher": self.teacher.parameters}
         core, sizes = backends.load(self.sim.backend), self.current.sizes
         self.teachers_net = core.Network(self.teacher.core_shape(core), self.sim.threads, False)
-        shape = self.current.core_shape(core)
-        self.net = core.Network(shape, self.sim.threads, self.config.bfloat16)
         count = self.current.parameter_count
-        self.optimiser = Adam(count)
+        optimiser = Adam(count)
         if sizes[0] <= MOST_INPUTS_FOR_SOAP:
-            self.optimiser = Soap(count, sizes, decay=0.98, turn_every=max(60, sizes[0] // 2))
+            optimiser = Soap(count, sizes, decay=0.98, turn_every=max(60, sizes[0] // 2))
+        net = core.Network(self.current.core_shape(core), sim.threads, config.bfloat16)
+        self.student = Network(
+            net, self.current.parameters, optimiser, self.current.output == "tanh"
+        )
         self.recent_errors = np.zeros(self.sim.num_envs, np.float32)
 
     def pretraining(self) -> Values | None:
-        if self.inherits_teacher and is_solved(self.judge_teacher()):
+        if self.inherits_teacher and is_solved(self.evaluate_teacher()):
             return None
         return {**TEACHER, **TEACHERS_VIEW}
 
-    def judge_teacher(self) -> Values:
+    def evaluate_teacher(self) -> Values:
         sim = VecSim(self.sim.task, HELD_OUT_EPISODES, self.seeds.held_out, **self.teachers_options)
         return summarise(sim, fly(sim, self.teacher))
 
     def build_on(self, policy: MLPPolicy) -> None:
         self.teacher.parameters[:] = policy.parameters
-
-    def policy(self) -> MLPPolicy:
-        return self.current.with_parameters(self.current.parameters)
 
     def improve(self) -> dict[str, float]:
         config, random, sim = self.config, self.random(), self.sim
@@ -145,34 +142,19 @@ class DAgger(ContinuingLearner):
         assert experience.hidden is not None
         truth = experience.hidden[:-1, :, : self.teacher.observation_size]
         truth = truth.reshape(self.rollout_size, -1)
-        wanted = np.tanh(self.teachers_net.forward(self.teacher.parameters, truth, None, False))
-        is_lost = self._find_lost(experience, wanted.reshape(experience.actions.shape))
-        lessons = np.flatnonzero(experience.flew & ~is_lost)
-        if not len(lessons):
+        labels = np.tanh(self.teachers_net.forward(self.teacher.parameters, truth, None, False))
+        is_lost = self._find_lost(experience, labels.reshape(experience.actions.shape))
+        rows = np.flatnonzero(experience.flew & ~is_lost)
+        if not len(rows):
             return {}
+        observations = experience.observations.reshape(-1, sim.observation_size)
+        batches, rate = config.batches(rows, random), self.learning_rate
+        loss = self.student.fit(observations, imitation_loss(labels, KNEE), batches, rate)
+        return {"imitation_loss": loss, "lost": float(is_lost.mean())}
 
-        observations, losses = experience.observations.reshape(-1, sim.observation_size), []
-        for rows in config.batches(lessons, random):
-            loss, gradient = self.gradient(observations, wanted, rows)
-            self.current.parameters[:] -= self.optimiser.step(gradient, self.learning_rate)
-            losses.append(loss)
-        return {"imitation_loss": float(np.mean(losses)), "lost": float(is_lost.mean())}
-
-    def gradient(
-        self, observations: np.ndarray, wanted: np.ndarray, rows: np.ndarray
-    ) -> tuple[float, np.ndarray]:
-        actions = self.net.forward(self.current.parameters, observations, rows, True)
-        is_squashed = self.current.output == "tanh"  # which the core's network leaves to us
-        if is_squashed:
-            np.tanh(actions, out=actions)
-        loss, in_actions = imitation_loss(actions, wanted[rows], KNEE)
-        if is_squashed:
-            in_actions *= 1 - np.square(actions)
-        return loss, self.net.backward(in_actions)
-
-    def _find_lost(self, experience: Experience, wanted: np.ndarray) -> np.ndarray:
+    def _find_lost(self, experience: Experience, labels: np.ndarray) -> np.ndarray:
         """For each step and drone. Those that are lost at the end start again."""
-        errors = np.abs(experience.actions.clip(-1, 1) - wanted).mean(axis=2)
+        errors = np.abs(experience.actions.clip(-1, 1) - labels).mean(axis=2)
         recent, is_lost = self.recent_errors, np.empty(errors.shape, bool)
         for step, error in enumerate(errors):
             recent += 0.2 * (error - recent)
@@ -186,5 +168,4 @@ class DAgger(ContinuingLearner):
         return is_lost
 
     def arrays(self) -> dict[str, np.ndarray]:
-        descent = {f"descent_{name}": array for name, array in self.optimiser.state.items()}
-        return descent | {"recent_errors": self.recent_errors}
+        return self.student.optimiser.arrays("descent") | {"recent_errors": self.recent_errors}

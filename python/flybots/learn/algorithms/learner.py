@@ -1,7 +1,6 @@
 """What a learner declares, and what the training run needs of it."""
 
 import abc
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -32,15 +31,11 @@ def one_blas_thread() -> Any:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
-class Assignment(NamedTuple):
-    task: str | Task
-    options: Mapping[str, Any]
-    """For `VecSim` while training, with any shaping."""
-    config: Any
-    """A `TrainConfig`, and so an instance of the learner's own `settings`."""
-    start: MLPPolicy | None
-    """A policy to go on from."""
-    resuming: Resuming | None
+class Budget(NamedTuple):
+    iterations: int
+    worlds: int
+    """In the learner's simulator."""
+    text: str
 
 
 class Learner(abc.ABC):
@@ -52,10 +47,10 @@ class Learner(abc.ABC):
 
     name: ClassVar[str]
     """As `optimizer` takes it."""
+    method: str
+    """In words."""
     settings: ClassVar[type[Settings]]
     budget_setting: ClassVar[str]
-    free_settings: ClassVar[tuple[str, ...]] = ()
-    """Those that, like the budget, may change while a run stays the same run."""
     defaults: ClassVar[Values] = {}
     """Tuned settings for any task, under those of a recipe."""
     recipes: ClassVar[Sequence[Recipe]] = ()
@@ -64,19 +59,16 @@ class Learner(abc.ABC):
     """Held-out ones in a run, each with a checkpoint. A long run has more: see `longest_gap`."""
     longest_gap = 100
     """Iterations between two evaluations."""
+    continues_episodes = False
+    """Whether its drones fly on from one iteration to the next, so that checkpoints hold them."""
+    suffixes: ClassVar[tuple[str, ...]] = (".npz",)
+    """Of the files that `save` writes."""
     pretraining_name = ""
     """What it calls the policy that it builds on."""
     pretraining_tries = 1
     """Seeds for that policy's run. It takes the best."""
-    keeps_records = False
-    """Whether its runs are long enough for the command to write checkpoints and logs unasked."""
 
-    method: str
-    """In words."""
-
-    @classmethod
-    def setting_names(cls) -> list[str]:
-        return [field.name for field in dataclasses.fields(cls.settings)]
+    current: MLPPolicy
 
     @classmethod
     def recipe(cls, name: str, base: str) -> Recipe | None:
@@ -87,18 +79,8 @@ class Learner(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def count_iterations(cls, config: Any) -> int:
-        """In the budget."""
-
-    @classmethod
-    def count_rounds(cls, config: Any) -> int:
-        """How many times a run may spend the budget, while it is not solved."""
-        return 1
-
-    @classmethod
-    @abc.abstractmethod
-    def count_worlds(cls, config: Any, drones: int) -> int:
-        """In its simulator, with so many drones in each."""
+    def budget(cls, config: Any, drones: int = 1) -> Budget:
+        """It also refuses settings that are each in range, and do not go together."""
 
     @classmethod
     @abc.abstractmethod
@@ -113,58 +95,31 @@ class Learner(abc.ABC):
         """
         return ""
 
-    @classmethod  # noqa: B027 - optional
-    def check(cls, config: Any) -> None:
-        """Refuses settings that are each in range, and do not go together."""
-
     @classmethod
-    def complete(cls, given: Values) -> Values:
-        """The caller's settings, with any that follow from them."""
-        return given
+    @abc.abstractmethod
+    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
+        """What changes in a tuned config when the run starts from a policy. `start` is None if the
+        caller named a recipe, whose settings outrank any that the policy would hand on."""
 
-    @classmethod
-    def fine_tuning(cls, tuned: Any, resuming: Resuming) -> Values:
-        """What changes in a tuned config when the run starts from a policy."""
-        return {}
-
-    @classmethod
-    def settings_from(cls, policy: MLPPolicy, resuming: Resuming) -> Values:
-        """Those that a policy hands on to a run with no recipe of the caller's choosing."""
-        return {}
-
-    def __init__(self, assignment: Assignment) -> None:
-        self.config = assignment.config
-        self.seeds = Seeds.derive(self.config.seed)
-        worlds = self.count_worlds(self.config, assignment.options["drones"])
-        self.sim = VecSim(assignment.task, worlds, self.seeds.training, **assignment.options)
-        self.sim.reset()  # from here on, a reset goes to the next episode
-        self.round_length = self.iterations = self.count_iterations(self.config)
+    def __init__(self, sim: VecSim, config: Any, start: MLPPolicy | None) -> None:
+        self.sim, self.config, self.start = sim, config, start
+        self.seeds = Seeds.derive(config.seed)
+        self.round_length = self.iterations = self.budget(config).iterations
         """`iterations` grows by that with each round of overtime."""
         self.iteration = 0
         self.steps = 0
 
-    @property
-    @abc.abstractmethod
-    def budget(self) -> str:
-        """In words."""
-
-    @property
-    def usual_gap(self) -> int:
-        return max(self.round_length // self.evaluations, 1)
-
-    def add_round(self) -> bool:
-        """Whether there was one left."""
-        is_left = self.iterations < self.round_length * self.count_rounds(self.config)
-        self.iterations += self.round_length if is_left else 0
-        return is_left
-
-    @abc.abstractmethod
-    def policy(self) -> MLPPolicy:
-        """A copy of the policy as it stands."""
-
     @abc.abstractmethod
     def improve(self) -> dict[str, float]:
         """One iteration. It adds to `steps`, and returns figures for the log."""
+
+    def policy(self) -> MLPPolicy:
+        """A copy of the policy as it stands."""
+        return self.current.with_parameters(self.current.parameters)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that it remembers beside the policy: the arrays themselves, not copies."""
+        return {}
 
     def pretraining(self) -> Values | None:
         """If it needs another run's policy before its first iteration: the keywords of `train`
@@ -174,19 +129,23 @@ class Learner(abc.ABC):
     def build_on(self, policy: MLPPolicy) -> None:  # noqa: B027 - optional
         """Takes that policy."""
 
-    def state(self) -> dict[str, np.ndarray]:
-        """Copies of what a checkpoint needs beside the policy."""
-        return {}
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:  # noqa: B027 - optional
-        """Takes what `state` gave, in a learner that started from the policy of that moment."""
-
-    def companions(self, path: Path) -> list[Path]:
-        """The other files that `save` writes beside a policy's."""
-        return []
-
     def save(self, policy: MLPPolicy, path: Path, extra: Values | None = None) -> None:
         policy.save(path, extra)
+
+    @property
+    def usual_gap(self) -> int:
+        return max(self.round_length // self.evaluations, 1)
+
+    def state(self) -> dict[str, np.ndarray]:
+        drones = self.sim.snapshot() if self.continues_episodes else {}
+        return {name: array.copy() for name, array in self.arrays().items()} | drones
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Takes what `state` gave, in a learner that started from the policy of that moment."""
+        if self.continues_episodes:
+            self.sim.restore({name: state[name] for name in state.keys() - self.arrays().keys()})
+        for name, array in self.arrays().items():
+            array[...] = state[name]
 
     def check_finite(self, what: str, values: ArrayLike) -> None:
         if not np.isfinite(values).all():
@@ -203,9 +162,9 @@ class Learner(abc.ABC):
             start = widened(start, self.sim)
             check_fit(self.sim, start)
             return start.with_parameters(start.parameters)
-        sizes = self.sim.observation_size, self.sim.action_size
         return MLPPolicy(
-            *sizes,
+            self.sim.observation_size,
+            self.sim.action_size,
             input_centre=self.sim.observation_centre,
             input_gain=1 / self.sim.observation_spread,
             seed=self.seeds.learner,

@@ -18,6 +18,9 @@ class Adam:
         self._decays = 0.9, decay
         self._epsilon = epsilon
 
+    def arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        return {f"{prefix}_{name}": array for name, array in self.state.items()}
+
     def step(self, gradient: np.ndarray, rate: float) -> np.ndarray:
         """What to subtract from the parameters. It takes the place of `gradient`."""
         mean, square = self.state["moments"]

@@ -6,7 +6,7 @@ The core flies the rollouts and runs the networks forwards and backwards. The re
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -15,14 +15,10 @@ import numpy as np
 from flybots import backends
 from flybots.episodes.experience import Experience, collect
 from flybots.learn.algorithms.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
-from flybots.learn.algorithms.gradient import (
-    ContinuingLearner,
-    CoreNetworkSettings,
-    GradientSettings,
-    SelfPlaySettings,
-)
-from flybots.learn.algorithms.imitation import CLASSROOM, gather_lessons, imitation_loss
-from flybots.learn.algorithms.learner import Assignment, one_blas_thread
+from flybots.learn.algorithms.gradient import CoreNetworkSettings, SelfPlaySettings
+from flybots.learn.algorithms.imitation import CASCADE_CONDITIONS, imitation_loss, label_by_cascade
+from flybots.learn.algorithms.learner import one_blas_thread
+from flybots.learn.algorithms.minibatches import Network
 from flybots.learn.algorithms.optimisers import Adam, Soap
 from flybots.learn.algorithms.self_play import PastPolicies
 from flybots.learn.algorithms.settings import setting
@@ -38,10 +34,8 @@ from flybots.learn.recipes.race import PPO_RACE_RECIPE
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy, finite_floats
 from flybots.sim.codes import FLYING
-from flybots.sim.options import RESIDUAL_SWITCHES
-
-Slope = tuple[float, np.ndarray]
-"""A loss and its gradient."""
+from flybots.sim.options import resolve_options
+from flybots.sim.vecsim import VecSim
 
 IMITATION_RATE = 6e-3
 CRITICS_HEAD_START = 8
@@ -53,10 +47,10 @@ _HOVER = {"shaping": HOVER_SHAPING | {"max_episode_steps": 200, "residual_scale"
 
 @dataclasses.dataclass(frozen=True)
 class PPOSettings(ActorCriticSettings, CoreNetworkSettings, SelfPlaySettings):
-    soap: bool = setting(True, "descend by SOAP, which needs fewer steps than Adam")
-    privileged_critic: bool = setting(False, "show the critic the true state and conditions too")
+    soap: bool = setting(True, "optimise with SOAP, which needs fewer steps than Adam")
+    privileged_critic: bool = setting(False, "give the critic the true state and conditions too")
     imitation: int = setting(
-        0, "rollouts in which it first copies the cascaded controller", (0, 10**6)
+        0, "first rollouts, in which PPO imitates the cascaded controller", (0, 10**6)
     )
 
 
@@ -81,7 +75,7 @@ def estimate_advantages(
 
 
 def log_probability(noise: np.ndarray, log_std: np.ndarray) -> np.ndarray:
-    """Of actions this many deviations from the mean, up to a constant."""
+    """Of actions this many standard deviations from the mean, up to a constant."""
     return np.asarray(-0.5 * np.square(noise).sum(axis=0) - log_std.sum())
 
 
@@ -99,26 +93,31 @@ def policy_loss(
     objective = np.minimum(unclipped, np.clip(ratio, 1 - clip_range, 1 + clip_range) * advantages)
     loss = -objective.mean() - ent_coef * log_std.sum()
 
-    slope = (objective == unclipped) * unclipped / np.float32(-len(ratio))  # in each log_prob
-    pull = noise * slope
-    return float(loss), pull * precision, (pull * noise).sum(axis=1) - slope.sum() - ent_coef
+    in_log_prob = (objective == unclipped) * unclipped / np.float32(-len(ratio))
+    pull = noise * in_log_prob
+    in_log_std = (pull * noise).sum(axis=1) - in_log_prob.sum() - ent_coef
+    return float(loss), pull * precision, in_log_std
 
 
-def value_loss(values: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
+def value_loss(
+    targets: np.ndarray, values: np.ndarray, rows: np.ndarray
+) -> tuple[float, np.ndarray]:
     """Half the mean squared error, and its gradient in `values`."""
-    error = values - targets
+    error = values - targets[rows, None]
     return float(np.square(error).mean() / 2), error / np.float32(len(error))
 
 
-def _joined(observations: np.ndarray, hidden: np.ndarray | None, which: Any = ...) -> np.ndarray:
+def _joined(
+    observations: np.ndarray, privileged: np.ndarray | None, which: Any = ...
+) -> np.ndarray:
     """The critic's inputs, as rows."""
     rows = observations[which]
-    if hidden is not None:
-        rows = np.concatenate([rows, hidden[which]], axis=-1)
+    if privileged is not None:
+        rows = np.concatenate([rows, privileged[which]], axis=-1)
     return np.reshape(rows, (-1, rows.shape[-1]))
 
 
-class PPO(ActorCritic, ContinuingLearner):
+class PPO(ActorCritic):
     name = "ppo"
     settings = PPOSettings
     defaults = {**PPO_DEFAULTS, "epochs": 2, "lr": 3e-3}
@@ -126,57 +125,60 @@ class PPO(ActorCritic, ContinuingLearner):
     config: PPOSettings
 
     @classmethod
-    def fine_tuning(cls, tuned: GradientSettings, resuming: Resuming) -> Values:
+    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
         keeps_its_way = {} if resuming == "other task" else {"imitation": 0}
-        return {**super().fine_tuning(tuned, resuming), **keeps_its_way}
+        return {**super().fine_tuning(tuned, resuming, start), **keeps_its_way}
 
-    def __init__(self, assignment: Assignment) -> None:
-        super().__init__(assignment)
-        self._own_conditions = {k: v for k, v in self.sim.options.items() if k in CLASSROOM}
-        core = backends.load(self.sim.backend)
-        bfloat16 = self.config.bfloat16 and core.has_bfloat16()
+    def __init__(self, sim: VecSim, config: PPOSettings, start: MLPPolicy | None) -> None:
+        super().__init__(sim, config, start)
+        easier = {name: CASCADE_CONDITIONS.get(name, value) for name, value in sim.options.items()}
+        easier = resolve_options(sim.task, easier) if config.imitation else easier
+        self._conditions = dict(sim.options), easier
+        """The task's options after imitation, and during it."""
+        self._imitation = min(config.imitation, self.round_length // 2)
+        core, template = backends.load(sim.backend), self.template
+        bfloat16 = config.bfloat16 and core.has_bfloat16()
         self.method = "PPO, in bfloat16" if bfloat16 else "PPO"
-        self.actor_and_noise = np.concatenate([self.template.parameters, self.first_log_std])
-        self.actor, self.log_std = np.split(self.actor_and_noise, [self.template.parameter_count])
-        self.critic, self.judge = self.first_critic, self.template
-        """The critic's parameters, and a policy with its input scaling."""
-        if self.config.privileged_critic:
-            self._widen_critic()
-        # Actor and critic learn side by side, each on half of the threads.
-        half = -(-self.sim.threads // 2)
-        critic_shape = self.judge.core_shape(core, self.critic_sizes)
-        self.actor_net = core.Network(self.template.core_shape(core), half, bfloat16)
-        self.critic_net = core.Network(critic_shape, half, bfloat16)
-        self.predictor = core.Network(critic_shape, self.sim.threads, bfloat16)
-        self.actor_optimiser, self.critic_optimiser = (
-            Soap(len(parameters), sizes) if self.config.soap else Adam(len(parameters))
-            for parameters, sizes in (
-                (self.actor_and_noise, self.template.sizes),
-                (self.critic, self.critic_sizes),
-            )
-        )
-        self.past = PastPolicies(self.sim, self.config.past_seats, self.actor, self.round_length)
+
+        def network(
+            shape: Any, parameters: np.ndarray, sizes: Sequence[int], **more: Any
+        ) -> Network:
+            """Actor and critic learn side by side, each on half of the threads."""
+            optimiser = Soap(len(parameters), sizes) if config.soap else Adam(len(parameters))
+            net = core.Network(shape, -(-sim.threads // 2), bfloat16)
+            return Network(net, parameters, optimiser, max_grad_norm=config.max_grad_norm, **more)
+
+        parameters = np.concatenate([template.parameters, self.first_log_std])
+        self.weights, self.log_std = np.split(parameters, [template.parameter_count])
+        more = {"is_squashed": template.output == "tanh", "extra": sim.action_size}
+        self.actor = network(template.core_shape(core), parameters, template.sizes, **more)
+        scaling = self._widen_critic() if config.privileged_critic else template
+        shape = scaling.core_shape(core, self.critic_sizes)
+        self.critic = network(shape, self.first_critic.copy(), self.critic_sizes)
+        self.predictor = core.Network(shape, sim.threads, bfloat16)
+        self.past = PastPolicies(self.sim, self.config.past_seats, self.weights, self.round_length)
         self.value_scale = np.array([0.0, 1.0], np.float32)
         """The critic predicts (return - first) / second, so rewards may have any size."""
 
     def policy(self) -> MLPPolicy:
         critic, rows = self._rescaled_critic(0.0, 1.0), self._privileged_rows
-        policy = self.assemble(self.actor, np.delete(critic, rows), self.log_std)
+        policy = self.assemble(self.weights, np.delete(critic, rows), self.log_std)
         if self.config.privileged_critic:  # kept apart, so that any PPO can go on from the rest
             policy.training["critic_privileged"] = critic[rows]
         return policy
 
     def improve(self) -> dict[str, float]:
         config, random = self.config, self.random()
-        if self._imitation:
-            self._set_conditions()
+        is_imitating = self.iteration < self._imitation
+        if self._imitation and self.sim.options != self._conditions[is_imitating]:
+            self.sim.set_options(**self._conditions[is_imitating])
         self.stagger(self.sim)
-        if self.iteration < self._imitation:
+        if is_imitating:
             return self._imitate(random)
-        flying, deviation = self.template.with_parameters(self.actor), np.exp(self.log_std)
-        seats = self.past.take_seats(self.actor, self.iteration, random)
+        flying, std = self.template.with_parameters(self.weights), np.exp(self.log_std)
+        seats = self.past.take_seats(self.weights, self.iteration, random)
         experience = collect(
-            self.sim, flying, deviation, config.n_steps, random, config.privileged_critic, seats
+            self.sim, flying, std, config.n_steps, random, config.privileged_critic, seats
         )
         self.steps += self.rollout_size
         own = np.flatnonzero(experience.flew & self.past.is_learner)
@@ -187,13 +189,11 @@ class PPO(ActorCritic, ContinuingLearner):
         samples, targets = self._prepare(experience, known, own)
 
         batches = config.batches(own, random)
-        in_actor = functools.partial(self.actor_gradient, observations, samples)
-        in_critic = functools.partial(self.critic_gradient, known, targets)
+        actor = observations, functools.partial(self.actor_loss, samples), batches, self._actor_rate
+        critic = known, functools.partial(value_loss, targets), batches, self.learning_rate
         pool = ThreadPoolExecutor(min(self.sim.threads, 2), initializer=one_blas_thread)
         with one_blas_thread(), pool:
-            actor = self.actor_and_noise, self.actor_optimiser, in_actor, batches, self._actor_rate
-            critic = self.critic, self.critic_optimiser, in_critic, batches, self.learning_rate
-            losses = [pool.submit(self._fit, *actor), pool.submit(self._fit, *critic)]
+            losses = [pool.submit(self.actor.fit, *actor), pool.submit(self.critic.fit, *critic)]
 
         sums = experience.info_sums[self.past.is_learner].sum(axis=0)
         terms = dict(zip(self.sim.info_kinds, sums, strict=True))
@@ -204,40 +204,19 @@ class PPO(ActorCritic, ContinuingLearner):
             **{name: float(terms[name]) / len(own) for name in self.sim.reward_terms},
         }
 
-    def _set_conditions(self) -> None:
-        classroom = {name: CLASSROOM[name] for name in self._own_conditions}
-        wanted = classroom if self.iteration < self._imitation else self._own_conditions
-        if any(self.sim.options[name] != value for name, value in wanted.items()):
-            # Naming a residual_scale alone would switch the residuals on.
-            switches = {name: self.sim.options[name] for name in RESIDUAL_SWITCHES}
-            self.sim.set_options(**wanted, **switches)
-
     def _imitate(self, random: np.random.Generator) -> dict[str, float]:
-        def act(observations: np.ndarray) -> np.ndarray:
-            return np.asarray(self.actor_net.forward(self.actor, observations, None, False))
-
-        def slope(rows: np.ndarray) -> Slope:
-            actions = self.actor_net.forward(self.actor, observations, rows, True)
-            loss, in_actions = imitation_loss(actions, wanted[rows], knee=0.05)
-            return loss, np.append(self.actor_net.backward(in_actions), np.zeros_like(self.log_std))
-
-        done = self.iteration / self._imitation
-        share = max(1 - 3 * done, 0)
-        observations, wanted = gather_lessons(self.sim, act, share, self.config.n_steps, random)
+        done, config = self.iteration / self._imitation, self.config
+        beta = max(1 - 3 * done, 0)
+        observations, labels = label_by_cascade(self.sim, self.actor, beta, config.n_steps, random)
         self.steps += self.rollout_size
-        rate = IMITATION_RATE * (1 - done)
-        batches = self.config.batches(np.arange(len(wanted)), random)
-        loss = self._fit(self.actor_and_noise, self.actor_optimiser, slope, batches, rate)
-        self.past.copies[:] = self.actor  # one that cannot fly yet is no rival
+        batches, rate = config.batches(np.arange(len(labels)), random), IMITATION_RATE * (1 - done)
+        loss = self.actor.fit(observations, imitation_loss(labels, knee=0.05), batches, rate)
+        self.past.copies[:] = self.weights  # one that cannot fly yet is no rival
         return {"imitation_loss": loss}
 
     @property
-    def _imitation(self) -> int:
-        return min(self.config.imitation, self.round_length // 2)
-
-    @property
     def _actor_rate(self) -> float:
-        """After imitation it waits for the critic, whose first advice would undo the lessons."""
+        """After imitation it waits for the critic, whose first advice would undo it."""
         if not self._imitation:
             return self.learning_rate
         since = self.iteration - self._imitation
@@ -249,14 +228,15 @@ class PPO(ActorCritic, ContinuingLearner):
         inputs, width = self.critic_sizes[:2]
         return slice(self.sim.observation_size * width, inputs * width)
 
-    def _widen_critic(self) -> None:
-        sim, self.judge = self.sim, copy.copy(self.template)
-        self.judge.input_centre = np.concatenate([self.template.input_centre, sim.hidden_centre])
-        self.judge.input_gain = np.concatenate([self.template.input_gain, 1 / sim.hidden_spread])
-        self.critic_sizes = (len(self.judge.input_gain), *self.critic_sizes[1:])
+    def _widen_critic(self) -> MLPPolicy:
+        """Gives it the privileged inputs. Returns a policy that has its input scaling."""
+        sim, scaling = self.sim, copy.copy(self.template)
+        scaling.input_centre = np.concatenate([self.template.input_centre, sim.hidden_centre])
+        scaling.input_gain = np.concatenate([self.template.input_gain, 1 / sim.hidden_spread])
+        self.critic_sizes = (len(scaling.input_gain), *self.critic_sizes[1:])
         if "critic" not in self.template.training:
-            self.critic = self.new_critic()
-            return
+            self.first_critic = self.new_critic()
+            return scaling
         # New inputs start with no weight, so that a trained critic predicts what it did.
         rows = self._privileged_rows
         count = rows.stop - rows.start
@@ -264,7 +244,8 @@ class PPO(ActorCritic, ContinuingLearner):
         # The last inputs come and go with a vehicle's optional fields.
         weights = finite_floats("the critic's privileged weights", kept, np.size(kept))[:count]
         weights = np.pad(weights, (0, count - weights.size))
-        self.critic = np.insert(self.critic, rows.start, weights)
+        self.first_critic = np.insert(self.first_critic, rows.start, weights)
+        return scaling
 
     def _prepare(
         self, experience: Experience, known: np.ndarray, own: np.ndarray
@@ -287,7 +268,7 @@ class PPO(ActorCritic, ContinuingLearner):
         self.check_finite("the returns, or their squares, are", seen)
         weight = max(0.1, 1 / (self.iteration + 1))
         scale = (1 - weight) * self.value_scale + weight * seen
-        self.critic = self._rescaled_critic(*scale)
+        self.critic.parameters[:] = self._rescaled_critic(*scale)
         self.value_scale[:] = scale
 
         actions, noise = (
@@ -297,53 +278,20 @@ class PPO(ActorCritic, ContinuingLearner):
         targets = (returns - self.value_scale[0]) / self.value_scale[1]
         return Samples(actions, log_probability(noise, self.log_std), advantages.ravel()), targets
 
-    def actor_gradient(self, observations: np.ndarray, samples: Samples, rows: np.ndarray) -> Slope:
-        means = self.actor_net.forward(self.actor, observations, rows, True).T.copy()
-        is_squashed = self.template.output == "tanh"  # which the core's network leaves to us
-        if is_squashed:
-            np.tanh(means, out=means)
+    def actor_loss(self, samples: Samples, means: np.ndarray, rows: np.ndarray) -> tuple[Any, ...]:
         batch = Samples(*(array.take(rows, axis=-1) for array in samples))
         loss, in_means, in_log_std = policy_loss(
-            means, self.log_std, batch, self.config.clip_range, self.config.ent_coef
+            means.T.copy(), self.log_std, batch, self.config.clip_range, self.config.ent_coef
         )
-        if is_squashed:
-            in_means *= 1 - np.square(means)
-        return loss, np.concatenate([self.actor_net.backward(in_means.T), in_log_std])
-
-    def critic_gradient(
-        self, observations: np.ndarray, targets: np.ndarray, rows: np.ndarray
-    ) -> Slope:
-        values = self.critic_net.forward(self.critic, observations, rows, True)[:, 0]
-        loss, in_values = value_loss(values, targets[rows])
-        return loss, self.critic_net.backward(in_values[:, None])
-
-    def _fit(
-        self,
-        parameters: np.ndarray,
-        descent: Adam,
-        slope: Callable[[np.ndarray], Slope],
-        batches: list[np.ndarray],
-        rate: float,
-    ) -> float:
-        """Takes a step for each batch of rows, and returns the mean loss."""
-        total = 0.0
-        for rows in batches:
-            loss, gradient = slope(rows)
-            total += loss
-            length = float(np.linalg.norm(gradient))
-            self.check_finite("a gradient is", length)
-            if length > self.config.max_grad_norm:
-                gradient *= self.config.max_grad_norm / length
-            parameters -= descent.step(gradient, rate)
-        return total / len(batches)
+        return loss, in_means.T, in_log_std
 
     def _values(self, observations: np.ndarray) -> np.ndarray:
-        scaled = self.predictor.forward(self.critic, observations, None, False)[:, 0]
+        scaled = self.predictor.forward(self.critic.parameters, observations, None, False)[:, 0]
         return np.asarray(self.value_scale[0] + self.value_scale[1] * scaled)
 
     def _rescaled_critic(self, centre: float, spread: float) -> np.ndarray:
         """The critic that predicts the same returns on another scale (van Hasselt et al., 2016)."""
-        critic = self.critic.copy()
+        critic = self.critic.parameters.copy()
         *_, (weights, bias) = layers_of(critic, self.critic_sizes)
         weights *= self.value_scale[1] / spread
         bias[:] = (bias * self.value_scale[1] + self.value_scale[0] - centre) / spread
@@ -351,9 +299,9 @@ class PPO(ActorCritic, ContinuingLearner):
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {
-            "critic": self.critic,
+            "critic": self.critic.parameters,
             "value_scale": self.value_scale,
             **self.past.arrays(),
-            **{f"actor_{name}": array for name, array in self.actor_optimiser.state.items()},
-            **{f"critic_{name}": array for name, array in self.critic_optimiser.state.items()},
+            **self.actor.optimiser.arrays("actor"),
+            **self.critic.optimiser.arrays("critic"),
         }

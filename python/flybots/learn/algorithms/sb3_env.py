@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flybots import sb3
-from flybots.learn.algorithms.learner import Assignment
 from flybots.policy.mlp import MLPPolicy
+from flybots.sim.vecsim import VecSim
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
@@ -15,14 +15,9 @@ if TYPE_CHECKING:
 class ScaledEnv(sb3.VecEnv):
     """Shows SB3 what the policy's network sees, and sums the reward terms for the log."""
 
-    def __init__(self, assignment: Assignment, worlds: int, seed: int, policy: MLPPolicy) -> None:
-        super().__init__(
-            assignment.task,
-            worlds,
-            seed,
-            flat_observation=True,
-            **assignment.options,
-        )
+    def __init__(self, like: VecSim, seed: int, policy: MLPPolicy) -> None:
+        options = like.options | {"threads": like.threads, "backend": like.backend}
+        super().__init__(like.task, like.num_worlds, seed, flat_observation=True, **options)
         self._policy = policy
         self.term_sums = dict.fromkeys(self.sim.reward_terms, 0.0)
 

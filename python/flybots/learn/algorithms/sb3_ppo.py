@@ -15,7 +15,6 @@ import numpy as np
 
 from flybots.files import write_atomically
 from flybots.learn.algorithms.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
-from flybots.learn.algorithms.learner import Assignment
 from flybots.learn.algorithms.settings import setting
 from flybots.learn.recipes.presets import DEFAULT, PPO_RECIPES, RACE_SHAPING, Recipe, Values
 from flybots.learn.recipes.race import fit_options
@@ -23,6 +22,7 @@ from flybots.policy import sb3_zip
 from flybots.policy.layers import absorb_scaling
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.task import Task
+from flybots.sim.vecsim import VecSim
 
 if TYPE_CHECKING:
     import stable_baselines3
@@ -32,21 +32,22 @@ _RACE = {"timesteps": 10_000_000, "n_steps": 64, "ent_coef": 0.003, "shaping": R
 
 @dataclasses.dataclass(frozen=True)
 class SB3Settings(ActorCriticSettings):
-    device: str = setting("auto", "for torch", ("auto", "cpu", "cuda", "mps"))
+    device: str = setting("auto", "the device that torch runs on", ("auto", "cpu", "cuda", "mps"))
 
 
 class SB3PPO(ActorCritic):
     name = "sb3-ppo"
     settings = SB3Settings
-    free_settings = (*ActorCritic.free_settings, "device")
+    continues_episodes = False
+    suffixes = (".npz", ".zip")
     defaults = PPO_DEFAULTS
     recipes = (*PPO_RECIPES, Recipe(DEFAULT, "race", _RACE, fit=fit_options))
     config: SB3Settings
 
     @classmethod
     def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
-        if start is None or start.has_own_bounds:
-            return super().unsupported(task, asked, start)
+        if (why := super().unsupported(task, asked, start)) or start is None:
+            return why
         if start.output == "tanh":
             what = "whose output is squashed, as from bptt, ars, cem or SAC"
         elif start.input_limit is not None:
@@ -58,17 +59,17 @@ class SB3PPO(ActorCritic):
             "the optimizer ppo can"
         )
 
-    def __init__(self, assignment: Assignment) -> None:
+    def __init__(self, sim: VecSim, config: SB3Settings, start: MLPPolicy | None) -> None:
         from flybots.learn.algorithms.sb3_env import ScaledEnv  # first: it says what to install
 
         # isort: split
         import torch
 
-        super().__init__(assignment)
+        super().__init__(sim, config, start)
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         if not present.get(self.config.device, True):
             raise ValueError(f"torch finds no {self.config.device} device; choose auto or cpu")
-        self.env = ScaledEnv(assignment, self.sim.num_worlds, self.seeds.training, self.template)
+        self.env = ScaledEnv(sim, self.seeds.training, self.template)
         first = self.assemble(self.template.parameters, self.first_critic, self.first_log_std)
         with self._borrowed_globals():
             self.model = self._build(first)
@@ -95,9 +96,6 @@ class SB3PPO(ActorCritic):
             **{name: total / self.rollout_size for name, total in self.env.term_sums.items()},
         }
 
-    def companions(self, path: Path) -> list[Path]:
-        return [path.with_suffix(".zip")]
-
     def save(self, policy: MLPPolicy, path: Path, extra: Values | None = None) -> None:
         super().save(policy, path, extra)
         absorb = functools.partial(
@@ -112,7 +110,7 @@ class SB3PPO(ActorCritic):
             model = self._build(raw)
         model.num_timesteps = self.steps
         model.flybots = sb3_zip.describe(policy)  # type: ignore[attr-defined]
-        with write_atomically(self.companions(path)[0]) as file:
+        with write_atomically(path.with_suffix(".zip")) as file:
             model.save(file)  # type: ignore[arg-type]
 
     @contextlib.contextmanager

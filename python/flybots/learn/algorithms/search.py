@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from flybots.episodes.loop import fly
-from flybots.learn.algorithms.learner import Assignment, Learner
+from flybots.learn.algorithms.learner import Budget, Learner
 from flybots.learn.algorithms.settings import Settings, setting
 from flybots.learn.recipes.presets import Resuming, Values
 from flybots.policy.mlp import MLPPolicy
+from flybots.sim.vecsim import VecSim
 
 SEARCH_DEFAULTS: Values = {
     "iterations": 200,
@@ -22,10 +23,12 @@ SEARCH_DEFAULTS: Values = {
 @dataclasses.dataclass(frozen=True)
 class SearchSettings(Settings):
     iterations: int = setting(120, "updates of the policy", (1, 10**7))
-    noise: float = setting(0.03, "size of the perturbations", (1e-9, 100))
-    episodes_per_candidate: int = setting(8, "episodes that score one", (1, 10**4))
+    noise: float = setting(0.03, "standard deviation of the parameter perturbations", (1e-9, 100))
+    episodes_per_candidate: int = setting(8, "episodes that score each candidate", (1, 10**4))
     fixed_task_seeds: bool = setting(True, "fly the same episodes in every iteration")
-    input_limit: float = setting(0.0, "clip the scaled observations to this; 0 does not", (0, 1e6))
+    input_limit: float = setting(
+        0.0, "clip normalised observations to this; 0 is no limit", (0, 1e6)
+    )
 
 
 class Search(Learner):
@@ -38,47 +41,27 @@ class Search(Learner):
         """In an iteration."""
 
     @classmethod
-    def count_iterations(cls, config: SearchSettings) -> int:
-        return config.iterations
-
-    @classmethod
-    def count_worlds(cls, config: SearchSettings, drones: int) -> int:
-        return cls.count_candidates(config) * config.episodes_per_candidate
+    def budget(cls, config: Any, drones: int = 1) -> Budget:
+        candidates, episodes = cls.count_candidates(config), config.episodes_per_candidate
+        size = f"{candidates:,} candidates x {episodes:,} episodes"
+        if candidates * episodes > 1_000_000:
+            raise ValueError(f"{size} is over the limit of 1,000,000 episodes in an iteration")
+        text = f"{config.iterations} iterations x {size}"
+        return Budget(config.iterations, candidates * episodes, text)
 
     @classmethod
     def makes(cls, policy: MLPPolicy) -> bool:
         return policy.output == "tanh" and policy.activation == "tanh"
 
     @classmethod
-    def check(cls, config: Any) -> None:
-        candidates, episodes = cls.count_candidates(config), config.episodes_per_candidate
-        if candidates * episodes > 1_000_000:
-            raise ValueError(
-                f"{candidates:,} candidates x {episodes:,} episodes is over the limit of "
-                "1,000,000 episodes in an iteration"
-            )
-
-    @classmethod
-    def fine_tuning(cls, tuned: SearchSettings, resuming: Resuming) -> Values:
+    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
         return {"input_limit": 0.0}  # the policy keeps its own
 
-    def __init__(self, assignment: Assignment) -> None:
-        config = assignment.config
-        self.candidates = self.count_candidates(config)
-        super().__init__(assignment)
-        self.current = self.first_policy(assignment.start, hidden_sizes=config.hidden_sizes)
+    def __init__(self, sim: VecSim, config: SearchSettings, start: MLPPolicy | None) -> None:
+        super().__init__(sim, config, start)
+        self.current = self.first_policy(start, hidden_sizes=config.hidden_sizes)
         self.current.training = {}
         self.current.input_limit = config.input_limit or self.current.input_limit
-
-    @property
-    def budget(self) -> str:
-        return (
-            f"{self.iterations} iterations x {self.candidates} candidates x "
-            f"{self.config.episodes_per_candidate} episodes"
-        )
-
-    def policy(self) -> MLPPolicy:
-        return self.current.with_parameters(self.current.parameters)
 
     def score(self, candidates: np.ndarray) -> np.ndarray:
         """Each row's mean return."""

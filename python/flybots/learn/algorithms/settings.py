@@ -24,10 +24,15 @@ class Settings:
     """Those of every learner. Learners share further ones by sharing a subclass."""
 
     optimizer: str = "ars"
-    seed: int = setting(0, "decides the whole run", (0, MAX_SEED))
+    seed: int = setting(0, "random seed; it determines the whole run", (0, MAX_SEED))
     hidden_sizes: tuple[int, ...] = setting((), "widths of the hidden layers")
+    keep: str = setting("best", "save the best policy, or the last", ("best", "last"))
     shaping: Mapping[str, Any] = dataclasses.field(default_factory=dict, kw_only=True)
     """Task options that hold while training, and not in evaluation."""
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls)]
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -1,4 +1,4 @@
-"""Gives a policy eyes for rivals, so that it can go on learning among them."""
+"""Adds inputs for rivals to a policy, so that it can go on learning among them."""
 
 import re
 
@@ -21,7 +21,11 @@ def widened(policy: MLPPolicy, sim: VecSim) -> MLPPolicy:
     for name, at in sim.observation_slices.items():
         if _RIVAL_SLICE.fullmatch(name):
             is_old[at][known.get(name, 0) :] = False
-    if is_old.all() or is_old.sum() != policy.observation_size:
+    others = [
+        [name for name in names if not _RIVAL_SLICE.fullmatch(name)]
+        for names in (known or sim.observation_slices, sim.observation_slices)
+    ]
+    if is_old.all() or others[0] != others[1] or is_old.sum() != policy.observation_size:
         return policy
 
     weights, _ = next(layers_of(policy.parameters, policy.sizes))

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,17 +12,18 @@ import numpy as np
 from flybots.files import StrPath
 from flybots.learn.algorithms.config import (
     LEARNERS,
-    SETTINGS,
     TrainConfig,
     settings_in_use,
     stored_config,
 )
+from flybots.learn.training.identity import Identity, conditions
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.npz import open_archive
 
 FORMAT_VERSION = 2
 _LEARNER = "learner_"
 _BEST = "best_"
+_PRETRAINING = "pretraining_"
 
 
 class Record(NamedTuple):
@@ -38,6 +40,7 @@ class Record(NamedTuple):
     iteration: int
     steps: int
     history: list[dict[str, Any]]
+    """Empty while the run is still pretraining."""
     best_row: int
     finished: bool
     """The budget is spent, and the policy was saved."""
@@ -50,8 +53,10 @@ class Checkpoint:
     config: TrainConfig
     record: Record
     learner_state: dict[str, np.ndarray]
-    lost_settings: tuple[str, ...] = ()
-    """Those of its run that this flybots does not have."""
+    pretraining: tuple["Checkpoint", ...] = ()
+    """Until its first iteration: those of the runs that it builds on, as far as they have got."""
+    written: Identity = dataclasses.field(default_factory=dict)
+    """Its options and settings as its release wrote them."""
 
     def save(self, path: StrPath) -> None:
         run = {
@@ -62,6 +67,10 @@ class Checkpoint:
         best = {"parameters": self.best.parameters, **self.best.training}
         arrays = {_BEST + name: array for name, array in best.items()}
         arrays |= {_LEARNER + name: array for name, array in self.learner_state.items()}
+        for number, checkpoint in enumerate(self.pretraining):
+            with tempfile.TemporaryDirectory() as folder:
+                checkpoint.save(file := Path(folder, "inner.npz"))
+                arrays[f"{_PRETRAINING}{number}"] = np.fromfile(file, np.uint8)
         self.policy.save(path, {"run": json.dumps(run), **arrays})
 
     @classmethod
@@ -72,16 +81,21 @@ class Checkpoint:
                 return None
             run = _upgraded(json.loads(str(archive["run"])), path)
             config = stored_config(run["config"])
-            lost = tuple(name for name in run["config"] if name not in SETTINGS)
+            written = conditions(json.loads(str(archive["meta"]))["options"], run["config"])
             record = Record(*(run[name] for name in Record._fields))
-            kept, state = (
+            kept, state, files = (
                 {k.removeprefix(prefix): archive[k] for k in archive if k.startswith(prefix)}
-                for prefix in (_BEST, _LEARNER)
+                for prefix in (_BEST, _LEARNER, _PRETRAINING)
             )
             policy = MLPPolicy.load(path)
             best = policy.with_parameters(kept.pop("parameters"))
             best.training = kept
-            return cls(policy, best, config, record, state, lost)
+            pretraining = []
+            for content in files.values():
+                with tempfile.TemporaryDirectory() as folder:
+                    content.tofile(file := Path(folder, "inner.npz"))
+                    pretraining.append(cls.load(file))
+            return cls(policy, best, config, record, state, (*filter(None, pretraining),), written)
 
 
 def _upgraded(run: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -101,7 +115,7 @@ def _upgraded(run: dict[str, Any], path: Path) -> dict[str, Any]:
             "command": None,
             "places": {},
             "best_row": ranks.index(max(ranks)),
-            "finished": run["iteration"] >= LEARNERS[config.optimizer].count_iterations(config),
+            "finished": run["iteration"] >= LEARNERS[config.optimizer].budget(config).iterations,
         }
     return run
 

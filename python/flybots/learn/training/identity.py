@@ -6,48 +6,80 @@ import inspect
 import json
 import pickle
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from flybots.learn.algorithms.config import TrainConfig, settings_in_use
-from flybots.sim.options import base_of, to_json
+from flybots.learn.algorithms.config import LEARNERS, TrainConfig, settings_in_use, stored_config
+from flybots.learn.recipes.presets import DEFAULT
+from flybots.policy.upgrades import stored_options
+from flybots.sim.options import base_of, resolve_options, to_json
 from flybots.sim.task import Task
 
+Identity = dict[str, Any]
 
-def identity(task: str | Task, options: Mapping[str, Any], config: TrainConfig) -> dict[str, Any]:
+
+def identity(task: str | Task, options: Mapping[str, Any], config: TrainConfig) -> Identity:
     """All that decides a run from nothing, however it was spelt or left to a default."""
-    stored = to_json(options)
-    stored["vehicle"] = stored["vehicle"] | {"source": ""}  # a note for the reader
+    name = task if isinstance(task, str) else _of_python_task(task)
+    return {"task": name, **conditions(to_json(options), settings_in_use(config))}
+
+
+def conditions(options: Mapping[str, Any], config: Mapping[str, Any]) -> Identity:
+    """The part of an identity that files store. A vehicle's `source` is only a note."""
     return {
-        "task": task if isinstance(task, str) else _of_python_task(task),
-        "options": stored,
-        "config": settings_in_use(config),
+        "options": {**options, "vehicle": options["vehicle"] | {"source": ""}},
+        "config": config,
     }
 
 
-def fingerprint(values: Mapping[str, Any]) -> str:
+def fingerprint(values: Any) -> str:
     text = json.dumps(values, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _of_python_task(task: Task) -> dict[str, Any]:
-    sources = [_source(kind) for kind in type(task).__mro__ if Task in kind.__mro__[1:]]
+def fingerprints(run: Identity) -> list[str]:
+    """Its own, and the one in files from before a Python task's `state` counted."""
+    task = run["task"]
+    earlier = task if isinstance(task, str) else {k: v for k, v in task.items() if k != "state"}
+    return [fingerprint(run), fingerprint(run | {"task": earlier})]
+
+
+def upgraded(then: Identity) -> list[Identity]:
+    """What a stored identity would be now. An option or a setting that it lacks is newer, and so
+    was off; but a run is not made again for the overtime that recipes have gained."""
+    base = then["task"] if isinstance(then["task"], str) else then["task"]["base"]
+    options = to_json(resolve_options(base, {}, stored_options(then | {"base": base})))
+    config = then["config"]
+    recipe = LEARNERS[config["optimizer"]].recipe(DEFAULT, base)
+    overtime = {"overtime": recipe.settings.get("overtime", 0) if recipe else 0}
+    configs = config, overtime | config
+    return [then | conditions(options, settings_in_use(stored_config(one))) for one in configs]
+
+
+def _of_python_task(task: Task) -> Identity:
+    classes = [kind for kind in type(task).__mro__ if Task in kind.__mro__[1:]]
+    sources = [_source(kind) for kind in classes]
+    # The text of a file says nothing of such a class, so no fingerprint without `state` may match.
+    is_dynamic = not all(sources) or any("<locals>" in kind.__qualname__ for kind in classes)
     return {
         "name": task.name,
         "base": base_of(task),
         "source": fingerprint({"files": sources}),
-        "attributes": {name: _content(value) for name, value in vars(task).items()},
+        "attributes": {name: _as_text(value) for name, value in vars(task).items()},
+        "dynamic_state" if is_dynamic else "state": _state(task, classes),
     }
 
 
-def _content(value: Any) -> str:
+def _as_text(value: Any) -> str:
     with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
         text = repr(value)
     if " at 0x" in text:  # an address, which no other process would repeat
         with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
             return hashlib.sha256(pickle.dumps(value)).hexdigest()
+        return type(value).__name__
     return text
 
 
@@ -57,3 +89,65 @@ def _source(kind: type) -> list[str]:
         return inspect.findsource(kind)[0]
     except (OSError, TypeError):  # it was typed at a prompt
         return []
+
+
+def _state(task: Task, classes: list[type]) -> str:
+    """A hash of all that its methods can reach: code, closures, class attributes and globals."""
+    own_packages = {kind.__module__.partition(".")[0] for kind in classes}
+    hashes: dict[int, tuple[Any, str]] = {}  # holding each value keeps its id unique
+
+    def is_library(module: str | None) -> bool:
+        package = str(module).partition(".")[0]
+        is_installed = "-packages" in str(getattr(sys.modules.get(package), "__file__", ""))
+        is_known = is_installed or package in (*sys.stdlib_module_names, "flybots")
+        return is_known and package not in own_packages
+
+    def parts(value: Any) -> Any:
+        match value:
+            case list() | tuple():
+                return value
+            case set() | frozenset():
+                return sorted(map(digest, value))
+            case Mapping():
+                return value.items()
+            case ModuleType():
+                return []  # what a function reads from it stands with that function
+            case type() | FunctionType() if is_library(value.__module__):
+                return [value.__qualname__]
+            case type():
+                names = (name for name in vars(value) if name[:2] != "__" or name == "__call__")
+                return [*value.__bases__, *((name, vars(value)[name]) for name in names)]
+            case FunctionType():
+                code, seen = value.__code__, [value.__globals__]
+                reached = [*seen[0].values(), *(c.cell_contents for c in value.__closure__ or ())]
+                modules = (one for one in reached if isinstance(one, ModuleType))
+                seen += [vars(module) for module in modules if not is_library(module.__name__)]
+                used = [scope[n] for n in _names(code) for scope in seen if n in scope]
+                return code, value.__defaults__, value.__kwdefaults__, reached[len(seen[0]) :], used
+            case CodeType():
+                return value.co_code, value.co_names, value.co_consts
+            case property():
+                return [value.fget]
+            case Task():
+                return type(value), vars(value)
+        if wrapped := inspect.getattr_static(value, "__wrapped__", None) and value.__wrapped__:
+            return [wrapped]  # static, class and cached methods
+        with contextlib.suppress(Exception):  # a file or a lock has no content to tell
+            recipe = value.__reduce_ex__(4)
+            return [list(part) if isinstance(part, Iterator) else part for part in recipe]
+        return [type(value).__name__]
+
+    def digest(value: Any) -> str:
+        if isinstance(value, str | bytes | int | float | None):
+            return hashlib.sha256(value).hexdigest() if type(value) is bytes else repr(value)
+        if id(value) not in hashes:
+            hashes[id(value)] = value, "cycle"
+            hashes[id(value)] = value, fingerprint([digest(part) for part in parts(value)])
+        return hashes[id(value)][1]
+
+    return digest(task)
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (name for one in code.co_consts if isinstance(one, CodeType) for name in _names(one))
+    return [*code.co_names, *inner]

@@ -1,12 +1,17 @@
 """The files that a run leaves. None of them replaces the work of an earlier run."""
 
 import contextlib
+import json
 import logging
+import os
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from flybots.files import StrPath, check_writable, keeping_earlier, locked
 from flybots.learn.algorithms.learner import Learner
@@ -14,10 +19,13 @@ from flybots.learn.training.checkpoints import Checkpoint, Record, files_of
 from flybots.learn.training.logs import Rows, RunLog
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.npz import open_archive
+from flybots.sim.options import to_json
 
 KEPT_CHECKPOINTS = 3
 CURVE = ".curve.png"
 _POLICY_SUFFIXES = (".npz", ".zip", CURVE)
+_FILE_OVERHEAD = 32 << 10
+"""Bytes of a policy file beside its arrays and options, with room to spare."""
 _UNFINISHED = "unfinished_run"
 """The array of a policy file that names the run which had not finished with it."""
 
@@ -67,6 +75,27 @@ class Outputs:
         self._log = self.log_dir and RunLog(self.log_dir)
         self._troubles: set[str] = set()
 
+    @contextlib.contextmanager
+    def reserving_room(self, policy: MLPPolicy) -> Iterator[None]:
+        """Holds the disk space that `policy_path` will need, so that no checkpoint or log takes it.
+
+        The file has no name, so even a kill frees it.
+        """
+        with contextlib.ExitStack() as stack:
+            if path := self.policy_path:
+                arrays = policy.parameters, policy.input_centre, *policy.training.values()
+                size = sum(one.nbytes for one in arrays) + len(json.dumps(to_json(policy.options)))
+                size = (size + _FILE_OVERHEAD) * len(self._learner.suffixes)
+                earlier = (path.with_suffix(suffix) for suffix in _POLICY_SUFFIXES)
+                size += sum(
+                    file.stat().st_size for file in earlier if file.exists()
+                )  # copied aside
+                folder = next(parent for parent in path.absolute().parents if parent.exists())
+                with contextlib.suppress(OSError):  # as much of it as there is
+                    file = stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder))
+                    file.write(os.urandom(size))  # zeros may take no room
+            yield
+
     def log(self, rows: Rows) -> None:
         """Takes all rows so far, so that a continued run's log is whole."""
         if self._log and rows:
@@ -99,8 +128,20 @@ class Outputs:
             self._replace(policy, path, {})
         self.saved[path] = path
         for interim in (_beside(path, name) for name in self._own_names):
-            for file in (interim, *self._learner.companions(interim)):
-                file.unlink(missing_ok=True)
+            for suffix in self._learner.suffixes:
+                interim.with_suffix(suffix).unlink(missing_ok=True)
+
+    def find_finished(self, policy: MLPPolicy) -> None:
+        """Points `policy_path` at this policy, which another run may have moved aside since. If it
+        is gone, it is saved again."""
+        if path := self.policy_path:
+            aside = (
+                one for one in path.parent.glob("*.npz") if one.stem.startswith(path.stem + ".")
+            )
+            found = next((one for one in (path, *sorted(aside)) if _holds(one, policy)), None)
+            if found is None:
+                self.save_finished(policy, path)
+            self.policy_path = found or path
 
     @contextlib.contextmanager
     def forgiving(self, what: str) -> Iterator[None]:
@@ -129,6 +170,15 @@ class Outputs:
             return False
 
 
+def _holds(path: Path, policy: MLPPolicy) -> bool:
+    try:
+        stored = MLPPolicy.load(path)
+    except (ValueError, OSError):
+        return False
+    is_alike = (stored.task, stored.options) == (policy.task, policy.options)
+    return is_alike and np.array_equal(stored.parameters, policy.parameters)
+
+
 def _beside(path: Path, run: str) -> Path:
     return path.with_name(f"{path.stem}.unfinished-{Path(run).name.rpartition('_')[2]}.npz")
 
@@ -139,6 +189,6 @@ def _policy_path(path: Path, learner: Learner) -> Path:
         return path
     if path.suffix != ".zip":
         raise ValueError(f"a policy's file name must end in .npz; got {path}")
-    if path not in learner.companions(path):
+    if path.suffix not in learner.suffixes:
         raise ValueError(f"only sb3-ppo writes a .zip; save to {path.with_suffix('.npz')}")
     return path.with_suffix(".npz")

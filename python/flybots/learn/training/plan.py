@@ -1,49 +1,148 @@
-"""What a run is to do: start fresh, continue from a checkpoint, or restart from a policy."""
+"""Resolves the arguments of `train` once, into all that a run needs.
+
+A run starts from nothing, continues a checkpoint's run, or starts anew from a policy.
+"""
 
 import dataclasses
-import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from flybots.files import StrPath
-from flybots.learn.algorithms.config import TrainConfig
-from flybots.learn.algorithms.learner import Assignment
-from flybots.learn.recipes.presets import Resuming, Values
-from flybots.learn.training.checkpoints import Checkpoint, files_of, last_of_each_run
-from flybots.learn.training.identity import fingerprint, identity
-from flybots.learn.training.origin import Origin
+import numpy as np
+
+from flybots import backends
+from flybots.checks import check_keys
+from flybots.episodes.loop import check_ends
+from flybots.files import StrPath, shipped
+from flybots.learn.algorithms.config import (
+    COST_SETTINGS,
+    LEARNERS,
+    SETTINGS,
+    TrainConfig,
+    changed_settings,
+    check_effects,
+    choose_learner,
+    tuned_config,
+    with_implied,
+)
+from flybots.learn.algorithms.learner import Learner
+from flybots.learn.algorithms.widening import RIVAL_VIEWS
+from flybots.learn.recipes.presets import DEFAULT, Recipe, Values
+from flybots.learn.selection import Criterion
+from flybots.learn.training.checkpoints import Checkpoint
+from flybots.learn.training.identity import Identity, fingerprint, identity
 from flybots.learn.training.outputs import Places
-from flybots.learn.training.request import Choice, Request
+from flybots.learn.training.resuming import (
+    difference,
+    file_in,
+    furthest_of_command,
+    has_budget_left,
+    is_of_command,
+    refitted,
+    relation,
+    trained_with,
+)
+from flybots.policy.conditions import flying_options
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.vec_normalize import refuse_statistics
-from flybots.sim.options import TaskLike, chosen_options, inherited, resolve_options, task_name
+from flybots.seeds import Seeds
+from flybots.sim.options import (
+    OBJECTS,
+    TaskLike,
+    as_task,
+    base_of,
+    chosen_options,
+    declared,
+    inherited,
+    own_options,
+    resolve_options,
+    tagged,
+    task_name,
+)
+from flybots.sim.task import Task, overrides
+from flybots.sim.vecsim import VecSim
 
 AUTO = "auto"
+_MACHINE = ("threads", "backend")
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    assignment: Assignment
+    task: str | Task
     task_options: dict[str, Any]
     """Every option of the task in force, with no shaping."""
+    config: TrainConfig
     machine: dict[str, Any]
     recipe: str
-    tuned: Values
-    """The settings of that recipe, for these options."""
+    tuned: TrainConfig
+    """What that recipe gives for these options."""
     derived: Values
-    """The options that it added for them."""
-    command: str | None = None
-    """The fingerprint of a run that started from nothing, and whose budget has not changed."""
+    """The options that it added to suit the rest."""
+    start: MLPPolicy | None = None
     checkpoint: Checkpoint | None = None
     """Set if this run continues another."""
+    difference: str = ""
+    """How it differs from the run that it resumes, in words."""
+    source: str = ""
+    """The name of what it resumes."""
+    command: str | None = None
+    """The fingerprint of a run that started from nothing, by which `resume="auto"` knows it."""
     requeued: bool = False
-    """Whether it is that run's very command again."""
-    resumed: str = ""
-    """From what, and how, in words."""
 
-    def identity(self) -> dict[str, Any]:
-        decisive = identity(self.assignment.task, self.task_options, self.assignment.config)
+    @property
+    def training_options(self) -> dict[str, Any]:
+        return resolve_options(self.task, self.task_options | self.config.shaping) | self.machine
+
+    @property
+    def criterion(self) -> Criterion:
+        usual, options = declared(base_of(self.task)), self.task_options
+        has_weights = any(
+            options[name] != usual[name].default for name in tagged(self.task, "reward")
+        )
+        if self.config.keep == "last":
+            return "last"
+        if has_weights or (isinstance(self.task, Task) and overrides(self.task, "reward")):
+            return "return"
+        # No held-out figure measures such a cost, but training lowers it.
+        own = changed_settings(self.config).keys() & changed_settings(self.config, self.tuned)
+        if own & COST_SETTINGS:
+            return "recency"
+        return "time" if "track" in options else "progress"
+
+    @property
+    def resumed(self) -> str:
+        """From what, and how, in words."""
+        if self.checkpoint:
+            return f"from {self.source}, at step {self.checkpoint.record.steps:,} of the same run"
+        budget = LEARNERS[self.config.optimizer].budget_setting
+        why = self.difference or f"its run has spent the budget; more {budget} extend it"
+        return f"from {self.source}, as a new run: {why}" if self.start else ""
+
+    def identity(self) -> Identity:
+        decisive = identity(self.task, self.task_options, self.config)
         return decisive | {"backend": self.machine.get("backend")}
+
+    def make_learner(self) -> Learner:
+        kind, options = LEARNERS[self.config.optimizer], self.training_options
+        worlds = kind.budget(self.config, options["drones"]).worlds
+        sim = VecSim(self.task, worlds, Seeds.derive(self.config.seed).training, **options)
+        sim.reset()  # from here on, a reset goes to the next episode
+        return kind(sim, self.config, self.start)
+
+    def continuing(self, checkpoint: Checkpoint) -> "Plan":
+        return dataclasses.replace(self, start=checkpoint.policy, checkpoint=checkpoint)
+
+
+class _Request(NamedTuple):
+    """The arguments of `train`, sorted."""
+
+    task: str | Task
+    config: TrainConfig | None
+    recipe: str | None
+    settings: Values
+    options: Values
+    machine: dict[str, Any]
+    is_users: bool = True
+    """Only then is an option with no effect refused."""
 
 
 def make_plan(
@@ -55,153 +154,192 @@ def make_plan(
     places: Places = Places(),  # noqa: B008 - a tuple
     vec_normalize: Any = None,
 ) -> Plan:
-    """`places` help to tell this run's checkpoints from others. No simulator is built."""
-    request = Request.sort(task, config, recipe, keywords)
-    if not isinstance(resume, str | os.PathLike) or resume == AUTO:
+    """Takes the arguments of `train`. `places` help to tell this run's checkpoints from others."""
+    request = _sort(as_task(task), config, recipe, keywords)
+    if resume is None or resume == AUTO or isinstance(resume, MLPPolicy):
         refuse_statistics(vec_normalize)
-    if resume is None:
-        return fresh(request)
-    if resume == AUTO:
-        return _requeued(fresh(request), places)
-    if not isinstance(resume, MLPPolicy) and Path(resume).is_dir():
-        resume = _file_in(Path(resume), request, places)
-    origin = Origin.open(resume, vec_normalize)
-    choice = request.choose(origin)
-    same = request.same_config(choice)
-    obstacle = origin.difference(request.task, choice.options, same)
-    if origin.checkpoint and not obstacle:
-        record = origin.checkpoint.record
-        budget, rounds = choice.learner.count_iterations(same), choice.learner.count_rounds(same)
-        may_go_on = not record.finished and record.iteration <= budget * rounds
-        if record.iteration < budget or may_go_on:
-            return continued(_plan(request, choice, same), origin)
-        obstacle = f"its run has spent the budget; more {choice.learner.budget_setting} extend it"
-    return restarted(request, choice, origin, obstacle)
+    if isinstance(resume, MLPPolicy):
+        return _resolve(request, "the given policy", resume)
+    if resume is None or resume == AUTO:
+        plan = _resolve(request)
+        plan = dataclasses.replace(plan, command=fingerprint(plan.identity()))
+        path = resume and furthest_of_command(plan.identity(), task_name(plan.task), places)
+        if not (checkpoint := path and Checkpoint.load(path)):
+            return plan
+        return dataclasses.replace(plan.continuing(checkpoint), source=str(path), requeued=True)
 
-
-def fresh(request: Request) -> Plan:
-    choice = request.choose()
-    plan = _plan(request, choice, request.new_config(choice))
-    return dataclasses.replace(plan, command=fingerprint(plan.identity()))
-
-
-def continued(plan: Plan, origin: Origin) -> Plan:
-    """The checkpoint's own run goes on."""
-    checkpoint = origin.checkpoint
-    assert checkpoint is not None
-    record, has_same_budget = checkpoint.record, checkpoint.config == plan.assignment.config
-    return dataclasses.replace(
-        plan,
-        assignment=plan.assignment._replace(start=checkpoint.policy, resuming="same task"),
-        command=plan.command or (record.command if has_same_budget else None),
-        checkpoint=checkpoint,
-        resumed=f"from {origin.name}, at step {record.steps:,} of the same run",
-    )
-
-
-def restarted(request: Request, choice: Choice, origin: Origin, why: str) -> Plan:
-    """A new run, with a whole budget, from the origin's policy."""
-    resuming = origin.relation(request.task, choice.options)
-    config, policy = request.new_config(choice, resuming), origin.policy
-    asks_for_sizes = "hidden_sizes" in request.settings or (request.config and config.hidden_sizes)
-    if asks_for_sizes and config.hidden_sizes != policy.hidden_sizes:
-        raise ValueError(
-            f"the resumed policy has hidden sizes {policy.hidden_sizes}, and keeps them"
+    path = Path(resume)
+    if path.is_dir():
+        path = file_in(
+            path, request.task, places, lambda c: _resolve(request, "", c.best, c).difference
         )
-    start = policy.with_parameters(policy.parameters)
-    if "log_std_init" in request.settings:
-        start.training = {k: v for k, v in policy.training.items() if k != "log_std"}
-    plan = _plan(request, choice, config, start, resuming)
-    return dataclasses.replace(plan, resumed=f"from {origin.name}, as a new run: {why}")
+    file = path if path.exists() else shipped("policies").get(str(resume), path)
+    checkpoint = Checkpoint.load(file)
+    start = checkpoint.best if checkpoint else MLPPolicy.load(file, vec_normalize)
+    plan = _resolve(request, str(path), start, checkpoint)
+    if plan.checkpoint and is_of_command(plan.checkpoint, plan.identity()):
+        return dataclasses.replace(plan, command=fingerprint(plan.identity()))
+    return plan
 
 
-def pretraining(plan: Plan, changes: Values) -> Plan:
-    """The run whose policy this one builds on. In a run from nothing, a budget below the
-    recipe's limits that one too."""
-    task, config = plan.assignment.task, plan.assignment.config
-    chosen = chosen_options(task, plan.task_options)
-    conditions = {name: value for name, value in chosen.items() if name not in plan.derived}
-    keywords = conditions | inherited(task, plan.task_options, {}) | plan.machine
-    keywords |= {"seed": config.seed, **changes}
-    resume = keywords.pop("resume", None)
-    recipe = plan.recipe if keywords["optimizer"] == config.optimizer else None
-    whole = make_plan(task, None, recipe, resume, keywords)
-    usual = min(whole.assignment.config.timesteps, plan.tuned["timesteps"])
-    if plan.assignment.start or config.timesteps >= usual:
-        return whole
-    return make_plan(task, None, recipe, resume, keywords | {"timesteps": config.timesteps})
+def pretraining(plan: Plan, learner: Learner) -> list[Plan]:
+    """The runs whose best policy this one builds on, one for each seed that it tries."""
+    task, stored = plan.task, plan.checkpoint.pretraining if plan.checkpoint else ()
+    plans = [
+        dataclasses.replace(
+            plan.continuing(one), task_options=trained_with(task, one.policy), config=one.config
+        )
+        for one in stored
+    ]
+    if not plans:
+        if plan.checkpoint or not (changes := learner.pretraining()):
+            return []
+        chosen = chosen_options(task, plan.task_options)
+        keywords = {name: value for name, value in chosen.items() if name not in plan.derived}
+        keywords |= inherited(task, plan.task_options, {}) | plan.machine
+        keywords |= {"seed": plan.config.seed, **changes}
+        start = keywords.pop("resume", None)
+        recipe = plan.recipe if keywords["optimizer"] == plan.config.optimizer else None
+        request = _sort(task, None, recipe, keywords)._replace(is_users=False)
+        plans, budget = [_resolve(request, "", start)], plan.config.timesteps
+        # In a run from nothing, a budget below the recipe's limits the pretraining too.
+        if not plan.start and budget < min(plans[0].config.timesteps, plan.tuned.timesteps):
+            plans = [_resolve(request._replace(settings={**request.settings, "timesteps": budget}))]
+    seeds = learner.random().integers(2**31, size=learner.pretraining_tries - 1).tolist()
+    configs = [dataclasses.replace(plans[0].config, seed=seed) for seed in seeds[len(plans) - 1 :]]
+    return plans + [
+        dataclasses.replace(plans[0], config=one, start=None, checkpoint=None) for one in configs
+    ]
 
 
-def _plan(
-    request: Request,
-    choice: Choice,
-    config: TrainConfig,
+def _sort(
+    task: str | Task, config: TrainConfig | None, recipe: str | None, keywords: Values
+) -> _Request:
+    if config is not None and (recipe or not isinstance(config, TrainConfig)):
+        raise ValueError("config must be a TrainConfig, and cannot be combined with a recipe")
+    if "episodes" in keywords:
+        raise ValueError("in Python, the flag --episodes is called episodes_per_candidate")
+    check_keys("setting or task option", keywords, [*SETTINGS, *_MACHINE, *declared(task)])
+    settings, options, machine = (
+        {name: value for name, value in keywords.items() if name in names and value is not None}
+        for names in (SETTINGS, declared(task), _MACHINE)
+    )
+    backends.choose(machine.get("backend"))
+    backends.thread_count(machine.get("threads"))
+    return _Request(task, config, recipe, settings, options, machine)
+
+
+def _resolve(
+    request: _Request,
+    source: str = "",
     start: MLPPolicy | None = None,
-    resuming: Resuming | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Plan:
-    shaped = resolve_options(request.task, choice.options | config.shaping)
-    assignment = Assignment(request.task, shaped | request.machine, config, start, resuming)
-    tuned = {**choice.learner.defaults, **choice.recipe.settings}
-    return Plan(
-        assignment, choice.options, request.machine, choice.recipe.name, tuned, choice.derived
-    )
+    """First the learner, then its recipe, then the options, and last the settings."""
+    task, config, named, settings, given, machine, _ = request
+    asked = {"optimizer": config.optimizer, **changed_settings(config)} if config else {}
+    asked |= settings
+    earlier = checkpoint.config if checkpoint else None
+    learner = choose_learner(task, named or DEFAULT, asked, given, start, earlier)
 
+    recipe = learner.recipe(named or DEFAULT, base_of(task))
+    stored = checkpoint.record.recipe if checkpoint else ""
+    if earlier and earlier.optimizer == learner.name and named in (None, stored):
+        recipe = learner.recipe(stored, base_of(task)) or recipe
+    else:
+        earlier = None
+    assert recipe is not None
 
-def _requeued(plan: Plan, places: Places) -> Plan:
-    """`plan` goes on from as far as this very command has got, if it has run before."""
-    if places.checkpoint_dir is None:
-        raise ValueError('resume="auto" needs a checkpoint_dir')
-    wanted = plan.command, places.given().get("save_path")
-    found = last_of_each_run(Path(places.checkpoint_dir), task_name(plan.assignment.task))
-    progress = {
-        path: (checkpoint.record.iteration, checkpoint.record.finished)
-        for path, checkpoint in found.items()
-        if (checkpoint.record.command, checkpoint.record.places.get("save_path")) == wanted
-    }
-    if not progress:
-        return plan
-    origin = Origin.open(max(progress, key=progress.__getitem__))
-    return dataclasses.replace(continued(plan, origin), requeued=True)
+    options, derived, fitted = _options(request, recipe, source, start)
+    tuned = tuned_config(learner, fitted)
+    if earlier and start and recipe.fit and "track" in start.options:
+        then = tuned_config(learner, recipe.fitted(trained_with(task, start))[0])
+        earlier = refitted(earlier, then, tuned)
 
-
-def _file_in(folder: Path, request: Request, places: Places) -> Path:
-    """The last checkpoint of the latest run that the request fits, or else of the latest of all."""
-    task = task_name(request.task)
-    found = last_of_each_run(folder, task)
-    if not found:
-        for path in (folder / f"{task}.npz", *reversed(files_of(folder, task))):
-            if path.exists():
-                return path
-        raise FileNotFoundError(f"there is no checkpoint or policy of {task} in {folder}")
-
-    fitting = [path for path in found if _fits(request, found[path])]
-    output = places.given().get("save_path")
-    if output is not None:
-        fitting = [
-            p for p in fitting if found[p].record.places.get("save_path") == output
-        ] or fitting
-    # A run that was continued has a second name, and is still one run.
-    runs: list[Path] = []
-    for path in fitting:
-        if not any(_is_same_run(request, found[path], found[other]) for other in runs):
-            runs.append(path)
-    if rivals := [path for path in runs[1:] if not found[path].record.finished]:
-        raise ValueError(
-            f"{folder} holds several runs of {task} that this could mean. Repeat a setting that "
-            f"tells them apart, or resume one of: {', '.join(map(str, [runs[0], *rivals]))}"
+    def completed(base: TrainConfig, is_new: bool = True) -> TrainConfig:
+        """With the caller's settings. Options that the caller chose, now or in the resumed run,
+        outrank a new run's shaping."""
+        usual = declared(task if config else base_of(task))
+        chosen = {*given, *(() if config else own_options(task))}
+        chosen |= {k for k in base.shaping if k in usual and options[k] != usual[k].default}
+        if options.get("path") and "path_variation" not in base.shaping:
+            chosen.add("max_episode_steps")  # shorter episodes would never reach the path's end
+        outranked = chosen - derived.keys() if is_new else ()
+        shaping = {k: v for k, v in base.shaping.items() if k not in outranked}
+        base = dataclasses.replace(base, **{"shaping": shaping, **with_implied(settings)})
+        fixed = {*OBJECTS, *tagged(task, "policy")}
+        check_keys(
+            "option for shaping", base.shaping, [name for name in usual if name not in fixed]
         )
-    return next(iter(runs or found))
+        plain = {name: np.asarray(value).tolist() for name, value in base.shaping.items()}
+        return dataclasses.replace(base, shaping=plain)
+
+    same = (
+        completed(earlier, is_new=False) if earlier and not config else completed(config or tuned)
+    )
+    plan = Plan(task, options, same, machine, recipe.name, tuned, derived, source=source)
+    if request.is_users:
+        if "shaping" in settings:  # refuses any that has no effect
+            resolve_options(task, same.shaping, chosen_options(task, options))
+        check_effects(
+            lambda: VecSim(task, **plan.training_options),
+            learner,
+            {**own_options(task), **given, **asked},
+        )
+    if start is None:
+        return plan
+
+    why = difference(task, start, checkpoint, options, same)
+    if checkpoint and not why and has_budget_left(checkpoint, same):
+        return plan.continuing(checkpoint)
+    if checkpoint and checkpoint.pretraining:
+        raise ValueError(
+            f"{source} was stopped before its own policy had learnt anything, so it can only go on "
+            f"as the same run, but {why}; leave that out, or start without resuming"
+        )
+    resuming = relation(task, start, options)
+    if recipe.fine_tuning:
+        gentler = recipe.fine_tuning[resuming]
+    else:
+        gentler = learner.fine_tuning(tuned, resuming, None if named else start)
+    new = completed(config or dataclasses.replace(earlier or tuned, **gentler))
+    if "hidden_sizes" in asked and new.hidden_sizes != start.hidden_sizes:
+        raise ValueError(
+            f"the resumed policy has hidden sizes {start.hidden_sizes}, and keeps them"
+        )
+    start = start.with_parameters(start.parameters)
+    start.training = dict(start.training)
+    log_std = start.training.pop("log_std", None)
+    if log_std is not None and "log_std_init" not in asked:
+        least = new.log_std_init if resuming == "other task" else -np.inf  # it must explore anew
+        start.training["log_std"] = np.maximum(log_std, np.float32(least))
+    return dataclasses.replace(plan, config=new, start=start, difference=why)
 
 
-def _fits(request: Request, checkpoint: Checkpoint) -> bool:
-    origin = Origin("", checkpoint.best, checkpoint)
-    try:
-        choice = request.choose(origin)
-        return not origin.difference(request.task, choice.options, request.same_config(choice))
-    except ValueError:  # such as more gates than this run's track has
-        return False
-
-
-def _is_same_run(request: Request, one: Checkpoint, other: Checkpoint) -> bool:
-    origin = Origin("", one.best, one)
-    return not origin.difference(request.task, other.policy.options, other.config)
+def _options(
+    request: _Request, recipe: Recipe, source: str, start: MLPPolicy | None
+) -> tuple[dict[str, Any], Values, Recipe]:
+    """The options in force, those that the recipe derived, and the recipe fitted to them."""
+    task, given = request.task, request.options
+    preset = {k: v for k, v in recipe.options.items() if k not in own_options(task)} | dict(given)
+    # Nothing is refused yet, since a derived option may give a chosen one its effect.
+    options = flying_options(task, start, {}, preset, resuming=True)
+    fixed = {*preset, *own_options(task)}
+    if start:
+        then, now = (one.get("sensing", "state") for one in (start.options, options))
+        if start.task is not None and then != now:
+            raise ValueError(
+                f"{source} has the sensing {then}, and cannot learn to fly by {now}; "
+                "resume a policy of that sensing, or none"
+            )
+        # A policy that is resumed observes what it did, and can gain only rivals.
+        fixed |= {*tagged(task, "policy")} - {*RIVAL_VIEWS}
+        if "track" in start.options:  # what the recipe would add to its run, that run declined
+            fixed |= recipe.fitted(trained_with(task, start))[1].keys()
+    fitted, needed = recipe.fitted(options)
+    derived = {name: value for name, value in needed.items() if name not in fixed}
+    options = flying_options(
+        task, start, given if request.is_users else {}, preset | derived, resuming=True
+    )
+    check_ends(task, options)
+    return options, {k: v for k, v in derived.items() if options[k] == v}, fitted

@@ -11,7 +11,7 @@ from flybots.episodes.evaluation import closing_options, evaluate
 from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
 from flybots.files import StrPath
-from flybots.learn.algorithms.config import LEARNERS, TrainConfig
+from flybots.learn.algorithms.config import TrainConfig
 from flybots.learn.algorithms.learner import one_blas_thread
 from flybots.learn.selection import HELD_OUT_EPISODES, is_better, is_solved, needs_overtime
 from flybots.learn.training.checkpoints import Checkpoint, Record
@@ -31,7 +31,7 @@ SECONDS_AT_RISK = 0.5
 @dataclasses.dataclass(frozen=True)
 class TrainResult:
     policy: MLPPolicy
-    """The best on the held-out episodes."""
+    """The best on the held-out episodes, or with `keep="last"` the last."""
     best_return: float
     history: list[Row]
     """A row for each held-out evaluation: `iteration`, `steps`, `seconds`, the keys of
@@ -42,6 +42,8 @@ class TrainResult:
     path: Path | None
     solved: bool | None
     """Whether `policy` succeeds in 90% of those episodes; None if the task names no success."""
+    best_steps: int
+    """The `steps` of `policy`'s row in `history`. The first row is the starting policy's."""
 
 
 def train(
@@ -72,21 +74,27 @@ def train(
     """
     places = Places(save_path, checkpoint_dir, log_dir, best_model_dir)
     plan = make_plan(task, config, recipe, resume, keywords, places, vec_normalize)
-    return Run(plan, places).finish(on_progress)
+    run = Run(plan, places)
+    result = run.finish(on_progress)
+    if run.best_row is run.history[0]:
+        logging.getLogger("flybots").warning(
+            "The result is the starting policy, unchanged: no later one was better on the held-out "
+            'episodes. keep="last" gives the last one.'
+        )
+    return result
 
 
 class Run:
     """A run that is set up, with all its input checked."""
 
     def __init__(self, plan: Plan, places: Places = Places()) -> None:  # noqa: B008 - a tuple
-        self.plan = plan
-        self.task = plan.assignment.task
-        self.config: TrainConfig = plan.assignment.config
-        self.learner = LEARNERS[self.config.optimizer](plan.assignment)
+        self.plan, self.task, self.config = plan, plan.task, plan.config
+        self.learner, self.criterion = plan.make_learner(), plan.criterion
         earlier = plan.checkpoint.record if plan.checkpoint else None
         self.outputs = Outputs(self.learner, task_name(self.task), places, earlier, plan.requeued)
-        self.judging_options = closing_options(self.task, plan.task_options) | plan.machine
-        self._held_out = VecSim(self.task, HELD_OUT_EPISODES, **self.judging_options)
+        self.evaluation_options = closing_options(self.task, plan.task_options) | plan.machine
+        self._held_out = VecSim(self.task, HELD_OUT_EPISODES, **self.evaluation_options)
+        self.pretraining = pretraining(plan, self.learner)
 
         self.history: list[Row] = []
         self.best, self._best_row = self._policy(), 0
@@ -94,8 +102,10 @@ class Run:
         """Whether the same command had finished before, so that there is nothing to do."""
         self.on_pretraining: Callable[[str, Row], None] | None = None
         """Told the name and the best row of each run that this one builds on."""
-        self._warns = True
-        if plan.checkpoint:
+        self._parent: Run | None = None
+        """The run that builds on this one, and whose checkpoints hold this one's."""
+        self._children: list[Run] = []
+        if plan.checkpoint and plan.checkpoint.record.history:
             self._restore(plan.checkpoint)
 
     @property
@@ -104,12 +114,11 @@ class Run:
 
     def finish(self, on_progress: Callable[["Run"], None] | None = None) -> TrainResult:
         self._started = time.perf_counter() - (self.history[-1]["seconds"] if self.history else 0)
-        path = self.outputs.policy_path
         with one_blas_thread(), signals_as_exceptions():
-            if not self.was_finished:
+            if self.was_finished:
+                self.outputs.find_finished(self.best)
+            else:
                 self._train(on_progress)
-            elif path and not path.exists():
-                self.outputs.save_finished(self.best, path)
         return TrainResult(
             self.best,
             self.best_row["mean_return"],
@@ -117,80 +126,90 @@ class Run:
             self.config,
             self.learner.steps,
             time.perf_counter() - self._started,
-            path,
+            self.outputs.policy_path,
             is_solved(self.best_row),
+            self.best_row["steps"],
         )
 
     def final_evaluation(self, episodes: int, per_episode: bool = False) -> dict[str, Any]:
         """The best policy on a third set of episodes, which had no part in choosing it."""
-        options: dict[str, Any] = self.judging_options | {"per_episode": per_episode}
+        options: dict[str, Any] = self.evaluation_options | {"per_episode": per_episode}
         return evaluate(self.task, self.best, episodes, self.config.seed, **options)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         learner, record = self.learner, checkpoint.record
         learner.restore(checkpoint.learner_state)
         learner.iteration, learner.steps = record.iteration, record.steps
-        while learner.iterations < learner.iteration and learner.add_round():
-            pass
+        learner.iterations *= max(-(-record.iteration // learner.round_length), 1)  # in overtime
         self.history = list(record.history)
         self.best, self._best_row = checkpoint.best, record.best_row
         self.was_finished = record.finished and learner.iteration == learner.iterations
+        self._copy = checkpoint
         if "is_success" in self._held_out.info_kinds and "pct_success" not in self.best_row:
             self.history[self._best_row] = self._measure(self.best) | self.best_row  # an old file
         elif not self._held_out.is_in_core:  # an edit of its methods would leave a stale bar
             self.history[self._best_row] = self.best_row | self._measure(self.best)
 
     def _train(self, on_progress: Callable[["Run"], None] | None) -> None:
-        learner, outputs = self.learner, self.outputs
-        if not self.history:
-            self._lay_pretraining()
-            self._judge({})
-        every = min(learner.usual_gap, learner.longest_gap)
-        self._take_copy()
+        outputs = self.outputs
         try:
-            while self._goes_on():
-                figures = learner.improve()
-                learner.check_finite("a figure of the update is", list(figures.values()))
-                learner.iteration += 1
-                is_due = learner.iteration % every == 0 or learner.iteration == learner.iterations
-                if is_due:
-                    self._judge(figures)
-                if is_due or time.perf_counter() - self._copied_at > SECONDS_AT_RISK:
-                    self._take_copy()
-                if is_due and self._goes_on():
-                    self._record_progress()
-                if on_progress is not None:
-                    on_progress(self)
-            self._record_end()
+            with outputs.reserving_room(self.best):
+                self._iterate(on_progress)
+            outputs.save_finished(self.best, outputs.policy_path)
+            with outputs.forgiving(f"the best policy to {outputs.best_path}"):
+                outputs.save_finished(self.best, outputs.best_path)
+            self._take_copy(finished=True)  # last, so that it vouches for the other files
+            self._save_copy(outputs.checkpoint_dir)
         except BaseException:  # also after an error, the work so far is worth keeping
-            if learner.iteration > 0:
-                self._save_copy(outputs.rescue_dir)
+            if self.learner.iteration > 0:
                 if outputs.policy_path not in outputs.saved:
                     outputs.save_unfinished(self.best, outputs.policy_path)
+                self._save_copy(outputs.rescue_dir)
             raise
 
-    def _lay_pretraining(self) -> None:
-        learner = self.learner
-        if not (changes := learner.pretraining()):
-            return
-        tries = learner.pretraining_tries
-        more_seeds = learner.random().integers(2**31, size=tries - 1)
-        rows: list[Row] = []
-        best = None
-        for seed in (self.config.seed, *more_seeds.tolist()):
-            run = Run(pretraining(self.plan, {**changes, "seed": seed}))
-            run._warns = False
+    def _iterate(self, on_progress: Callable[["Run"], None] | None) -> None:
+        learner, outputs = self.learner, self.outputs
+        if self.pretraining:
+            self._pretrain()
+        if not self.history:
+            self._evaluate({})
+        every = min(learner.usual_gap, learner.longest_gap)
+        self._take_copy()
+        while self._goes_on():
+            figures = learner.improve()
+            learner.check_finite("a loss or a gradient is", list(figures.values()))
+            learner.iteration += 1
+            is_due = learner.iteration % every == 0 or learner.iteration == learner.iterations
+            if is_due:
+                self._evaluate(figures)
+                outputs.log(self.history[1:])
+            if is_due or time.perf_counter() - self._copied_at > SECONDS_AT_RISK:
+                self._take_copy()
+            if is_due and self._goes_on():
+                self._save_copy(outputs.checkpoint_dir)
+                if self.best_row is self.history[-1] or outputs.best_path not in outputs.saved:
+                    outputs.save_unfinished(self.best, outputs.best_path)
+            if on_progress is not None:
+                on_progress(self)
+        outputs.log(self.history[1:])
+
+    def _pretrain(self) -> None:
+        learner, runs, best = self.learner, self._children, None
+        for plan in self.pretraining:
+            runs.append(run := Run(plan))
+            # It is to be a good start or a good teacher, which the last tenth of a lap is not.
+            run._parent, run.criterion = self, "progress"
             learner.steps += run.finish().steps
-            rows.append(run.best_row)
             if self.on_pretraining:
-                number = f" {len(rows)} of {tries}" if tries > 1 else ""
+                number = f" {len(runs)} of {len(self.pretraining)}" * (len(self.pretraining) > 1)
                 self.on_pretraining(learner.pretraining_name + number, run.best_row)
-            if best is None or is_better(run.best_row, best.best_row, rows):
+            rows = [one.best_row for one in runs]
+            if best is None or is_better(run.best_row, best.best_row, rows, run.criterion):
                 best = run
         assert best is not None
         learner.build_on(best.best)
-        self.best = self._policy()
-        if self._warns and is_solved(best.best_row) is False:
+        self.best, self._children = self._policy(), []
+        if is_solved(best.best_row) is False and not self._parent:
             logging.getLogger("flybots").warning(
                 "The %s succeeds in only %.0f%% of its episodes, and this run builds on it.",
                 learner.pretraining_name,
@@ -199,9 +218,14 @@ class Run:
 
     def _goes_on(self) -> bool:
         learner = self.learner
-        if learner.iteration < learner.iterations:
-            return True
-        return needs_overtime(self.best_row) and learner.add_round()
+        has_round_left = learner.iterations <= learner.round_length * self.config.overtime
+        if (
+            learner.iteration == learner.iterations
+            and has_round_left
+            and needs_overtime(self.best_row)
+        ):
+            learner.iterations += learner.round_length
+        return learner.iteration < learner.iterations
 
     def _policy(self) -> MLPPolicy:
         policy = self.learner.policy()
@@ -215,7 +239,7 @@ class Run:
         report = summarise(self._held_out, fly(self._held_out, policy))
         return {k: v for k, v in report.items() if k not in ("episodes", "crashes_by_gate")}
 
-    def _judge(self, figures: dict[str, float]) -> None:
+    def _evaluate(self, figures: dict[str, float]) -> None:
         policy = self._policy()
         report = self._measure(policy)
         row = {
@@ -226,30 +250,15 @@ class Run:
             **{f"train/{name}": value for name, value in figures.items()},
         }
         self.history.append(row)
-        if is_better(row, self.best_row, self.history):
+        if is_better(row, self.best_row, self.history, self.criterion):
             self.best, self._best_row = policy, len(self.history) - 1
-
-    def _record_progress(self) -> None:
-        outputs = self.outputs
-        self._save_copy(outputs.checkpoint_dir)
-        outputs.log(self.history[1:])
-        if self.best_row is self.history[-1] or outputs.best_path not in outputs.saved:
-            outputs.save_unfinished(self.best, outputs.best_path)
-
-    def _record_end(self) -> None:
-        outputs = self.outputs
-        outputs.log(self.history[1:])
-        outputs.save_finished(self.best, outputs.policy_path)
-        with outputs.forgiving(f"the best policy to {outputs.best_path}"):
-            outputs.save_finished(self.best, outputs.best_path)
-        self._take_copy(finished=True)  # last, so that it vouches for the other files
-        self._save_copy(outputs.checkpoint_dir)
 
     def _take_copy(self, finished: bool = False) -> None:
         learner, outputs = self.learner, self.outputs
         self._copied_at = time.perf_counter()
-        if outputs.rescue_dir is None:
+        if outputs.rescue_dir is None and not self._parent:
             return
+        children = tuple(child._copy for child in self._children)
         record = Record(
             name=outputs.name,
             started=outputs.started,
@@ -257,13 +266,17 @@ class Run:
             places=outputs.places,
             recipe=self.plan.recipe,
             iteration=learner.iteration,
-            steps=learner.steps,
+            steps=sum(child.record.steps for child in children) or learner.steps,
             history=list(self.history),
             best_row=self._best_row,
             finished=finished,
         )
-        self._copy = Checkpoint(self._policy(), self.best, self.config, record, learner.state())
+        state = learner.state() if self.history else {}
+        self._copy = Checkpoint(self._policy(), self.best, self.config, record, state, children)
 
     def _save_copy(self, folder: Path | None) -> None:
-        if folder is not None:
+        if parent := self._parent:
+            parent._take_copy()
+            parent._save_copy(parent.outputs.rescue_dir)
+        elif folder is not None:
             self.outputs.save_checkpoint(self._copy, folder)
