@@ -12,7 +12,7 @@ from flybots.fit.columns import parse_mapping
 from flybots.fit.dynamics import fit_vehicle_and_motors
 from flybots.fit.flight_log import read_log
 from support.autopilot_files import MOTORS, as_dataflash
-from support.flight_logs import fly_x500, without, write_logs
+from support.flight_logs import fly_by_commands, fly_x500, without, write_logs
 
 X500 = Vehicle.load("x500")
 RIGHT = pytest.approx(X500.thrust_to_weight, rel=0.03)
@@ -58,6 +58,13 @@ def test_the_fall_after_a_motor_fails_is_left_out(fit, lacking):
     assert flight.notes[0].startswith("it loses thrust or control at 8.")
 
 
+def test_thrust_that_drag_cancels_is_no_failure(fit):
+    racer = Vehicle.load("racer")
+    _, flight = fit(fly_by_commands(6, racer, 0), given=racer)
+    assert flight.accelerometer[-100:, 2].mean() < 0.5 * 9.81
+    assert flight.notes == []
+
+
 def test_what_follows_a_ground_strike_is_left_out(log, fit):
     """The ground pushes along the thrust, and by less than 3 g."""
     after = parked(log, 6, lambda time: 0.6 + 0.1 * np.sin(3 * time))
@@ -84,6 +91,12 @@ def test_a_steady_hover_is_flight_and_a_spin_up_is_not(log, fit):
 def test_flights_at_different_hover_commands_are_refused_for_that(log, fit, logs):
     with pytest.raises(ValueError, match=r"hover at different commands: .* gets 1.5\d times"):
         fit(*logs(scaled(log, 1), scaled(log, 1.25)))
+
+
+def test_a_clean_log_overrules_the_prior_on_the_curve(log, fit):
+    """Thrust is linear in these commands."""
+    linear = without(log, "rotor") | {f"command{i}": log[f"command{i}"] ** 2 for i in MOTORS}
+    assert fit(linear)[0].thrust_to_weight == RIGHT
 
 
 def test_a_battery_between_two_flights_does_not_flatten_the_curve(log, fit):

@@ -71,10 +71,10 @@ def test_other_forms_give_the_same_motors(log, fit, form):
     assert vehicle.max_thrust == pytest.approx(TRUE.max_thrust, rel=0.1)
 
 
-def test_the_pose_alone_gives_the_lag_and_its_sum_with_the_delay(log, fit):
-    """Differences blur the force, which moves 3 ms from the delay into the lag."""
+def test_the_pose_alone_gives_the_lag_and_the_delay(log, fit):
+    """Though differences blur the force."""
     _, motors = fit(without(log, "rotor", "v", "w", "a"))
-    assert motors.lag == pytest.approx(0.06, rel=0.1)
+    assert motors.lag == pytest.approx(0.06, rel=0.03)
     assert motors.lag + motors.delay == pytest.approx(0.075, rel=0.02)
 
 

@@ -65,7 +65,7 @@ def test_the_core_flies_the_forces_that_the_report_scored(neurobem, left_out):
 def test_a_fit_that_does_worse_than_the_given_vehicle_says_so(neurobem):
     fast, _, slow, _ = real_logs("neurobem")
     assert (
-        "predicts the forces left out better" in fit_logs(slow, "racer", test_logs=fast).notes[-1]
+        "predicts the held-out forces better" in fit_logs(slow, "racer", test_logs=fast).notes[-1]
     )
     assert not any("better" in note for note in neurobem.notes)
 

@@ -23,18 +23,28 @@ TAKES_TASK = False
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "flybots fit LOG... (--vehicle NAME | --mass KG --diagonal M) [flags]"
     add = parser.add_argument
-    add("logs", nargs="+", metavar="LOG", help="CSV, PX4 (.ulg) or ArduPilot (.bin) files")
-    add("--vehicle", metavar="NAME", help="a preset or TOML file [a typical drone of its size]")
-    add("--mass", type=float, metavar="KG", help="at take-off [the vehicle's]")
-    add("--diagonal", type=float, metavar="M", help="between opposite motors, with no --vehicle")
-    add("--output", default="fitted", metavar="DIR", help=f"for {', '.join(FILES)} [fitted]")
+    add("logs", nargs="+", metavar="LOG", help="flight logs: CSV, PX4 (.ulg) or ArduPilot (.bin)")
+    add(
+        "--vehicle",
+        metavar="NAME",
+        help="the preset or TOML file to start from [a typical drone of this mass and diagonal]",
+    )
+    add("--mass", type=float, metavar="KG", help="take-off mass [the vehicle's]")
+    add(
+        "--diagonal",
+        type=float,
+        metavar="M",
+        help="distance between opposite motors; needed if there is no --vehicle",
+    )
+    add("--output", default="fitted", metavar="DIR", help=f"folder for {', '.join(FILES)} [fitted]")
     add(
         "--columns",
         nargs="+",
         action="extend",
         default=[],
         metavar="NAME=COLUMN",
-        help="for other names or units, as in px=x 't=timestamp*1e-6'; ax= ignores a column",
+        help="read a signal from another column, times an optional factor, as in px=x "
+        "'t=timestamp*1e-6'; ax= ignores the signal ax",
     )
     add(
         "--test",
@@ -42,35 +52,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="LOG",
-        help="measure the errors on these [on each LOG, left out in turn]",
+        help="held-out logs to measure the errors on [each LOG, left out in turn]",
     )
     add(
         "--clearance",
         type=float,
         default=CLEARANCE,
         metavar="M",
-        help=f"this near to where it rests, the drone is on the ground [{CLEARANCE}]",
+        help=f"samples this near to where the drone rests count as on the ground [{CLEARANCE}]",
     )
     add(
         "--max-gap",
         type=float,
         default=MAX_GAP,
         metavar="S",
-        help=f"a longer pause between two samples splits the flight [{MAX_GAP}]",
+        help=f"split a flight where two samples are further apart than this [{MAX_GAP}]",
     )
     add(
         "--frame",
         choices=FRAMES,
         default="enu",
-        help="a CSV's axes; ned has z down and the body forward, right, down [enu]",
+        help="a CSV's axes; ned is north-east-down, with a forward-right-down body [enu]",
     )
     parser.epilog = (
-        "columns, in SI units, with world z up and body axes forward, left, up:\n"
+        "CSV columns, in SI units, with world z up and body axes forward, left, up:\n"
         + "".join(f"  {k.replace('_', ' '):22}{' '.join(v)}\n" for k, v in QUANTITIES.items())
-        + "Every log needs the time, the position, and a quaternion or angles. The force model\n"
-        "needs the rotor speeds or the commands (0 to 1, or microseconds), the motor model the\n"
-        "commands, and the observation model the three estimates. The velocity, body rates and\n"
-        "specific force are derived where they are absent."
+        + "\nEvery CSV needs the time, the position, and a quaternion or angles. Velocity,\n"
+        "body rates and specific force are derived if absent. The rest decides the fit:\n"
+        "  rotor speeds or commands   thrust, drag and the residual force\n"
+        "  commands                   thrust curve, motor lag and delay\n"
+        "  all three estimates        the errors of the onboard state estimate\n"
+        "Commands are from 0 to 1, or pulses of 1,000 to 2,000 microseconds."
     )
 
 

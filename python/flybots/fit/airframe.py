@@ -13,13 +13,13 @@ from flybots.vehicle import GRAVITY, Vehicle
 
 FIELDS = ("thrust_coefficient", "drag", "rotor_drag", "translational_lift", "quadratic_drag")
 LEAST_SPEED = 0.1
-"""The RMS speed along a body axis, in m/s, below which its drag cannot be told."""
+"""The RMS speed along a body axis, in m/s, below which its drag is not identifiable."""
 
 # The force is linear in the ten numbers of `FIELDS`. These are their places.
 _THRUST, _DRAG, _ROTOR_DRAG, _LIFT, _QUADRATIC_DRAG = 0, [1, 2, 3], [4, 4, 5], 6, [7, 8, 9]
 _IS_OPTIONAL = np.arange(10) > 3
-_PRIOR_SPEED, _PRIOR_ACCELERATION = 10.0, 3.0  # an optional term's std, m/s^2 at m/s
-_MEMORY = 1.0  # s; errors closer in time repeat one another
+_PRIOR_SPEED, _PRIOR_ACCELERATION = 10.0, 3.0  # an optional term's prior is +-3 m/s^2 at 10 m/s
+_CORRELATION_TIME = 1.0  # s; of the errors
 _NEGLIGIBLE = 0.02  # of the air's force; such a term would only slow the simulator
 
 
@@ -39,7 +39,7 @@ def sample_weights(flights: Sequence[FlightLog]) -> np.ndarray:
 
 
 def fit_vehicle(flights: Sequence[FlightLog], vehicle: Vehicle, **others: Any) -> Vehicle:
-    """What the flights cannot tell stays as it is in `vehicle`. `others` replace more fields."""
+    """What the flights do not identify stays as in `vehicle`. `others` replace more fields."""
     weights = sample_weights(flights)[:, None]
     weights /= math.sqrt(len(weights))
     terms = np.concatenate([_flight_terms(vehicle, f) for f in flights]) * weights[..., None]
@@ -49,7 +49,7 @@ def fit_vehicle(flights: Sequence[FlightLog], vehicle: Vehicle, **others: Any) -
     first = _solve(terms, force, given, is_free, np.zeros(10))
     scatter = np.linalg.norm(force - terms @ first, axis=0) + 1e-6 * vehicle.mass
     terms, force = terms / scatter[:, None], force / scatter
-    ridge = _prior_weights(vehicle) * math.sqrt(_MEMORY / sum(f.seconds for f in flights))
+    ridge = _prior_weights(vehicle) * math.sqrt(_CORRELATION_TIME / sum(f.seconds for f in flights))
     numbers = _solve(terms, force, given, is_free, ridge)
 
     changes = np.linalg.norm(terms, axis=0) * abs(numbers - given)
@@ -57,8 +57,12 @@ def fit_vehicle(flights: Sequence[FlightLog], vehicle: Vehicle, **others: Any) -
     is_free &= ~_IS_OPTIONAL | (changes > _NEGLIGIBLE * air).any(axis=0)
     k, *rest = (float(f"{n:.6g}") for n in _solve(terms, force, given, is_free, ridge))
     values = k, rest[:3], rest[3:5], rest[5], rest[6:]
+    return with_fitted(vehicle, **dict(zip(FIELDS, values, strict=True)), **others)
+
+
+def with_fitted(vehicle: Vehicle, **fields: Any) -> Vehicle:
     try:
-        return dataclasses.replace(vehicle, **dict(zip(FIELDS, values, strict=True)), **others)  # type: ignore[arg-type]
+        return dataclasses.replace(vehicle, **fields)
     except ValueError as error:
         raise ValueError(f"with the thrust that the logs give, {error}") from error
 
@@ -101,7 +105,7 @@ def _terms(
 
 
 def _prior_weights(vehicle: Vehicle) -> np.ndarray:
-    """One over each number's std. Gentle flight then gives no more than linear drag."""
+    """One over each prior's standard deviation. Gentle flight then gives only linear drag."""
     velocity = np.full((1, 3), _PRIOR_SPEED / math.sqrt(3))
     terms = _terms(vehicle, velocity, np.zeros((1, 3)), np.full((1, 4), hover_speed(vehicle)))
     return np.asarray(_IS_OPTIONAL * abs(terms[0]).max(axis=0) / vehicle.mass / _PRIOR_ACCELERATION)
@@ -114,7 +118,7 @@ def _solve(
     is_free: np.ndarray,
     ridge: np.ndarray,
 ) -> np.ndarray:
-    """Least squares with a pull towards `given`. No number is negative: drag adds no energy."""
+    """Ridge regression about `given`. No number is negative: drag adds no energy."""
     from scipy.optimize import nnls
 
     numbers = np.where(is_free, 0, given)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from flybots.fit.airframe import fit_vehicle, vehicle_force
+from flybots.fit.airframe import fit_vehicle, hover_speed, vehicle_force, with_fitted
 from flybots.fit.flight_log import FlightLog, at_least_two, rescaling
 from flybots.fit.force import fit_force
 from flybots.fit.motors import Motors, fit_motors, with_speeds
 from flybots.residuals import ForceModel
-from flybots.vehicle import GRAVITY, Vehicle
+from flybots.vehicle import Vehicle
 
 _MAX_THRUST_RATIO = 1.25  # between two flights, at the same command; a battery's range gives less
 _MIN_EXPONENT = 0.7  # of thrust in the command, from hover to full; real motors have 1 to 2
@@ -45,18 +45,21 @@ def fit_vehicle_and_motors(
         else:  # speeds from commands must be on the scale of any that were measured
             scale = fit_vehicle(measured, given) if measured else given
             motors = fit_motors(commanded, scale, lagless)
-        if check:
-            _check_curve(commanded, motors)
         top_speed = round(motors.top_speed, 1)
         if motors.shows_lag and not lagless:
             fields = {"motor_time_constant": round(motors.lag, 4), "motor_time_constant_down": None}
-    flights_with_speeds = [with_speeds(flight, motors) for flight in flights]
-    if (fastest := fastest_speed(flights_with_speeds)) > 1.01 * top_speed:
+    spinning = [with_speeds(flight, motors) for flight in flights]
+    if (fastest := fastest_speed(spinning)) > 1.01 * top_speed:
         top_speed = round(fastest, 1)
-    vehicle = fit_vehicle(flights_with_speeds, given, max_rotor_speed=top_speed, **fields)
-    if check:
-        _check_flights_agree(flights, vehicle, motors)
-    return vehicle, motors
+    # With speed to spare for now, as a vehicle that cannot hover would hide the reason.
+    spare = max(top_speed, 1.5 * np.median(spinning[0].rotor_speed))
+    vehicle = fit_vehicle(spinning, given, max_rotor_speed=spare, **fields)
+    if not check:
+        return vehicle, motors
+    if motors:
+        _check_curve(commanded, vehicle, motors)
+    _check_flights_agree(flights, vehicle, motors)
+    return with_fitted(vehicle, max_rotor_speed=top_speed), motors
 
 
 def fastest_speed(flights: Sequence[FlightLog]) -> float:
@@ -64,12 +67,10 @@ def fastest_speed(flights: Sequence[FlightLog]) -> float:
     return float(np.quantile(np.concatenate([flight.rotor_speed for flight in flights]), 0.999))
 
 
-def _check_curve(flights: Sequence[FlightLog], motors: Motors) -> None:
+def _check_curve(flights: Sequence[FlightLog], vehicle: Vehicle, motors: Motors) -> None:
     """A flat curve or a long lag is how a fit ignores commands that do not explain the thrust."""
-    squares = np.concatenate([motors.speeds(flight) ** 2 for flight in flights])
-    load = np.concatenate([flight.accelerometer[:, 2] for flight in flights]).mean() / GRAVITY
     commands = np.linspace(0, 1, 101)
-    thrust = polyval(commands, motors.curve) * load / squares.mean()  # over the weight
+    thrust = polyval(commands, motors.curve) / hover_speed(vehicle) ** 2  # over the weight
     hover = max(float(np.interp(1, thrust, commands)), 0.01)
     is_flat = thrust[0] > _MAX_IDLE_THRUST or thrust[-1] < hover**-_MIN_EXPONENT
     if not is_flat and motors.lag < _MAX_LAG:

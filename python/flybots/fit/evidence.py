@@ -1,4 +1,4 @@
-"""Bayesian regression on Fourier features, for flights that differ from one another.
+"""Bayesian linear regression on Fourier features, for flights that differ from one another.
 
 In units of its amplitude, an output on flight f is features . (w + w_f) + noise. The weights w
 are the same on every flight and w_f are the flight's own; their variances sum to 1.
@@ -12,7 +12,7 @@ import numpy as np
 
 class Evidence(NamedTuple):
     cost: float
-    """The negative log marginal likelihood, less a constant. Its derivatives follow."""
+    """The negative log marginal likelihood, less a constant. Its gradients follow."""
     grad_features: np.ndarray
     grad_targets: np.ndarray
     grad_shared: float

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,7 +22,7 @@ MAX_GAP = 0.1
 """A longer pause between two samples splits the flight, s."""
 MIN_SECONDS = 1.0
 MIN_SAMPLES = 20
-STRETCHES = 4
+SEGMENTS = 4
 """A lone flight is cut into so many, since the fit compares flights with one another."""
 _MIN_SPARSE_SAMPLES = 8
 _SHORTEST_STOP = 2.0  # s
@@ -69,6 +69,8 @@ class FlightLog:
     notes: list[str]
     """What was dropped, split or derived."""
     from_autopilot: bool
+    differences: int
+    """How often the motion was differenced to give the specific force. Each time blurs it."""
 
     @property
     def seconds(self) -> float:
@@ -96,7 +98,7 @@ class FlightLog:
         return self.specific_force
 
     def split(self, count: int) -> list[Self]:
-        """Stretches of equal length, which can stand in for flights."""
+        """Segments of equal length, which can stand in for flights."""
         edges = np.linspace(0, len(self.time), count + 1).astype(int)
         arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return [
@@ -110,7 +112,7 @@ class FlightLog:
 
 
 def at_least_two(flights: Sequence[FlightLog]) -> list[FlightLog]:
-    return list(flights) if len(flights) > 1 else flights[0].split(STRETCHES)
+    return list(flights) if len(flights) > 1 else flights[0].split(SEGMENTS)
 
 
 def read_log(
@@ -127,9 +129,8 @@ def read_log(
     try:
         logged, notes, from_autopilot = read_table(path, mapping)
         clock = _clock(logged["time"][:, 0], max_gap)
-        frame_or_none = None if from_autopilot else frame
-        logged = with_quaternion(logged)
-        log, flying = _checked(logged, frame_or_none, clock, vehicle, clearance, notes)
+        csv_frame = None if from_autopilot else frame
+        log, flying = _checked(with_quaternion(logged), csv_frame, clock, vehicle, clearance, notes)
         _check_airtime(int(flying.sum()), clock.step, clearance, notes)
         commands = None
         if "commands" in log and from_autopilot:
@@ -145,7 +146,16 @@ def read_log(
     if from_autopilot:
         notes.append(_ESTIMATED_POSE)
     in_air = {name: values[flying] for name, values in log.items()} | {"time": clock.time[flying]}
-    return _flight_log(str(path), in_air, clock.step, commands, notes, from_autopilot)
+    differences = 0 if "specific_force" in logged else 1 if "velocity" in logged else 2
+    return _flight_log(
+        in_air,
+        notes,
+        name=str(path),
+        step=clock.step,
+        commands=commands,
+        from_autopilot=from_autopilot,
+        differences=differences,
+    )
 
 
 def _checked(
@@ -228,14 +238,7 @@ def _check_airtime(samples: int, step: float, clearance: float, notes: list[str]
         )
 
 
-def _flight_log(
-    name: str,
-    log: Log,
-    step: float,
-    commands: Commands | None,
-    notes: list[str],
-    from_autopilot: bool,
-) -> FlightLog:
+def _flight_log(log: Log, notes: list[str], **fields: Any) -> FlightLog:
     attitude = rotation(log["quaternion"])
     speed, rate = (np.linalg.norm(log[key], axis=1) for key in ("velocity", "body_rates"))
     tilt = np.arccos(np.clip(attitude.apply(UP)[:, 2], -1, 1))
@@ -250,17 +253,14 @@ def _flight_log(
         if not parts[0].any():
             notes.append("its position is only the drone's own estimate, so no error of that shows")
     return FlightLog(
-        name=name,
-        step=step,
         time=log["time"],
         regime=np.column_stack([speed, rate, tilt]),
         body_velocity=attitude.apply(log["velocity"], inverse=True),
         body_rates=log["body_rates"],
         rotor_speeds=log.get("rotor_speeds"),
         sparse_speeds=sparse,
-        commands=commands,
         specific_force=log.get("specific_force"),
         estimate_errors=errors,
         notes=notes,
-        from_autopilot=from_autopilot,
+        **fields,
     )

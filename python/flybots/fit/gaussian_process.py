@@ -16,7 +16,7 @@ SAMPLE_SPACING = 0.15
 
 _LEAST_AMPLITUDE = 1e-6  # a simulated log may have no error at all
 _DITHER = 0.003
-"""Simulated logs have next to no noise, which the likelihood is too ill-conditioned to weigh. So
+"""Simulated logs have next to no noise, which makes the likelihood ill-conditioned. So
 every target gets noise of this share of its size."""
 _LEAST_NOISE = 1e-7
 _SEARCH = {"maxcor": 50, "ftol": 1e-7, "maxiter": 300}
@@ -90,7 +90,7 @@ def fit_process(
 def predict(
     process: Process, inputs: np.ndarray, regime: np.ndarray, prior: np.ndarray
 ) -> Prediction:
-    """`prior` is the prior's std at each sample, which takes over outside the data."""
+    """`prior` is the prior's standard deviation at each sample. It holds outside the data."""
     low, high = np.array(process.low), np.array(process.high)
     outside = np.maximum(np.maximum(low - inputs, inputs - high), 0) / ((high - low) / 2)
     trust = 1 - np.minimum(np.square(outside).sum(axis=1), 1)[:, None, None]

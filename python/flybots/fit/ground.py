@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flybots.fit.columns import Log
-from flybots.fit.signals import Clock
+from flybots.fit.signals import Clock, rotation
 from flybots.vehicle import GRAVITY, Vehicle
 
 _SLOW = 0.2  # m/s
@@ -37,7 +37,7 @@ def accidents(log: Log, derived: Log, clock: Clock, flying: np.ndarray) -> Itera
     is_impact = np.zeros(len(flying), bool)
     if "specific_force" in log:  # a derived one also spikes where motion capture glitches
         is_impact = _is_impact(log["specific_force"], throttle, clock, flying)
-    is_failing = _is_failing(whole["specific_force"], throttle, clock, flying)
+    is_failing = _is_failing(whole, throttle, clock, flying)
     if is_impact[flying].mean() > 0.05 or is_failing[flying].mean() > 0.9:
         return  # so many are wrong units or axes, to be refused
     edges = np.flatnonzero(np.diff(flying, prepend=False, append=False))
@@ -93,14 +93,14 @@ def _is_impact(
     return np.asarray(is_spike | (np.linalg.norm(load, axis=1) > 3))
 
 
-def _is_failing(
-    force: np.ndarray, throttle: np.ndarray, clock: Clock, flying: np.ndarray
-) -> np.ndarray:
+def _is_failing(log: Log, throttle: np.ndarray, clock: Clock, flying: np.ndarray) -> np.ndarray:
     """The motors are off, or give far too little thrust, or are driven far apart, as a controller
     does when one has failed."""
     windows = clock.windows(_FAILURE_SPAN)
     least = windows.mean(np.minimum(throttle, throttle**2)).mean(axis=1)
-    is_weak = windows.mean(force)[:, 2] / GRAVITY < 0.7 * least - 0.1
+    inflow = rotation(log["quaternion"]).apply(log["velocity"], inverse=True)[:, 2].clip(0)
+    load = windows.mean(log["specific_force"])[:, 2] / GRAVITY + inflow / 10  # up to 1 g at 10 m/s
+    is_weak = load < 0.7 * least - 0.1
     spread = np.ptp(windows.mean(throttle), axis=1)
     is_lopsided = spread > max(0.8, 3 * np.median(spread[flying]))
     return np.asarray(is_weak | is_lopsided | (throttle.max(axis=1) < 0.05))

@@ -10,12 +10,13 @@ from numpy.polynomial.polynomial import polyval
 from flybots.fit.airframe import hover_speed
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.gaussian_process import SAMPLE_SPACING
+from flybots.fit.signals import DIFFERENCE_SPAN, Clock
 from flybots.vehicle import GRAVITY, Vehicle
 
 LONGEST_STEP = 0.051
 """Seconds between samples, beyond which they say nothing of the lag or the delay."""
 
-_NOISE = 0.03  # of a sample, as a share of the hover, until the errors are known
+_LEAST_NOISE = 3e-4  # of a sample, as a share of the hover
 _CORRELATION_TIME = 4.0  # s; of errors from gusts, ground effect and the battery
 _AVERAGING = 0.3  # s
 # The prior on the curve: thrust at idle over the weight, and the share of the rise from idle that
@@ -83,7 +84,8 @@ def logged_speeds(flight: FlightLog) -> np.ndarray:
     assert speeds is not None
     usual = Motors(np.array([0, 0, 1.0]), lag=0.04, delay=0).speeds(flight)
     changes = np.nan_to_num(speeds - np.nanmean(speeds))
-    return speeds[:, linear_sum_assignment((usual - usual.mean(axis=0)).T @ changes, True)[1]]
+    order = linear_sum_assignment((usual - usual.mean(axis=0)).T @ changes, True)[1]
+    return np.asarray(speeds[:, order])
 
 
 def fit_motors(flights: Sequence[FlightLog], vehicle: Vehicle, lagless: bool = False) -> Motors:
@@ -107,33 +109,33 @@ def _fit(
     flights: Sequence[FlightLog],
     vehicle: Vehicle,
     lagless: bool,
-    measure: Callable[[Sequence[FlightLog], float], Errors],
+    measure: Callable[[Sequence[FlightLog], float, float], Errors],
 ) -> Motors:
     """The maximum a posteriori estimate. A first fit measures the noise, which sets how much the
     prior counts: it shapes the curve of a gentle flight in gusts, and not that of a clean log."""
     from scipy.optimize import least_squares
 
     hover, step = hover_speed(vehicle), max(flight.step for flight in flights)
-    errors = measure(flights, hover)
     lag_std, delay_std = (0.3, 0.2) if step < LONGEST_STEP else (0.03, 0.01)
 
     def motors(x: np.ndarray) -> Motors:
         lag, delay = (_SHORTEST_LAG, 0.0) if lagless else map(float, x[3:])
         return Motors(hover**2 * _RISING @ x[:3], lag, delay)
 
-    def residuals(x: np.ndarray, noise: float) -> np.ndarray:
+    def residuals(x: np.ndarray, errors: Errors) -> np.ndarray:
         expo = (x[2] - x[1]) / (x[1] + x[2])
         priors = [x[0] / _IDLE_STD, (expo - _EXPO) / _EXPO_STD]
         priors += [(x[3] - vehicle.motor_time_constant) / lag_std, x[4] / delay_std]
-        return np.concatenate([errors(motors(x)).ravel() / noise, priors])
+        return np.concatenate([errors(motors(x)).ravel(), priors])
 
     # A command is taken to hold until the next row. In a thinned log, it acts half a step earlier.
     bounds = [-10, 0, 1e-3, _SHORTEST_LAG, -step / 2], [10, 100, 100, 0.5, 0.2]
     options = {"bounds": bounds, "x_scale": [1, 1, 1, 0.02, 0.02], "ftol": 1e-5}
-    first = least_squares(residuals, [0, 1, 2, 0.04, 0.01], args=(1,), **options)
+    errors = measure(flights, hover, _LEAST_NOISE)
+    first = least_squares(residuals, [0, 1, 2, 0.04, 0.01], args=(errors,), **options)
     left = errors(motors(first.x))
-    noise = _effective_noise(left, step)
-    best = motors(least_squares(residuals, first.x, args=(noise,), **options).x)
+    errors = measure(flights, hover, _LEAST_NOISE * max(_effective_noise(left, step), 1))
+    best = motors(least_squares(residuals, first.x, args=(errors,), **options).x)
 
     independent = sum(flight.seconds for flight in flights) / SAMPLE_SPACING
     variances = np.linalg.pinv(first.jac.T @ first.jac).diagonal() * np.sum(left**2) / independent
@@ -153,11 +155,12 @@ def _effective_noise(errors: np.ndarray, step: float) -> float:
 
     rows = min(round(_CORRELATION_TIME / step), len(errors))
     power = np.mean(uniform_filter1d(errors, rows, axis=0) ** 2) * rows
-    return max(float(np.sqrt(power)), 0.003)
+    # Each of the fit's ten numbers has absorbed the error of one such stretch.
+    return float(np.sqrt(power * (1 + 10 * rows / len(errors))))
 
 
 def _whitening(
-    flights: Sequence[FlightLog], measured: np.ndarray
+    flights: Sequence[FlightLog], measured: np.ndarray, noise: float
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Weighs the errors in `measured`, and takes out two things that would flatten the curve.
 
@@ -167,7 +170,7 @@ def _whitening(
     from scipy.ndimage import uniform_filter1d
 
     steps = np.concatenate([np.full(len(flight.time), flight.step) for flight in flights])
-    weights = np.sqrt(steps / SAMPLE_SPACING)[:, None] / _NOISE
+    weights = np.sqrt(steps / SAMPLE_SPACING)[:, None] / noise
     width = round(_AVERAGING / steps.max()) if steps.max() > LONGEST_STEP else 1
     starts = np.flatnonzero(np.concatenate([np.diff(f.takeoffs, prepend=-1) for f in flights]))
     counts, sums = np.diff(starts, append=len(steps)), np.add.reduceat(measured, starts).clip(1e-9)
@@ -180,30 +183,37 @@ def _whitening(
     return whiten
 
 
-def _speed_errors(flights: Sequence[FlightLog], hover: float) -> Errors:
+def _speed_errors(flights: Sequence[FlightLog], hover: float, noise: float) -> Errors:
     logged = np.concatenate([logged_speeds(flight) for flight in flights])
-    whiten = _whitening(flights, np.nan_to_num(logged))
+    whiten = _whitening(flights, np.nan_to_num(logged), noise)
 
     def errors(motors: Motors) -> np.ndarray:
         speeds = np.concatenate([motors.speeds(flight) for flight in flights])
-        return whiten(np.nan_to_num(speeds - logged)) / (2 * hover)  # the four count as one
+        return whiten(np.nan_to_num(speeds - logged) / (2 * hover))  # the four count as one
 
     return errors
 
 
-def _thrust_errors(flights: Sequence[FlightLog], hover: float) -> Errors:
+def _blurred(values: np.ndarray, flight: FlightLog) -> np.ndarray:
+    """As much as the flight's specific force is, or the blur would pass for lag."""
+    for _ in range(flight.differences):
+        clock = Clock(np.arange(len(values)) * flight.step, flight.step, flight.takeoffs)
+        values = clock.windows(DIFFERENCE_SPAN).mean(values)
+    return values
+
+
+def _thrust_errors(flights: Sequence[FlightLog], hover: float, noise: float) -> Errors:
     """Less what drag, lift and a sagging battery explain: a priori, 0.3 g at 10 m/s or in 600 s."""
     lift = np.concatenate([flight.accelerometer[:, 2] for flight in flights]) / GRAVITY
     x, y, z = np.concatenate([flight.body_velocity for flight in flights]).T / 10
     sag = np.concatenate([(f.time - f.time.mean()) / 600 for f in flights]) * lift
     terms = np.array([z, z * np.sqrt(abs(lift)), z * np.hypot(np.hypot(x, y), z), x**2 + y**2, sag])
-    whiten = _whitening(flights, abs(lift)[:, None])
+    whiten = _whitening(flights, abs(lift)[:, None], noise)
     air = np.linalg.qr(np.vstack([0.3 * whiten(terms.T), np.eye(len(terms))]))[0]
 
     def errors(motors: Motors) -> np.ndarray:
-        speeds = np.concatenate([motors.speeds(flight) for flight in flights])
-        thrust = np.mean(speeds**2, axis=1) / hover**2
-        left = np.r_[whiten((thrust - lift)[:, None])[:, 0], np.zeros(len(terms))]
+        thrust = np.concatenate([_blurred(motors.speeds(f) ** 2, f) for f in flights]) / hover**2
+        left = np.r_[whiten((thrust.mean(axis=1) - lift)[:, None])[:, 0], np.zeros(len(terms))]
         return np.asarray(left - air @ (air.T @ left))
 
     return errors

@@ -34,7 +34,7 @@ def on_errors(comparisons: Sequence[Comparison]) -> Iterator[str]:
     figures = force_figures(comparisons)
     fitted, given = figures["with_residuals"], figures["given_vehicle"]
     if any(fitted[axes] > 1.1 * given[axes] + 1e-4 for axes in fitted):
-        yield "The given vehicle predicts the forces left out better: fit more varied flights."
+        yield "The given vehicle predicts the held-out forces better: fit more varied flights."
 
 
 def _on_motors(flights: Sequence[FlightLog], given: Vehicle, motors: Motors) -> Iterator[str]:

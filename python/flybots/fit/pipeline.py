@@ -1,4 +1,4 @@
-"""From log files to a fit, with each flight left out of one more fit in turn."""
+"""From log files to a fit, with leave-one-flight-out cross-validation."""
 
 import dataclasses
 import os
@@ -55,7 +55,8 @@ def fit_logs(
         diagonal: Between opposite motors, m. It is needed if there is no vehicle.
         columns: For logs with other names or units: `{"t": "timestamp*1e-6", "px": "x"}`.
         test_logs: Flights to measure the errors on, in place of leaving out each of `logs`.
-        clearance: Samples this near to where the drone rests are on the ground, m. 0 keeps all.
+        clearance: Samples this near to where the drone rests count as on the ground, m. 0 keeps
+            all.
         max_gap: A longer pause between two samples splits a flight, s.
         frame: A CSV's axes: "enu" with the body forward, left, up, or "ned" with it forward,
             right, down.

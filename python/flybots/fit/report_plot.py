@@ -1,4 +1,4 @@
-"""Draws the flights that were left out of a fit against what it predicts."""
+"""Draws the held-out flights against the fit's predictions."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -69,13 +69,13 @@ def _draw_curve(axes: Axes, curve: Sequence[float], flown: tuple[float, float]) 
 
 
 def _draw_motors(axes: Axes, comparisons: Sequence[Comparison]) -> None:
-    """The liveliest three seconds of the first flight: a lag does not show over more."""
+    """The most dynamic three seconds of the first flight: a lag does not show over more."""
     if not comparisons:
         axes.set_axis_off()
         return
     first = comparisons[0]
-    liveliest = first.time[abs(first.mean - first.baselines["no_lag"])[:, 0].argmax()]
-    rows = abs(first.time - liveliest) < 1.5
+    peak = first.time[abs(first.mean - first.baselines["no_lag"])[:, 0].argmax()]
+    rows = abs(first.time - peak) < 1.5
     for values, color, label in (
         (first.baselines["no_lag"], "0.7", "with no lag"),
         (first.measured, "0.15", "measured"),
@@ -83,7 +83,7 @@ def _draw_motors(axes: Axes, comparisons: Sequence[Comparison]) -> None:
     ):
         axes.plot(first.time[rows], values[rows, 0], color=color, linewidth=1.1, label=label)
     what = "a rotor's speed (rad/s)" if first.measured.shape[1] > 1 else "force along z (N)"
-    axes.set(title=f"{what}, on a flight left out", xlabel="time in the log (s)")
+    axes.set(title=f"{what}, on a held-out flight", xlabel="time in the log (s)")
     axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     axes.spines[["top", "right"]].set_visible(False)
 

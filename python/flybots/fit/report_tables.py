@@ -5,18 +5,25 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from flybots.fit.airframe import FIELDS
 from flybots.fit.observation import PARTS
+from flybots.vehicle import OPTIONAL_UNITS
 
 _FORCE_MODELS = ("given_vehicle", "fitted_vehicle", "with_residuals")
-_VEHICLE_UNITS = {
+FITTED = (*FIELDS, "max_rotor_speed", "motor_time_constant")
+UNITS = {
+    "mass": "kg",
+    "inertia": "kg m^2",
+    "rotor_positions": "m: forward, left, up",
+    "rotor_spins": "1 is counter-clockwise from above",
     "thrust_coefficient": "N / (rad/s)^2",
-    "drag": "N s/m",
-    "rotor_drag": "N / (rad/s) / (m/s)",
-    "translational_lift": "N / (m/s)^2",
-    "quadratic_drag": "N / (m/s)^2",
+    "torque_per_thrust": "m",
     "max_rotor_speed": "rad/s",
     "motor_time_constant": "s",
-}
+    "drag": "N s/m",
+    "radius": "m",
+    "max_body_rates": "rad/s",
+} | OPTIONAL_UNITS
 
 
 class Section(NamedTuple):
@@ -35,7 +42,7 @@ def sections(summary: Mapping[str, Any]) -> Iterator[Section]:
         if "motors" in summary:
             yield from _motors(summary["motors"])
         yield Section(
-            "Force error on flights left out of the fit: RMS in N, along x and y / along z",
+            "Force error on held-out flights: RMS in N, along x and y / along z",
             ["", *(model.replace("_", " ") for model in _FORCE_MODELS), "in band"],
             [
                 [
@@ -48,7 +55,7 @@ def sections(summary: Mapping[str, Any]) -> Iterator[Section]:
         )
     if "observation" in summary:
         yield Section(
-            "Estimates on flights left out of the fit: RMS error, and the share in the 95% band",
+            "Estimates on held-out flights: RMS error, and the share in the 95% band",
             ["", *(f"{part}, {unit}" for part, unit in PARTS.items()), "all"],
             [
                 [
@@ -74,7 +81,7 @@ def markdown(summary: Mapping[str, Any]) -> str:
         rule = ["---", *["--:"] * (len(headers) - 1)]
         cells = [headers, rule, *([_escaped(cell) for cell in row] for row in rows)]
         lines += [f"## {title}", "", *(f"| {' | '.join(row)} |" for row in cells), ""]
-    return "\n".join([*lines, "![The flights left out, against the predictions](report.png)", ""])
+    return "\n".join([*lines, "![The held-out flights, against the predictions](report.png)", ""])
 
 
 def short_names(names: list[str]) -> list[str]:
@@ -93,7 +100,7 @@ def _vehicle(given: Mapping[str, Any], fitted: Mapping[str, Any]) -> Section:
     def text(value: Any) -> str:
         return ", ".join(f"{v:.3g}" for v in value) if isinstance(value, tuple) else f"{value:.4g}"
 
-    rows = [[f"{k}, {unit}", text(given[k]), text(fitted[k])] for k, unit in _VEHICLE_UNITS.items()]
+    rows = [[f"{k}, {UNITS[k]}", text(given[k]), text(fitted[k])] for k in FITTED]
     return Section("Vehicle", ["", "given", "fitted"], rows)
 
 
@@ -102,13 +109,13 @@ def _motors(model: Mapping[str, Any]) -> Iterator[Section]:
     rows = [["a rotor's thrust at the command u, N", curve]]
     rows.append(["commands flown", "{:.2f} to {:.2f}".format(*model["commands_flown"])])
     for name in ("lag", "delay"):
-        rows.append([f"{name}, s", "not shown" if model[name] is None else f"{model[name]:g}"])
+        rows.append([f"{name}, s", "not identified" if model[name] is None else f"{model[name]:g}"])
     yield Section("Motors", ["", "fitted"], rows)
     if "pooled" in model:
         unit = model["pooled"]["unit"]
         what = "Force along z" if unit == "N" else "Rotor speeds"
         yield Section(
-            f"{what} from the commands alone, on flights left out: RMS error in {unit}",
+            f"{what} from the commands alone, on held-out flights: RMS error in {unit}",
             ["", "with no lag or delay", "fitted"],
             [[name, f"{row['no_lag']:.3g}", f"{row['fitted']:.3g}"] for name, row in _rows(model)],
         )

@@ -6,29 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from flybots.files import StrPath, check_writable, move_aside, write_atomically
-from flybots.fit.airframe import FIELDS
 from flybots.fit.motors import Motors
-from flybots.fit.report_tables import markdown, printable
+from flybots.fit.report_tables import FITTED, UNITS, markdown, printable
 from flybots.fit.validation import Comparison, force_figures, motor_figures, observation_figures
 from flybots.residuals import Residuals
-from flybots.vehicle import OPTIONAL_UNITS, Vehicle
+from flybots.vehicle import Vehicle
 
 FILES = ("vehicle.toml", "residuals.json", "report.md", "report.png")
 
-_UNITS = {
-    "mass": "kg",
-    "inertia": "kg m^2",
-    "rotor_positions": "m: forward, left, up",
-    "rotor_spins": "1 is counter-clockwise from above",
-    "thrust_coefficient": "N / (rad/s)^2",
-    "torque_per_thrust": "m",
-    "max_rotor_speed": "rad/s",
-    "motor_time_constant": "s",
-    "drag": "N s/m",
-    "radius": "m",
-    "max_body_rates": "rad/s",
-} | OPTIONAL_UNITS
-_REPORTED = ("name", *FIELDS, "max_rotor_speed", "motor_time_constant")
 _FIGURES = {"motors": motor_figures, "force": force_figures, "observation": observation_figures}
 
 
@@ -41,7 +26,7 @@ class FitResult:
     seconds: dict[str, float]
     """Each fitted log's time in the air."""
     comparisons: dict[str, list[Comparison]] = dataclasses.field(repr=False)
-    """For "motors", "force" and "observation", if fitted: how the flights left out fared."""
+    """For "motors", "force" and "observation", if fitted: the errors on held-out flights."""
     notes: list[str]
     motors: Motors | None = dataclasses.field(default=None, repr=False)
 
@@ -54,14 +39,14 @@ class FitResult:
 
     @property
     def delay(self) -> float | None:
-        """From a command to the motor's first answer, in s, if the logs show one."""
+        """From a command to the motor's first response, in s, if the logs show one."""
         return round(self.motors.delay, 4) if self.motors and self.motors.shows_delay else None
 
     def summary(self) -> dict[str, Any]:
         """The report's figures, in types that JSON can hold."""
         summary: dict[str, Any] = {"seconds_in_the_air": self.seconds, "notes": self.notes}
         for key, vehicle in (("given_vehicle", self.given_vehicle), ("vehicle", self.vehicle)):
-            summary[key] = {k: getattr(vehicle, k) for k in _REPORTED}
+            summary[key] = {k: getattr(vehicle, k) for k in ("name", *FITTED)}
         for model, figures in _FIGURES.items():
             if comparisons := self.comparisons.get(model):
                 left_out = {comparison.name: figures([comparison]) for comparison in comparisons}
@@ -109,7 +94,7 @@ def vehicle_toml(vehicle: Vehicle) -> str:
     texts = {"name": printable(vehicle.name), "source": printable(vehicle.source)}
     lines = [f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in texts.items()]
     values = vehicle.to_dict()
-    lines += [f"{key} = {_toml(values[key])}  # {_UNITS[key]}" for key in _UNITS if key in values]
+    lines += [f"{key} = {_toml(values[key])}  # {UNITS[key]}" for key in UNITS if key in values]
     if vehicle.unusual:  # type: ignore[attr-defined]
         lines.append("unusual = true")
     return "\n".join(lines) + "\n"

@@ -32,7 +32,7 @@ class Clock(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """A stretch of the log around each sample."""
+    """A window of the log around each sample."""
 
     time: np.ndarray
     first: np.ndarray

@@ -14,7 +14,7 @@ from flybots.residuals import Process
 from flybots.vehicle import Vehicle
 
 BAND = 1.96
-"""Deviations on each side of the mean that hold 95% of a Gaussian."""
+"""Standard deviations on each side of the mean that hold 95% of a Gaussian."""
 
 
 class Comparison(NamedTuple):
@@ -26,7 +26,7 @@ class Comparison(NamedTuple):
     mean: np.ndarray
     std: np.ndarray
     baselines: dict[str, np.ndarray]
-    """What simpler models predict: forces, rotor speeds, or the std of estimates."""
+    """What simpler models predict: forces, rotor speeds, or the spread of estimates."""
 
     def inside_band(self) -> np.ndarray:
         return np.asarray(abs(self.measured - self.mean) <= BAND * self.std)
