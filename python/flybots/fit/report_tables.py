@@ -100,7 +100,9 @@ def _vehicle(given: Mapping[str, Any], fitted: Mapping[str, Any]) -> Section:
     def text(value: Any) -> str:
         return ", ".join(f"{v:.3g}" for v in value) if isinstance(value, tuple) else f"{value:.4g}"
 
-    rows = [[f"{k}, {UNITS[k]}", text(given[k]), text(fitted[k])] for k in FITTED]
+    labels = {name: f"{name}, {UNITS[name].partition(':')[0]}" for name in FITTED}
+    labels["thrust_to_weight"] = "thrust over weight"
+    rows = [[label, text(given[name]), text(fitted[name])] for name, label in labels.items()]
     return Section("Vehicle", ["", "given", "fitted"], rows)
 
 

@@ -46,7 +46,7 @@ class FitResult:
         """The report's figures, in types that JSON can hold."""
         summary: dict[str, Any] = {"seconds_in_the_air": self.seconds, "notes": self.notes}
         for key, vehicle in (("given_vehicle", self.given_vehicle), ("vehicle", self.vehicle)):
-            summary[key] = {k: getattr(vehicle, k) for k in ("name", *FITTED)}
+            summary[key] = {k: getattr(vehicle, k) for k in ("name", *FITTED, "thrust_to_weight")}
         for model, figures in _FIGURES.items():
             if comparisons := self.comparisons.get(model):
                 left_out = {comparison.name: figures([comparison]) for comparison in comparisons}
