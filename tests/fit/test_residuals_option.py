@@ -79,7 +79,7 @@ def test_evaluation_flies_with_those_of_the_run_unless_told_not_to(path, task):
 def test_they_are_never_silently_unused():
     with pytest.raises(ValueError, match="no effect"):
         VecSim("race", residuals=RESIDUALS, obs_noise=False)
-    with pytest.raises(ValueError, match="Set dynamics_residual"):
+    with pytest.raises(ValueError, match=r"residuals would have no effect.*dynamics_residual"):
         VecSim("race", residuals=Residuals(force=RESIDUALS.force), dynamics_residual=False)
     with pytest.raises(ValueError, match=r"an airframe of 0\.752 kg"):
         VecSim("race", residuals=RESIDUALS, vehicle="crazyflie")

@@ -11,9 +11,9 @@ from flybots.fit import fit_logs
 from flybots.fit.columns import QUANTITIES
 from flybots.fit.flight_log import CLEARANCE, MAX_GAP
 from flybots.fit.initial_vehicle import NEEDED
+from flybots.fit.kinematics import FRAMES
 from flybots.fit.report_tables import printable, sections
 from flybots.fit.result import FILES, check_folder
-from flybots.fit.signals import FRAMES
 from flybots.tables import to_number
 
 EXAMPLE = "flybots fit logs/*.csv --vehicle racer --output fitted"

@@ -11,7 +11,7 @@ import numpy as np
 
 from flybots.checks import import_extra
 from flybots.fit.columns import QUANTITIES
-from flybots.fit.signals import from_angles
+from flybots.fit.kinematics import from_angles
 from flybots.fit.topics import (
     NO_VELOCITY,
     RPM,

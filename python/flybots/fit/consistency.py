@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flybots.fit.columns import QUANTITIES, Log
-from flybots.fit.signals import FLIP_Y_AND_Z, UP, Clock, other_frame, rotation, to_enu
+from flybots.fit.kinematics import FLIP_Y_AND_Z, UP, Clock, other_frame, rotation, to_enu
 from flybots.vehicle import GRAVITY
 
 _ESTIMATOR_NOISE = 5  # times a check's: an estimator's corrections move its states apart

@@ -11,8 +11,8 @@ from flybots.checks import counted
 from flybots.fit.columns import QUANTITIES, Log, Source
 from flybots.fit.consistency import check_estimator, check_signals, force_in_body_frame
 from flybots.fit.ground import accidents, in_the_air
+from flybots.fit.kinematics import UP, Clock, derive, rotation, to_enu, with_quaternion
 from flybots.fit.log_reader import read_table
-from flybots.fit.signals import UP, Clock, derive, rotation, to_enu, with_quaternion
 from flybots.fit.topics import NeverFlies, normalise
 from flybots.vehicle import Vehicle
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flybots.fit.columns import Log
-from flybots.fit.signals import Clock, rotation
+from flybots.fit.kinematics import Clock, rotation
 from flybots.vehicle import GRAVITY, Vehicle
 
 _SLOW = 0.2  # m/s

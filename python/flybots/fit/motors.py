@@ -10,7 +10,7 @@ from numpy.polynomial.polynomial import polyval
 from flybots.fit.airframe import hover_speed
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.gaussian_process import SAMPLE_SPACING
-from flybots.fit.signals import DIFFERENCE_SPAN, Clock
+from flybots.fit.kinematics import DIFFERENCE_SPAN, Clock
 from flybots.vehicle import GRAVITY, Vehicle
 
 LONGEST_STEP = 0.051

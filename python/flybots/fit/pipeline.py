@@ -19,9 +19,9 @@ from flybots.fit.initial_vehicle import (
     with_measured_thrust,
     without_false_speeds,
 )
+from flybots.fit.kinematics import FRAMES
 from flybots.fit.observation import fit_observation
 from flybots.fit.result import FitResult
-from flybots.fit.signals import FRAMES
 from flybots.fit.topics import NeverFlies
 from flybots.fit.validation import Comparison, compare_force, compare_motors, compare_observation
 from flybots.residuals import Process, Residuals
