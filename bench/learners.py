@@ -11,7 +11,7 @@ from typing import Any
 from timing import use_cores
 
 import flybots
-from flybots.learn.algorithms.config import LEARNERS
+from flybots.learn.algorithms.registry import LEARNERS
 from flybots.learn.training.trainer import Run
 
 EQUAL_SETTINGS: dict[str, Any] = {

@@ -11,7 +11,7 @@ from flybots.episodes.evaluation import evaluate
 from flybots.episodes.recorder import record
 from flybots.episodes.rollout import rollout
 from flybots.episodes.trajectory import Trajectory
-from flybots.learn.algorithms.config import TrainConfig
+from flybots.learn.settings import TrainConfig
 from flybots.learn.training.trainer import TrainResult, train
 from flybots.path import FlightPath
 from flybots.policy.mlp import MLPPolicy

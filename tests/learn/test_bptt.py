@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.learn.algorithms.config import LEARNERS
+from flybots.learn.algorithms.registry import LEARNERS
 from flybots.learn.recipes.race_costs import STYLES
 from flybots.learn.training.plan import make_plan
 

@@ -10,7 +10,9 @@ import pytest
 
 import flybots
 from flybots.learn.algorithms import learner, ppo
-from flybots.learn.algorithms.config import LEARNERS, USERS
+from flybots.learn.algorithms.registry import LEARNERS
+from flybots.learn.recipes.catalogue import RECIPES
+from flybots.learn.settings import USERS
 from flybots.learn.training.plan import make_plan
 from flybots.sim.options import built_in_tasks
 from support.echo import Echo
@@ -49,8 +51,8 @@ def test_settings_and_recipes_choose_their_learner(task, recipe, keywords, optim
 
 def test_every_recipe_makes_a_plan_and_no_plan_makes_a_simulator(monkeypatch):
     monkeypatch.delattr(flybots.VecSim, "__init__")
-    for name, kind in LEARNERS.items():
-        for recipe in kind.recipes:
+    for name, recipes in RECIPES.items():
+        for recipe in recipes:
             assert recipe.task is None or recipe.task in built_in_tasks()
             asked = {"optimizer": name} | ({"sensing": "pixels"} if name == "dagger" else {})
             plan = make_plan(recipe.task or "race", None, recipe.name, None, asked)

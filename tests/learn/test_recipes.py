@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import flybots
-from flybots.learn.algorithms.config import LEARNERS
 from flybots.learn.algorithms.imitation import imitation_loss
+from flybots.learn.algorithms.registry import LEARNERS
 from flybots.learn.training.plan import make_plan
 from support.recordings import DATA
 

@@ -66,9 +66,11 @@ def test_a_plain_race_goes_by_time_though_a_slow_drone_earns_more(time):
     assert best_of("time", (256, 7.4, 4, 12), (255, 6.3, 4, 11), (256, 6.9, 4, 13), time=time) == 1
 
 
-def test_a_reliable_racer_is_not_given_up_for_speed():
-    assert best_of("time", (256, 3.9, 38, 90), (253, 3.5, 42, 99)) == 0
-    assert best_of("time", (253, 3.5, 42, 99), (254, 3.9, 38, 90)) == 1
+def test_a_reliable_racer_is_not_given_up_for_a_little_speed():
+    assert best_of("time", (256, 3.9, 38, 90), (253, 3.75, 42, 99)) == 0
+    assert best_of("time", (253, 3.75, 42, 99), (254, 3.9, 38, 90)) == 1
+    assert best_of("time", (253, 6.1, 4, 11), (256, 7.3, 4, 12)) == 0  # a tie, and far faster
+    assert best_of("time", (252, 3.0, 42, 99), (256, 3.9, 38, 90)) == 1
     assert best_of("time", (245, 3.9, 38, 90), (243, 3.5, 42, 99), (235, 3.1, 44, 99)) == 1
     assert best_of("time", (0, None, 0, 50), (0, None, 2, 5), (0, None, 1, 9)) == 1
 

@@ -5,7 +5,8 @@ import dataclasses
 import pytest
 
 import flybots
-from flybots.learn.algorithms.config import LEARNERS, SETTINGS, USERS
+from flybots.learn.algorithms.registry import LEARNERS
+from flybots.learn.settings import SETTINGS, USERS
 from flybots.learn.training.plan import make_plan
 from support.echo import Echo
 

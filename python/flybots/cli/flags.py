@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from flybots.checks import unknown
-from flybots.learn.algorithms.config import LEARNERS, SETTINGS, USERS
+from flybots.learn.settings import OPTIMIZERS, SETTINGS, USERS
 from flybots.sim.options import declared, task_name
 from flybots.sim.task import Task
 
@@ -93,14 +93,14 @@ def add_learner_settings(parser: argparse.ArgumentParser) -> None:
         "learner settings (the defaults come from the task's tuned recipe)"
     )
     text = "the learning algorithm [the task's default, or the first that has the given settings]"
-    parser.add_argument("--optimizer", choices=LEARNERS, help=text)
+    parser.add_argument("--optimizer", choices=OPTIMIZERS, help=text)
     for field in (field for field in SETTINGS.values() if field.metadata):
         users, text = USERS[field.name], field.metadata["help"].replace("%", "%%")
         add = functools.partial(
             (parser if _is_usual(flag(field.name)) else group).add_argument,
             flag(field.name),
             *_ALIASES.get(field.name, []),
-            help=text if len(users) == len(LEARNERS) else f"{text} ({', '.join(users)})",
+            help=text if len(users) == len(OPTIMIZERS) else f"{text} ({', '.join(users)})",
         )
         if field.type is bool:
             add(action=argparse.BooleanOptionalAction)

@@ -15,7 +15,7 @@ from flybots import backends
 from flybots.checks import counted, whole_number
 from flybots.cli import flags, report
 from flybots.learn.selection import is_solved
-from flybots.learn.training.signals import signals_as_exceptions
+from flybots.learn.training.interrupts import signals_as_exceptions
 from flybots.render.style import one_line
 from flybots.sweep.cluster import check_address, run_on_ray
 from flybots.sweep.file import read_sweep

@@ -14,11 +14,12 @@ from flybots.checks import counted, whole_number
 from flybots.cli import flags, report
 from flybots.cli.verdict import explain_failure
 from flybots.episodes.evaluation import MAX_EPISODES
-from flybots.learn.algorithms.config import LEARNERS, RECIPES, SETTINGS
+from flybots.learn.recipes.catalogue import RECIPE_NAMES
 from flybots.learn.selection import is_solved
+from flybots.learn.settings import SEARCHES, SETTINGS, budget
+from flybots.learn.training.interrupts import signals_as_exceptions
 from flybots.learn.training.outputs import CURVE, Places
 from flybots.learn.training.plan import AUTO, make_plan
-from flybots.learn.training.signals import signals_as_exceptions
 from flybots.learn.training.trainer import Run
 from flybots.sim.options import as_task, declared, task_name
 
@@ -38,8 +39,8 @@ _CHOICES = {
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--output", metavar="FILE", help="where to save the policy [policies/TASK.npz]")
-    text = f"a tuned set of learner settings and task options: {', '.join(RECIPES)}"
-    add("--recipe", choices=RECIPES, metavar="NAME", help=text)
+    text = f"a tuned set of learner settings and task options: {', '.join(RECIPE_NAMES)}"
+    add("--recipe", choices=RECIPE_NAMES, metavar="NAME", help=text)
     text = "a checkpoint, a folder of them, a policy or an SB3 .zip to start from; "
     add("--resume", metavar="FILE", help=text + "auto continues an earlier run of this command")
     flags.add_vec_normalize(parser)
@@ -122,7 +123,7 @@ def _set_up(arguments: argparse.Namespace) -> Run:
         arguments.vec_normalize,
     )
 
-    if LEARNERS[plan.config.optimizer].budget_setting == "timesteps":  # the longer runs
+    if plan.config.optimizer not in SEARCHES:  # whose runs are short
         usual |= _FOLDERS
     if plan.checkpoint and not plan.requeued:
         earlier = plan.checkpoint.record.places
@@ -134,8 +135,8 @@ def _set_up(arguments: argparse.Namespace) -> Run:
 def _say_how_to_go_on(training: Run, arguments: argparse.Namespace, console: Console) -> None:
     learner, checkpoint = training.learner, training.outputs.last_checkpoint
     if learner.iteration:
-        budget = counted(learner.iterations, "iteration")
-        console.print(f"Interrupted after {learner.iteration:,} of {budget}.")
+        total = counted(learner.iterations, "iteration")
+        console.print(f"Interrupted after {learner.iteration:,} of {total}.")
     elif checkpoint:
         console.print(f"Interrupted while training the {learner.pretraining_name}.")
     else:
@@ -161,7 +162,7 @@ def _introduce(training: Run, console: Console) -> None:
         "Method": f"{learner.method}; seed {training.config.seed}",
         "Policy": f"{'MLP' if policy.hidden_sizes else 'linear'} {layers}, "
         f"{policy.parameter_count:,} parameters",
-        "Budget": learner.budget(training.config, sim.drones).text,
+        "Budget": budget(training.config, sim.drones).text,
         "Machine": f"{counted(sim.threads, 'thread')}, {sim.backend}",
         "Output": str(training.outputs.policy_path),
     }

@@ -9,6 +9,7 @@ from flybots.checks import counted
 from flybots.cli import flags
 from flybots.learn.algorithms.dagger import DAgger
 from flybots.learn.selection import SOLVED_PERCENT, is_solved
+from flybots.learn.settings import budget
 from flybots.learn.training.trainer import Run
 
 _MOST_EPISODES = 2000
@@ -62,14 +63,14 @@ def _advice(training: Run, evaluation: Mapping[str, Any]) -> Iterator[str]:
             "afresh with the recipe's own budget, once the course is solved with no sensing"
         )
         return
-    name = learner.budget_setting
+    name = budget(training.config).setting
     rounds = learner.iterations // learner.round_length  # a budget that is named has no overtime
     longer = max(4, 2 * rounds) * getattr(training.config, name)
-    budget = max(longer, getattr(training.plan.tuned, name))
-    yield f"A longer run: {flags.flag(name)} {budget:_}"
+    longer = max(longer, getattr(training.plan.tuned, name))
+    yield f"A longer run: {flags.flag(name)} {longer:_}"
     if not training.best.hidden_sizes:
         yield "A network in place of a linear policy: --optimizer ppo"
-    elif learner.name == "bptt":
+    elif training.config.optimizer == "bptt":
         yield "A learner that explores, and sees further ahead: --optimizer ppo"
     if evaluation.get("mean_gates", 1) < 1 and options["num_gates"] != 1:
         yield "One gate first, with --num-gates 1, and then --resume that policy with more"

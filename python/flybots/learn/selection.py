@@ -15,7 +15,9 @@ SOLVED_PERCENT = 90.0
 SAFELY_SOLVED_PERCENT = 95.0
 """On the held-out episodes, which are few and flatter the policy that they chose."""
 RELIABLE_PERCENT = 99.0
-"""A racer that reaches this is never given up for a faster one that does not."""
+SPEED_FOR_RELIABILITY = 1.05
+"""A racer that is not that reliable must be this much faster than one that is. Late checkpoints of
+the default racer differ by up to 3%; with `laps`, an early one may be 10 to 20% faster."""
 HELD_OUT_EPISODES = 256
 TIE = 3.5 / HELD_OUT_EPISODES
 """Up to three lucky episodes say nothing about which policy is better."""
@@ -41,8 +43,6 @@ def is_better(row: Report, best: Report, history: Sequence[Report], criterion: C
     enough = highest - 100 * TIE
     if criterion in ("return", "recency"):  # the user's objective may be worth some failures
         enough = min(enough, SOLVED_PERCENT)
-    elif criterion == "time" and highest >= RELIABLE_PERCENT:
-        enough = RELIABLE_PERCENT
     far_enough = (1 - TIE) * max(progress(one) for one in history if _success(one) >= enough)
 
     def rank(one: Report) -> tuple[float, ...]:
@@ -54,7 +54,9 @@ def is_better(row: Report, best: Report, history: Sequence[Report], criterion: C
             return success, *by_progress
         if criterion == "recency":
             return success, one["steps"]
-        return success, -(one.get("race_time") or one["lap_time"] or math.inf), *by_progress
+        time = one.get("race_time") or one["lap_time"] or math.inf
+        handicap = 1 if _success(one) >= RELIABLE_PERCENT else SPEED_FOR_RELIABILITY
+        return success, -time * handicap, *by_progress
 
     return rank(row) > rank(best)
 

@@ -8,7 +8,7 @@ from typing import Any
 from flybots.checks import check_keys, whole_number
 from flybots.episodes.evaluation import MAX_EPISODES
 from flybots.files import StrPath, read_toml
-from flybots.learn.algorithms.config import SETTINGS
+from flybots.learn.settings import SETTINGS
 from flybots.sim.options import as_task, declared
 from flybots.sim.task import Task
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from flybots.files import shipped
-from flybots.learn.algorithms.config import LEARNERS
+from flybots.learn.settings import OPTIMIZERS, USERS
 from flybots.learn.training.identity import fingerprint, fingerprints
 from flybots.sim.options import NONE, OBJECTS, as_task, resolve
 from flybots.sweep.file import Sweep
@@ -61,9 +61,7 @@ def _points(sweep: Sweep) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     for values in itertools.product(*sweep.grid.values()):
         point = dict(zip(sweep.grid, values, strict=True))
         own = point.get("optimizer")
-        for_others = (
-            _settings_of(compared) - _settings_of([own]) if own in list(LEARNERS) else set()
-        )
+        for_others = _settings_of(compared) - _settings_of([own]) if own in OPTIMIZERS else set()
         yield (
             {name: value for name, value in point.items() if name not in for_others},
             {name: value for name, value in sweep.settings.items() if name not in for_others},
@@ -71,9 +69,7 @@ def _points(sweep: Sweep) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
 
 
 def _settings_of(optimizers: list[Any]) -> set[str]:
-    return {
-        name for one in LEARNERS if one in optimizers for name in LEARNERS[one].settings.names()
-    }
+    return {name for name, users in USERS.items() if any(one in optimizers for one in users)}
 
 
 def _check(

@@ -1,55 +1,25 @@
-"""What both PPOs share: their settings, and the networks that they start from."""
-
-import dataclasses
-from typing import Any
+"""What both PPOs share: the networks that they start from, and staggered episodes."""
 
 import numpy as np
 
-from flybots.learn.algorithms.gradient import GradientLearner, MinibatchSettings
-from flybots.learn.algorithms.settings import setting
-from flybots.learn.recipes.presets import Resuming, Values
+from flybots.learn.algorithms.learner import GradientLearner
+from flybots.learn.recipes.presets import Values
+from flybots.learn.settings import TrainConfig
 from flybots.policy.mlp import MLPPolicy, count_parameters, finite_floats, initial_parameters
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 
 HIDDEN_SIZES = (128, 128)
-GENTLE_LOG_STD = -2.0
-PPO_DEFAULTS: Values = {"hidden_sizes": HIDDEN_SIZES, "timesteps": 4_000_000, "n_steps": 32}
-
-
-@dataclasses.dataclass(frozen=True)
-class ActorCriticSettings(MinibatchSettings):
-    gamma: float = setting(0.99, "discount factor", (0, 1))
-    gae_lambda: float = setting(0.95, "lambda of generalised advantage estimation", (0, 1))
-    clip_range: float = setting(0.2, "clipping range of the probability ratio", (1e-6, 10))
-    ent_coef: float = setting(0.0, "weight of the entropy bonus", (0, 10))
-    max_grad_norm: float = setting(0.5, "gradients are clipped to this norm", (1e-9, 1e9))
-    log_std_init: float = setting(-0.7, "initial log standard deviation of the actions", (-10, 2))
 
 
 class ActorCritic(GradientLearner):
-    config: ActorCriticSettings
-
-    @classmethod
-    def makes(cls, policy: MLPPolicy) -> bool:
-        is_ours = policy.output == "clip" or "critic" in policy.training
-        return is_ours and not policy.has_own_bounds
-
     @classmethod
     def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
         if np.size(asked.get("hidden_sizes", 1)) == 0:
             return "PPO needs at least one hidden layer; ars and cem train linear policies"
         return super().unsupported(task, asked, start)
 
-    @classmethod
-    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
-        changes = dict(super().fine_tuning(tuned, resuming, start))
-        if resuming != "other task" and start and "log_std" not in start.training:
-            # It has never flown with noise, and would be retrained to put up with much of it.
-            changes["log_std_init"] = GENTLE_LOG_STD
-        return changes
-
-    def __init__(self, sim: VecSim, config: ActorCriticSettings, start: MLPPolicy | None) -> None:
+    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
         super().__init__(sim, config, start)
         self.template = self.first_policy(
             start,

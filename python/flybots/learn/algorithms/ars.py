@@ -1,23 +1,8 @@
 """Augmented Random Search (Mania, Guy and Recht, 2018)."""
 
-import dataclasses
-
 import numpy as np
 
-from flybots.learn.algorithms.search import SEARCH_DEFAULTS, Search, SearchSettings
-from flybots.learn.algorithms.settings import setting
-from flybots.learn.recipes.presets import DEFAULT, HOVER_SHAPING, SEARCH_RECIPES, Recipe
-
-# A linear policy leans in proportion to the distance. With the limit, a far goal is no further
-# than one that it has practised.
-_HOVER = {"input_limit": 2.0, "shaping": HOVER_SHAPING}
-
-
-@dataclasses.dataclass(frozen=True)
-class ARSSettings(SearchSettings):
-    directions: int = setting(16, "perturbations, each tried with both signs", (1, 10**4))
-    top_directions: int = setting(8, "how many of the best directions make the update", (1, 10**4))
-    step_size: float = setting(0.02, "step size of an update", (0, 100))
+from flybots.learn.algorithms.search import Search
 
 
 def ars_update(
@@ -33,27 +18,7 @@ def ars_update(
 
 
 class ARS(Search):
-    name = "ars"
     method = "Augmented Random Search"
-    settings = ARSSettings
-    defaults = {
-        **SEARCH_DEFAULTS,
-        "directions": 32,
-        "top_directions": 16,
-        "step_size": 0.03,
-        "noise": 0.04,
-    }
-    recipes = (*SEARCH_RECIPES, Recipe(DEFAULT, "hover", _HOVER))
-    config: ARSSettings
-
-    @classmethod
-    def count_candidates(cls, config: ARSSettings) -> int:
-        if config.top_directions > config.directions:
-            raise ValueError(
-                f"top_directions ({config.top_directions}) cannot exceed directions "
-                f"({config.directions}); set both"
-            )
-        return 2 * config.directions
 
     def improve(self) -> dict[str, float]:
         config, parameters = self.config, self.current.parameters

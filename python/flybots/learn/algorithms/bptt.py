@@ -4,21 +4,19 @@ The core flies each window forwards and backwards with the policy inside. Drones
 window to the next, and gradients stop at its start. docs/gradients.md has each task's loss.
 """
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
 from flybots import backends
-from flybots.learn.algorithms.gradient import GradientLearner, SelfPlaySettings
+from flybots.learn.algorithms.learner import GradientLearner
 from flybots.learn.algorithms.optimisers import Soap
 from flybots.learn.algorithms.self_play import PastPolicies
-from flybots.learn.algorithms.settings import setting
 from flybots.learn.recipes.course_statistics import CourseStatistics
-from flybots.learn.recipes.presets import BPTT_GOAL_RECIPES, Resuming, Values
-from flybots.learn.recipes.race import BPTT_RACE_RECIPES
-from flybots.learn.recipes.race_costs import STYLES, race_costs, rival_costs
+from flybots.learn.recipes.presets import Values
+from flybots.learn.recipes.race_costs import race_costs, rival_costs
 from flybots.learn.recipes.vision import sensing_of
+from flybots.learn.settings import TrainConfig
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import base_of, declared, task_name
 from flybots.sim.task import Task, has_methods
@@ -30,18 +28,6 @@ _WITHOUT_GRADIENT = ("alive_bonus", "near_bonus", "near_radius", "finish_bonus",
 """Options of rewards that come in jumps."""
 OVERTIME_PACE = 0.75
 """Each round of overtime multiplies a racer's top speed by this, and its freedom from the line."""
-
-
-@dataclasses.dataclass(frozen=True)
-class BPTTSettings(SelfPlaySettings):
-    turn_every: int = setting(60, "updates between new axes for SOAP", (1, 10**6))
-    look_weight: float = setting(0.0, "on a race, the charge for looking off the gate", (0, 100))
-    caution_ramp: int = setting(
-        735, "on a race, the updates over which the charges at gates rise to the full", (0, 10**9)
-    )
-    guided: int = setting(0, "and those over which the planned line gives up the lead", (0, 10**9))
-    top_speed: float = setting(0.0, "on a race, more is charged for, m/s; 0 is none", (0, 1000))
-    style: str = setting("steady", "on a race, how much room to leave", list(STYLES))
 
 
 def why_no_loss(task: str | Task, asked: Values) -> str:
@@ -60,26 +46,10 @@ def why_no_loss(task: str | Task, asked: Values) -> str:
 
 
 class BPTT(GradientLearner):
-    name = "bptt"
     method = "Backpropagation through the physics"
-    settings = BPTTSettings
-    defaults = {
-        "hidden_sizes": (64, 64),
-        "timesteps": 2_150_400,
-        "n_envs": 32,
-        "n_steps": 48,
-        "lr": 8e-3,
-        "warm_up": 20,
-    }
-    recipes = (*BPTT_GOAL_RECIPES, *BPTT_RACE_RECIPES)
     pretraining_name = "solo racer"
     evaluations = 3  # on a race, each costs as much as a hundred updates
     longest_gap = 1000
-    config: BPTTSettings
-
-    @classmethod
-    def makes(cls, policy: MLPPolicy) -> bool:
-        return "look_weight" in policy.training
 
     @classmethod
     def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
@@ -89,16 +59,7 @@ class BPTT(GradientLearner):
             return f"bptt {why}; use the optimizer ppo, without any setting or recipe of bptt's own"
         return super().unsupported(task, asked, start)
 
-    @classmethod
-    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
-        changes = {"lr": tuned.lr / 5, "caution_ramp": 0, "guided": 0}
-        if resuming == "other task":  # a cautious drone would never try the new gates
-            changes = {name: getattr(tuned, name) for name in changes}
-        if start and cls.makes(start):
-            changes["look_weight"] = start.training["look_weight"].tolist()
-        return changes
-
-    def __init__(self, sim: VecSim, config: BPTTSettings, start: MLPPolicy | None) -> None:
+    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
         super().__init__(sim, config, start)
         self.current = self.first_policy(
             start, hidden_sizes=self.config.hidden_sizes, activation="leaky_relu"
@@ -126,7 +87,7 @@ class BPTT(GradientLearner):
             return None
         if start and all(start.options.get(k) == options[k] for k in ("vehicle", *COURSE)):
             return None
-        alone = {"optimizer": self.name, "drones": 1, "downwash": False, "resume": start}
+        alone = {"optimizer": "bptt", "drones": 1, "downwash": False, "resume": start}
         manner = {key: getattr(self.config, key) for key in ("look_weight", "style", "top_speed")}
         unseen = {"observe_traffic": None, "rivals_observed": None}
         return alone | manner | unseen | {"hidden_sizes": self.current.hidden_sizes}

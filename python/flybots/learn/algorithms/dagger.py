@@ -3,9 +3,6 @@
 The student flies, and learns what a teacher that knows the true state would have done there.
 """
 
-import dataclasses
-from typing import Any
-
 import numpy as np
 
 from flybots import backends
@@ -13,16 +10,14 @@ from flybots.episodes.experience import Experience, collect
 from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
 from flybots.learn.algorithms.bptt import why_no_loss
-from flybots.learn.algorithms.gradient import (
-    CoreNetworkSettings,
-    GradientLearner,
-)
 from flybots.learn.algorithms.imitation import imitation_loss
+from flybots.learn.algorithms.learner import GradientLearner
 from flybots.learn.algorithms.minibatches import Network
 from flybots.learn.algorithms.optimisers import Adam, Soap
-from flybots.learn.recipes.presets import Resuming, Values
-from flybots.learn.recipes.vision import TEACHER, TEACHERS_VIEW, VISION_RECIPES, sensing_of
+from flybots.learn.recipes.presets import Values
+from flybots.learn.recipes.vision import TEACHER, TEACHERS_VIEW, sensing_of
 from flybots.learn.selection import HELD_OUT_EPISODES, is_solved
+from flybots.learn.settings import TrainConfig
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.codes import FLYING
 from flybots.sim.options import task_name
@@ -40,34 +35,12 @@ MOST_INPUTS_FOR_SOAP = 1500
 """Its axes cost the cube of that."""
 
 
-@dataclasses.dataclass(frozen=True)
-class DAggerSettings(CoreNetworkSettings):
-    """It adds none, but `TrainConfig` needs a base of each learner's own."""
-
-
 class DAgger(GradientLearner):
-    name = "dagger"
     method = "Imitation of a racer that knows its state"
-    settings = DAggerSettings
-    defaults = {
-        "hidden_sizes": (128, 128, 64),
-        "n_envs": 512,
-        "n_steps": 32,
-        "batch_size": 1024,
-        "epochs": 2,
-        "lr": 3e-3,
-        "warm_up": 10,
-    }
-    recipes = VISION_RECIPES
     pretraining_name = "teacher"
     pretraining_tries = 5  # made to look so hard at its gates, one in three takes a long way round
     evaluations = 5
     longest_gap = 1000
-    config: DAggerSettings
-
-    @classmethod
-    def makes(cls, policy: MLPPolicy) -> bool:
-        return "teacher" in policy.training
 
     @classmethod
     def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
@@ -83,12 +56,7 @@ class DAgger(GradientLearner):
             )
         return super().unsupported(task, asked, start)
 
-    @classmethod
-    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
-        # A new teacher may take another line.
-        return {"lr": tuned.lr / 5 if resuming == "same task" else tuned.lr}
-
-    def __init__(self, sim: VecSim, config: DAggerSettings, start: MLPPolicy | None) -> None:
+    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
         super().__init__(sim, config, start)
         self.current = self.first_policy(
             start, hidden_sizes=config.hidden_sizes, activation="leaky_relu", output="clip"
@@ -148,7 +116,7 @@ class DAgger(GradientLearner):
         if not len(rows):
             return {}
         observations = experience.observations.reshape(-1, sim.observation_size)
-        batches, rate = config.batches(rows, random), self.learning_rate
+        batches, rate = self.batches(rows, random), self.learning_rate
         loss = self.student.fit(observations, imitation_loss(labels, KNEE), batches, rate)
         return {"imitation_loss": loss, "lost": float(is_lost.mean())}
 

@@ -1,18 +1,18 @@
-"""What a learner declares, and what the training run needs of it."""
+"""What the training run needs of a learner."""
 
 import abc
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import threadpoolctl
 from numpy.typing import ArrayLike
 
-from flybots.learn.algorithms.settings import Settings
 from flybots.learn.algorithms.widening import widened
-from flybots.learn.recipes.presets import DEFAULT, Recipe, Resuming, Values
+from flybots.learn.recipes.presets import Values
+from flybots.learn.settings import TrainConfig, budget
 from flybots.policy.matching import check_fit
 from flybots.policy.mlp import MLPPolicy
 from flybots.seeds import Seeds
@@ -31,29 +31,12 @@ def one_blas_thread() -> Any:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
-class Budget(NamedTuple):
-    iterations: int
-    worlds: int
-    """In the learner's simulator."""
-    text: str
-
-
 class Learner(abc.ABC):
-    """The class declares, and is imported with flybots. An instance learns.
+    """All that a learner draws at random must follow from the seed and `iteration`, so that a
+    resumed run goes on as the first would have."""
 
-    All that a learner draws at random must follow from the seed and `iteration`, so that a
-    resumed run goes on as the first would have.
-    """
-
-    name: ClassVar[str]
-    """As `optimizer` takes it."""
     method: str
     """In words."""
-    settings: ClassVar[type[Settings]]
-    budget_setting: ClassVar[str]
-    defaults: ClassVar[Values] = {}
-    """Tuned settings for any task, under those of a recipe."""
-    recipes: ClassVar[Sequence[Recipe]] = ()
 
     evaluations = 20
     """Held-out ones in a run, each with a checkpoint. A long run has more: see `longest_gap`."""
@@ -71,23 +54,6 @@ class Learner(abc.ABC):
     current: MLPPolicy
 
     @classmethod
-    def recipe(cls, name: str, base: str) -> Recipe | None:
-        """Every learner has a default one."""
-        found = {recipe.task: recipe for recipe in cls.recipes if recipe.name == name}
-        untuned = Recipe(DEFAULT, None, {}) if name == DEFAULT else None
-        return found.get(base) or found.get(None) or untuned
-
-    @classmethod
-    @abc.abstractmethod
-    def budget(cls, config: Any, drones: int = 1) -> Budget:
-        """It also refuses settings that are each in range, and do not go together."""
-
-    @classmethod
-    @abc.abstractmethod
-    def makes(cls, policy: MLPPolicy) -> bool:
-        """Whether a policy is of its kind, and so goes on with it unless told otherwise."""
-
-    @classmethod
     def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
         """Why it cannot serve this run, with the way forward; empty if it can.
 
@@ -95,16 +61,10 @@ class Learner(abc.ABC):
         """
         return ""
 
-    @classmethod
-    @abc.abstractmethod
-    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
-        """What changes in a tuned config when the run starts from a policy. `start` is None if the
-        caller named a recipe, whose settings outrank any that the policy would hand on."""
-
-    def __init__(self, sim: VecSim, config: Any, start: MLPPolicy | None) -> None:
+    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
         self.sim, self.config, self.start = sim, config, start
         self.seeds = Seeds.derive(config.seed)
-        self.round_length = self.iterations = self.budget(config).iterations
+        self.round_length = self.iterations = budget(config).iterations
         """`iterations` grows by that with each round of overtime."""
         self.iteration = 0
         self.steps = 0
@@ -170,3 +130,35 @@ class Learner(abc.ABC):
             seed=self.seeds.learner,
             **network,
         )
+
+
+class GradientLearner(Learner):
+    """It takes gradient steps after each rollout."""
+
+    continues_episodes = True
+
+    @classmethod
+    def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
+        if start and start.has_own_bounds:
+            return (
+                "only a random search can go on from a policy whose actions have other bounds than "
+                "-1 and 1; resume it with the optimizer ars or cem"
+            )
+        return ""
+
+    @property
+    def rollout_size(self) -> int:
+        return int(self.sim.num_envs * self.config.n_steps)
+
+    @property
+    def learning_rate(self) -> float:
+        done = self.iteration % self.round_length
+        warmth = min((done + 1) / (self.config.warm_up + 1), 1)
+        spent = done / self.round_length if self.config.lr_decay else 0
+        return warmth * self.config.lr * (1 - spent)
+
+    def batches(self, rows: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+        """The minibatches of every epoch."""
+        count = max(len(rows) // self.config.batch_size, 1)
+        orders = (random.permutation(rows) for _ in range(self.config.epochs))
+        return [batch for order in orders for batch in np.array_split(order, count)]

@@ -4,7 +4,6 @@ The core flies the rollouts and runs the networks forwards and backwards. The re
 """
 
 import copy
-import dataclasses
 import functools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,23 +13,13 @@ import numpy as np
 
 from flybots import backends
 from flybots.episodes.experience import Experience, collect
-from flybots.learn.algorithms.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
-from flybots.learn.algorithms.gradient import CoreNetworkSettings, SelfPlaySettings
+from flybots.learn.algorithms.actor_critic import ActorCritic
 from flybots.learn.algorithms.imitation import CASCADE_CONDITIONS, imitation_loss, label_by_cascade
 from flybots.learn.algorithms.learner import one_blas_thread
 from flybots.learn.algorithms.minibatches import Network
 from flybots.learn.algorithms.optimisers import Adam, Soap
 from flybots.learn.algorithms.self_play import PastPolicies
-from flybots.learn.algorithms.settings import setting
-from flybots.learn.recipes.presets import (
-    DEFAULT,
-    HOVER_SHAPING,
-    PPO_RECIPES,
-    Recipe,
-    Resuming,
-    Values,
-)
-from flybots.learn.recipes.race import PPO_RACE_RECIPE
+from flybots.learn.settings import TrainConfig
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy, finite_floats
 from flybots.sim.codes import FLYING
@@ -40,18 +29,6 @@ from flybots.sim.vecsim import VecSim
 IMITATION_RATE = 6e-3
 CRITICS_HEAD_START = 8
 """Rollouts."""
-
-# Most crashes come just after the start, or from a rare large draw of the residuals.
-_HOVER = {"shaping": HOVER_SHAPING | {"max_episode_steps": 200, "residual_scale": 1.3}}
-
-
-@dataclasses.dataclass(frozen=True)
-class PPOSettings(ActorCriticSettings, CoreNetworkSettings, SelfPlaySettings):
-    soap: bool = setting(True, "optimise with SOAP, which needs fewer steps than Adam")
-    privileged_critic: bool = setting(False, "give the critic the true state and conditions too")
-    imitation: int = setting(
-        0, "first rollouts, in which PPO imitates the cascaded controller", (0, 10**6)
-    )
 
 
 class Samples(NamedTuple):
@@ -118,18 +95,7 @@ def _joined(
 
 
 class PPO(ActorCritic):
-    name = "ppo"
-    settings = PPOSettings
-    defaults = {**PPO_DEFAULTS, "epochs": 2, "lr": 3e-3}
-    recipes = (*PPO_RECIPES, Recipe(DEFAULT, "hover", _HOVER), PPO_RACE_RECIPE)
-    config: PPOSettings
-
-    @classmethod
-    def fine_tuning(cls, tuned: Any, resuming: Resuming, start: MLPPolicy | None) -> Values:
-        keeps_its_way = {} if resuming == "other task" else {"imitation": 0}
-        return {**super().fine_tuning(tuned, resuming, start), **keeps_its_way}
-
-    def __init__(self, sim: VecSim, config: PPOSettings, start: MLPPolicy | None) -> None:
+    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
         super().__init__(sim, config, start)
         easier = {name: CASCADE_CONDITIONS.get(name, value) for name, value in sim.options.items()}
         easier = resolve_options(sim.task, easier) if config.imitation else easier
@@ -188,7 +154,7 @@ class PPO(ActorCritic):
         known = _joined(experience.observations, experience.hidden)
         samples, targets = self._prepare(experience, known, own)
 
-        batches = config.batches(own, random)
+        batches = self.batches(own, random)
         actor = observations, functools.partial(self.actor_loss, samples), batches, self._actor_rate
         critic = known, functools.partial(value_loss, targets), batches, self.learning_rate
         pool = ThreadPoolExecutor(min(self.sim.threads, 2), initializer=one_blas_thread)
@@ -209,7 +175,7 @@ class PPO(ActorCritic):
         beta = max(1 - 3 * done, 0)
         observations, labels = label_by_cascade(self.sim, self.actor, beta, config.n_steps, random)
         self.steps += self.rollout_size
-        batches, rate = config.batches(np.arange(len(labels)), random), IMITATION_RATE * (1 - done)
+        batches, rate = self.batches(np.arange(len(labels)), random), IMITATION_RATE * (1 - done)
         loss = self.actor.fit(observations, imitation_loss(labels, knee=0.05), batches, rate)
         self.past.copies[:] = self.weights  # one that cannot fly yet is no rival
         return {"imitation_loss": loss}

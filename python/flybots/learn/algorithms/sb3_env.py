@@ -16,7 +16,7 @@ class ScaledEnv(sb3.VecEnv):
     """Shows SB3 what the policy's network sees, and sums the reward terms for the log."""
 
     def __init__(self, like: VecSim, seed: int, policy: MLPPolicy) -> None:
-        options = like.options | {"threads": like.threads, "backend": like.backend}
+        options: dict[str, Any] = {**like.options, "threads": like.threads, "backend": like.backend}
         super().__init__(like.task, like.num_worlds, seed, flat_observation=True, **options)
         self._policy = policy
         self.term_sums = dict.fromkeys(self.sim.reward_terms, 0.0)

@@ -4,7 +4,6 @@ Its settings are declared whenever flybots is imported, so torch is imported whe
 """
 
 import contextlib
-import dataclasses
 import functools
 import warnings
 from collections.abc import Iterator
@@ -14,10 +13,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from flybots.files import write_atomically
-from flybots.learn.algorithms.actor_critic import PPO_DEFAULTS, ActorCritic, ActorCriticSettings
-from flybots.learn.algorithms.settings import setting
-from flybots.learn.recipes.presets import DEFAULT, PPO_RECIPES, RACE_SHAPING, Recipe, Values
-from flybots.learn.recipes.race import fit_options
+from flybots.learn.algorithms.actor_critic import ActorCritic
+from flybots.learn.recipes.presets import Values
+from flybots.learn.settings import TrainConfig
 from flybots.policy import sb3_zip
 from flybots.policy.layers import absorb_scaling
 from flybots.policy.mlp import MLPPolicy
@@ -27,22 +25,10 @@ from flybots.sim.vecsim import VecSim
 if TYPE_CHECKING:
     import stable_baselines3
 
-_RACE = {"timesteps": 10_000_000, "n_steps": 64, "ent_coef": 0.003, "shaping": RACE_SHAPING}
-
-
-@dataclasses.dataclass(frozen=True)
-class SB3Settings(ActorCriticSettings):
-    device: str = setting("auto", "the device that torch runs on", ("auto", "cpu", "cuda", "mps"))
-
 
 class SB3PPO(ActorCritic):
-    name = "sb3-ppo"
-    settings = SB3Settings
     continues_episodes = False
     suffixes = (".npz", ".zip")
-    defaults = PPO_DEFAULTS
-    recipes = (*PPO_RECIPES, Recipe(DEFAULT, "race", _RACE, fit=fit_options))
-    config: SB3Settings
 
     @classmethod
     def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
@@ -59,7 +45,7 @@ class SB3PPO(ActorCritic):
             "the optimizer ppo can"
         )
 
-    def __init__(self, sim: VecSim, config: SB3Settings, start: MLPPolicy | None) -> None:
+    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
         from flybots.learn.algorithms.sb3_env import ScaledEnv  # first: it says what to install
 
         # isort: split

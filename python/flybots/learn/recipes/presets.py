@@ -25,7 +25,7 @@ DEFAULT_LEARNERS = collections.defaultdict[str, tuple[str, ...]](
 
 
 class Recipe(NamedTuple):
-    """Tuned settings, over a learner's `defaults`."""
+    """Tuned settings, over those that a learner has for any task."""
 
     name: str
     task: str | None
@@ -34,7 +34,7 @@ class Recipe(NamedTuple):
     options: Values = {}
     """Task options that belong to it. Unlike shaping, they hold in evaluation too."""
     fine_tuning: Mapping[Resuming, Values] | None = None
-    """Settings for a run that starts from a policy, in place of the learner's `fine_tuning`."""
+    """Settings for a run that starts from a policy, in place of the usual `fine_tuning`."""
     fit: Callable[[Values], tuple[Values, Values]] | None = None
     """Gives further settings and options, which follow from the options in force."""
 
@@ -52,7 +52,7 @@ LANDING = Recipe(
 )
 # Harder starts than the task's, so that its rare hard ones are no surprise.
 HOVER_SHAPING = {"spawn_distance": 1.5, "spawn_speed": 0.7, "spawn_tilt": 0.2}
-# Nearness is flat both far from the path and on it. A cost on distance has a slope everywhere.
+# Nearness is flat both far from the path and on it. A cost on distance has a gradient everywhere.
 TRAJECTORY_SHAPING = {
     "distance_weight": 1.0,
     "alive_bonus": 3.0,
@@ -70,9 +70,15 @@ RACE_SHAPING = {
 }
 
 SEARCH_RECIPES = (LANDING, Recipe(DEFAULT, "trajectory", {"shaping": TRAJECTORY_SHAPING}))
+# A linear policy leans in proportion to the distance. With the limit, a far goal is no further
+# than one that it has practised.
+ARS_HOVER = Recipe(DEFAULT, "hover", {"input_limit": 2.0, "shaping": HOVER_SHAPING})
+# Most crashes come just after the start, or from a rare large draw of the residuals.
+_SHORT_HOVER = HOVER_SHAPING | {"max_episode_steps": 200, "residual_scale": 1.3}
+PPO_HOVER = Recipe(DEFAULT, "hover", {"shaping": _SHORT_HOVER})
 
 # By gradients, shaping tunes the loss. A lower tilt limit moves its barrier, and leaves a margin.
-# Windows of under a second do not see a slow swing grow.
+# Horizons of under a second do not see a slow swing grow.
 _TO_A_POINT = {"hidden_sizes": (), "n_envs": 16, "n_steps": 80, "timesteps": 640_000, "lr": 0.05}
 _PULL = {"distance_weight": 0.15, "speed_weight": 0.08, "max_episode_steps": 270}
 _HOLD = _PULL | {

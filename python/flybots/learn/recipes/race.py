@@ -185,3 +185,5 @@ BPTT_RACE_RECIPES = (
     Recipe("time-optimal", "race", _TIME_OPTIMAL, _IDEAL, fit=_fit_any_budget),
 )
 PPO_RACE_RECIPE = Recipe(DEFAULT, "race", _BY_PPO, fit=_fit_to_ppo)
+_BY_SB3 = {"timesteps": 10_000_000, "n_steps": 64, "ent_coef": 0.003, "shaping": RACE_SHAPING}
+SB3_RACE_RECIPE = Recipe(DEFAULT, "race", _BY_SB3, fit=fit_options)

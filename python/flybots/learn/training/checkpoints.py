@@ -10,12 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from flybots.files import StrPath
-from flybots.learn.algorithms.config import (
-    LEARNERS,
-    TrainConfig,
-    settings_in_use,
-    stored_config,
-)
+from flybots.learn.settings import TrainConfig, budget, own_settings, stored_config
 from flybots.learn.training.identity import Identity, conditions
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.npz import open_archive
@@ -61,7 +56,7 @@ class Checkpoint:
     def save(self, path: StrPath) -> None:
         run = {
             "version": FORMAT_VERSION,
-            "config": settings_in_use(self.config),
+            "config": own_settings(self.config.optimizer, vars(self.config)),
             **self.record._asdict(),
         }
         best = {"parameters": self.best.parameters, **self.best.training}
@@ -115,7 +110,7 @@ def _upgraded(run: dict[str, Any], path: Path) -> dict[str, Any]:
             "command": None,
             "places": {},
             "best_row": ranks.index(max(ranks)),
-            "finished": run["iteration"] >= LEARNERS[config.optimizer].budget(config).iterations,
+            "finished": run["iteration"] >= budget(config).iterations,
         }
     return run
 

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from flybots.learn.algorithms.config import LEARNERS, TrainConfig, settings_in_use, stored_config
+from flybots.learn.recipes.catalogue import find_recipe
 from flybots.learn.recipes.presets import DEFAULT
+from flybots.learn.settings import TrainConfig, own_settings, stored_config
 from flybots.policy.upgrades import stored_options
 from flybots.sim.options import base_of, resolve_options, to_json
 from flybots.sim.task import Task
@@ -24,7 +25,10 @@ Identity = dict[str, Any]
 def identity(task: str | Task, options: Mapping[str, Any], config: TrainConfig) -> Identity:
     """All that decides a run from nothing, however it was spelt or left to a default."""
     name = task if isinstance(task, str) else _of_python_task(task)
-    return {"task": name, **conditions(to_json(options), settings_in_use(config))}
+    return {
+        "task": name,
+        **conditions(to_json(options), own_settings(config.optimizer, vars(config))),
+    }
 
 
 def conditions(options: Mapping[str, Any], config: Mapping[str, Any]) -> Identity:
@@ -52,11 +56,11 @@ def upgraded(then: Identity) -> list[Identity]:
     was off; but a run is not made again for the overtime that recipes have gained."""
     base = then["task"] if isinstance(then["task"], str) else then["task"]["base"]
     options = to_json(resolve_options(base, {}, stored_options(then | {"base": base})))
-    config = then["config"]
-    recipe = LEARNERS[config["optimizer"]].recipe(DEFAULT, base)
+    stored, optimizer = then["config"], then["config"]["optimizer"]
+    recipe = find_recipe(optimizer, DEFAULT, base)
     overtime = {"overtime": recipe.settings.get("overtime", 0) if recipe else 0}
-    configs = config, overtime | config
-    return [then | conditions(options, settings_in_use(stored_config(one))) for one in configs]
+    configs = (vars(stored_config(one)) for one in (stored, overtime | stored))
+    return [then | conditions(options, own_settings(optimizer, one)) for one in configs]
 
 
 def _of_python_task(task: Task) -> Identity:

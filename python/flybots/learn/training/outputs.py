@@ -1,6 +1,7 @@
 """The files that a run leaves. None of them replaces the work of an earlier run."""
 
 import contextlib
+import glob
 import json
 import logging
 import os
@@ -86,10 +87,8 @@ class Outputs:
                 arrays = policy.parameters, policy.input_centre, *policy.training.values()
                 size = sum(one.nbytes for one in arrays) + len(json.dumps(to_json(policy.options)))
                 size = (size + _FILE_OVERHEAD) * len(self._learner.suffixes)
-                earlier = (path.with_suffix(suffix) for suffix in _POLICY_SUFFIXES)
-                size += sum(
-                    file.stat().st_size for file in earlier if file.exists()
-                )  # copied aside
+                copied_aside = (path.with_suffix(suffix) for suffix in _POLICY_SUFFIXES)
+                size += sum(file.stat().st_size for file in copied_aside if file.exists())
                 folder = next(parent for parent in path.absolute().parents if parent.exists())
                 with contextlib.suppress(OSError):  # as much of it as there is
                     file = stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder))
@@ -135,9 +134,7 @@ class Outputs:
         """Points `policy_path` at this policy, which another run may have moved aside since. If it
         is gone, it is saved again."""
         if path := self.policy_path:
-            aside = (
-                one for one in path.parent.glob("*.npz") if one.stem.startswith(path.stem + ".")
-            )
+            aside = path.parent.glob(f"{glob.escape(path.stem)}.[0-9]*.npz")
             found = next((one for one in (path, *sorted(aside)) if _holds(one, policy)), None)
             if found is None:
                 self.save_finished(policy, path)

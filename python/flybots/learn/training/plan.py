@@ -13,21 +13,20 @@ from flybots import backends
 from flybots.checks import check_keys
 from flybots.episodes.loop import check_ends
 from flybots.files import StrPath, shipped
-from flybots.learn.algorithms.config import (
-    COST_SETTINGS,
-    LEARNERS,
-    SETTINGS,
-    TrainConfig,
-    changed_settings,
-    check_effects,
-    choose_learner,
-    tuned_config,
-    with_implied,
-)
 from flybots.learn.algorithms.learner import Learner
+from flybots.learn.algorithms.registry import LEARNERS, check_effects, choose_learner
 from flybots.learn.algorithms.widening import RIVAL_VIEWS
+from flybots.learn.recipes.catalogue import find_recipe, fine_tuning, tuned_config
 from flybots.learn.recipes.presets import DEFAULT, Recipe, Values
 from flybots.learn.selection import Criterion
+from flybots.learn.settings import (
+    COST_SETTINGS,
+    SETTINGS,
+    TrainConfig,
+    budget,
+    changed_settings,
+    with_implied,
+)
 from flybots.learn.training.checkpoints import Checkpoint
 from flybots.learn.training.identity import Identity, fingerprint, identity
 from flybots.learn.training.outputs import Places
@@ -90,7 +89,8 @@ class Plan:
 
     @property
     def training_options(self) -> dict[str, Any]:
-        return resolve_options(self.task, self.task_options | self.config.shaping) | self.machine
+        shaped = {**self.task_options, **self.config.shaping}
+        return resolve_options(self.task, shaped) | self.machine
 
     @property
     def criterion(self) -> Criterion:
@@ -113,8 +113,8 @@ class Plan:
         """From what, and how, in words."""
         if self.checkpoint:
             return f"from {self.source}, at step {self.checkpoint.record.steps:,} of the same run"
-        budget = LEARNERS[self.config.optimizer].budget_setting
-        why = self.difference or f"its run has spent the budget; more {budget} extend it"
+        more = budget(self.config).setting
+        why = self.difference or f"its run has spent the budget; more {more} extend it"
         return f"from {self.source}, as a new run: {why}" if self.start else ""
 
     def identity(self) -> Identity:
@@ -123,7 +123,7 @@ class Plan:
 
     def make_learner(self) -> Learner:
         kind, options = LEARNERS[self.config.optimizer], self.training_options
-        worlds = kind.budget(self.config, options["drones"]).worlds
+        worlds = budget(self.config, options["drones"]).worlds
         sim = VecSim(self.task, worlds, Seeds.derive(self.config.seed).training, **options)
         sim.reset()  # from here on, a reset goes to the next episode
         return kind(sim, self.config, self.start)
@@ -201,10 +201,10 @@ def pretraining(plan: Plan, learner: Learner) -> list[Plan]:
         start = keywords.pop("resume", None)
         recipe = plan.recipe if keywords["optimizer"] == plan.config.optimizer else None
         request = _sort(task, None, recipe, keywords)._replace(is_users=False)
-        plans, budget = [_resolve(request, "", start)], plan.config.timesteps
+        plans, limit = [_resolve(request, "", start)], plan.config.timesteps
         # In a run from nothing, a budget below the recipe's limits the pretraining too.
-        if not plan.start and budget < min(plans[0].config.timesteps, plan.tuned.timesteps):
-            plans = [_resolve(request._replace(settings={**request.settings, "timesteps": budget}))]
+        if not plan.start and limit < min(plans[0].config.timesteps, plan.tuned.timesteps):
+            plans = [_resolve(request._replace(settings={**request.settings, "timesteps": limit}))]
     seeds = learner.random().integers(2**31, size=learner.pretraining_tries - 1).tolist()
     configs = [dataclasses.replace(plans[0].config, seed=seed) for seed in seeds[len(plans) - 1 :]]
     return plans + [
@@ -240,20 +240,20 @@ def _resolve(
     asked = {"optimizer": config.optimizer, **changed_settings(config)} if config else {}
     asked |= settings
     earlier = checkpoint.config if checkpoint else None
-    learner = choose_learner(task, named or DEFAULT, asked, given, start, earlier)
+    optimizer = choose_learner(task, named or DEFAULT, asked, given, start, earlier)
 
-    recipe = learner.recipe(named or DEFAULT, base_of(task))
+    recipe = find_recipe(optimizer, named or DEFAULT, base_of(task))
     stored = checkpoint.record.recipe if checkpoint else ""
-    if earlier and earlier.optimizer == learner.name and named in (None, stored):
-        recipe = learner.recipe(stored, base_of(task)) or recipe
+    if earlier and earlier.optimizer == optimizer and named in (None, stored):
+        recipe = find_recipe(optimizer, stored, base_of(task)) or recipe
     else:
         earlier = None
     assert recipe is not None
 
     options, derived, fitted = _options(request, recipe, source, start)
-    tuned = tuned_config(learner, fitted)
+    tuned = tuned_config(optimizer, fitted)
     if earlier and start and recipe.fit and "track" in start.options:
-        then = tuned_config(learner, recipe.fitted(trained_with(task, start))[0])
+        then = tuned_config(optimizer, recipe.fitted(trained_with(task, start))[0])
         earlier = refitted(earlier, then, tuned)
 
     def completed(base: TrainConfig, is_new: bool = True) -> TrainConfig:
@@ -283,7 +283,7 @@ def _resolve(
             resolve_options(task, same.shaping, chosen_options(task, options))
         check_effects(
             lambda: VecSim(task, **plan.training_options),
-            learner,
+            optimizer,
             {**own_options(task), **given, **asked},
         )
     if start is None:
@@ -301,7 +301,7 @@ def _resolve(
     if recipe.fine_tuning:
         gentler = recipe.fine_tuning[resuming]
     else:
-        gentler = learner.fine_tuning(tuned, resuming, None if named else start)
+        gentler = fine_tuning(tuned, resuming, None if named else start)
     new = completed(config or dataclasses.replace(earlier or tuned, **gentler))
     if "hidden_sizes" in asked and new.hidden_sizes != start.hidden_sizes:
         raise ValueError(

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from flybots.learn.algorithms.config import LEARNERS, SETTINGS, TrainConfig, changed_settings
 from flybots.learn.recipes.presets import Resuming, Values
+from flybots.learn.settings import SETTINGS, TrainConfig, budget, changed_settings
 from flybots.learn.training.checkpoints import Checkpoint, files_of, last_of_each_run
 from flybots.learn.training.identity import Identity, fingerprint, fingerprints, upgraded
 from flybots.learn.training.outputs import Places
@@ -77,9 +77,9 @@ def difference(
 
 
 def has_budget_left(checkpoint: Checkpoint, config: TrainConfig) -> bool:
-    record, budget = checkpoint.record, LEARNERS[config.optimizer].budget(config).iterations
-    is_in_overtime = not record.finished and record.iteration <= budget * (1 + config.overtime)
-    return record.iteration < budget or is_in_overtime
+    record, count = checkpoint.record, budget(config).iterations
+    is_in_overtime = not record.finished and record.iteration <= count * (1 + config.overtime)
+    return record.iteration < count or is_in_overtime
 
 
 def is_of_command(checkpoint: Checkpoint, command: Identity) -> bool:

@@ -11,13 +11,13 @@ from flybots.episodes.evaluation import closing_options, evaluate
 from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
 from flybots.files import StrPath
-from flybots.learn.algorithms.config import TrainConfig
 from flybots.learn.algorithms.learner import one_blas_thread
 from flybots.learn.selection import HELD_OUT_EPISODES, is_better, is_solved, needs_overtime
+from flybots.learn.settings import TrainConfig
 from flybots.learn.training.checkpoints import Checkpoint, Record
+from flybots.learn.training.interrupts import signals_as_exceptions
 from flybots.learn.training.outputs import Outputs, Places
 from flybots.learn.training.plan import Plan, make_plan, pretraining
-from flybots.learn.training.signals import signals_as_exceptions
 from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.sim.options import TaskLike, task_name
 from flybots.sim.vecsim import VecSim
@@ -197,7 +197,7 @@ class Run:
         learner, runs, best = self.learner, self._children, None
         for plan in self.pretraining:
             runs.append(run := Run(plan))
-            # It is to be a good start or a good teacher, which the last tenth of a lap is not.
+            # A teacher must keep its gates in view, which its return counts and its time does not.
             run._parent, run.criterion = self, "progress"
             learner.steps += run.finish().steps
             if self.on_pretraining:
@@ -218,12 +218,9 @@ class Run:
 
     def _goes_on(self) -> bool:
         learner = self.learner
+        is_spent = learner.iteration == learner.iterations
         has_round_left = learner.iterations <= learner.round_length * self.config.overtime
-        if (
-            learner.iteration == learner.iterations
-            and has_round_left
-            and needs_overtime(self.best_row)
-        ):
+        if is_spent and has_round_left and needs_overtime(self.best_row):
             learner.iterations += learner.round_length
         return learner.iteration < learner.iterations
 

@@ -1,0 +1,71 @@
+"""Each learner's recipes, and how their settings change when a run starts from a policy."""
+
+from flybots.learn.recipes.presets import (
+    ARS_HOVER,
+    BPTT_GOAL_RECIPES,
+    DEFAULT,
+    PPO_HOVER,
+    PPO_RECIPES,
+    SEARCH_RECIPES,
+    Recipe,
+    Resuming,
+    Values,
+)
+from flybots.learn.recipes.race import BPTT_RACE_RECIPES, PPO_RACE_RECIPE, SB3_RACE_RECIPE
+from flybots.learn.recipes.vision import VISION_RECIPES
+from flybots.learn.settings import TrainConfig, own_settings
+from flybots.policy.mlp import MLPPolicy
+
+RECIPES = {
+    "ars": (*SEARCH_RECIPES, ARS_HOVER),
+    "cem": SEARCH_RECIPES,
+    "ppo": (*PPO_RECIPES, PPO_HOVER, PPO_RACE_RECIPE),
+    "sb3-ppo": (*PPO_RECIPES, SB3_RACE_RECIPE),
+    "bptt": (*BPTT_GOAL_RECIPES, *BPTT_RACE_RECIPES),
+    "dagger": VISION_RECIPES,
+}
+RECIPE_NAMES = list(dict.fromkeys(recipe.name for own in RECIPES.values() for recipe in own))
+
+_SEARCH = {"iterations": 200, "episodes_per_candidate": 16, "fixed_task_seeds": False}
+_PPO = {"hidden_sizes": (128, 128), "timesteps": 4_000_000, "n_steps": 32}
+_BPTT = {"hidden_sizes": (64, 64), "timesteps": 2_150_400, "n_envs": 32, "n_steps": 48}
+_DAGGER = {"hidden_sizes": (128, 128, 64), "n_steps": 32, "batch_size": 1024, "epochs": 2}
+_FOR_ANY_TASK: dict[str, Values] = {
+    "ars": _SEARCH | {"directions": 32, "top_directions": 16, "step_size": 0.03, "noise": 0.04},
+    "cem": _SEARCH | {"noise": 0.1, "noise_floor": 0.02},
+    "ppo": _PPO | {"epochs": 2, "lr": 3e-3},
+    "sb3-ppo": _PPO,
+    "bptt": _BPTT | {"lr": 8e-3, "warm_up": 20},
+    "dagger": _DAGGER | {"lr": 3e-3, "warm_up": 10},
+}
+
+
+def find_recipe(optimizer: str, name: str, base: str) -> Recipe | None:
+    """Every learner has a default one."""
+    found = {recipe.task: recipe for recipe in RECIPES[optimizer] if recipe.name == name}
+    untuned = Recipe(DEFAULT, None, {}) if name == DEFAULT else None
+    return found.get(base) or found.get(None) or untuned
+
+
+def tuned_config(optimizer: str, recipe: Recipe) -> TrainConfig:
+    values = {**_FOR_ANY_TASK[optimizer], **recipe.settings}
+    return TrainConfig(optimizer, **own_settings(optimizer, values))
+
+
+def fine_tuning(tuned: TrainConfig, resuming: Resuming, start: MLPPolicy | None) -> Values:
+    """`start` is None if the caller named a recipe, which outranks what a policy hands on."""
+    optimizer, is_new = tuned.optimizer, resuming == "other task"
+    # In other conditions dagger may get a new teacher, which takes another line.
+    is_gentle = resuming == "same task" if optimizer == "dagger" else not is_new
+    changes = {"lr": tuned.lr / 5 if is_gentle else tuned.lr, "input_limit": 0.0}
+    if optimizer in ("ppo", "sb3-ppo"):  # a new optimiser's first steps would undo a good policy
+        changes["warm_up"] = 10
+    if is_new:  # a cautious drone would never try the new gates
+        changes |= {"caution_ramp": tuned.caution_ramp, "guided": tuned.guided}
+    else:
+        changes |= {"caution_ramp": 0, "guided": 0, "imitation": 0}
+    if start and "look_weight" in start.training:
+        changes["look_weight"] = start.training["look_weight"].tolist()
+    if start and "log_std" not in start.training and not is_new:
+        changes["log_std_init"] = -2.0  # it has never flown with noise, and should not learn to
+    return own_settings(optimizer, changes)

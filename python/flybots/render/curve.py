@@ -1,3 +1,0 @@
-from flybots.render.learning_curve import STEPS_LABEL
-
-__all__ = ["STEPS_LABEL"]
