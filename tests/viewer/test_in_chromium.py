@@ -137,6 +137,10 @@ def readout(page, name):
     return page.locator(f'span:text-is("{name}") + span')
 
 
+def is_live(page):
+    return page.url.startswith("http")
+
+
 def time_box(page):
     return page.locator(".mantine-NumberInput-input:visible")
 
@@ -293,7 +297,7 @@ class TestControls:
                 url = stack.enter_context(playing(Viewer(make_playlist(*race), port=0)))
             else:
                 path = tmp_path_factory.mktemp("replay") / "race.html"
-                url = flybots.render.render_episode(*race, path, fps=10).as_uri()
+                url = flybots.render.render_episode(*race, path, fps=20).as_uri()
             tab = stack.enter_context(new_page(browser))
             tab.goto(url + COARSE)
             readout(tab, "time").wait_for()
@@ -314,17 +318,20 @@ class TestControls:
         until(page, lambda: abs(camera(page)["orbit"] - orbit) > 0.05)
         page.keyboard.up("ArrowLeft")
         assert page.evaluate("document.activeElement == document.body")
+        if not is_live(page):  # a replay's list of speeds would take the keys too
+            page.locator(".mantine-Select-input").click()
+            page.get_by_role("option", name="1x").click()
+            until(page, lambda: page.evaluate("document.activeElement == document.body"))
 
     @pytest.mark.parametrize("how", ["dragged", "typed"])
     def test_the_timeline_stops_at_its_end(self, page, how):
         drag_the_knob(page, 1.05) if how == "dragged" else type_a_time(page, "99")
         expect(readout(page, "time")).to_have_text("2.02 s")
-        is_live = page.url.startswith("http")
-        expect(time_box(page)).to_have_value("2.02" if is_live else "2.7")  # with its final pause
-        if is_live:
+        expect(time_box(page)).to_have_value("2.02" if is_live(page) else "2.6")  # with a pause
+        if is_live(page):
             page.get_by_role("button", name="1", exact=True).click()
         expect(readout(page, "episode")).to_have_text("▼ 1/1, time limit")
-        if is_live:
+        if is_live(page):
             page.get_by_role("button", name="0", exact=True).click()
 
     def test_the_time_goes_on_after_the_followed_drone_has_ended(self, page):
@@ -367,7 +374,7 @@ class TestControls:
         )
         _, flown = race
         points = [*(gate.corners for gate in flown.scenery.gates), flown.position]
-        world = "/world" if page.url.startswith("http") else "/world0"
+        world = "/world" if is_live(page) else "/world0"
         until(page, lambda: in_picture(page, world, np.concatenate(points)))
         for control in (readout(page, "time"), page.locator(PLAY), time_box(page)):
             expect(control).to_be_in_viewport(ratio=0.9)
@@ -381,7 +388,7 @@ class TestControls:
         page.mouse.wheel(0, 300)
         until(page, lambda: camera(page)["distance"] > 1.01 * distance)
         with contextlib.ExitStack() as stack:
-            if page.url.startswith("http"):
+            if is_live(page):
                 page.keyboard.press("o")
                 stack.callback(page.keyboard.press, "o")
             else:  # a replay keeps its one view
