@@ -379,6 +379,9 @@ class TestControls:
         for control in (readout(page, "time"), page.locator(PLAY), time_box(page)):
             expect(control).to_be_in_viewport(ratio=0.9)
         expect(readout(page, "episode").locator("b")).to_be_in_viewport(ratio=1)
+        for name in ("time", "speed", "gate", "lap", "episode"):  # each value is beside its name
+            label, value = page.locator(f'span:text-is("{name}")'), readout(page, name)
+            assert label.bounding_box()["y"] == value.bounding_box()["y"]
         page.locator(".standing").last.scroll_into_view_if_needed()
         expect(page.locator(".standing").last).to_be_in_viewport()
 

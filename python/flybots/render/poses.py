@@ -78,7 +78,7 @@ class Playback:
 
     def last_pass(self, step: int) -> int | None:
         """The row at which it last passed a gate, and so began to fly to `gate_at(step)`."""
-        gates = [] if self.next_gate is None else self.next_gate[: self._racing(step) + 1]
+        gates = np.empty(0) if self.next_gate is None else self.next_gate[: self._racing(step) + 1]
         rows = np.flatnonzero(np.diff(gates))
         return int(rows[-1]) + 1 if len(rows) else None
 

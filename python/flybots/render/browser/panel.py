@@ -40,7 +40,7 @@ body {{ display: grid; grid: "banner banner" auto "root side" 1fr / 1fr auto }}
   #side:has(img, .standing) {{ height: 27vh }}
   #side > :not(:empty) {{ flex: 1 }}
   #keys {{ display: none }}
-  #readouts div > :nth-last-child(-n + 2) {{ grid-row: 3 }}
+  #banner {{ --table: auto-flow / repeat(3, 4.8em) 1fr }}
 }}
 """
 
