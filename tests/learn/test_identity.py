@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from flybots.cli.main import main
 from flybots.learn.training.identity import fingerprint, fingerprints
 from flybots.learn.training.outputs import Places
 from flybots.learn.training.plan import make_plan
+from support import echo
 from support.echo import Echo
 
 QUICK = {"iterations": 2, "directions": 2, "max_episode_steps": 20, "threads": 1}
@@ -70,6 +72,15 @@ def by_weights_of_a_policy(height):
     return by_closure(flybots.MLPPolicy(1, 1, parameters=[height, 0]))
 
 
+def by_a_module_of_its_own(height):
+    echo.HEIGHT = height
+    return type("Made", (flybots.Task,), {"reward": lambda self, drones: echo.HEIGHT})
+
+
+def beside_what_has_no_content(height):
+    return by_closure({"lock": threading.Lock(), "height": height})
+
+
 def by_function_attribute(height):
     task = Hold()
     task.goal = lambda: np.full(5000, height)
@@ -86,6 +97,7 @@ def in_a_folder(tmp_path, monkeypatch, few_held_out):
     [
         *(by_closure, by_default_argument, by_class_attribute, by_global, at_a_prompt),
         *(by_static_method, by_weights_of_a_policy, by_function_attribute),
+        *(by_a_module_of_its_own, beside_what_has_no_content),
     ],
 )
 def test_a_task_is_known_by_all_that_its_methods_reach(make):

@@ -113,11 +113,11 @@ def add_learner_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def add_machine_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threads", type=whole, metavar="N", help="at most this many [all cores]")
+    parser.add_argument("--threads", type=whole, metavar="N", help="CPU threads to use [all cores]")
 
 
 def add_vec_normalize(parser: argparse.ArgumentParser) -> None:
-    text = "what VecNormalize.save wrote, for an SB3 zip that was trained under it; or none"
+    text = "for an SB3 zip trained with VecNormalize: the file of its statistics, or none"
     parser.add_argument("--vec-normalize", metavar="FILE", help=text)
 
 

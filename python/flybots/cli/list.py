@@ -11,7 +11,7 @@ from flybots.sim.options import built_in_tasks
 from flybots.track import RANDOM, Track
 from flybots.vehicle import Vehicle
 
-EXAMPLE = "flybots list --json"
+EXAMPLE = "flybots list"
 TAKES_TASK = False
 
 

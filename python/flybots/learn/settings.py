@@ -80,11 +80,11 @@ class TrainConfig:
     lr: float = _gradient(2e-3, "initial learning rate", (0, 1))
     lr_decay: bool = _gradient(True, "decay the learning rate linearly to zero")
     warm_up: int = _gradient(0, "rollouts over which the learning rate first rises", (0, 10**6))
-    overtime: int = _gradient(0, "extra budgets to spend while unsolved", (0, 100), "success")
+    overtime: int = _gradient(0, "extra budgets while success is under 95%", (0, 100), "success")
     batch_size: int = _minibatch(2048, "samples in a minibatch", (2, 10**6))
     epochs: int = _minibatch(3, "passes over each rollout", (1, 1000))
     bfloat16: bool = _of("ppo", "dagger")(True, "multiply in bfloat16 where the CPU can")
-    past_seats: int = _of("ppo", "bptt")(1, "rivals that earlier policies fly", (0, 7), "rivals")
+    past_seats: int = _of("ppo", "bptt")(1, "rivals flown by earlier policies", (0, 7), "rivals")
 
     gamma: float = _both_ppos(0.99, "discount factor", (0, 1))
     gae_lambda: float = _both_ppos(0.95, "lambda of generalised advantage estimation", (0, 1))
@@ -94,7 +94,7 @@ class TrainConfig:
     log_std_init: float = _both_ppos(-0.7, "initial log standard deviation of actions", (-10, 2))
     soap: bool = _ppo(True, "optimise with SOAP, which needs fewer steps than Adam")
     privileged_critic: bool = _ppo(False, "give the critic the true state and conditions too")
-    imitation: int = _ppo(0, "first rollouts, which imitate the controller", (0, 10**6), "goal")
+    imitation: int = _ppo(0, "rollouts that first imitate `cascaded`", (0, 10**6), "goal")
     device: str = _of("sb3-ppo")("auto", "where torch runs", ("auto", "cpu", "cuda", "mps"))
 
     turn_every: int = _bptt(60, "updates between new eigenbases for SOAP", (1, 10**6))

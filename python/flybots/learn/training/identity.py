@@ -1,13 +1,14 @@
 """Tells whether two runs are the same run."""
 
 import contextlib
+import dis
 import hashlib
 import inspect
 import json
 import pickle
 import sys
 from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -122,36 +123,41 @@ def _state(task: Task, classes: list[type]) -> str:
                 names = (name for name in vars(value) if name[:2] != "__" or name == "__call__")
                 return [*value.__bases__, *((name, vars(value)[name]) for name in names)]
             case FunctionType():
-                code, seen = value.__code__, [value.__globals__]
-                reached = [*seen[0].values(), *(c.cell_contents for c in value.__closure__ or ())]
-                modules = (one for one in reached if isinstance(one, ModuleType))
-                seen += [vars(module) for module in modules if not is_library(module.__name__)]
-                used = [scope[n] for n in _names(code) for scope in seen if n in scope]
-                return code, value.__defaults__, value.__kwdefaults__, reached[len(seen[0]) :], used
+                code, scope, cells = value.__code__, value.__globals__, value.__closure__ or ()
+                used = [scope[name] for name in _names(code, "LOAD_GLOBAL") if name in scope]
+                modules = (one for one in used if isinstance(one, ModuleType))
+                scopes = [vars(module) for module in modules if not is_library(module.__name__)]
+                used += [one.get(name) for one in scopes for name in _names(code, "LOAD_")]
+                return code, value.__defaults__, value.__kwdefaults__, cells, used
+            case CellType():
+                return [value.cell_contents]
             case CodeType():
                 return value.co_code, value.co_names, value.co_consts
             case property():
                 return [value.fget]
             case Task():
                 return type(value), vars(value)
-        if wrapped := inspect.getattr_static(value, "__wrapped__", None) and value.__wrapped__:
-            return [wrapped]  # static, class and cached methods
-        with contextlib.suppress(Exception):  # a file or a lock has no content to tell
-            recipe = value.__reduce_ex__(4)
-            return [list(part) if isinstance(part, Iterator) else part for part in recipe]
-        return [type(value).__name__]
+        if inspect.getattr_static(value, "__wrapped__", None):  # static, class and cached methods
+            return [value.__wrapped__]
+        if hasattr(value, "detach"):  # a torch tensor's pickle holds its address
+            return [value.tolist()]
+        return [list(one) if isinstance(one, Iterator) else one for one in value.__reduce_ex__(4)]
 
     def digest(value: Any) -> str:
         if isinstance(value, str | bytes | int | float | None):
             return hashlib.sha256(value).hexdigest() if type(value) is bytes else repr(value)
         if id(value) not in hashes:
-            hashes[id(value)] = value, "cycle"
-            hashes[id(value)] = value, fingerprint([digest(part) for part in parts(value)])
+            hashes[id(value)] = value, type(value).__name__  # which is all that a cycle sees
+            with contextlib.suppress(Exception):  # and all that a file or a lock can tell
+                hashes[id(value)] = value, fingerprint([digest(part) for part in parts(value)])
         return hashes[id(value)][1]
 
     return digest(task)
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = (name for one in code.co_consts if isinstance(one, CodeType) for name in _names(one))
-    return [*code.co_names, *inner]
+def _names(code: CodeType, operation: str) -> list[str]:
+    """Those that it, or a function inside it, loads by such an operation."""
+    loads = (one for one in dis.get_instructions(code) if one.opname.startswith(operation))
+    inner = (one for one in code.co_consts if isinstance(one, CodeType))
+    names = [one.argval for one in loads if isinstance(one.argval, str)]
+    return names + [name for one in inner for name in _names(one, operation)]
