@@ -9,7 +9,7 @@ from flybots.learn.recipes.presets import Values
 from flybots.track import Track
 from flybots.track.entries import GATE_SIZE
 
-USUAL_ROOM = 0.45
+USUAL_CLEARANCE = 0.45
 """What a gate of the usual size leaves on each side of a racing drone, m."""
 USUAL_RATE = 48  # Hz
 _DRIFT_AT_REST = 0.02  # m
@@ -22,7 +22,7 @@ class CourseStatistics:
 
     gate_size: float
     """The narrower side of a typical gate."""
-    room: float
+    clearance: float
     """On each side of the drone, in the tightest gate."""
     legs: tuple[float, ...]
     """Straight from gate to gate."""
@@ -57,7 +57,7 @@ class CourseStatistics:
         is_fixed = isinstance(track, Track)
         gates = track.placed_gates()[: options["num_gates"] or None] if is_fixed else []
         sizes = [min(gate.width, gate.height) for gate in gates] or [GATE_SIZE]
-        rooms = [g.radius or min(g.width, g.height) / 2 - vehicle.radius for g in gates]
+        clearances = [g.radius or min(g.width, g.height) / 2 - vehicle.radius for g in gates]
         legs = [math.dist(gate.position, gates[n - 1].position) for n, gate in enumerate(gates)]
         run_up = math.dist(track.start, gates[0].position) if gates else _RANDOM_LEGS[0]
         framed = [(n, gate) for n, gate in enumerate(gates) if not gate.radius]
@@ -65,7 +65,7 @@ class CourseStatistics:
         longest_delay = options["action_delay"] + options["action_delay_range"][1]
         return cls(
             gate_size=statistics.median(sizes),
-            room=max(min(rooms, default=GATE_SIZE / 2 - vehicle.radius), 0.02),
+            clearance=max(min(clearances, default=GATE_SIZE / 2 - vehicle.radius), 0.02),
             legs=(tuple(legs) if any(legs) else (max(run_up, 1.0),)) if gates else _RANDOM_LEGS,
             run_up=run_up,
             laps=options["laps"],
@@ -99,14 +99,14 @@ class CourseStatistics:
 
     @property
     def roominess(self) -> float:
-        """1 for the usual room or more."""
-        return min(max(round(self.room / USUAL_ROOM, 3), 0.2), 1.0)
+        """1 for the usual clearance or more."""
+        return min(max(round(self.clearance / USUAL_CLEARANCE, 3), 0.2), 1.0)
 
     @property
     def top_speed(self) -> float:
-        """At which a drone crosses about its room in the time that it takes to respond, m/s."""
+        """At which a drone crosses about its clearance in its response time, m/s."""
         response = max(self.motor_lag + self.delay / 3, 0.028) + 0.007
-        return 1.2 * max(self.room - _DRIFT_AT_REST, 0.08) / response
+        return 1.2 * max(self.clearance - _DRIFT_AT_REST, 0.08) / response
 
     @property
     def extent(self) -> float:

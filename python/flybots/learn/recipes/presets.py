@@ -71,7 +71,7 @@ RACE_SHAPING = {
 
 SEARCH_RECIPES = (LANDING, Recipe(DEFAULT, "trajectory", {"shaping": TRAJECTORY_SHAPING}))
 # A linear policy leans in proportion to the distance. With the limit, a far goal is no further
-# than one that it has practised.
+# than one that it has trained on.
 ARS_HOVER = Recipe(DEFAULT, "hover", {"input_limit": 2.0, "shaping": HOVER_SHAPING})
 # Most crashes come just after the start, or from a rare large draw of the residuals.
 _SHORT_HOVER = HOVER_SHAPING | {"max_episode_steps": 200, "residual_scale": 1.3}
