@@ -59,6 +59,13 @@ inline Policies read_policies(const Mlp& shape, const Input<float>& parameters,
       static_cast<std::size_t>(count), by_seat};
 }
 
+template <class T>
+void take(py::handle object, const char* name, T& field) {
+  field = object.attr(name).cast<T>();
+}
+
+TrackGate read_gate(py::handle object);
+TrackObstacle read_obstacle(py::handle object);
 std::optional<Extension> read_extension(const std::optional<py::dict>& extension);
 py::dict write_layout(const Layout& layout);
 py::dict write_track(const Track& track);
@@ -67,6 +74,7 @@ py::dict write_surroundings(const Surroundings& surroundings);
 OptionValues read_options(const py::dict& options);
 py::list write_options(const std::vector<Option>& options);
 
+void bind_geometry(py::module_& module);
 void bind_network(py::module_& module);
 void bind_simulator(py::module_& module);
 

@@ -84,10 +84,11 @@ py::dict write_layout(const Layout& layout) {
                            "at_zero"_a = at[1], "at_one"_a = at[2]));
   }
   return py::dict(
-      "observation"_a = write_slices(layout.observation), "hidden"_a = write_slices(layout.hidden),
-      "frame_size"_a = size_of(layout.frame), "task_frame"_a = write_slices(layout.task.frame),
-      "kinds"_a = write_kinds(layout.columns), "task_kinds"_a = write_kinds(layout.task.columns),
-      "truncates"_a = truncates, "action"_a = action, "hover_action"_a = layout.hover_action,
+      "observation"_a = write_slices(layout.observation),
+      "privileged"_a = write_slices(layout.privileged), "frame_size"_a = size_of(layout.frame),
+      "task_frame"_a = write_slices(layout.task.frame), "kinds"_a = write_kinds(layout.columns),
+      "task_kinds"_a = write_kinds(layout.task.columns), "truncates"_a = truncates,
+      "action"_a = action, "hover_action"_a = layout.hover_action,
       "has_goal"_a = layout.task.has_goal, "shown"_a = layout.task.shown);
 }
 

@@ -1,4 +1,4 @@
-// Slopes through the physics.
+// Gradients through the physics.
 #include "simulator.hpp"
 
 namespace flybots::bindings {
@@ -25,65 +25,38 @@ PyUnrolled unroll(const py::object& simulator, const Input<double>& actions) {
 
 py::dict backward(const PyUnrolled& unrolled, const NamedArrays& given) {
   auto& sim = unrolled.simulator.cast<PySimulator&>();
-  const auto state_slopes = state_arrays([&](const char* name, py::ssize_t width) {
+  const auto state_gradients = state_arrays([&](const char* name, py::ssize_t width) {
     return given.contains(name) ? checked(given.at(name), name, {unrolled.steps, sim.size, width})
                                 : nullptr;
   });
   py::dict result;
-  const FlightSlopes slopes{
+  const FlightGradients gradients{
       sim.flight_arrays.add(result, "actions", {unrolled.steps, sim.size, kActionSize}),
       state_arrays([&](const char* name, py::ssize_t width) {
         return add_array(result, name, {sim.size, width});
       }),
       add_array(result, "factors", {sim.size, kFactorCount + kExtraFactorCount})};
-  sim.turns.run([&] { sim.core->backward(unrolled.flight, state_slopes, slopes); });
+  sim.turns.run([&] { sim.core->backward(unrolled.flight, state_gradients, gradients); });
   return result;
 }
 
-/// Other tasks give an empty one.
-RaceLesson read_race_lesson(const py::dict& given) {
-  if (given.empty()) return {};
-  const auto read = [&](const char* name) { return given[name].cast<double>(); };
-  return {.length = read("length"),
-          .progress = read("progress"),
-          .guide = read("guide"),
-          .guide_acceleration = read("guide_acceleration"),
-          .miss = read("miss"),
-          .free_share = read("free_share"),
-          .centring = read("centring"),
-          .drift = read("drift"),
-          .bar = read("bar"),
-          .margin = read("margin"),
-          .frame_margin = read("frame_margin"),
-          .ground = read("ground"),
-          .safe_height = read("safe_height"),
-          .rates = read("rates"),
-          .change = read("change"),
-          .least_speed = read("least_speed"),
-          .top_speed = read("top_speed"),
-          .look = read("look"),
-          .look_cone = read("look_cone")};
-}
-
-double practise(PySimulator& sim, const Mlp& shape, const Input<float>& parameters,
-                py::array_t<float, py::array::c_style> gradient, int steps, double slope_limit,
-                const py::dict& race, const py::dict& rivals) {
+double policy_gradient(PySimulator& sim, const Mlp& shape, const Input<float>& parameters,
+                       py::array_t<float, py::array::c_style> gradient, int steps,
+                       double gradient_limit, bool stops_disturbances, const py::dict& cost,
+                       const Input<float>& past, int past_seats) {
   const auto count = static_cast<py::ssize_t>(shape.parameter_count());
   const float* parameter_data = checked(parameters, "parameters", {count});
   if (gradient.size() != count)
     throw py::value_error("gradient must have a place for each parameter");
   float* gradient_data = gradient.mutable_data();
-  Lesson lesson{steps, slope_limit, read_race_lesson(race)};
-  Input<float> past;
-  if (!rivals.empty()) {
-    lesson.rival = rivals["charge"].cast<double>();
-    lesson.rival_margin = rivals["margin"].cast<double>();
-    lesson.past_seats = rivals["past_seats"].cast<int>();
-    past = rivals["past"].cast<Input<float>>();
-    lesson.past = read_policies(shape, past);
-  }
+  const Horizon horizon{steps,
+                        gradient_limit,
+                        stops_disturbances,
+                        read_options(cost),
+                        checked(past, "past", {count}),
+                        past_seats};
   return sim.turns.run(
-      [&] { return sim.core->practise(shape, parameter_data, lesson, gradient_data); });
+      [&] { return sim.core->policy_gradient(shape, parameter_data, horizon, gradient_data); });
 }
 
 }  // namespace
@@ -97,8 +70,9 @@ void bind_gradients(py::module_& module, py::class_<PySimulator>& simulator) {
       .def("check_unroll",
            [](const PySimulator& sim, std::size_t steps) { sim.core->check_unroll(steps); })
       .def("unroll", &unroll)
-      .def("practise", &practise, "shape"_a, "parameters"_a, "gradient"_a.noconvert(), "steps"_a,
-           "slope_limit"_a, "race"_a, "rivals"_a = py::dict());
+      .def("policy_gradient", &policy_gradient, "shape"_a, "parameters"_a, "gradient"_a.noconvert(),
+           "steps"_a, "gradient_limit"_a, "stops_disturbances"_a, "cost"_a, "past"_a,
+           "past_seats"_a);
 }
 
 }  // namespace flybots::bindings

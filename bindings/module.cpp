@@ -14,6 +14,7 @@ void bind(pybind11::module_& module) {
   }
   module.attr("RESIDUAL_PRIORS") = priors;
   flybots::bindings::Exclusive::guard_forks();
+  flybots::bindings::bind_geometry(module);
   flybots::bindings::bind_network(module);
   flybots::bindings::bind_simulator(module);
 }

@@ -63,14 +63,14 @@ class PyNetwork {
 
   py::array backward(const Input<float>& output_gradient) {
     const py::ssize_t count = output_gradient.shape(0);
-    const float* slope = checked(output_gradient, "output_gradient", {count, outputs_});
+    const float* output_data = checked(output_gradient, "output_gradient", {count, outputs_});
     py::array_t<float> gradient(parameter_count_);
     float* gradient_data = gradient.mutable_data();
     turns_.run([&] {
       if (count == 0 || core_->remembered() != static_cast<std::size_t>(count)) {
         throw py::value_error("backward must follow a remembered forward pass of as many rows");
       }
-      core_->backward(slope, gradient_data);
+      core_->backward(output_data, gradient_data);
     });
     return gradient;
   }

@@ -5,11 +5,6 @@
 namespace flybots::bindings {
 namespace {
 
-template <class T>
-void take(py::handle object, const char* name, T& field) {
-  field = object.attr(name).cast<T>();
-}
-
 Vehicle read_vehicle(py::handle object) {
   Vehicle vehicle;
   take(object, "mass", vehicle.mass);
@@ -41,28 +36,10 @@ Vehicle read_vehicle(py::handle object) {
 Track read_track(py::handle object) {
   Track track;
   take(object, "start", track.start);
-  for (const py::handle source : object.attr("placed_gates")()) {
-    TrackGate& gate = track.gates.emplace_back();
-    take(source, "position", gate.position);
-    take(source, "yaw", gate.yaw);
-    take(source, "pitch", gate.pitch);
-    take(source, "roll", gate.roll);
-    take(source, "width", gate.width);
-    take(source, "height", gate.height);
-    take(source, "radius", gate.radius);
-    take(source, "is_round", gate.is_round);
-    take(source, "frame_width", gate.frame_width);
-    take(source, "frame_index", gate.frame_index);
-  }
-  for (const py::handle source : object.attr("placed_obstacles")()) {
-    TrackObstacle& obstacle = track.obstacles.emplace_back();
-    const auto* shape =
-        std::ranges::find(kObstacleShapeNames, source.attr("shape").cast<std::string>());
-    obstacle.shape = static_cast<ObstacleShape>(shape - kObstacleShapeNames.begin());
-    take(source, "position", obstacle.position);
-    take(source, "yaw", obstacle.yaw);
-    take(source, "half_extent", obstacle.half_extent);
-  }
+  for (const py::handle gate : object.attr("placed_gates")())
+    track.gates.push_back(read_gate(gate));
+  for (const py::handle obstacle : object.attr("placed_obstacles")())
+    track.obstacles.push_back(read_obstacle(obstacle));
   take(object, "bounds", track.bounds);
   return track;
 }

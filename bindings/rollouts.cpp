@@ -27,11 +27,11 @@ py::dict fly(PySimulator& sim, const Mlp* shape, const Optional<float>& paramete
 }
 
 py::dict collect(PySimulator& sim, const Mlp& shape, const Input<float>& parameters,
-                 const std::array<float, kActionSize>& deviation, int steps, bool with_hidden,
+                 const std::array<float, kActionSize>& noise_std, int steps, bool with_privileged,
                  bool by_seat) {
   const Policies policies = read_policies(shape, parameters, by_seat);
   const Layout& layout = sim.core->layout();
-  sim.core->check_room(
+  sim.core->check_memory(
       static_cast<double>(sim.size) * steps * sizeof(float) * size_of(layout.observation),
       text(steps, " steps of ", sim.size, " drones"), "lower n_steps or n_envs");
   py::dict arrays;
@@ -45,12 +45,12 @@ py::dict collect(PySimulator& sim, const Mlp& shape, const Input<float>& paramet
                         add_array<float>(arrays, "rewards", {steps, sim.size}),
                         add_array<std::uint8_t>(arrays, "reasons", {steps, sim.size}),
                         add_array(arrays, "info_sums", {sim.size, std::ssize(layout.columns)})};
-  if (with_hidden) {
-    experience.hidden = rows("hidden", steps + 1, size_of(layout.hidden));
-    experience.final_hidden = rows("final_hidden", steps, size_of(layout.hidden));
+  if (with_privileged) {
+    experience.privileged = rows("privileged", steps + 1, size_of(layout.privileged));
+    experience.final_privileged = rows("final_privileged", steps, size_of(layout.privileged));
   }
   sim.turns.run(
-      [&] { sim.core->collect(policies, deviation, steps, experience, WithoutGil::poll_signals); });
+      [&] { sim.core->collect(policies, noise_std, steps, experience, WithoutGil::poll_signals); });
   return arrays;
 }
 
@@ -59,8 +59,8 @@ py::dict collect(PySimulator& sim, const Mlp& shape, const Input<float>& paramet
 void bind_rollouts(py::class_<PySimulator>& simulator) {
   using namespace py::literals;
   simulator.def("fly", &fly, "shape"_a, "parameters"_a, "by_seat"_a = false)
-      .def("collect", &collect, "shape"_a, "parameters"_a, "deviation"_a, "steps"_a,
-           "with_hidden"_a, "by_seat"_a = false);
+      .def("collect", &collect, "shape"_a, "parameters"_a, "noise_std"_a, "steps"_a,
+           "with_privileged"_a, "by_seat"_a = false);
 }
 
 }  // namespace flybots::bindings

@@ -13,7 +13,8 @@ void reset(PySimulator& sim, const Optional<std::uint64_t>& seeds, const Optiona
 template <Sight Kind>
 py::array observe(PySimulator& sim) {
   const Layout& layout = sim.core->layout();
-  const py::ssize_t width = size_of(Kind == Sight::kHidden ? layout.hidden : layout.task.frame);
+  const py::ssize_t width =
+      size_of(Kind == Sight::kPrivileged ? layout.privileged : layout.task.frame);
   py::array rows = Kind == Sight::kObservation ? sim.arrays.take_observation()
                                                : py::array_t<float>(Shape{sim.size, width});
   auto* data = data_of<float>(rows);
@@ -113,7 +114,7 @@ void bind_simulator(py::module_& module) {
       .def("reset", &reset)
       .def("observe", &observe<Sight::kObservation>)
       .def("observe_task", &observe<Sight::kTaskFrame>)
-      .def("observe_hidden", &observe<Sight::kHidden>)
+      .def("observe_privileged", &observe<Sight::kPrivileged>)
       .def("step", &step)
       .def("step_single", &step_single)
       .def("move", &move)

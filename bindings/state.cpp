@@ -126,9 +126,9 @@ py::dict get_images(PySimulator& sim, int width, int height, double fov_deg, dou
   const Shape shape{sim.size, height, width};
   constexpr double kHeld = 2;  // a loop has the last images while it asks for the next
   const double bytes = kHeld * ((with_depth ? 4 : 0) + (with_labels ? 1 : 0));
-  sim.core->check_room(bytes * static_cast<double>(sim.size) * width * height,
-                       text(sim.size, " images of ", width, " x ", height),
-                       "use a smaller camera, or lower num_envs");
+  sim.core->check_memory(bytes * static_cast<double>(sim.size) * width * height,
+                         text(sim.size, " images of ", width, " x ", height),
+                         "use a smaller camera, or lower num_envs");
   py::dict result;
   const Images images{
       with_depth ? sim.images.add<float>(result, "depth", shape) : nullptr,

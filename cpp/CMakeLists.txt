@@ -102,33 +102,37 @@ file(CONFIGURE OUTPUT light_derivatives.cpp CONTENT "#include <derivatives.cpp>\
 
 foreach(backend IN LISTS FLYBOTS_BACKENDS)
   add_library(flybots_${backend} STATIC
-    flybots/course/course.cpp
-    flybots/course/line.cpp
-    flybots/course/random_track.cpp
-    flybots/course/route.cpp
-    flybots/engine/engine.cpp
     flybots/engine/fleet.cpp
+    flybots/engine/observe.cpp
+    flybots/engine/restart.cpp
     flybots/engine/rivals.cpp
-    flybots/engine/rollouts.cpp
     flybots/engine/settings.cpp
-    flybots/engine/stepper.cpp
-    flybots/gradients/practice.cpp
-    flybots/gradients/unroll.cpp
+    flybots/engine/step.cpp
+    flybots/geometry/course.cpp
+    flybots/geometry/queries.cpp
+    flybots/geometry/random_track.cpp
     flybots/networks/network.cpp
     flybots/networks/pilot.cpp
+    flybots/planning/path_follower.cpp
+    flybots/planning/reference_path.cpp
+    flybots/planning/route.cpp
+    flybots/rollout/bptt.cpp
+    flybots/rollout/episodes.cpp
+    flybots/rollout/simulator.cpp
+    flybots/rollout/stepper.cpp
+    flybots/rollout/unroll.cpp
     flybots/sensors/raster.cpp
-    flybots/support/storage.cpp
+    flybots/simd/storage.cpp
     flybots/tasks/goal_task.cpp
     flybots/tasks/race.cpp
-    flybots/tasks/race_guide.cpp
-    flybots/tasks/race_practice.cpp
-    flybots/tasks/race_sight.cpp
+    flybots/tasks/race_cost.cpp
+    flybots/tasks/race_observation.cpp
+    flybots/tasks/race_sensors.cpp
     flybots/tasks/race_start.cpp
-    flybots/tasks/race_view.cpp
     flybots/tasks/trajectory.cpp)
   add_library(flybots::${backend} ALIAS flybots_${backend})
   add_dependencies(flybots_${backend} flybots_derivatives)
-  target_include_directories(flybots_${backend} SYSTEM PRIVATE ${generated})
+  target_include_directories(flybots_${backend} SYSTEM PUBLIC ${generated})
   target_link_libraries(flybots_${backend} PUBLIC flybots_api Eigen3::Eigen)
   target_compile_options(flybots_${backend} PUBLIC
     ${flags_${backend}} -ffp-contract=fast -fno-math-errno -fno-trapping-math)

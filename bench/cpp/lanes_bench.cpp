@@ -49,24 +49,27 @@ template <class S>
 [[gnu::flatten]] void residual_models(benchmark::State& run) {
   struct Block {
     State<S> state;
-    ObservationResidual<S> sensed;
-    DynamicsResidual<S> felt;
+    std::array<RandomFunction<S>, kPriorFunctions> functions;
+    Drift<S> drift;
+    Wrench<S> wrench;
   };
-  const Vehicle vehicle = fixtures::lopsided_vehicle();
+  const Inertia<S> inertia{1.0, Vec3<S>::Ones()};
   std::vector<Block> blocks(kDrones / kWidthOf<S>);
   for (Block& block : blocks) {
     block.state = tumbling<S>();
     for (int lane = 0; lane < kWidthOf<S>; ++lane) {
-      block.sensed.draw(EpisodeKey<S>{}, lane);
-      block.felt.draw(EpisodeKey<S>{}, lane);
+      for (int i = 0; i < kPriorFunctions; ++i) block.functions[i].draw(EpisodeKey<S>{}, lane, i);
     }
   }
   benchmark::DoNotOptimize(blocks.data());
   for ([[maybe_unused]] auto iteration : run) {
     for (Block& block : blocks) {
-      const Regime<S> regime(block.state);
-      block.sensed.update(regime, 1);
-      block.felt.update(regime, 1, vehicle);
+      Regime<S> regime;
+      PriorSample<S> sample;
+      find_regime(block.state, regime);
+      sample_prior<S>(block.functions, regime, sample.data(), kDirect);
+      scale_drift<S>(1.0, regime, sample, block.drift);
+      scale_wrench<S>(1.0, inertia, regime, sample, block.wrench);
     }
     benchmark::ClobberMemory();
   }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "flybots/lanes/math.hpp"
+#include "flybots/simd/math.hpp"
 
 namespace flybots {
 

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "flybots/lanes/stage.hpp"
+#include "flybots/autodiff/stage.hpp"
 #include "flybots/support/text.hpp"
 #include "reverse.hpp"
 
@@ -31,10 +31,10 @@ constexpr std::size_t count_symbols() {
 template <class Parameter>
 Argument make_argument(std::size_t index) {
   using T = std::remove_cvref_t<Parameter>;
-  Argument argument{std::is_reference_v<Parameter> ? Role::kVariable : Role::kHeld, {}, {}};
+  Argument argument{std::is_reference_v<Parameter> ? Role::kVariable : Role::kStopGradient, {}, {}};
   if constexpr (requires { T::kRole; }) argument.role = T::kRole;
   for (std::size_t i = 0; i < count_symbols<T>(); ++i) {
-    const char* source = argument.role == Role::kLasting ? "places" : "arguments";
+    const char* source = argument.role == Role::kConstant ? "places" : "arguments";
     argument.before.push_back(Symbol::of(text(source, "[", index, "][", i, "]")));
   }
   argument.after = argument.before;
@@ -52,6 +52,8 @@ std::vector<Argument> trace(Result (*function)(Parameters...), bool takes_branch
     };
     if constexpr (std::is_void_v<Result>) {
       call();
+    } else if constexpr (std::is_same_v<Result, Symbol>) {
+      all.push_back({Role::kVariable, {Symbol()}, {call()}});
     } else {
       const Result row = call();
       all.push_back({Role::kVariable, std::vector<Symbol>(row.size()), {row.begin(), row.end()}});
@@ -60,9 +62,10 @@ std::vector<Argument> trace(Result (*function)(Parameters...), bool takes_branch
   }(std::index_sequence_for<Parameters...>{});
 }
 
-/// Each place that gets a new slope, and that slope. A variable's place holds the slope in its
-/// value after the stage, and is left with the slope in its value before.
-inline std::map<std::string, int> new_slopes(const std::vector<Argument>& arguments) {
+/// Each place that gets a new gradient, and that gradient. A variable's place holds the gradient
+/// with respect to its value after the stage, and is left with the gradient with respect to its
+/// value before.
+inline std::map<std::string, int> new_gradients(const std::vector<Argument>& arguments) {
   const auto for_each_variable = [&](const auto& visit) {
     for (std::size_t a = 0; a < arguments.size(); ++a) {
       if (arguments[a].role != Role::kVariable) continue;
@@ -71,15 +74,15 @@ inline std::map<std::string, int> new_slopes(const std::vector<Argument>& argume
       }
     }
   };
-  std::map<int, Symbol> slopes;
+  std::map<int, Symbol> gradients;
   for_each_variable([&](const std::string& place, Symbol /*before*/, Symbol after) {
-    slopes[after.id()] += Symbol::of(place);
+    gradients[after.id()] += Symbol::of(place);
   });
-  sweep_back(slopes);
+  sweep_back(gradients);
   std::map<std::string, int> result;
   for_each_variable([&](const std::string& place, Symbol before, Symbol /*after*/) {
-    const int slope = (before.node < 0 ? Symbol(0.0) : slopes[before.id()]).id();
-    if (slope != Symbol::of(place).id()) result[place] = slope;
+    const int gradient = (before.node < 0 ? Symbol(0.0) : gradients[before.id()]).id();
+    if (gradient != Symbol::of(place).id()) result[place] = gradient;
   });
   return result;
 }
@@ -99,11 +102,11 @@ inline std::string spell(int id, const std::map<int, std::string>& values) {
   return values.contains(id) ? values.at(id) : text("v", id);
 }
 
-/// The statements that take slopes back through what was last traced. What they read of the
+/// The statements that take gradients back through what was last traced. What they read of the
 /// arguments is added to `kept`. Where a skipped branch is needed after all, they run `fallback`.
 inline std::string write_body(const std::vector<Argument>& arguments,
                               std::vector<std::string>& kept, const std::string& fallback) {
-  const std::map<std::string, int> results = new_slopes(arguments);
+  const std::map<std::string, int> results = new_gradients(arguments);
   std::map<int, std::string> values;
   std::string body;
   for (const int id : nodes_needed(results)) {
@@ -122,10 +125,10 @@ inline std::string write_body(const std::vector<Argument>& arguments,
     if (std::ranges::count(graph().skipped, id) > 0)
       body += text("  if (any(v", id, ")) return ", fallback, ";\n");
   }
-  std::string stores;  // after every load, as a slope may come from another's place
+  std::string stores;  // after every load, as a gradient may come from another's place
   for (const auto& [place, node] : results) {
-    body += text("  const Real slope", stores.size(), " = ", spell(node, values), ";\n");
-    stores += text("  ", place, " = slope", stores.size(), ";\n");
+    body += text("  const Real gradient", stores.size(), " = ", spell(node, values), ";\n");
+    stores += text("  ", place, " = gradient", stores.size(), ";\n");
   }
   return body + stores;
 }

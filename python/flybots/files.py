@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import filecmp
+import functools
 import itertools
 import os
 import shutil
@@ -10,7 +11,7 @@ import tomllib
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
 from flybots.checks import unknown
 
@@ -21,6 +22,7 @@ DATA = Path(__file__).parent / "data"
 MAX_TOML_BYTES = 1 << 20
 
 
+@functools.cache
 def shipped(folder: str) -> dict[str, Path]:
     """The files that come with flybots, by name."""
     return {path.stem: path for path in sorted((DATA / folder).iterdir())}
@@ -31,10 +33,17 @@ def load_toml(
 ) -> T:
     """Builds a `kind` from a preset's name or a file."""
     presets = shipped(f"{kind}s")
-    path = presets.get(source, Path(source)) if isinstance(source, str) else Path(source)
+    if isinstance(source, str) and source in presets:
+        return cast(T, _load_preset(kind, presets[source], build))
+    path = Path(source)
     if not (path.is_file() or path.suffix or len(path.parts) > 1):
         raise unknown(kind, str(source), [*presets, *also, "the path of a TOML file"])
     return read_toml(kind, path, lambda values: build({"name": path.stem} | values))
+
+
+@functools.cache
+def _load_preset(kind: str, path: Path, build: Callable[[dict[str, Any]], Any]) -> Any:
+    return load_toml(kind, path, build)
 
 
 def read_toml(kind: str, path: Path, build: Callable[[dict[str, Any]], T]) -> T:

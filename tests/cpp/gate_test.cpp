@@ -1,7 +1,7 @@
-#include "flybots/course/gate.hpp"
+#include "flybots/geometry/gate.hpp"
 
-#include "flybots/course/crossing.hpp"
-#include "flybots/course/scenery.hpp"
+#include "flybots/geometry/crossing.hpp"
+#include "flybots/geometry/scenery.hpp"
 #include "lanes.hpp"
 
 namespace flybots::fixtures {

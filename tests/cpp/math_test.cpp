@@ -1,8 +1,8 @@
-#include "flybots/lanes/math.hpp"
+#include "flybots/simd/math.hpp"
 
 #include <limits>
 
-#include "flybots/lanes/packed.hpp"
+#include "flybots/simd/packed.hpp"
 #include "lanes.hpp"
 
 namespace flybots::fixtures {

@@ -70,33 +70,35 @@ TEST(Rotation, MatchesEigen) {
             std::pow(turn.norm(), 5) / 480);  // measured 1.3e-6
 }
 
+template <class S>
+std::pair<Drift<S>, Wrench<S>> residuals_at(const EpisodeKey<S>& key, const State<S>& state) {
+  std::array<RandomFunction<S>, kPriorFunctions> functions{};
+  for (int lane = 0; lane < kWidthOf<S>; ++lane) {
+    for (int i = 0; i < kPriorFunctions; ++i) functions[i].draw(key, lane, i);
+  }
+  Regime<S> regime;
+  PriorSample<S> sample;
+  std::pair<Drift<S>, Wrench<S>> result;
+  find_regime(state, regime);
+  sample_prior<S>(functions, regime, sample.data(), kDirect);
+  scale_drift<S>(1.0, regime, sample, result.first);
+  scale_wrench<S>(1.0, {lopsided_vehicle().mass, Vec3<S>::Ones()}, regime, sample, result.second);
+  return result;
+}
+
 TEST(ResidualModels, LanesMatchDoubles) {
   EpisodeKey<Lane> key{};
-  ObservationResidual<Lane> sensed{};
-  DynamicsResidual<Lane> felt{};
-  for (int lane = 0; lane < kLaneWidth; ++lane) {
-    key.seed[0][lane] = lane;
-    sensed.draw(key, lane);
-    felt.draw(key, lane);
-  }
+  for (int lane = 0; lane < kLaneWidth; ++lane) key.seed[0][lane] = lane;
   const State<Lane> state = Sampler().state();
-  const Regime<Lane> regime(state);
-  sensed.update(regime, 1);
-  felt.update(regime, 1, lopsided_vehicle());
+  const auto [drift, wrench] = residuals_at(key, state);
 
   Worst position;
   Worst force;
   for (int lane = 0; lane < kLaneWidth; ++lane) {
-    ObservationResidual<double> own_sensed{};
-    DynamicsResidual<double> own_felt{};
-    own_sensed.draw(key.of_lane<double>(lane), 0);
-    own_felt.draw(key.of_lane<double>(lane), 0);
-    const Regime<double> own(pick(state, lane));
-    own_sensed.update(own, 1);
-    own_felt.update(own, 1, lopsided_vehicle());
-    position.add((pick(sensed.drift.position, lane) - own_sensed.drift.position).norm());
-    force.add((pick(felt.wrench.force, lane) - own_felt.wrench.force).norm());
-    EXPECT_GT(own_felt.wrench.force.norm(), 0.05);
+    const auto [own_drift, own_wrench] = residuals_at(key.of_lane<double>(lane), pick(state, lane));
+    position.add((pick(drift.position, lane) - own_drift.position).norm());
+    force.add((pick(wrench.force, lane) - own_wrench.force).norm());
+    EXPECT_GT(own_wrench.force.norm(), 0.05);
   }
   // A weight that rounds to the neighbouring byte moves an output by 0.6% of its amplitude.
   EXPECT_LT(position.value, 1e-3);  // measured 2.5e-5

@@ -1,4 +1,4 @@
-#include "flybots/lanes/random.hpp"
+#include "flybots/simd/random.hpp"
 
 #include <set>
 

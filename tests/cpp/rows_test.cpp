@@ -1,5 +1,5 @@
 // Every buffer has its exact size, so that a sanitizer sees any step beyond it.
-#include "flybots/lanes/rows.hpp"
+#include "flybots/simd/rows.hpp"
 
 #include <numeric>
 #include <vector>

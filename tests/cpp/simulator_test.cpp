@@ -166,7 +166,7 @@ TEST(SimulatorApi, CollectRecordsWhatSteppingWouldGive) {
             1e-5);  // `reference` steps on the action before it is rounded to float; measured 0
 }
 
-TEST(SimulatorApi, PracticeGivesTheSameGradientOnAnyThreads) {
+TEST(SimulatorApi, BpttGivesTheSameGradientOnAnyThreads) {
   for (const auto& [task, options] : every_task()) {
     if (task == "free") continue;
     const Batch threaded(task, options, 37, 3);
@@ -176,9 +176,10 @@ TEST(SimulatorApi, PracticeGivesTheSameGradientOnAnyThreads) {
     const std::vector<float> parameters = uniform_floats(shape.parameter_count(), 0.05F, 0);
     std::vector<float> first(parameters.size());
     std::vector<float> second(parameters.size());
-    for (int window = 0; window < 2; ++window) {
-      EXPECT_EQ(threaded.sim->practise(shape, parameters.data(), {.steps = 15}, first.data()),
-                serial.sim->practise(shape, parameters.data(), {.steps = 15}, second.data()))
+    for (int horizon = 0; horizon < 2; ++horizon) {
+      EXPECT_EQ(
+          threaded.sim->policy_gradient(shape, parameters.data(), {.steps = 15}, first.data()),
+          serial.sim->policy_gradient(shape, parameters.data(), {.steps = 15}, second.data()))
           << task;
       EXPECT_TRUE(first == second) << task;
       EXPECT_TRUE(std::ranges::any_of(first, [](float x) { return std::abs(x) > 1e-4; })) << task;

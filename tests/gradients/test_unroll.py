@@ -100,7 +100,7 @@ def test_bad_actions_are_explained(actions, message):
 
 
 @pytest.mark.parametrize(
-    ("slopes", "message"),
+    ("gradients", "message"),
     [
         ({}, "one or more of position, velocity"),
         ({"postion": np.zeros((5, 3, 3))}, "Did you mean 'position'"),
@@ -110,9 +110,9 @@ def test_bad_actions_are_explained(actions, message):
         ({"velocity": np.full((5, 3, 3), np.inf)}, "velocity must be finite"),
     ],
 )
-def test_bad_slopes_are_explained(slopes, message):
+def test_bad_gradients_are_explained(gradients, message):
     with pytest.raises(ValueError, match=message):
-        VecSim("free", 3).unroll(np.zeros((5, 3, 4))).backward(**slopes)
+        VecSim("free", 3).unroll(np.zeros((5, 3, 4))).backward(**gradients)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

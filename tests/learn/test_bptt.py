@@ -73,7 +73,7 @@ def test_a_task_in_python_with_options_alone_is_served():
 )
 def test_the_gradient_is_that_of_central_differences(task, options, monkeypatch):
     monkeypatch.setattr("flybots.learn.algorithms.bptt.STATE_GRADIENT_LIMIT", 1e9)
-    if "track" in options:  # the slope of that charge is taken only across the way of flight
+    if "track" in options:  # the gradient of that charge is taken only across the way of flight
         monkeypatch.setitem(STYLES["steady"], "bar", 0.0)
     learner = learner_for(task, optimizer="bptt", backend="reference", **TINY, **options)
     random = np.random.default_rng(0)
@@ -83,7 +83,7 @@ def test_the_gradient_is_that_of_central_differences(task, options, monkeypatch)
     def loss_at(parameters):
         learner.sim.restore(start)
         learner.current.parameters = parameters
-        return learner.practise()
+        return learner.fly_horizon()
 
     loss_at(middle)
     gradient = learner.gradient.astype(float)
@@ -132,7 +132,7 @@ def test_it_learns_to_hover_and_neither_it_nor_ppo_undoes_that(hidden_sizes):
         assert min(row["mean_return"] for row in history) > good.best_return - 15
 
 
-def test_ppo_takes_the_slope_of_a_squashed_output():
+def test_ppo_takes_the_gradient_of_a_squashed_output():
     start = flybots.pretrained("hover")
     ppo = learner_for("hover", start, optimizer="ppo", n_envs=4, bfloat16=False, clip_range=10)
     random = np.random.default_rng(0)

@@ -186,8 +186,8 @@ def test_a_critic_keeps_its_predictions_as_it_gains_its_privilege_and_hands_it_o
 
     start = flybots.pretrained("race-split-s")  # one of PPO's, with a critic
     plain, privileged = learner_from(start), learner_from(start, privileged_critic=True)
-    seen = collect(plain.sim, plain.policy(), np.zeros(4), 3, plain.random(), with_hidden=True)
-    known = np.concatenate([seen.observations[3], seen.hidden[3]], axis=1)
+    seen = collect(plain.sim, plain.policy(), np.zeros(4), 3, plain.random(), with_privileged=True)
+    known = np.concatenate([seen.observations[3], seen.privileged[3]], axis=1)
     assert np.allclose(privileged._values(known), plain._values(seen.observations[3]), atol=1e-4)
 
     privileged.improve()
@@ -200,6 +200,8 @@ def test_a_critic_keeps_its_predictions_as_it_gains_its_privilege_and_hands_it_o
 
     sagging = dataclasses.replace(plain.sim.vehicle, battery=flybots.Battery(6, 1.3))
     wider = learner_from(trained, privileged_critic=True, vehicle=sagging)
-    unseen = np.ones((len(known), len(wider.sim.hidden_centre) - len(plain.sim.hidden_centre)))
+    unseen = np.ones(
+        (len(known), len(wider.sim.privileged_centre) - len(plain.sim.privileged_centre))
+    )
     assert unseen.size
     assert np.allclose(wider._values(np.hstack([known, unseen])), again._values(known), atol=1e-3)

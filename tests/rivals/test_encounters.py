@@ -16,7 +16,7 @@ NO_RIVAL = [-20, 0, 0, 0, 0, 0]
 
 
 def gliders(worlds, drones, **options):
-    return VecSim("free", worlds, drones=drones, vehicle=GLIDER, autoreset=False, **options)
+    return VecSim("free", worlds, drones=drones, autoreset=False, **{"vehicle": GLIDER} | options)
 
 
 def jet(vehicle, state, upper, lower):
@@ -81,7 +81,7 @@ def test_a_collision_costs_a_racer_what_any_crash_does():
 
 
 def test_a_crashed_drone_is_not_hit_seen_or_felt():
-    sim = gliders(1, 3, downwash=True, rivals_observed=2)
+    sim = gliders(1, 3, vehicle=replace(GLIDER, drag=(1e-9,) * 3), downwash=True, rivals_observed=2)
     places = [(0, 0, 5), (0.1, 0, 5), (-0.6, 0, 4)]
     assert (sim.get_images(Camera(fov_deg=170))["labels"] == 3).any()
     assert reasons(sim, glide(sim, places, places)[4]) == [*["drone_collision"] * 2, "flying"]
@@ -143,8 +143,3 @@ def test_rivals_are_observed_nearest_first_in_the_body_frame(task, drones):
         ]
         relative.sort(key=lambda numbers: np.linalg.norm(numbers[:3]))
         assert_allclose(seen, np.ravel([*relative, *[NO_RIVAL] * 3][:3]), atol=1e-5)
-
-
-def test_gradients_refuse_downwash():
-    with pytest.raises(ValueError, match="downwash"):
-        gliders(1, 2, downwash=True).unroll(np.zeros((3, 2, 4)))

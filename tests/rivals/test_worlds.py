@@ -81,7 +81,7 @@ def test_no_drone_starts_against_another_or_anything_else(task, options, drones)
 
 
 def test_the_grid_has_rows_of_four_and_its_places_rotate_over_worlds_and_episodes():
-    sim = race_sim(8, drones=8, grid_spacing=1.5, spawn_jitter=0, spawn_mid_course_prob=1)
+    sim = race_sim(8, drones=8, grid_spacing=1.5, spawn_jitter=0, spawn_mid_course_prob=0.8)
     places = by_world(sim, sim.get_state()["position"])
     assert_allclose(np.linalg.norm(np.diff(places[0, :4], axis=0), axis=1), 1.5, 1e-5)
     to_gate = np.linalg.norm(places[0] - sim.get_track().gates[0].position, axis=1)
@@ -111,7 +111,10 @@ def test_the_cascaded_controller_flies_a_goal_task_in_formation(task):
     sim = VecSim(task, 5, drones=4, grid_spacing=2)
     goals = by_world(sim, sim.get_task_state()["goal"])
     assert_allclose([pdist(world).min() for world in goals], 2, 1e-5)
-    alone, four = (flybots.evaluate(task, "cascaded", 20, drones=k, grid_spacing=1) for k in (1, 4))
+    alone, four = (
+        flybots.evaluate(task, "cascaded", 20, **more)
+        for more in ({}, {"drones": 4, "grid_spacing": 1})
+    )
     assert four["pct_success"] >= alone["pct_success"] - 15
 
 

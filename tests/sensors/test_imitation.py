@@ -77,7 +77,7 @@ def test_the_teacher_is_shown_what_it_was_trained_to_observe(conditions):
     ideal = {"observation_residual": False}
     sims = [VecSim("race", 4, **p.task_options | ideal) for p in (plan, first.plan)]
     size = student.teacher.observation_size
-    assert_array_equal(sims[0].engine.observe_hidden()[:, :size], sims[1].observe())
+    assert_array_equal(sims[0].engine.observe_privileged()[:, :size], sims[1].observe())
 
 
 @pytest.mark.parametrize("output", ["clip", "tanh"])

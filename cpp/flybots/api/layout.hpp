@@ -94,7 +94,7 @@ struct Layout {
   TaskLayout task;
   std::vector<Slice> frame;
   std::vector<Slice> observation;  // the newest frame, then older ones with the actions between
-  std::vector<Slice> hidden;       // the truth, for a critic
+  std::vector<Slice> privileged;   // the truth, for a critic
   std::vector<Column> columns;     // with `has_success`, the last is `is_success`
   std::vector<Reason> reasons;
   bool has_success;

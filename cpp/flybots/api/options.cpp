@@ -36,13 +36,13 @@ std::string spell_range(Range range) { return text(" from ", range.low, " to ", 
 
 }  // namespace
 
-template <class T, class Valid>
-T Options::read(Option option, const std::string& expected, Valid valid) {
+template <class T, class Expected, class Valid>
+T Options::read(Option option, Expected expected, Valid valid) {
   if (const auto found = given_.find(option.name); found != given_.end()) {
     const T* value = std::get_if<T>(&found->second);
     if (value == nullptr || !valid(*value)) {
       throw std::invalid_argument(
-          text(option.name, " must be ", expected, "; got ", std::visit(Spell{}, found->second)));
+          text(option.name, " must be ", expected(), "; got ", std::visit(Spell{}, found->second)));
     }
     option.value = *value;
   }
@@ -50,21 +50,23 @@ T Options::read(Option option, const std::string& expected, Valid valid) {
 }
 
 bool Options::flag(const char* name, bool fallback, const char* help, Tags tags) {
-  return read<bool>({name, "flag", fallback, help, tags}, "true or false",
-                    [](bool) { return true; });
+  return read<bool>(
+      {name, "flag", fallback, help, tags}, [] { return "true or false"; },
+      [](bool) { return true; });
 }
 
 int Options::integer(const char* name, int fallback, Range range, const char* help, Tags tags) {
   return static_cast<int>(read<double>(
       {name, "integer", static_cast<double>(fallback), help, tags},
-      "a whole number" + spell_range(range),
+      [&] { return "a whole number" + spell_range(range); },
       [range](double value) { return inside(value, range) && value == std::floor(value); }));
 }
 
 double Options::number(const char* name, double fallback, Range range, const char* help,
                        Tags tags) {
-  return read<double>({name, "number", fallback, help, tags}, "a number" + spell_range(range),
-                      [range](double value) { return inside(value, range); });
+  return read<double>(
+      {name, "number", fallback, help, tags}, [&] { return "a number" + spell_range(range); },
+      [range](double value) { return inside(value, range); });
 }
 
 int Options::choice(const char* name, std::string_view fallback,
@@ -74,7 +76,7 @@ int Options::choice(const char* name, std::string_view fallback,
   };
   return static_cast<int>(index(read<std::string>(
       {name, "choice", std::string(fallback), help, tags, {choices.begin(), choices.end()}},
-      "one of " + joined(choices),
+      [&] { return "one of " + joined(choices); },
       [&](const std::string& value) { return index(value) < std::ssize(choices); })));
 }
 
@@ -82,7 +84,8 @@ std::vector<double> Options::list(const char* name, std::vector<double> fallback
                                   const char* help) {
   const std::size_t size = fallback.size();
   return read<std::vector<double>>(
-      {name, "numbers", std::move(fallback), help}, text(size, " numbers", spell_range(range)),
+      {name, "numbers", std::move(fallback), help},
+      [&] { return text(size, " numbers", spell_range(range)); },
       [&](const std::vector<double>& values) {
         return values.size() == size && std::all_of(values.begin(), values.end(),
                                                     [&](double v) { return inside(v, range); });
@@ -124,19 +127,20 @@ Camera Options::camera(const char* help) {
   const auto [width, height, fov_deg, tilt_deg, far] = Camera{};
   const std::vector<double> usual{1.0 * width, 1.0 * height, fov_deg, tilt_deg, far};
   return as_camera(read<std::vector<double>>(
-      {"camera", "camera", usual, help, tag::kPolicy | tag::kView}, "a camera",
+      {"camera", "camera", usual, help, tag::kPolicy | tag::kView}, [] { return "a camera"; },
       [&](const std::vector<double>& v) { return v.size() == 5 && as_camera(v).is_valid(); }));
 }
 
 SharedResiduals Options::residuals(const char* help) {
-  return read<SharedResiduals>({"residuals", "residuals", SharedResiduals{}, help},
-                               "fitted residual models",
-                               [](const SharedResiduals&) { return true; });
+  return read<SharedResiduals>(
+      {"residuals", "residuals", SharedResiduals{}, help}, [] { return "fitted residual models"; },
+      [](const SharedResiduals&) { return true; });
 }
 
 SharedPath Options::path(const char* help) {
   return read<SharedPath>(
-      {"path", "path", SharedPath{}, help}, "a spline with one knot more than it has pieces",
+      {"path", "path", SharedPath{}, help},
+      [] { return "a spline with one knot more than it has pieces"; },
       [](const SharedPath& path) {
         return !path || (!path->pieces.empty() && path->knots.size() == path->pieces.size() + 1 &&
                          path->knots.back() > 0);

@@ -115,8 +115,9 @@ class Options {
   std::vector<double> list(const char* name, std::vector<double> fallback, Range range,
                            const char* help);
 
-  template <class T, class Valid>
-  T read(Option option, const std::string& expected, Valid valid);
+  /// `expected()` words what `valid` accepts.
+  template <class T, class Expected, class Valid>
+  T read(Option option, Expected expected, Valid valid);
 
   template <class T>
   T read_object(const char* name, const char* preset, const char* help, Tags tags);

@@ -1,4 +1,4 @@
-// The library's front door. It shows no Eigen and no SIMD type, so a program compiled once links
+// The library's entry point. It shows no Eigen and no SIMD type, so a program compiled once links
 // against any backend. Arrays are C-ordered with a row per drone.
 #pragma once
 
@@ -110,12 +110,13 @@ struct Experience {
   float* observations;        // one step more than the others: the last is where flight stands
   float* final_observations;  // written only where an episode was truncated
   float* actions;             // before clipping
-  float* noise;               // (action - the policy's mean) / deviation
+  float* noise;               // (action - the policy's mean) / its standard deviation
   float* rewards;
   std::uint8_t* reasons;
-  double* reward_terms;     // only drone x column: summed over the steps
-  float* hidden = nullptr;  // if wanted, these two are to `Layout::hidden` as the first two are
-  float* final_hidden = nullptr;
+  double* reward_terms;  // only drone x column: summed over the steps
+  float* privileged =
+      nullptr;  // if wanted, these two are to `Layout::privileged` as the first two are
+  float* final_privileged = nullptr;
 };
 
 /// An open-loop flight, as `backward` needs it. Only the simulator that made it can read it.
@@ -124,45 +125,21 @@ struct Unrolled {
   std::vector<std::vector<std::byte>> starts;
 };
 
-/// A loss's slopes in all that an open-loop flight began with.
-struct FlightSlopes {
+/// A loss's gradient with respect to all that an open-loop flight began with.
+struct FlightGradients {
   double* actions;  // step x drone x 4
   StateArrays<double> state;
   double* factors;  // as in ConditionArrays
 };
 
-/// What a racer is charged, in metres of progress. Lengths are in m, and speeds in m/s.
-struct RaceLesson {
-  double length = 1;              // 1 for gates of 1.2 m
-  double progress = 1;            // for each m still to go to the gate
-  double guide = 0;               // for each m that it flies otherwise than the guide asks
-  double guide_acceleration = 1;  // which sets the guide's speeds, m/s^2
-  double miss = 200;              // for each m^2 by which it crosses a gate outside its middle
-  double free_share = 0.55;       // of the room in a gate: that middle
-  double centring = 1;            // at 1, cutting a corner at a gate gains no progress
-  double drift = 0;               // deviations of the estimate's drift to leave room for
-  double bar = 53;                // for each step near a frame, an obstacle or the bounds
-  double margin = 0.2;            // what is near, for the last two
-  double frame_margin = 0.2;  // and for a frame with the usual room; it is less for a tighter one
-  double ground = 2;          // for each step and m^2 below the safe height
-  double safe_height = 0.5;
-  double rates = 2e-3;   // for the squares of the last three actions
-  double change = 5e-3;  // and for those of each action's change
-  double least_speed = 1;
-  double top_speed = 100;
-  double look = 0;          // for each step of looking away from the next gate
-  double look_cone = 0.85;  // the cosine of the angle off the camera's axis that is free
-};
-
-/// One window of learning by gradients.
-struct Lesson {
+/// One horizon of backpropagation through time.
+struct Horizon {
   int steps = 1;
-  double slope_limit = 100;  // on the length of each drone's slope in its state
-  RaceLesson race = {};
-
-  double rival = 0;         // for each step and m^2 by which a drone is too near a rival
-  double rival_margin = 0;  // what is too near, m
-  Policies past = {};       // flies the last `past_seats` of each world, and learns nothing
+  double gradient_limit = 100;     // on the norm of each drone's gradient with respect to its state
+  bool stops_disturbances = true;  // a stop-gradient on the residuals and the downwash
+  OptionValues cost = {};          // the weights and margins of the task's cost
+  const float* past =
+      nullptr;  // parameters for the last `past_seats` of each world, which learn nothing
   int past_seats = 0;
 };
 
@@ -170,7 +147,7 @@ struct Lesson {
 using Poll = std::function<void()>;
 
 /// What `observe` can give.
-enum class Sight : std::uint8_t { kObservation, kTaskFrame, kHidden };
+enum class Sight : std::uint8_t { kObservation, kTaskFrame, kPrivileged };
 
 /// A batch of drones on one task. Bad input throws std::invalid_argument and changes nothing.
 /// Calls on one simulator must not overlap.
@@ -222,28 +199,28 @@ class Simulator {
   virtual void get_images(const Camera& camera, const Images& images) = 0;
   /// Throws unless so many bytes more would fit. `what` they are for, and `remedy`, go in the
   /// message.
-  virtual void check_room(double bytes, const std::string& what, const char* remedy) const = 0;
+  virtual void check_memory(double bytes, const std::string& what, const char* remedy) const = 0;
 
   /// What the cascaded controller would do now. It has memory: call this once before each step.
   virtual void cascaded_actions(float* actions) = 0;
   /// Flies every drone to the end of its episode.
   virtual Episodes fly(const Policies& policies, const Poll& poll) = 0;
   /// Flies `steps` steps with Gaussian noise on the actions, restarting drones as they end.
-  virtual void collect(const Policies& policies, const std::array<float, kActionSize>& deviation,
+  virtual void collect(const Policies& policies, const std::array<float, kActionSize>& noise_std,
                        int steps, const Experience& experience, const Poll& poll) = 0;
 
-  /// Throws if a flight of so many steps, and its slopes, would not fit in memory.
+  /// Throws if a flight of so many steps, and its gradients, would not fit in memory.
   virtual void check_unroll(std::size_t steps) const = 0;
   /// Flies `actions`, step x drone x 4, from the present state, and writes the state after each
   /// step. No drone ends or restarts, and the simulator is left as it was.
   virtual Unrolled unroll(std::span<const double> actions, const StateArrays<double>& states) = 0;
-  /// From a loss's slopes in those states. Gusts and residuals are held constant.
-  virtual void backward(const Unrolled& flight, const StateArrays<const double>& state_slopes,
-                        const FlightSlopes& slopes) = 0;
-  /// Flies on for a window by the task's rules of practice, restarting drones as they end. Returns
-  /// the mean loss of a step, and writes its gradient in the policy's parameters.
-  virtual double practise(const Mlp& shape, const float* parameters, const Lesson& lesson,
-                          float* gradient) = 0;
+  /// From a loss's gradient with respect to those states.
+  virtual void backward(const Unrolled& flight, const StateArrays<const double>& state_gradients,
+                        const FlightGradients& gradients) = 0;
+  /// Flies on for a horizon, restarting drones as they end. Returns
+  /// the mean cost of a step, and writes its gradient with respect to the policy's parameters.
+  virtual double policy_gradient(const Mlp& shape, const float* parameters, const Horizon& horizon,
+                                 float* gradient) = 0;
 
   /// All that changes in flight and does not follow from the seed. It is the same on any backend.
   [[nodiscard]] virtual std::vector<StoredArray> stored() const = 0;

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -45,5 +46,23 @@ struct Track {
   std::vector<TrackObstacle> obstacles = {};
   std::optional<Bounds> bounds = {};
 };
+
+/// A gate's geometry, in the world frame.
+struct GateShape {
+  std::array<Triple, 3> axes;     // right, the way through, and up
+  std::array<Triple, 4> corners;  // of the opening, in the order in which a racer observes them
+};
+
+GateShape shape_of(const TrackGate& gate);
+
+/// How far from a gate's centre a drone of this radius may pass, m.
+double clearance_in(const TrackGate& gate, double drone_radius);
+
+/// From each point to a gate's frame, with bars of this size unless it has its own.
+void measure_distances(const TrackGate& gate, double frame_width, double frame_depth,
+                       std::span<const Triple> points, double* distances);
+/// The same for an obstacle, inside which they are negative.
+void measure_distances(const TrackObstacle& obstacle, std::span<const Triple> points,
+                       double* distances);
 
 }  // namespace flybots

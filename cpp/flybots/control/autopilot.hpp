@@ -32,7 +32,7 @@ constexpr bool has_rate_loop(ActionMode mode) {
 template <class S>
 class Autopilot {
  public:
-  static constexpr Role kRole = Role::kLasting;
+  static constexpr Role kRole = Role::kConstant;
 
   Autopilot(const Vehicle& vehicle, ActionMode mode, const ActionScales& scales, double gravity,
             double control_step, double physics_step)

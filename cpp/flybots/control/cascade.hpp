@@ -129,14 +129,14 @@ class Cascade {
     return Vec3<S>(-swing.y(), swing.x(), S(0.0)) + rotation.row(2).transpose() * yaw_rate;
   }
 
-  /// The goal with more feedback added to it, for a drone that must stay within `room` m of it.
-  /// It adds nothing where the usual gains will do, since they cope better with a delay.
-  [[nodiscard]] Goal<S> tightened(Goal<S> goal, const State<S>& state, double room) const {
+  /// The goal with more feedback added to it, for a drone that must stay within `clearance` m of
+  /// it. It adds nothing where the usual gains will do, since they cope better with a delay.
+  [[nodiscard]] Goal<S> tightened(Goal<S> goal, const State<S>& state, double clearance) const {
     constexpr double kUsualPush = 0.25;  // m/s^2, of all that the model leaves out
     const S sag = kUsualPush / (velocity_gain_ * position_gain_);
     // Where the torque limits the loops, more gain would only saturate it.
     const S share = select(velocity_gain_ < 0.41 * attitude_gain_ || angular_braking_ < 10.0,
-                           S(0.0), clamp<S>(3.0 * sag / std::max(room, 0.01) - 1.0, 0.0, 1.0));
+                           S(0.0), clamp<S>(3.0 * sag / std::max(clearance, 0.01) - 1.0, 0.0, 1.0));
     const S gain = attitude_gain_;
     goal.acceleration += ((goal.velocity - state.velocity) * (0.7 * gain) +
                           (goal.position - state.position) * (0.25 * gain * gain)) *
@@ -166,7 +166,7 @@ class Cascade {
   /// Of the angular acceleration. The rest is for motor lag, and for a drone weaker than nominal.
   static constexpr double kBrakingShare = 0.4;
 
-  /// `gain`, or less where closing `error` that fast would leave no room to brake.
+  /// `gain`, or less where closing `error` that fast would leave no space to brake.
   static S stoppable_gain(S gain, S braking, S error) {
     const S linear = braking / (gain * gain);
     const S far = max(error, linear);

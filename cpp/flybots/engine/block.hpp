@@ -1,9 +1,9 @@
 #pragma once
 
 #include "flybots/api/layout.hpp"
-#include "flybots/lanes/random.hpp"
-#include "flybots/lanes/real.hpp"
 #include "flybots/physics/state.hpp"
+#include "flybots/simd/random.hpp"
+#include "flybots/simd/real.hpp"
 
 namespace flybots {
 

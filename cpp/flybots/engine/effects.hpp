@@ -5,11 +5,11 @@
 #include <cmath>
 #include <span>
 
-#include "flybots/engine/advance.hpp"
+#include "flybots/control/advance.hpp"
 #include "flybots/engine/settings.hpp"
-#include "flybots/lanes/random.hpp"
 #include "flybots/physics/airframe.hpp"
-#include "flybots/support/storage.hpp"
+#include "flybots/simd/random.hpp"
+#include "flybots/simd/storage.hpp"
 
 namespace flybots {
 
@@ -22,14 +22,12 @@ inline bool varies(std::span<const Range> factors) {
 class Airframes {
  public:
   Airframes(const Settings& settings, const Constants<Real>& constants, Storage& storage)
-      : settings_(settings), constants_(constants) {
+      : settings_(settings), constants_(constants), varies_(varies(settings.factors)) {
     build_airframe<Real>(constants, {}, nominal_);
-    if (varies(settings.factors)) drawn_ = storage.allocate<Airframe<Real>>();
+    own_ = storage.share_variable(nominal_, varies_);
   }
 
-  const Airframe<Real>& operator[](std::size_t block) const {
-    return drawn_ ? drawn_[block] : nominal_;
-  }
+  const Airframe<Real>& operator[](std::size_t block) const { return own_[block]; }
 
   [[nodiscard]] Variation<Real> variation(const EpisodeKey<Real>& key) const {
     Random<Real> random(key, Stream::kAirframe);
@@ -41,14 +39,15 @@ class Airframes {
 
   /// A drone whose key is as before gets the same airframe again, so this needs no mask.
   void restart(std::size_t block, const EpisodeKey<Real>& key) {
-    if (drawn_) build_airframe(constants_, variation(key), drawn_[block]);
+    if (varies_) build_airframe(constants_, variation(key), own_[block]);
   }
 
  private:
   const Settings& settings_;
   const Constants<Real>& constants_;
+  bool varies_;
   Airframe<Real> nominal_;
-  PerBlock<Airframe<Real>> drawn_;
+  PerBlock<Airframe<Real>> own_;
 };
 
 /// A steady wind, plus each world's gusts: an Ornstein-Uhlenbeck process on each axis. And the
@@ -59,17 +58,25 @@ class Wind {
       : steady_(broadcast<Real>(settings.wind)),
         deviation_(settings.gust_speed),
         kept_(std::exp(-settings.control_step() / settings.gust_time)) {
-    if (settings.downwash && settings.grid.seats > 1) downwash_ = storage.allocate<Vec3<Real>>();
+    if (settings.downwash && settings.grid.seats > 1)
+      downwash_ = storage.allocate_variable<Vec3<Real>>();
     if (deviation_ == 0) return;
     gusts_ = storage.allocate<Vec3<Real>>();
     storage.name("gusts", gusts_, gusts_[0]);
   }
 
   Vec3<Real> operator[](std::size_t block) const {
-    Vec3<Real> sum = steady_;
-    if (gusts_) sum += gusts_[block];
-    if (downwash_) sum += downwash_[block];
+    Vec3<Real> sum;
+    read(block, sum, kDirect);
     return sum;
+  }
+
+  /// Only the downwash depends on a state. On a tape, `sum` must be newly watched.
+  template <class Run>
+  void read(std::size_t block, Vec3<Real>& sum, Run& run) const {
+    sum = steady_;
+    if (gusts_) sum += gusts_[block];
+    if (downwash_) run(stage<add_wind<Real>>, downwash_[block], sum);
   }
 
   [[nodiscard]] bool has_gusts() const { return static_cast<bool>(gusts_); }
@@ -105,7 +112,7 @@ class ActionFilter {
         whole_steps_(settings.action_delay_steps()[1] / settings.physics_steps) {
     const auto [least, most] = settings.action_delay_steps();
     if (most == 0 && settings.action_smoothing == 1) return;
-    history_ = storage.allocate<Vec4<Real>>(whole_steps_ + 1);
+    history_ = storage.allocate_variable<Vec4<Real>>(whole_steps_ + 1);
     storage.name_row("smoothed_actions", history_, whole_steps_ + 1);
     if (least < most) delays_ = storage.allocate<Delay>();
   }
@@ -123,8 +130,7 @@ class ActionFilter {
   /// What acts at the end of the step that took `action`.
   [[nodiscard]] Vec4<Real> applied(std::size_t block, const Vec4<Real>& action) const {
     Vec4<Real> result = action;
-    const Direct run;
-    read(block, action, result, run);
+    read(block, action, result, kDirect);
     return result;
   }
 

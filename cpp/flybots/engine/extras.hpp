@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "flybots/course/scenery.hpp"
 #include "flybots/engine/effects.hpp"
+#include "flybots/geometry/scenery.hpp"
 #include "flybots/physics/full_step.hpp"
 
 namespace flybots {
@@ -20,11 +20,10 @@ class ExtraPhysics {
               settings.ground_effect,
               settings.action_mode != ActionMode::kRotors};
     build_extras<Real>(constants, model_->constants, {}, {}, nominal_);
-    if (varies(settings.extra_factors) || varies(settings.factors)) {
-      drawn_ = storage.allocate<Extras<Real>>();
-    }
+    varies_ = varies(settings.extra_factors) || varies(settings.factors);
+    own_ = storage.share_variable(nominal_, varies_);
     if (!vehicle.battery) return;
-    cells_ = storage.allocate<Cell<Real>>();
+    cells_ = storage.allocate_variable<Cell<Real>>();
     storage.name("battery_state", cells_, cells_[0]);
   }
 
@@ -34,9 +33,7 @@ class ExtraPhysics {
   }
 
   [[nodiscard]] const ExtraModel<Real>* model() const { return model_ ? &*model_ : nullptr; }
-  const Extras<Real>& operator[](std::size_t block) const {
-    return drawn_ ? drawn_[block] : nominal_;
-  }
+  const Extras<Real>& operator[](std::size_t block) const { return own_[block]; }
   /// Null with no battery.
   [[nodiscard]] Cell<Real>* cell(std::size_t block) const { return cells_.row(block); }
 
@@ -51,9 +48,9 @@ class ExtraPhysics {
   [[gnu::flatten, gnu::noinline]] void restart(std::size_t block, Mask who,
                                                const EpisodeKey<Real>& key,
                                                const Vec4<Real>& rotor_speeds) {
-    if (drawn_ && model_) {
+    if (varies_ && model_) {
       build_extras(constants_, model_->constants, airframes_.variation(key), factors(key),
-                   drawn_[block]);
+                   own_[block]);
     }
     if (!cells_) return;
     cells_[block] = select(who, Cell<Real>{}, cells_[block]);
@@ -94,7 +91,8 @@ class ExtraPhysics {
   const Airframes& airframes_;
   std::optional<ExtraModel<Real>> model_;
   Extras<Real> nominal_{};
-  PerBlock<Extras<Real>> drawn_;
+  bool varies_ = false;
+  PerBlock<Extras<Real>> own_ = PerBlock<Extras<Real>>::shared(&nominal_);
   PerBlock<Cell<Real>> cells_;
 };
 

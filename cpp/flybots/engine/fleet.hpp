@@ -4,23 +4,35 @@
 #include <span>
 #include <vector>
 
-#include "flybots/engine/advance.hpp"
+#include "flybots/control/advance.hpp"
 #include "flybots/engine/effects.hpp"
 #include "flybots/engine/extras.hpp"
+#include "flybots/engine/history.hpp"
 #include "flybots/engine/residuals.hpp"
 #include "flybots/engine/rivals.hpp"
-#include "flybots/engine/senses.hpp"
 
 namespace flybots {
 
-/// Room for one group's results, as a layout has them. No two threads' share a cache line.
+/// What a step works out besides the next state.
+enum class Scoring : std::uint8_t {
+  kReward,  // the task's reward and endings, after which a drone stays as it is
+  kCost,    // its differentiable cost, under rules that end only a hopeless flight
+  kNone,    // nothing: every drone flies on
+};
+
+struct Rules {
+  Scoring scoring = Scoring::kReward;
+  bool stops_disturbances = false;  // a stop-gradient on the residuals and the downwash
+};
+
+/// Memory for one group's results, as a layout has them. No two threads' share a cache line.
 class alignas(Footprint::kLineBytes) Scratch {
  public:
   Scratch(const Layout& layout, int seats)
       : moves(seats, Move(std::max(layout.columns.size(), layout.task.columns.size()))),
         moves_ahead(moves),
         width_(std::max(
-            {size_of(layout.observation), size_of(layout.hidden), size_of(layout.task.frame)})),
+            {size_of(layout.observation), size_of(layout.privileged), size_of(layout.task.frame)})),
         observations_(width_ * seats, Real(0.0)) {}
 
   Real* observation(int seat = 0) { return &observations_[seat * width_]; }
@@ -38,9 +50,15 @@ class alignas(Footprint::kLineBytes) Scratch {
 /// Where drones fly alone, a group is one block.
 class Fleet {
  public:
+  struct Factors {
+    [[nodiscard]] auto as_row() const { return in_a_row(usual.as_vector(), extra.as_vector()); }
+
+    Variation<Real> usual;
+    ExtraFactors<Real> extra;
+  };
+
   struct Conditions {
-    Variation<Real> variation;
-    ExtraFactors<Real> extra_factors;
+    Factors factors;
     Real voltage;       // 0 with no battery
     Real action_delay;  // s
     Vec3<Real> wind;
@@ -67,6 +85,9 @@ class Fleet {
   [[nodiscard]] bool has_sensors() const { return !layout_.task.truth.empty(); }
   [[nodiscard]] Crowd crowd(std::size_t block) const { return rivals_.crowd(block); }
   const Block& operator[](std::size_t block) const { return blocks_[block]; }
+  [[nodiscard]] const CascadeMemory<Real>& cascade(std::size_t block) const {
+    return cascades_[block];
+  }
 
   /// Calls `visit(block, seat)`.
   template <class Visit>
@@ -106,30 +127,50 @@ class Fleet {
   /// Takes the group's rows of a snapshot that has been checked.
   void restore(std::size_t group, const Snapshot& snapshot);
 
-  /// One control step, with a move for each seat.
-  void step(std::size_t group, std::span<Move> moves) {
+  /// One control step, with a move for each seat. Every flight is made of these.
+  template <class Run = const Direct>
+  void step(std::size_t group, std::span<Move> moves, Rules rules = {}, Run& run = kDirect) {
     Lookahead none;
-    move(group, moves, none);
-    assess(group, moves, none);
+    move(group, moves, rules, run, none);
+    assess(group, moves, rules, run, none);
+    if (rules.scoring != Scoring::kReward) return;
     for_each_seat(group, [&](std::size_t block, int seat) { settle(block, moves[seat]); });
   }
-  /// Its stages filter and move.
-  void move(std::size_t group, std::span<Move> moves, Lookahead& ahead);
-  /// And score, meet, disturb and sense.
-  void assess(std::size_t group, std::span<Move> moves, Lookahead& ahead);
-  /// Only filter, move and disturb, and for ended drones too.
-  void move_freely(std::size_t block, const Vec4<Real>& raw_action);
-  /// Adds the engine's own endings to the task's, judges success, and sums the reward.
+  /// Its three parts, for a caller that has work to do between them. This one is the physics.
+  template <class Run>
+  void move(std::size_t group, std::span<Move> moves, Rules rules, Run& run, Lookahead& ahead);
+  /// This one scores, lets the drones meet, disturbs them and senses.
+  template <class Run>
+  void assess(std::size_t group, std::span<Move> moves, Rules rules, Run& run, Lookahead& ahead);
+  /// This one adds the engine's own endings to the task's, judges success, and sums the reward.
   void settle(std::size_t block, Move& move);
 
-  void observe(std::size_t block, Real* observation) const;
+  /// Works out what will act on the drones through the next step. With no `moves`, time stands
+  /// still.
+  template <class Run>
+  void disturb(std::size_t group, std::span<const Move> moves, Run& run, Lookahead& ahead);
+
+  /// Clears the tape, and has it watch all that a step of this group differentiates. Each span that
+  /// it watches is the seats' equal parts, in order.
+  void watch(std::size_t group, std::span<Move> moves, Tape& tape);
+  /// Records how a block's parameters follow from its `factors`, which this sets.
+  void record_airframe(std::size_t block, Factors& factors, Tape& tape) const;
+  /// An upper bound, for one group.
+  [[nodiscard]] double tape_bytes_per_step() const;
+  /// Sets the weights of `Scoring::kCost`.
+  void set_cost(const OptionValues& values);
+
+  template <class Run = const Direct>
+  void observe(std::size_t block, Real* observation, Run& run = kDirect) const;
   /// The task's own frame, now.
-  void observe_task(std::size_t block, Real* frame) const;
-  void observe_hidden(std::size_t block, Real* hidden) const;
+  template <class Run = const Direct>
+  void observe_task(std::size_t block, Real* frame, Run& run = kDirect) const;
+  void observe_privileged(std::size_t block, Real* privileged) const;
   /// Takes an extension's frame.
   void present(std::size_t block, Mask who, const Real* frame);
   /// Call it when a drone's goal has been changed from outside.
-  void sense(std::size_t block);
+  template <class Run = const Direct>
+  void sense(std::size_t block, Run& run = kDirect);
 
   [[nodiscard]] State<Real> estimate(std::size_t block) const {
     const Drift<Real>* drift = residuals_.drift(block);
@@ -138,10 +179,6 @@ class Fleet {
   /// Call `refresh` once a group's states are set.
   void set_state(std::size_t block, Mask who, const State<Real>& state);
   void refresh(std::size_t group);
-  /// Shows a group's drones to each other, and works out their downwash.
-  void meet(std::size_t group) {
-    if (rivals_) rivals_.meet(group * seats(), &blocks_[group * seats()], airframes_, wind_);
-  }
   [[nodiscard]] Imu imu(std::size_t block) const;
   [[nodiscard]] Conditions conditions(std::size_t block) const;
 
@@ -150,13 +187,15 @@ class Fleet {
   Vec4<Real> cascaded_action(std::size_t block);
 
  private:
-  friend class TapedBlock;
-
   TaskLayout prepare_task();
   void name_arrays();
   [[nodiscard]] Vec3<Real> grid_offset(std::size_t block) const;
   /// All but gravity.
   [[nodiscard]] Wrench<Real> wrench(std::size_t block) const;
+  [[nodiscard]] Wrench<Real> residual_wrench(std::size_t block) const {
+    const Wrench<Real>* wrench = residuals_.wrench(block);
+    return wrench != nullptr ? *wrench : Wrench<Real>{};
+  }
   void collide(std::size_t first, std::span<Move> moves);
   /// The task's view of the state, and that of the rivals.
   void observe_state(std::size_t block, const View& view, FrameWriter out) const {
@@ -172,30 +211,15 @@ class Fleet {
   [[nodiscard]] Vec4<Real> hover_speeds(std::size_t block) const;
   [[nodiscard]] Mask succeeds(std::size_t block, const Score& score) const;
 
-  /// The stages `filter` and `move`.
+  /// From the action to the next state. With `holds`, a drone that has ended or diverges now stays
+  /// as it was. Returns the others.
   template <class Run>
-  void propel(std::size_t block, Schedule schedule, const Vec4<Real>& action,
-              AppliedAction<Real>& applied, const Airframe<Real>& airframe, State<Real>& state,
-              Signals<Real>& signals, const ExtraCarry<Real>& extra, Run& run, Lookahead& ahead) {
-    filter_.apply(block, action, applied, run);
-    advance(model_, schedule,
-            {airframe, residuals_.drift(block), state, cascades_[block], signals, extra}, applied,
-            {wind_[block], residuals_.wrench(block)}, run, [&] { ahead.fetch(); });
-  }
-
-  /// `propel`, on no tape. With `holds`, a drone that has ended or diverges now stays as it was.
-  /// Returns the others.
-  Mask propel_directly(std::size_t block, const Vec4<Real>& action, bool holds, Lookahead& ahead);
+  Mask propel(std::size_t block, const Move& move, bool holds, Run& run, Lookahead& ahead);
   /// A plain flight is in `Mode`, with no optional fields and no delay that ends within a step.
-  template <bool IsPlain, ActionMode Mode = ActionMode::kRates>
-  Mask propel_as(std::size_t block, const Vec4<Real>& action, bool holds, Lookahead& ahead);
-
-  /// Works out what will act on the drones through the next step.
-  void disturb(std::size_t block, Mask live, Lookahead& ahead) {
-    const Block& drones = blocks_[block];
-    if (wind_.has_gusts()) wind_.advance(block, live, world_key(block), drones.steps);
-    residuals_.update(block, drones.state, ahead);
-  }
+  template <bool IsPlain, ActionMode Mode, class Run>
+  Mask propel_as(std::size_t block, const Move& move, bool holds, Run& run, Lookahead& ahead);
+  template <class Run>
+  void score(std::size_t block, Move& move, Scoring scoring, Run& run);
 
   Settings settings_;
   double control_step_ = settings_.control_step();  // a division, which no step should repeat
@@ -203,17 +227,17 @@ class Fleet {
   Storage storage_;
   Model<Real> model_;
   Schedule schedule_;
+  PerBlock<Block> blocks_;
   Airframes airframes_;
   ExtraPhysics extras_;
   Wind wind_;
   ActionFilter filter_;
   Residuals residuals_;
-  PerBlock<Block> blocks_;
   PerBlock<CascadeMemory<Real>> cascades_;
   Rivals rivals_;
   Layout layout_;
   bool senses_itself_;
-  Senses senses_;
+  History history_;
   int observation_size_;
   int truth_size_;
   int rivals_size_;

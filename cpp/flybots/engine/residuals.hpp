@@ -36,29 +36,31 @@ class Posteriors {
     });
   }
 
-  [[gnu::flatten, gnu::noinline]] void condition(std::size_t block, const Vec3<Real>& regime,
-                                                 Drift<Real>& drift) const {
+  template <class Run>
+  [[gnu::flatten, gnu::noinline]] void condition(std::size_t block, const Regime<Real>& regime,
+                                                 Drift<Real>& drift, Run& run) const {
     if (!observation_) return;
-    observation_->condition({regime[0], regime[1], regime[2]}, regime, observation_draws_[block],
-                            scale_, {&drift.position, &drift.velocity, &drift.attitude});
+    observation_->condition(regime.values, regime, observation_draws_[block], scale_,
+                            {&drift.position, &drift.velocity, &drift.attitude}, run);
   }
 
-  [[gnu::flatten, gnu::noinline]] void condition(std::size_t block, const Vec3<Real>& regime,
-                                                 const State<Real>& state,
-                                                 Vec3<Real>& force) const {
+  template <class Run>
+  [[gnu::flatten, gnu::noinline]] void condition(std::size_t block, const Regime<Real>& regime,
+                                                 const State<Real>& state, Vec3<Real>& force,
+                                                 Run& run) const {
     if (!force_ || !aerodynamics_) return;
-    const Vec3<Real> airspeed = state.attitude.conjugate() * (state.velocity - wind_[block]);
-    const Real rotor = 0.5 * state.rotor_speeds.norm();
-    force_->condition({airspeed.x(), airspeed.y(), airspeed.z(), rotor}, regime,
-                      force_draws_[block], scale_, {&force});
-    force += aerodynamics_->force(airspeed, rotor, state);
+    Vec3<Real> wind;
+    Vec4<Real> airflow;
+    [[maybe_unused]] const auto scope = run.watch_locals(wind, airflow);
+    wind_.read(block, wind, run);
+    run(stage<find_airflow<Real>>, wind, state, airflow);
+    force_->condition(airflow, regime, force_draws_[block], scale_, {&force}, run);
+    run(stage<add_aerodynamics<Real>>, *aerodynamics_, airflow, state, force);
   }
 
  private:
   using Observation = PosteriorProcess<Real, 3, 3>;
   using Force = PosteriorProcess<Real, 4, 1>;
-
-  static constexpr int kPriorFunctions = 5;  // their random numbers come first
 
   const Wind& wind_;
   double scale_;
@@ -72,49 +74,62 @@ class Posteriors {
 /// Both residual models.
 class Residuals {
  public:
-  Residuals(const Settings& settings, const Wind& wind, Storage& storage) : settings_(settings) {
-    if (settings.observation_residual) observation_ = storage.allocate<ObservationResidual<Real>>();
-    if (settings.dynamics_residual) dynamics_ = storage.allocate<DynamicsResidual<Real>>();
+  Residuals(const Settings& settings, const Wind& wind, Storage& storage)
+      : scale_(settings.residual_scale),
+        inertia_{settings.vehicle.mass, broadcast<Real>(settings.vehicle.inertia)},
+        first_(settings.observation_residual ? 0 : kDriftFunctions) {
+    const int count = (settings.dynamics_residual ? kPriorFunctions : kDriftFunctions) - first_;
+    if (count > 0) functions_ = storage.allocate<RandomFunction<Real>>(count);
+    if (settings.observation_residual) drifts_ = storage.allocate_variable<Drift<Real>>();
+    if (settings.dynamics_residual) wrenches_ = storage.allocate_variable<Wrench<Real>>();
     if (settings.residuals) posteriors_ = std::make_unique<Posteriors>(settings, wind, storage);
   }
 
-  [[nodiscard]] const Drift<Real>* drift(std::size_t block) const {
-    return observation_ ? &observation_[block].drift : nullptr;
-  }
-
-  [[nodiscard]] Wrench<Real> wrench(std::size_t block) const {
-    return dynamics_ ? dynamics_[block].wrench : Wrench<Real>{};
-  }
+  /// These two are null for a model that is off.
+  [[nodiscard]] const Drift<Real>* drift(std::size_t block) const { return drifts_.row(block); }
+  [[nodiscard]] const Wrench<Real>* wrench(std::size_t block) const { return wrenches_.row(block); }
 
   [[gnu::flatten]] void restart(std::size_t block, Mask who, const EpisodeKey<Real>& key) {
     for_each_lane(who, [&](int lane) {
-      if (observation_) observation_[block].draw(key, lane);
-      if (dynamics_) dynamics_[block].draw(key, lane);
+      int which = first_;
+      for (RandomFunction<Real>& function : functions(block)) function.draw(key, lane, which++);
     });
     if (posteriors_) posteriors_->restart(block, who, key);
   }
 
   /// Call it whenever the state has changed. It is never inlined: two copies could round
   /// differently, and then a drone would notice its neighbour's restart.
-  [[gnu::flatten, gnu::noinline]] void update(std::size_t block, const State<Real>& state,
+  template <class Run>
+  [[gnu::flatten, gnu::noinline]] void update(std::size_t block, const State<Real>& state, Run& run,
                                               Lookahead& ahead) {
-    if (!observation_ && !dynamics_) return;
+    if (!functions_) return;
+    Regime<Real> regime;
+    PriorSample<Real> sample;
+    [[maybe_unused]] const auto scope = run.watch_locals(regime, sample);
     ahead.fetch();
-    const Regime<Real> regime(state);
+    run(stage<find_regime<Real>>, state, regime);
     ahead.fetch();
-    if (observation_) observation_[block].update(regime, settings_.residual_scale);
+    sample_prior<Real>(functions(block), regime, &sample[first_], run);
     ahead.fetch();
-    if (dynamics_) dynamics_[block].update(regime, settings_.residual_scale, settings_.vehicle);
+    if (drifts_) run(stage<scale_drift<Real>>, scale_, regime, sample, drifts_[block]);
+    if (wrenches_)
+      run(stage<scale_wrench<Real>>, scale_, inertia_, regime, sample, wrenches_[block]);
     if (!posteriors_) return;
-    const Vec3<Real> at(regime.speed, regime.rate, regime.lean);
-    if (observation_) posteriors_->condition(block, at, observation_[block].drift);
-    if (dynamics_) posteriors_->condition(block, at, state, dynamics_[block].wrench.force);
+    if (drifts_) posteriors_->condition(block, regime, drifts_[block], run);
+    if (wrenches_) posteriors_->condition(block, regime, state, wrenches_[block].force, run);
   }
 
  private:
-  const Settings& settings_;
-  PerBlock<ObservationResidual<Real>> observation_;
-  PerBlock<DynamicsResidual<Real>> dynamics_;
+  [[nodiscard]] std::span<RandomFunction<Real>> functions(std::size_t block) const {
+    return {functions_.row(block), functions_.count()};
+  }
+
+  Real scale_;
+  Inertia<Real> inertia_;
+  int first_;  // of the prior's functions that are drawn
+  PerBlock<RandomFunction<Real>> functions_;
+  PerBlock<Drift<Real>> drifts_;
+  PerBlock<Wrench<Real>> wrenches_;
   std::unique_ptr<Posteriors> posteriors_;
 };
 

@@ -1,7 +1,6 @@
 #include "flybots/engine/rivals.hpp"
 
-#include "flybots/course/placement.hpp"
-#include "flybots/tasks/feeler.hpp"
+#include "flybots/geometry/placement.hpp"
 
 namespace flybots {
 namespace {
@@ -33,8 +32,10 @@ Rivals::Rivals(const Settings& settings, Storage& storage)
   }
 }
 
+template <class Run>
 [[gnu::flatten, gnu::noinline]] void Rivals::meet(std::size_t first, const Block* drones,
-                                                  const Airframes& airframes, Wind& wind) {
+                                                  const Airframes& airframes, Wind& wind,
+                                                  Run& run) {
   const int count = settings_.grid.seats;
   Rival<Real>* seats = seats_.row(first);
   for (int seat = 0; seat < count; ++seat) {
@@ -42,19 +43,36 @@ Rivals::Rivals(const Settings& settings, Storage& storage)
     seats[seat].velocity = drones[seat].state.velocity;
   }
   if (!settings_.downwash) return;
-  for (int seat = 0; seat < count; ++seat) wind.downwash(first + seat).setZero();
+  for (int seat = 0; seat < count; ++seat)
+    run.reset(wind.downwash(first + seat), Vec3<Real>(Vec3<Real>::Zero()));
+  Jet<Real> jet;
+  [[maybe_unused]] const auto scope = run.watch_locals(jet);
   for (int upper = 0; upper < count; ++upper) {
-    const State<Real>& state = drones[upper].state;
-    const Vec3<Real> up = state.attitude.toRotationMatrix().col(2);
-    const Real speed =
-        jet_.induced_speed(rotor_thrusts(airframes[first + upper], state.rotor_speeds).sum());
+    run(stage<find_jet<Real>>, jet_, airframes[first + upper], drones[upper].state, jet);
     for (int lower = 0; lower < count; ++lower) {
       if (lower == upper) continue;
-      const Real share = jet_.share_at<Real>(seats[lower].position - state.position, up);
-      wind.downwash(first + lower) -=
-          up * select(seats[upper].is_present > 0.0, speed * share, Real(0.0));
+      run(stage<add_downwash<Real>>, jet_, seats[upper].is_present, jet,
+          drones[lower].state.position, wind.downwash(first + lower));
     }
   }
+}
+
+template void Rivals::meet(std::size_t, const Block*, const Airframes&, Wind&, const Direct&);
+template void Rivals::meet(std::size_t, const Block*, const Airframes&, Wind&, Tape&);
+
+void Rivals::read_cost(Options& options) {
+  cost_weight_ = options.number("rivals", 0, kNotNegative,
+                                "for each step and m^2 within rival_margin of a rival");
+  cost_margin_ = options.number("rival_margin", 0, kNotNegative, "m");
+}
+
+[[gnu::noinline]] void Rivals::add_cost(std::size_t block, const State<Real>& state,
+                                        CostWriter cost) const {
+  const Real range = 2 * settings_.vehicle.radius + cost_margin_;
+  crowd(block).for_each_rival([&](const Rival<Real>& rival) {
+    if (any((rival.position - state.position).squaredNorm() < square(range)))
+      cost.times(cost_weight_).add(stage<rival_cost<Real>>, rival, range, state);
+  });
 }
 
 std::vector<Slice> Rivals::slices() const {
@@ -111,15 +129,15 @@ void Rivals::observe_nearest(const Crowd& crowd, const State<Real>& truth, Frame
 }
 
 void Rivals::observe_traffic(const Crowd& crowd, const State<Real>& truth, FrameWriter& out) const {
-  Vec4<Real> own = Vec4<Real>::Zero();
-  Vec4<Real>& field = out.tape != nullptr ? out.tape->sum() : own;
   for (const double horizon : kTrafficHorizons) {
-    const Feeler<Real> feeler{horizon, 1 / (kTrafficScale * crowd.radius)};
+    const Probe<Real> probe{horizon, 1 / (kTrafficScale * crowd.radius)};
+    Vec4<Real> sum = Vec4<Real>::Zero();
+    const Tape::Scope scope(out.tape, sum);
     crowd.for_each_rival([&](const Rival<Real>& rival) {
       const Vec3<Real> ahead = rival.position + rival.velocity * Real(horizon);
-      out.run(stage<feel_point<Real>>, feeler, ahead, rival.is_present, truth, field);
+      out.run(stage<probe_point<Real>>, probe, ahead, rival.is_present, truth, sum);
     });
-    out.add(stage<see_field<Real>>, truth, field);
+    out.add(stage<see_proximity<Real>>, truth, sum);
   }
 }
 

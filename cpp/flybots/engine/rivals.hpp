@@ -30,7 +30,12 @@ class Rivals {
   /// These take a group's blocks, from its first. This one sets the gap of each move.
   void find_gaps(const Block* drones, std::span<Move> moves) const;
   /// Call it whenever a state has changed: it shows the drones to each other, and blows.
-  void meet(std::size_t first, const Block* drones, const Airframes& airframes, Wind& wind);
+  template <class Run>
+  void meet(std::size_t first, const Block* drones, const Airframes& airframes, Wind& wind,
+            Run& run);
+
+  void read_cost(Options& options);
+  void add_cost(std::size_t block, const State<Real>& state, CostWriter cost) const;
 
   /// What it adds to a task's frame.
   [[nodiscard]] std::vector<Slice> slices() const;
@@ -41,7 +46,9 @@ class Rivals {
   void observe_traffic(const Crowd& crowd, const State<Real>& truth, FrameWriter& out) const;
 
   const Settings& settings_;
-  Jet jet_;
+  JetShape<Real> jet_;
+  double cost_weight_ = 0;
+  double cost_margin_ = 0;
   PerBlock<Rival<Real>> seats_;
 };
 

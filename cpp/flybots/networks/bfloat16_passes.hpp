@@ -63,23 +63,23 @@ class Passes {
   }
 
   void backward(const Tape& tape, const float* output_gradient, float* gradient) const {
-    thread_local Pairs slope;  // the gradient in a layer's linear output
+    thread_local Pairs delta;  // the gradient in a layer's linear output
     thread_local Pairs earlier;
     const int rows = padded(tape.rows);
-    round(output_gradient, tape.rows, shape_.sizes.back(), slope);
+    round(output_gradient, tape.rows, shape_.sizes.back(), delta);
     for (std::size_t index = layers_.size(); index-- > 0;) {
       const Pairs& input = tape.inputs[index];
-      parameter_gradient(index, input, slope, rows, gradient);
+      parameter_gradient(index, input, delta, rows, gradient);
       if (index == 0) break;
       const int in = padded(shape_.sizes[index]);
       earlier.resize(rows, in / 2);
       multiply(
-          by_rows(slope), layers_[index].backward, rows, shape_.sizes[index + 1], in,
+          by_rows(delta), layers_[index].backward, rows, shape_.sizes[index + 1], in,
           [&input, &result = earlier, leak = shape_.leak](int row, int column, FloatVector sums) {
             const auto output = std::bit_cast<IntVector>(input.load(row, column) << 16U);
             result.store(row, column, output > 0 ? sums : leak * sums);
           });
-      std::swap(slope, earlier);
+      std::swap(delta, earlier);
     }
   }
 
@@ -113,23 +113,23 @@ class Passes {
   }
 
   /// Sums over the rows, so both factors are paired along them first.
-  void parameter_gradient(std::size_t index, const Pairs& input, const Pairs& slope, int rows,
+  void parameter_gradient(std::size_t index, const Pairs& input, const Pairs& delta, int rows,
                           float* gradient) const {
     thread_local Pairs inputs;
-    thread_local Pairs slopes;
+    thread_local Pairs deltas;
     const int in = shape_.sizes[index];
     const int out = shape_.sizes[index + 1];
     inputs.pair_rows(input, rows, padded(in));
-    slopes.pair_rows(slope, rows, padded(out));
+    deltas.pair_rows(delta, rows, padded(out));
     const auto into = [out](float* target, int count) {
       return [=](int row, int column, FloatVector sums) {
         store(target, count, out, row, column, sums);
       };
     };
-    multiply({inputs.row(0), 1, inputs.stride()}, slopes, padded(in), rows, padded(out),
+    multiply({inputs.row(0), 1, inputs.stride()}, deltas, padded(in), rows, padded(out),
              into(gradient + shape_.offset(index), in));
     static constexpr std::uint32_t kOnes = 0x3F803F80U;
-    multiply({&kOnes, 0, 0}, slopes, 1, rows, padded(out),
+    multiply({&kOnes, 0, 0}, deltas, 1, rows, padded(out),
              into(gradient + shape_.bias_offset(index), 1));
   }
 

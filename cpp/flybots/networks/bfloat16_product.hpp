@@ -10,7 +10,7 @@
 #include <cstring>
 #include <vector>
 
-#include "flybots/lanes/lane.hpp"
+#include "flybots/simd/lane.hpp"
 
 namespace flybots::bfloat16 {
 

@@ -4,8 +4,8 @@
 #include <stdexcept>
 
 #include "flybots/api/layout.hpp"
-#include "flybots/lanes/rows.hpp"
 #include "flybots/networks/lane_policy.hpp"
+#include "flybots/simd/rows.hpp"
 #include "flybots/support/text.hpp"
 
 namespace flybots {

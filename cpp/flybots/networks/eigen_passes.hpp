@@ -38,20 +38,20 @@ class EigenPasses {
   }
 
   void backward(const Tape& tape, const float* output_gradient, float* gradient) const {
-    thread_local std::vector<RowMatrix> slopes;  // the gradient in each layer's linear output
-    slopes.resize(std::max(slopes.size(), shape_.layers()));
-    slopes[shape_.layers() - 1] =
+    thread_local std::vector<RowMatrix> deltas;  // the gradient in each layer's linear output
+    deltas.resize(std::max(deltas.size(), shape_.layers()));
+    deltas[shape_.layers() - 1] =
         Eigen::Map<const RowMatrix>(output_gradient, tape[0].rows(), shape_.sizes.back());
     for (std::size_t layer = shape_.layers(); layer-- > 0;) {
-      const RowMatrix& slope = slopes[layer];
-      Eigen::Map<RowMatrix>(gradient + shape_.offset(layer), tape[layer].cols(), slope.cols())
-          .noalias() = tape[layer].transpose() * slope;
-      Eigen::Map<Row> in_bias(gradient + shape_.bias_offset(layer), slope.cols());
+      const RowMatrix& delta = deltas[layer];
+      Eigen::Map<RowMatrix>(gradient + shape_.offset(layer), tape[layer].cols(), delta.cols())
+          .noalias() = tape[layer].transpose() * delta;
+      Eigen::Map<Row> in_bias(gradient + shape_.bias_offset(layer), delta.cols());
       in_bias.setZero();
-      for (Eigen::Index row = 0; row < slope.rows(); ++row) in_bias += slope.row(row);
+      for (Eigen::Index row = 0; row < delta.rows(); ++row) in_bias += delta.row(row);
       if (layer == 0) break;
-      slopes[layer - 1].noalias() = slope * weights(layer).transpose();
-      pull_back(tape[layer], slopes[layer - 1]);
+      deltas[layer - 1].noalias() = delta * weights(layer).transpose();
+      pull_back(tape[layer], deltas[layer - 1]);
     }
   }
 
@@ -73,14 +73,14 @@ class EigenPasses {
   }
 
   /// Turns a gradient in the activation's `output` into one in its input.
-  void pull_back(const RowMatrix& output, RowMatrix& slope) const {
+  void pull_back(const RowMatrix& output, RowMatrix& delta) const {
     if (shape_.activation == Activation::kTanh) {
-      slope.array() *= 1 - output.array().square();
+      delta.array() *= 1 - output.array().square();
     } else if (shape_.activation == Activation::kElu) {
-      slope = slope.binaryExpr(
+      delta = delta.binaryExpr(
           output, [alpha = shape_.leak](float g, float y) { return g * (y > 0 ? 1 : y + alpha); });
     } else {
-      slope = slope.binaryExpr(
+      delta = delta.binaryExpr(
           output, [leak = shape_.leak](float g, float y) { return g * (y > 0 ? 1 : leak); });
     }
   }

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "flybots/lanes/real.hpp"
+#include "flybots/simd/real.hpp"
 
 namespace flybots {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "flybots/api/mlp.hpp"
-#include "flybots/lanes/math.hpp"
 #include "flybots/networks/lane_matrix.hpp"
+#include "flybots/simd/math.hpp"
 
 namespace flybots {
 

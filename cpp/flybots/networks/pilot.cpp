@@ -1,6 +1,6 @@
 #include "flybots/api/network.hpp"
-#include "flybots/lanes/rows.hpp"
 #include "flybots/networks/block_pilot.hpp"
+#include "flybots/simd/rows.hpp"
 #include "flybots/support/parallel.hpp"
 
 namespace flybots {

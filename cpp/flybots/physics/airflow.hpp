@@ -42,6 +42,7 @@ void take_motion(const Disturbance<S>& outside, const State<S>& state, Motion<S>
   motion.body_rates = state.body_rates;
   motion.height = state.position.z() + state.remainder.z();
 }
+FLYBOTS_DIFFERENTIATE(take_motion);
 
 /// With the rotors' gyroscopic torque. One copy for all callers is as fast, and compiles sooner.
 template <class S>
@@ -52,6 +53,7 @@ template <class S>
   wrench.torque.x() -= motion.body_rates.y() * drive.momentum;
   wrench.torque.y() += motion.body_rates.x() * drive.momentum;
 }
+FLYBOTS_DIFFERENTIATE(feel_air);
 
 /// By each hub's own height (Cheeseman and Bennett). The added thrust takes no more power, and so
 /// has no torque about its axis.
@@ -74,5 +76,6 @@ void add_ground_effect(const ExtraConstants<S>& nominal, const Airframe<S>& airf
     wrench.torque.y() -= hub.x() * more;
   }
 }
+FLYBOTS_DIFFERENTIATE(add_ground_effect);
 
 }  // namespace flybots

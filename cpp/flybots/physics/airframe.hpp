@@ -2,8 +2,8 @@
 #pragma once
 
 #include "flybots/api/vehicle.hpp"
-#include "flybots/lanes/math.hpp"
-#include "flybots/lanes/stage.hpp"
+#include "flybots/autodiff/stage.hpp"
+#include "flybots/simd/math.hpp"
 
 namespace flybots {
 
@@ -46,7 +46,7 @@ Vec3<S> rate_products(const Vec3<S>& w) {
 /// What every drone of a batch shares: the world, and the vehicle as its builder describes it.
 template <class S>
 struct Constants {
-  static constexpr Role kRole = Role::kLasting;
+  static constexpr Role kRole = Role::kConstant;
 
   Constants(const Vehicle& vehicle, double physics_step, double gravity_strength)
       : step(physics_step),
@@ -106,5 +106,6 @@ void build_airframe(const Constants<S>& nominal, const Variation<S>& factor,
   airframe.drag = nominal.drag * factor.drag;
   airframe.drag_decay = (Vec3<S>::Ones() + airframe.drag * airframe.half_kick).cwiseInverse();
 }
+FLYBOTS_DIFFERENTIATE(build_airframe);
 
 }  // namespace flybots

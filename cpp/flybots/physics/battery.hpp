@@ -40,6 +40,7 @@ void clip_commands(const ExtraConstants<S>& nominal, const Cell<S>& cell, const 
   const S top = nominal.speed_per_volt * cell.voltage;
   allowed = commands.unaryExpr([&](const S& command) { return min(command, top); });
 }
+FLYBOTS_DIFFERENTIATE(clip_commands);
 
 /// For a mixer's commands. Clipped, they would leave it no torque at full throttle.
 template <class S>
@@ -49,6 +50,7 @@ void shrink_commands(const ExtraConstants<S>& nominal, const Cell<S>& cell, cons
   const S greatest = max(max(commands[0], commands[1]), max(commands[2], commands[3]));
   allowed = commands * min(S(1.0), top / max(greatest, S(1e-3)));
 }
+FLYBOTS_DIFFERENTIATE(shrink_commands);
 
 /// Takes the cell through one physics step, at whose end the rotors have these `speeds`.
 template <class S>
@@ -62,5 +64,6 @@ void draw_power(const Constants<S>& constants, const ExtraConstants<S>& nominal,
   // Voltage and speed set each other. With no motor lag, whole corrections would ring.
   cell.voltage += (cell_voltage(extras, cell, power) - cell.voltage) * (0.25 + 0.75 * decay);
 }
+FLYBOTS_DIFFERENTIATE(draw_power);
 
 }  // namespace flybots

@@ -67,7 +67,7 @@ inline double most_rotor_damping(const Vehicle& vehicle) {
 
 template <class S>
 struct ExtraConstants {
-  static constexpr Role kRole = Role::kLasting;
+  static constexpr Role kRole = Role::kConstant;
 
   ExtraConstants(const Vehicle& vehicle, double physics_step)
       : hubs(hubs_of<S>(vehicle)),
@@ -137,5 +137,6 @@ void build_extras(const Constants<S>& constants, const ExtraConstants<S>& nomina
   extras.cell_load = nominal.cell_load / factor.capacity;
   extras.spent_before = (1.0 - factor.charge) * kCellEnergy;
 }
+FLYBOTS_DIFFERENTIATE(build_extras);
 
 }  // namespace flybots

@@ -51,6 +51,7 @@ void reach_midpoint(const Constants<S>& constants, const Airframe<S>& airframe,
           .cwiseProduct(airframe.drag_decay);
   mid.height = state.position.z() + state.remainder.z() + state.velocity.z() * constants.half_step;
 }
+FLYBOTS_DIFFERENTIATE(reach_midpoint);
 
 /// Ends the step, with `air` as it is at the midpoint.
 template <class S>
@@ -62,6 +63,7 @@ void leave_midpoint(const Constants<S>& constants, const Airframe<S>& airframe,
       constants, airframe, mid.rotation,
       body_force<S>(airframe, drive.thrust, mid.airspeed, outside.wrench.force + air.force), state);
 }
+FLYBOTS_DIFFERENTIATE(leave_midpoint);
 
 /// `is_first` in its control step, which thus depends on no earlier one's signals.
 template <class S, class Run>

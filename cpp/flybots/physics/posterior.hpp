@@ -6,7 +6,7 @@
 #include <array>
 
 #include "flybots/api/residuals.hpp"
-#include "flybots/physics/random_function.hpp"
+#include "flybots/physics/residuals.hpp"
 
 namespace flybots {
 
@@ -68,6 +68,61 @@ class WeightSampler {
   std::array<Weights, kFeatureCount> columns_;  // of the factor, in steps of a byte
 };
 
+/// The box that the flights covered. A process of three inputs has 0 for the fourth.
+template <class S>
+struct Coverage {
+  static constexpr Role kRole = Role::kConstant;
+
+  Vec4<S> centre = four_of<S>(0.0);
+  Vec4<S> half_width = four_of<S>(1.0);
+  Vec4<S> per_half_width = four_of<S>(1.0);
+  Vec4<S> per_length_scale = four_of<S>(0.0);
+};
+
+template <class S>
+struct CoveredInput {
+  Vec4<S> scaled;  // in length scales
+  S trust;         // the weight of the posterior's draw, which is 0 half the box's width outside it
+  S doubt;         // and of the prior's, so that the two variances' shares sum to 1
+};
+
+template <class S>
+void cover_input(const Coverage<S>& box, const Vec4<S>& input, CoveredInput<S>& covered) {
+  S away = 0.0;
+  for (int i = 0; i < 4; ++i) {
+    // Further out it counts for nothing, and its phases could overflow.
+    const S reach = 3.0 * box.half_width[i];
+    const S near = clamp<S>(input[i], box.centre[i] - reach, box.centre[i] + reach);
+    away += square(max(abs(near - box.centre[i]) * box.per_half_width[i] - 1.0, S(0.0)));
+    covered.scaled[i] = near * box.per_length_scale[i];
+  }
+  away = min(away, S(1.0));
+  covered.trust = 1.0 - away;
+  covered.doubt = sqrt(away * (2.0 - away));
+}
+FLYBOTS_DIFFERENTIATE(cover_input);
+
+/// As `Posterior::amplitudes`.
+template <class S>
+struct Amplitudes {
+  static constexpr Role kRole = Role::kConstant;
+
+  std::array<Vec4<S>, 3> outputs;
+};
+
+/// Turns `value` from the prior's draw into the posterior's.
+template <class S>
+void blend_draws(const Amplitudes<S>& amplitudes, const CoveredInput<S>& covered,
+                 const Regime<S>& regime, const Vec3<S>& fitted, Vec3<S>& value) {
+  const Vec4<S>& at = regime.values;
+  for (int output = 0; output < 3; ++output) {
+    const Vec4<S>& a = amplitudes.outputs[output];
+    const S amplitude = a[0] + a[1] * at[0] + a[2] * at[1] + a[3] * at[2];
+    value[output] = covered.trust * amplitude * fitted[output] + covered.doubt * value[output];
+  }
+}
+FLYBOTS_DIFFERENTIATE(blend_draws);
+
 template <class S, int Inputs, int Functions>
 class PosteriorProcess {
  public:
@@ -77,17 +132,17 @@ class PosteriorProcess {
   /// `first` tells this process's functions from the drone's others.
   PosteriorProcess(const FittedProcess<Inputs, Functions>& fitted, int first) : first_(first) {
     for (int i = 0; i < Inputs; ++i) {
-      centre_[i] = (fitted.high[i] + fitted.low[i]) / 2;
-      half_width_[i] = (fitted.high[i] - fitted.low[i]) / 2;
-      for (int j = 0; j < kFrequencyCount; ++j) {
-        turns_[j][i] = fitted.frequencies[j][i] / (kTurn * fitted.length_scales[i]);
-      }
+      box_.centre[i] = (fitted.high[i] + fitted.low[i]) / 2;
+      box_.half_width[i] = (fitted.high[i] - fitted.low[i]) / 2;
+      box_.per_half_width[i] = 2 / (fitted.high[i] - fitted.low[i]);
+      box_.per_length_scale[i] = 1 / fitted.length_scales[i];
+      for (int j = 0; j < kFrequencyCount; ++j) frequencies_[j][i] = fitted.frequencies[j][i];
     }
     for (int i = 0; i < Functions; ++i) {
       const Posterior& posterior = fitted.functions[i];
       samplers_[i] = WeightSampler<S>(posterior);
       for (int output = 0; output < 3; ++output) {
-        std::copy_n(posterior.amplitudes[output].begin(), 4, amplitudes_[i][output].begin());
+        amplitudes_[i].outputs[output] = broadcast<S>(posterior.amplitudes[output]);
         for (int j = 0; j < kFeatureCount; ++j) {
           means_[i][j % kFrequencyCount][j / kFrequencyCount][output] =
               posterior.mean[output][j] / std::sqrt(kFrequencyCount);
@@ -100,47 +155,29 @@ class PosteriorProcess {
     for (int i = 0; i < Functions; ++i) samplers_[i].draw(key, lane, first_ + i, draws[i]);
   }
 
-  /// Turns `values`, the prior's draws here, into the posterior's. Half the box's width outside
-  /// it, they stay as they are. `regime` is the speed, angular rate and tilt, and `scale`
-  /// multiplies the spread about the mean.
-  void condition(std::array<S, Inputs> input, const Vec3<S>& regime, const Draws& draws,
-                 double scale, const Values& values) const {
-    S away = 0.0;
-    for (int i = 0; i < Inputs; ++i) {
-      // Further out it counts for nothing, and its phases could overflow.
-      input[i] = clamp(input[i], centre_[i] - 3 * half_width_[i], centre_[i] + 3 * half_width_[i]);
-      away += square(max(abs(input[i] - centre_[i]) * (1 / half_width_[i]) - 1.0, S(0.0)));
-    }
-    away = min(away, S(1.0));
-    const S trust = 1.0 - away;
-    const S doubt = sqrt(away * (2.0 - away));  // so that the two variances' shares sum to 1
-
-    const Waves<S> waves = waves_at(input);
-    const Features<S> features(waves);
-    for (int i = 0; i < Functions; ++i) {
-      const Vec3<S> unit = mean_at(waves, means_[i]) + features(draws[i]) * S(scale);
-      for (int output = 0; output < 3; ++output) {
-        const std::array<Number, 4>& a = amplitudes_[i][output];
-        const S amplitude = a[0] + a[1] * regime[0] + a[2] * regime[1] + a[3] * regime[2];
-        S& value = (*values[i])[output];
-        value = trust * amplitude * unit[output] + doubt * value;
-      }
-    }
+  /// Turns `values`, the prior's draws here, into the posterior's. `scale` multiplies the spread
+  /// about the mean.
+  template <class Run>
+  void condition(const Vec4<S>& input, const Regime<S>& regime, const Draws& draws, double scale,
+                 const Values& values, Run& run) const {
+    CoveredInput<S> covered;
+    std::array<Vec3<S>, Functions> fitted;
+    [[maybe_unused]] const auto scope = run.watch_locals(covered, fitted);
+    run(stage<cover_input<S>>, box_, input, covered);
+    const auto evaluate = [&](const auto& wave, Vec3<S>* result) {
+      Waves<S> waves;
+      const Features<S> features([&](int j) { return waves[j] = wave(j); });
+      for (int i = 0; i < Functions; ++i)
+        result[i] = mean_at(waves, means_[i]) + features(draws[i]) * S(scale);
+    };
+    run_on_waves<S>(frequencies_, covered.scaled.data(), fitted, evaluate, run);
+    for (int i = 0; i < Functions; ++i)
+      run(stage<blend_draws<S>>, amplitudes_[i], covered, regime, fitted[i], *values[i]);
   }
 
  private:
   using Number = std::conditional_t<kIsLane<S>, float, double>;
   using Mean = std::array<std::array<std::array<Number, 3>, 2>, kFrequencyCount>;
-
-  [[nodiscard]] Waves<S> waves_at(const std::array<S, Inputs>& input) const {
-    Waves<S> waves;
-    for (int j = 0; j < kFrequencyCount; ++j) {
-      S turns = 0.0;
-      for (int i = 0; i < Inputs; ++i) turns += turns_[j][i] * input[i];
-      waves[j] = cos_sin_turns(wrap_turns(turns));
-    }
-    return waves;
-  }
 
   static Vec3<S> mean_at(const Waves<S>& waves, const Mean& mean) {
     Vec3<S> sum = Vec3<S>::Zero();
@@ -152,13 +189,12 @@ class PosteriorProcess {
     return sum;
   }
 
-  int first_;
-  std::array<double, Inputs> centre_;
-  std::array<double, Inputs> half_width_;
-  std::array<std::array<Number, Inputs>, kFrequencyCount> turns_;  // per unit of each input
-  std::array<std::array<std::array<Number, 4>, 3>, Functions> amplitudes_;
-  std::array<Mean, Functions> means_;  // [frequency][cosine or sine][output]
+  Coverage<S> box_;
+  std::array<Amplitudes<S>, Functions> amplitudes_;
   std::array<WeightSampler<S>, Functions> samplers_;
+  std::array<std::array<Number, Inputs>, kFrequencyCount> frequencies_;
+  std::array<Mean, Functions> means_;  // [frequency][cosine or sine][output]
+  int first_;
 };
 
 }  // namespace flybots

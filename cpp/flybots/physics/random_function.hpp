@@ -1,17 +1,52 @@
-// Gaussian-process draws over three inputs, by random Fourier features.
+// Gaussian-process draws by random Fourier features.
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "flybots/api/residuals.hpp"
-#include "flybots/lanes/packed.hpp"
-#include "flybots/lanes/random.hpp"
+#include "flybots/simd/packed.hpp"
+#include "flybots/simd/random.hpp"
 
 namespace flybots {
 
 /// The cosine and sine of each frequency's phase.
 template <class S>
 using Waves = std::array<std::array<S, 2>, kFrequencyCount>;
+
+/// Sets `values` by `evaluate(wave, values)`, which must be linear in the cosines and sines that
+/// `wave(i)` gives. `input` is in length scales.
+///
+/// The weights are packed integers, which no stage can hold. But by that linearity the same
+/// function of the waves' derivatives is the Jacobian.
+template <class S, class Number, std::size_t Inputs, class Evaluate, class Run>
+void run_on_waves(const std::array<std::array<Number, Inputs>, kFrequencyCount>& frequencies,
+                  const S* input, std::span<Vec3<S>> values, const Evaluate& evaluate, Run& run) {
+  using Input = Eigen::Matrix<S, Inputs, 1>;
+  const Input in_turns = Input(input) * S(1 / kTurn);
+  // Two short loops, whose rounds the CPU overlaps better than those of one long one.
+  std::array<S, kFrequencyCount> turns;
+#pragma GCC unroll 2
+  for (int i = 0; i < kFrequencyCount; ++i) {
+    const Eigen::Matrix<Number, Inputs, 1> frequency(frequencies[i].data());
+    turns[i] = wrap_turns(frequency.template cast<S>().dot(in_turns));
+  }
+  if constexpr (!Run::kIsTaped) {
+    evaluate([&](int i) { return cos_sin_turns(turns[i]); }, values.data());
+  } else {
+    Waves<S> waves;
+    evaluate([&](int i) { return waves[i] = cos_sin_turns(turns[i]); }, values.data());
+    auto* jacobian = reinterpret_cast<Vec3<S>*>(
+        run.record_jacobian({input, Inputs}, {values[0].data(), 3 * values.size()}));
+    for (std::size_t axis = 0; axis < Inputs; ++axis) {
+      const auto derivative = [&](int i) {
+        const S frequency = frequencies[i][axis];
+        return std::array<S, 2>{-frequency * waves[i][1], frequency * waves[i][0]};
+      };
+      evaluate(derivative, jacobian + axis * values.size());
+    }
+  }
+}
 
 /// One draw of a function with three outputs.
 ///
@@ -54,24 +89,11 @@ struct RandomFunction {
 template <class S>
 class Features {
  public:
-  /// `input` is in length scales.
-  explicit Features(const Vec3<S>& input) {
-    const Vec3<S> in_turns = input * S(1 / kTurn);
-    // Two short loops, whose rounds the CPU overlaps better than those of one long one.
-    std::array<S, kFrequencyCount> turns;
+  /// `wave(i)` gives the cosine and sine at frequency i.
+  template <class Wave>
+  explicit Features(const Wave& wave) {
 #pragma GCC unroll 2
-    for (int i = 0; i < kFrequencyCount; ++i) {
-      turns[i] = wrap_turns(Eigen::Vector3f(kFrequencies[i].data()).cast<S>().dot(in_turns));
-    }
-#pragma GCC unroll 2
-    for (int i = 0; i < kFrequencyCount; ++i) {
-      values_[i] = pack(cos_sin_turns(turns[i]));
-    }
-    split();
-  }
-
-  explicit Features(const Waves<S>& waves) {
-    for (int i = 0; i < kFrequencyCount; ++i) values_[i] = pack(waves[i]);
+    for (int i = 0; i < kFrequencyCount; ++i) values_[i] = pack(wave(i));
     split();
   }
 
@@ -91,7 +113,7 @@ class Features {
   }
 
  private:
-  /// Lanes multiply in 16-bit integers, two at a time. This scale leaves the sums room for 11
+  /// Lanes multiply in 16-bit integers, two at a time. This scale lets the sums reach 11
   /// standard deviations, and costs 1e-4 of one in accuracy.
   static constexpr double kFixedOne = 4096;
 

@@ -10,8 +10,6 @@ namespace flybots {
 /// What acts on a drone from outside, held through a control step.
 template <class S>
 struct Disturbance {
-  static constexpr Role kRole = Role::kHeld;
-
   Vec3<S> wind = Vec3<S>::Zero();  // world frame, m/s
   Wrench<S> wrench;
 };
@@ -112,6 +110,7 @@ void spin(const Constants<S>& constants, const Airframe<S>& airframe, const Vec4
                                  body_torque(constants, thrusts, outside.wrench.torque), state);
   mid.thrust = thrusts.sum();
 }
+FLYBOTS_DIFFERENTIATE(spin);
 
 /// This half moves the rest of the state, none of which `spin` reads. The attitude turns on the
 /// rotation group, and drag is implicit, so it cannot add energy. Call `tidy` after a few of them.
@@ -124,6 +123,7 @@ void travel(const Constants<S>& constants, const Airframe<S>& airframe, const Mi
   advance_position<S>(constants, airframe, rotation, force.cwiseProduct(airframe.drag_decay),
                       state);
 }
+FLYBOTS_DIFFERENTIATE(travel);
 
 /// Moves the position by as much of the way flown as it can hold (Kahan's sum), and normalises the
 /// attitude, whose length drifts by rounding.
@@ -134,6 +134,7 @@ void tidy(State<S>& state) {
   state.position = moved;
   state.attitude = unit(state.attitude);
 }
+FLYBOTS_DIFFERENTIATE(tidy);
 
 /// False for a state that is not finite, or that spins too fast for a physics step to follow.
 template <class S>

@@ -1,7 +1,7 @@
 // Rotations map body to world.
 #pragma once
 
-#include "flybots/lanes/math.hpp"
+#include "flybots/simd/math.hpp"
 
 namespace flybots {
 

@@ -33,5 +33,6 @@ void drive_rotors(const Constants<S>& constants, const ExtraConstants<S>& nomina
   drive.torque = constants.levers * thrusts;
   drive.torque.z() -= gained * nominal.inverse_step;
 }
+FLYBOTS_DIFFERENTIATE(drive_rotors);
 
 }  // namespace flybots

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "flybots/lanes/math.hpp"
-#include "flybots/lanes/stage.hpp"
+#include "flybots/autodiff/stage.hpp"
+#include "flybots/simd/math.hpp"
 
 namespace flybots {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "flybots/api/options.hpp"
-#include "flybots/lanes/random.hpp"
-#include "flybots/lanes/real.hpp"
+#include "flybots/simd/random.hpp"
+#include "flybots/simd/real.hpp"
 
 namespace flybots {
 

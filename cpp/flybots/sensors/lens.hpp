@@ -1,8 +1,8 @@
 #pragma once
 
 #include "flybots/api/camera.hpp"
-#include "flybots/lanes/math.hpp"
-#include "flybots/lanes/real.hpp"
+#include "flybots/simd/math.hpp"
+#include "flybots/simd/real.hpp"
 
 namespace flybots {
 

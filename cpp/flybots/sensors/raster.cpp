@@ -1,7 +1,7 @@
 #include "flybots/sensors/raster.hpp"
 
-#include "flybots/course/placement.hpp"
-#include "flybots/lanes/rows.hpp"
+#include "flybots/geometry/placement.hpp"
+#include "flybots/simd/rows.hpp"
 
 namespace flybots {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "flybots/course/crowd.hpp"
-#include "flybots/course/scenery.hpp"
+#include "flybots/geometry/crowd.hpp"
+#include "flybots/geometry/scenery.hpp"
 #include "flybots/sensors/lens.hpp"
 
 namespace flybots {

@@ -133,21 +133,21 @@ void GoalTask::score_goal(const Transition& step, const Aim<Real>& aim, Score& s
   columns[kEffort] = terms.effort;
   columns[kSmoothness] = terms.smoothness;
   if (observes_heading_)
-    columns[heading_column_] = heading_term<Real>(heading_weight_, aim, step.after);
+    columns[heading_column_] = -heading_weight_ * heading_cost(aim, step.after);
 
   score.end(is_outside(step.after.position), kOutside);
   score.end(terms.lean > max_tilt_, kTumbled);
   score.end(step.after.position.z() <= ground_, kGround);
 }
 
-Mask GoalTask::practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) {
+Mask GoalTask::add_cost(std::size_t block, const Transition& step, CostWriter cost) {
+  constexpr double kBarrier = 50;     // per rad^2
   constexpr double kSafeShare = 0.8;  // of the tilt that ends an episode
   const Aim<Real> now = aim(block, step.time);
   const State<Real>& state = step.after;
-  tape(stage<add_goal_loss<Real>>, weights_, now, Real(kSafeShare * max_tilt_), state, step.action,
-       step.previous_action, loss);
-  if (observes_heading_)
-    tape(stage<add_heading_loss<Real>>, Real(heading_weight_), now, state, loss);
+  cost.add(stage<goal_cost<Real>>, weights_, now, state, step.action, step.previous_action);
+  cost.times(kBarrier).add(stage<tilt_cost<Real>>, Real(kSafeShare * max_tilt_), state);
+  if (observes_heading_) cost.times(heading_weight_).add(stage<heading_cost<Real>>, now, state);
   return is_outside(state.position) || state.position.z() <= ground_ ||
          tilt(state.attitude) > max(max_tilt_, kPi / 2);
 }

@@ -1,8 +1,8 @@
 // What the tasks that fly to a point share: the arena, the observation and most of the reward.
 #pragma once
 
-#include "flybots/tasks/goal_stages.hpp"
 #include "flybots/tasks/task.hpp"
+#include "flybots/terms/goal.hpp"
 
 namespace flybots {
 
@@ -12,7 +12,7 @@ class GoalTask : public Task {
   [[nodiscard]] std::optional<Goal<Real>> goal(std::size_t block, Real time) const override;
   [[nodiscard]] Scenery scenery(std::size_t /*block*/) const override { return {ground_}; }
   void set_goal(std::size_t block, Mask who, const Goal<Real>& goal) override;
-  Mask practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) override;
+  Mask add_cost(std::size_t block, const Transition& step, CostWriter cost) override;
 
  protected:
   static constexpr TaskDefaults kDefaults{"quad", "wrench", 1, 50, 2, 500, false};
@@ -65,7 +65,7 @@ class GoalTask : public Task {
   void check_grid(const Grid& grid, const Triple& point) const;
   void check_settable(const Triple& position, bool with_heading) const;
 
-  /// The nearest place with room around it, or with no less than `goal` has.
+  /// The nearest place with space around it, or with no less than `goal` has.
   [[nodiscard]] Vec3<Real> kept_inside(const Vec3<Real>& start, const Vec3<Real>& goal) const;
 
   [[nodiscard]] double heading() const { return heading_; }

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "flybots/tasks/errand_task.hpp"
+#include "flybots/tasks/reach_task.hpp"
 
 namespace flybots {
 
-class Landing final : public ErrandTask {
+class Landing final : public ReachTask {
  public:
-  static constexpr TaskKind kKind{"landing", "Come down gently on a pad at the origin.", kDefaults,
+  static constexpr TaskKind kKind{"landing", "Come down gently on a pad.", kDefaults,
                                   create_task<Landing>};
 
   explicit Landing(Options& options)
-      : ErrandTask(options),
+      : ReachTask(options),
         height_(options.interval("spawn_height", {3, 6}, kPositive,
                                  "least and greatest starting height, m")),
         offset_(options.number("spawn_offset", 2, kNotNegative,
@@ -22,7 +22,7 @@ class Landing final : public ErrandTask {
 
   TaskLayout prepare(const Context& context, Storage& storage) override {
     check_grid(context.grid, {offset_, offset_, height_.high});
-    return errand_layout(context, storage, "crashed", "landed");
+    return reach_layout(context, storage, "crashed", "landed");
   }
 
   State<Real> spawn(std::size_t block, Spawn& spawn) override {
@@ -44,11 +44,11 @@ class Landing final : public ErrandTask {
                  score);
   }
 
-  Mask practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) override {
-    const Real nearness = exp(-2.0 * max(step.after.position.z(), 0.0));
-    tape(stage<add_touchdown_loss<Real>>, aim(block, step.time), nearness, Real(soft_speed_ / 2),
-         step.after, loss);
-    return GoalTask::practise(block, step, tape, loss);
+  Mask add_cost(std::size_t block, const Transition& step, CostWriter cost) override {
+    // A weight has a stop-gradient, without which it would pay to stay up.
+    cost.times(exp(-2.0 * max(step.after.position.z(), 0.0)))
+        .add(stage<touchdown_cost<Real>>, aim(block, step.time), Real(soft_speed_ / 2), step.after);
+    return GoalTask::add_cost(block, step, cost);
   }
 
   [[nodiscard]] Scenery scenery(std::size_t block) const override {

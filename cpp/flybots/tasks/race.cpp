@@ -35,8 +35,8 @@ double read_reward(Options& options, const char* name, double fallback, const ch
 Race::Race(Options& options)
     : settings_(options),
       laps_(options.integer("laps", 0, {0, 1000}, "finish after so many laps; 0 is no limit")),
-      view_(options),
-      sight_(options),
+      observation_(options, settings_),
+      sensors_(options),
       start_(options),
       progress_weight_(
           read_reward(options, "progress_weight", 1, "reward per m towards the next gate")),
@@ -60,12 +60,12 @@ Race::Race(Options& options)
       gate_bonus_(read_reward(options, "gate_bonus", 0, "reward for passing a gate")),
       rank_weight_(read_reward(options, "rank_weight", 0,
                                "cost of each step in last place, taken off progress")),
-      guide_weight_(
-          read_reward(options, "guide_weight", 0,
-                      "reward per m along the planned line, less for straying; added to progress")),
+      guide_weight_(read_reward(
+          options, "guide_weight", 0,
+          "reward per m along the reference path, less for straying; added to progress")),
       guide_acceleration_(options.number(
           "guide_acceleration", 0, {0, 100},
-          "sets the speeds on the planned line, m/s^2; 0 suits the cascaded controller")) {
+          "sets the speeds on the reference path, m/s^2; 0 suits the cascaded controller")) {
   options.need({"progress_limit"}, progress_weight_ != 0, "a progress_weight");
   options.need({"perception_sharpness"}, perception_weight_ != 0, "a perception_weight");
   const auto gates = static_cast<int>(settings_.track.gates.size());
@@ -84,14 +84,14 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   control_step_ = context.control_step;
   radius_ = context.vehicle.radius;
   course_ = std::make_unique<Course>(settings_, storage);
-  guide_ = std::make_unique<RaceGuide>(*course_, radius_, storage.blocks() * kWidth);
+  follower_ = std::make_unique<PathFollower>(*course_, radius_, storage.blocks() * kWidth);
   if (guide_acceleration_ == 0)
     guide_acceleration_ = get_lane(autopilot_->cascade().easy_acceleration(), 0);
-  if (guide_weight_ != 0) guide_->switch_on();
+  if (guide_weight_ != 0) follower_->switch_on();
   const Gate<Real> usual = make_gate<Real>({}, 0, 0, 0);
   for (const Gate<Real>& gate :
        course_->is_random() ? std::span(&usual, 1) : course_->gates().planned(0))
-    least_room_ = std::min<double>(least_room_, get_lane(gate.clearance(radius_), 0));
+    least_clearance_ = std::min<double>(least_clearance_, get_lane(gate.clearance(radius_), 0));
   standings_ = storage.allocate<Standing>();
   Standing& first = standings_[0];
   storage.name("next_gate", standings_, first.next_gate);
@@ -104,7 +104,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   start_.prepare(*course_, radius_, laps_, context.grid, storage);
   ranks_.prepare(context.grid.seats, storage);
 
-  TaskLayout layout{view_.slices(settings_),
+  TaskLayout layout{observation_.slices(),
                     {{"reward_progress"},
                      {"reward_perception"},
                      {"reward_command"},
@@ -123,7 +123,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
                     true,
                     false,
                     {"next_gate", "gates_passed", "laps"}};
-  if (sight_) layout.truth = std::exchange(layout.frame, sight_.slices(context.vehicle));
+  if (sensors_) layout.truth = std::exchange(layout.frame, sensors_.slices(context.vehicle));
   if (ranks_) {
     layout.columns.push_back({"rank", Column::Kind::kCount});
     layout.shown.emplace_back("rank");
@@ -139,14 +139,15 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   copy_lanes(spawn.who, {place.next_gate, 0.0, 0.0, -1.0, 0.0, {0.0, at_line}, Vec3<Real>::Zero()},
              static_cast<Progress&>(standing));
   find_gate(block, spawn.who);
-  guide_->restart(block, spawn.who);
+  follower_->restart(block, spawn.who);
   if (ranks_) ranks_.restart(block, spawn.who);
   course_->reveal(block, spawn.who, place.state.position);
   return place.state;
 }
 
 void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
-  view_.observe(*course_, block, standings_[block].next_gate, standings_[block].gate, view, out);
+  observation_.observe(*course_, block, standings_[block].next_gate, standings_[block].gate, view,
+                       out);
 }
 
 [[gnu::flatten]] void Race::score(std::size_t block, const Transition& step, Score& score) {
@@ -168,7 +169,7 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   if (guide_weight_ != 0) columns[kProgress] += guide_reward(block, step);
   const Vec3<Real> seen = step.after.attitude.conjugate() * (gate.centre - position);
   const Real off_axis = atan2(seen.tail<2>().norm(), seen.x());
-  const Mask is_in_view = sight_.lens().frames(sight_.lens().from_body(seen));
+  const Mask is_in_view = sensors_.lens().frames(sensors_.lens().from_body(seen));
   standing.steps_in_view += select(step.live && is_in_view, Real(1.0), Real(0.0));
   if (ranks_) {
     ranks_.note(block, step.live && score.reason == Real(kFlying), standing.gates_passed,
@@ -193,6 +194,35 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   columns[kLaps] = standing.laps;
   columns[kNextGate] = standing.next_gate;
   columns[kStepsInView] = standing.steps_in_view;
+}
+
+/// Nothing ends a flight at a gate, since a crash has no gradient. Going by it counts as a pass,
+/// and the miss has a cost.
+Mask Race::add_cost(std::size_t block, const Transition& step, CostWriter cost) {
+  constexpr double kWidestMiss = 2.5;  // from its centre, in the cost's lengths
+  constexpr double kDeepest = 1;       // under the ground or out of bounds, m
+  Standing& standing = standings_[block];
+  const Gate<Real> gate = standing.gate;
+  const Vec3<Real>& position = step.after.position;
+  const Real widest = max(kWidestMiss * cost_.length(), 2.0 * gate.reach);
+  const Mask passed = step.live && (goes_by(gate, step.from, position, widest) ||
+                                    find_pass(gate, step.from, position).passed);
+  course_->reveal(block, step.live, position);
+  if (any(passed)) {
+    start_.record(block, passed, standing.next_gate, step.after);
+    count_pass(block, passed, step.time);
+  }
+  PathVelocity<Real> wanted{{position, Vec3<Real>::Zero()}, Vec3<Real>::Zero(), 0.0};
+  if (cost_.path_acceleration() > 0) {
+    wanted = follower_
+                 ->advise(block, step.live, standing.next_gate, position, standing.place,
+                          cost_.path_acceleration())
+                 .wanted;
+  }
+  cost_.add({step, gate, standing.gate, passed, scenery(block), sensors_.lens().axis, wanted},
+            cost);
+  return (passed && has_finished(block)) || position.z() < -kDeepest ||
+         course_->outline(block).depth_of(position) < -kDeepest;
 }
 
 void Race::rank(std::size_t first, std::span<Move> moves) {
@@ -261,30 +291,31 @@ Goal<Real> Race::pursue(std::size_t block, Mask who, const State<Real>& estimate
   Standing& standing = standings_[block];
   const Cascade<Real>& cascade = autopilot_->cascade();
   const double response = get_lane(cascade.tilting_time(), 0);
-  const RaceGuide::Advice advice =
-      guide_->advise(block, who, standing.next_gate, estimate.position, standing.place,
-                     guide_acceleration_, kForesight * response);
-  const Vec3<Real> error = advice.line - estimate.position;
+  const PathFollower::Advice advice =
+      follower_->advise(block, who, standing.next_gate, estimate.position, standing.place,
+                        guide_acceleration_, kForesight * response);
+  const Vec3<Real> error = advice.nearest - estimate.position;
   const Vec3<Real> trim = standing.trim + error * Real(kTrimRate * control_step_ / response);
   standing.trim = select<Real, 3>(who, clamp_each(trim, kMostTrim), standing.trim);
   // Braking for a hairpin would hold back for good a drone that is already too slow.
-  const Vec3<Real>& way = advice.lead.passage.way;
+  const Vec3<Real>& way = advice.wanted.passage.way;
   const Real keeps_up = clamp(2.0 * estimate.velocity.dot(way) / max(advice.speed, 1e-3), 0.0, 1.0);
-  Goal<Real> goal = cascade.tightened(
-      {advice.line, way * advice.speed, advice.acceleration * keeps_up}, estimate, least_room_);
+  Goal<Real> goal =
+      cascade.tightened({advice.nearest, way * advice.speed, advice.acceleration * keeps_up},
+                        estimate, least_clearance_);
   goal.position += standing.trim;
   return goal;
 }
 
 [[gnu::noinline]] Real Race::guide_reward(std::size_t block, const Transition& step) {
-  constexpr double kHaste = 1.4;  // of the line's speed, beyond which more earns no more
+  constexpr double kHaste = 1.4;  // of the path's speed, beyond which more earns no more
   Standing& standing = standings_[block];
   const State<Real>& state = step.after;
-  const RaceGuide::Advice advice = guide_->advise(
+  const PathFollower::Advice advice = follower_->advise(
       block, step.live, standing.next_gate, state.position, standing.place, guide_acceleration_);
-  const Real along = min(state.velocity.dot(advice.lead.passage.way), kHaste * advice.speed);
-  const Real leeway = min(advice.clearance, Real(2.5 * std::max(least_room_, 0.05)));
-  const Real astray = min((advice.line - state.position).norm() / leeway, 2.0);
+  const Real along = min(state.velocity.dot(advice.wanted.passage.way), kHaste * advice.speed);
+  const Real leeway = min(advice.clearance, Real(2.5 * std::max(least_clearance_, 0.05)));
+  const Real astray = min((advice.nearest - state.position).norm() / leeway, 2.0);
   return guide_weight_ * control_step_ * (along - advice.speed * astray);
 }
 

@@ -1,13 +1,13 @@
 // Racing through gates, after Swift (Kaufmann et al., Nature 620, 2023).
 #pragma once
 
-#include "flybots/course/course.hpp"
-#include "flybots/tasks/race_guide.hpp"
-#include "flybots/tasks/race_loss.hpp"
+#include "flybots/geometry/course.hpp"
+#include "flybots/planning/path_follower.hpp"
+#include "flybots/tasks/race_cost.hpp"
+#include "flybots/tasks/race_observation.hpp"
 #include "flybots/tasks/race_ranks.hpp"
-#include "flybots/tasks/race_sight.hpp"
+#include "flybots/tasks/race_sensors.hpp"
 #include "flybots/tasks/race_start.hpp"
-#include "flybots/tasks/race_view.hpp"
 #include "flybots/tasks/task.hpp"
 
 namespace flybots {
@@ -27,7 +27,7 @@ class Race final : public Task {
   void observe(std::size_t block, const View& view, FrameWriter out) const override;
   void score(std::size_t block, const Transition& step, Score& score) override;
   void sense(std::size_t block, const Sensed& drone, Real* frame) const override {
-    sight_.sense(scenery(block), standings_[block].gate, drone, frame);
+    sensors_.sense(scenery(block), standings_[block].gate, drone, frame);
   }
   void rank(std::size_t first, std::span<Move> moves) override;
   void recall(std::size_t block) override {
@@ -35,10 +35,13 @@ class Race final : public Task {
     Standing& standing = standings_[block];
     standing.gate = pick(course_->gates().actual(block), standing.next_gate);
   }
-  void prepare_to_pursue() override { guide_->switch_on(); }
+  void prepare_to_pursue() override { follower_->switch_on(); }
   Goal<Real> pursue(std::size_t block, Mask who, const State<Real>& estimate, Real time) override;
-  void set_lesson(const Lesson& lesson) override;
-  Mask practise(std::size_t block, const Transition& step, Tape& tape, Real& loss) override;
+  void read_cost(Options& options) override {
+    cost_ = RaceCost(options, radius_);
+    if (cost_.path_acceleration() > 0) follower_->switch_on();
+  }
+  Mask add_cost(std::size_t block, const Transition& step, CostWriter cost) override;
   [[nodiscard]] Scenery scenery(std::size_t block) const override {
     Scenery things = course_->scenery(block);
     things.next_frame = standings_[block].gate.frame_index;
@@ -52,8 +55,8 @@ class Race final : public Task {
     Real laps;
     Real lap_start;  // when the first gate was last passed, s; negative until then
     Real steps_in_view;
-    RaceGuide::Place place;
-    Vec3<Real> trim;  // how far off the line the cascaded controller aims, to stay on it
+    PathFollower::Place place;
+    Vec3<Real> trim;  // how far off the reference path the cascaded controller aims, to stay on it
   };
 
   struct Standing : Progress {
@@ -65,8 +68,6 @@ class Race final : public Task {
   }
   /// For drones that have just passed a gate.
   [[nodiscard]] Mask has_finished(std::size_t block) const;
-  void charge_for_nearness(std::size_t block, const State<Real>& state, Tape& tape,
-                           Real& loss) const;
 
   /// Counts that pass and any further ones in the same step.
   void count_passes(std::size_t block, const Transition& step, Pass<Real> pass, Score& score);
@@ -79,8 +80,8 @@ class Race final : public Task {
 
   CourseSettings settings_;
   int laps_;  // 0 is no limit
-  RaceView view_;
-  RaceSight sight_;
+  RaceObservation observation_;
+  RaceSensors sensors_;
   RaceStart start_;
   double progress_weight_;
   double progress_limit_;
@@ -100,13 +101,12 @@ class Race final : public Task {
   bool commands_rates_ = true;
   double control_step_ = 0;
   double radius_ = 0;
-  double least_room_ = 1;  // in any gate, on each side of the drone, m
+  double least_clearance_ = 1;  // in any gate, on each side of the drone, m
   std::unique_ptr<Course> course_;
-  std::unique_ptr<RaceGuide> guide_;
+  std::unique_ptr<PathFollower> follower_;
   PerBlock<Standing> standings_;
   RaceRanks ranks_;
-  RaceLoss<Real> loss_{};
-  RaceLesson lesson_;
+  RaceCost cost_;
 };
 
 }  // namespace flybots

@@ -48,7 +48,7 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, con
   drone_radius_ = drone_radius;
   if (grid.seats > 1) {
     mid_course_chance_ = 0;
-    if (!course.is_random()) check_room(grid);
+    if (!course.is_random()) check_grid(grid);
   }
   if (mid_course_chance_ > 0 && !course.is_random()) {
     crossings_ = storage.allocate<Crossing<Real>>(course.gates().planned(0).size(), Use::kSparse);
@@ -112,7 +112,7 @@ State<Real> RaceStart::at_line(std::size_t block, const Vec3<Real>& offset) cons
   return state;
 }
 
-void RaceStart::check_room(const Grid& grid) const {
+void RaceStart::check_grid(const Grid& grid) const {
   const Scenery things{.gates = course_->gates().planned(0),
                        .obstacles = course_->obstacles().planned(0)};
   for (int place = 0; place < grid.seats; ++place) {
@@ -152,9 +152,9 @@ State<Real> RaceStart::past_gate(std::size_t block, const Spawn& spawn, Real ind
 Vec3<Real> RaceStart::clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& position) const {
   const Vec3<Real> local = gate.from_world(position - gate.centre);
   const auto within = [&](Real offset, Real half) {
-    const Real room = max(half - (drone_radius_ + kClearance), 0.0) *
-                      select(gate.is_round > 0.0, Real(std::sqrt(0.5)), Real(1.0));
-    return clamp(offset, -room, room);
+    const Real clearance = max(half - (drone_radius_ + kClearance), 0.0) *
+                           select(gate.is_round > 0.0, Real(std::sqrt(0.5)), Real(1.0));
+    return clamp(offset, -clearance, clearance);
   };
   const Vec3<Real> inside(within(local.x(), gate.half_width), max(local.y(), kClearance),
                           within(local.z(), gate.half_height));
@@ -167,12 +167,12 @@ Vec3<Real> RaceStart::clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& p
 /// Nor into another frame or an obstacle, or out of a track's own bounds.
 Mask RaceStart::is_hemmed_in(std::size_t block, Mask who, const Vec3<Real>& position) const {
   const Scenery things = course_->scenery(block);
-  const Real room = drone_radius_ + kClearance / 2;
+  const Real clearance = drone_radius_ + kClearance / 2;
   Mask result =
       things.bounds != nullptr ? course_->outline(block).depth_of(position) < 0.0 : Mask{};
   things.for_each_thing([&](const auto& thing) {
-    const Mask is_near = who && thing.is_solid() && may_be_within(thing, position, room);
-    if (any(is_near)) result = result || (is_near && distance_to(thing, position) < room);
+    const Mask is_near = who && thing.is_solid() && may_be_within(thing, position, clearance);
+    if (any(is_near)) result = result || (is_near && distance_to(thing, position) < clearance);
   });
   return result;
 }

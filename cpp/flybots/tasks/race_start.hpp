@@ -1,7 +1,7 @@
 #pragma once
 
-#include "flybots/course/course.hpp"
-#include "flybots/course/crossing.hpp"
+#include "flybots/geometry/course.hpp"
+#include "flybots/geometry/crossing.hpp"
 #include "flybots/tasks/task.hpp"
 
 namespace flybots {
@@ -27,7 +27,7 @@ class RaceStart {
 
  private:
   [[nodiscard]] State<Real> at_line(std::size_t block, const Vec3<Real>& offset) const;
-  void check_room(const Grid& grid) const;
+  void check_grid(const Grid& grid) const;
   [[nodiscard]] State<Real> past_gate(std::size_t block, const Spawn& spawn, Real index,
                                       const Gate<Real>& gate) const;
   [[nodiscard]] Vec3<Real> clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& position) const;

@@ -11,14 +11,13 @@
 #include "flybots/api/layout.hpp"
 #include "flybots/api/options.hpp"
 #include "flybots/control/autopilot.hpp"
-#include "flybots/course/crowd.hpp"
-#include "flybots/course/scenery.hpp"
-#include "flybots/gradients/tape.hpp"
-#include "flybots/lanes/random.hpp"
+#include "flybots/geometry/crowd.hpp"
+#include "flybots/geometry/scenery.hpp"
 #include "flybots/sensors/imu.hpp"
-#include "flybots/support/storage.hpp"
+#include "flybots/simd/random.hpp"
+#include "flybots/simd/storage.hpp"
 #include "flybots/support/text.hpp"
-#include "flybots/tasks/common_stages.hpp"
+#include "flybots/terms/writers.hpp"
 
 namespace flybots {
 
@@ -70,8 +69,9 @@ struct Move {
 
   Vec4<Real> action = Vec4<Real>::Zero();  // the caller sets this, and the step the rest
   Vec3<Real> from = Vec3<Real>::Zero();
-  Real gap = kAlone;  // the least room to another drone, m: none is a collision
+  Real gap = kAlone;  // the least distance to another drone, m: none is a collision
   Real reward = 0.0;
+  Real cost = 0.0;
   Mask began{};  // these had not ended before
   Score score;
 };
@@ -102,37 +102,6 @@ inline Slice previous_action_slice() {
           .is_delayed = false};
 }
 
-/// Appends the results of stages to a frame of the observation, on a tape if there is one.
-struct FrameWriter {
-  template <auto Function, class... Arguments>
-  void add(Stage<Function> stage, Arguments&&... arguments) {
-    using Row = decltype(Function(arguments...));
-    if (tape != nullptr) [[unlikely]]
-      record(stage, arguments..., *reinterpret_cast<const Row*>(next));
-    const Row row = Function(arguments...);
-#pragma GCC unroll 32
-    for (std::size_t i = 0; i < row.size(); ++i) next[i] = row[i];
-    next += row.size();
-  }
-
-  /// For a stage that only adds to a sum.
-  template <auto Function, class... Arguments>
-  void run(Stage<Function> stage, Arguments&&... arguments) {
-    if (tape != nullptr) [[unlikely]]
-      record(stage, arguments...);
-    Function(arguments...);
-  }
-
-  template <auto Function, class... Arguments>
-  [[gnu::noinline]] void record(Stage<Function> stage, const Arguments&... arguments) const {
-    tape->record(stage, arguments...);
-  }
-
-  // No more than two words, which are passed in registers.
-  Real* next;
-  Tape* tape = nullptr;
-};
-
 /// The constructor reads and checks the options, and does no more. Calls for different blocks run
 /// at once.
 class Task {
@@ -162,13 +131,11 @@ class Task {
   /// Rebuilds what follows from the stored arrays, once they have been restored.
   virtual void recall(std::size_t /*block*/) {}
 
-  /// Called before each window of learning by gradients.
-  virtual void set_lesson(const Lesson& /*lesson*/) {}
-  /// In place of `score`, for that: adds to `loss` by stages on the tape. Returns who is to
-  /// restart.
-  virtual Mask practise(std::size_t /*block*/, const Transition& /*step*/, Tape& /*tape*/,
-                        Real& /*loss*/) {
-    throw std::invalid_argument("this task has no loss to learn from by gradients");
+  /// Reads the weights of its differentiable cost, which a learner may change for each horizon.
+  virtual void read_cost(Options& /*options*/) {}
+  /// In place of `score`, for that learner: adds the step's cost. Returns who is to restart.
+  virtual Mask add_cost(std::size_t /*block*/, const Transition& /*step*/, CostWriter /*cost*/) {
+    throw std::invalid_argument("this task has no differentiable cost");
   }
 
   [[nodiscard]] virtual Scenery scenery(std::size_t /*block*/) const { return {}; }

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "flybots/tasks/errand_task.hpp"
+#include "flybots/tasks/reach_task.hpp"
 
 namespace flybots {
 
-class Waypoint final : public ErrandTask {
+class Waypoint final : public ReachTask {
  public:
   static constexpr TaskKind kKind{"waypoint", "Fly to a random goal and come to rest there.",
                                   kDefaults, create_task<Waypoint>};
 
   explicit Waypoint(Options& options)
-      : ErrandTask(options),
+      : ReachTask(options),
         distance_(options.interval("goal_distance", {2, 4}, kNotNegative,
                                    "least and greatest distance to the goal, m")),
         radius_(options.number("goal_radius", 0.25, kPositive, "how near counts as there, m")),
@@ -25,7 +25,7 @@ class Waypoint final : public ErrandTask {
     check_grid(context.grid, kStart);
     steps_at_rest_ = storage.allocate<Real>();
     storage.name("steps_at_rest", steps_at_rest_, steps_at_rest_[0]);
-    return errand_layout(context, storage, "ground_contact", "goal_reached");
+    return reach_layout(context, storage, "ground_contact", "goal_reached");
   }
 
   State<Real> spawn(std::size_t block, Spawn& spawn) override {

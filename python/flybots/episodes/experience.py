@@ -28,9 +28,9 @@ class Experience(NamedTuple):
     """False where a drone had ended, and waited for the rest of its world."""
     info_sums: np.ndarray
     """Drone x key of `info_kinds`: each reward term, summed over the steps."""
-    hidden: np.ndarray | None = None
-    """The privileged observations, if asked for. With `final_hidden`, laid out as the first two."""
-    final_hidden: np.ndarray | None = None
+    privileged: np.ndarray | None = None
+    """If asked for. This and `final_privileged` are laid out as the observations are."""
+    final_privileged: np.ndarray | None = None
 
 
 def collect(
@@ -39,7 +39,7 @@ def collect(
     deviation: np.ndarray,
     steps: int,
     random: np.random.Generator,
-    with_hidden: bool = False,
+    with_privileged: bool = False,
     seats: np.ndarray | None = None,
 ) -> Experience:
     """Flies on with Gaussian noise on the actions, restarting worlds as they end.
@@ -51,11 +51,13 @@ def collect(
     had_ended = have_ended(sim)
     if sim.is_in_core:
         shape = policy.core_shape(backends.load(sim.backend))
-        arrays = sim.engine.collect(shape, rows, deviation, steps, with_hidden, seats is not None)
+        arrays = sim.engine.collect(
+            shape, rows, deviation, steps, with_privileged, seats is not None
+        )
     else:
         pilots = [in_lanes(sim, policy, row[None], sim.num_envs // len(rows)) for row in rows]
         noise = random.standard_normal((steps, sim.num_envs, ACTION_SIZE), "f")
-        arrays = _collect_by_steps(sim, pilots, noise, deviation, with_hidden)
+        arrays = _collect_by_steps(sim, pilots, noise, deviation, with_privileged)
     ended = np.vstack([had_ended, arrays["reasons"][:-1] != FLYING]).reshape(steps, -1, sim.drones)
     flew = ~ended | ended.all(axis=2, keepdims=True)
     return Experience(**arrays, flew=flew.reshape(steps, -1))
@@ -66,11 +68,11 @@ def have_ended(sim: VecSim) -> np.ndarray:
 
 
 def _collect_by_steps(
-    sim: VecSim, pilots: list[Act], noise: np.ndarray, deviation: np.ndarray, with_hidden: bool
+    sim: VecSim, pilots: list[Act], noise: np.ndarray, deviation: np.ndarray, with_privileged: bool
 ) -> dict[str, np.ndarray]:
     """The pilots take the rows in turn."""
     engine, draws = sim.engine, iter(deviation * noise)
-    privileged = [engine.observe_hidden()] if with_hidden else []
+    privileged = [engine.observe_privileged()] if with_privileged else []
     final_privileged = []
 
     def act(observation: np.ndarray) -> np.ndarray:
@@ -78,12 +80,12 @@ def _collect_by_steps(
         return np.asarray(np.stack(means, axis=1).reshape(-1, ACTION_SIZE) + next(draws))
 
     def step(actions: np.ndarray) -> Outcome:
-        outcome: Outcome = engine.step(actions, NEVER if with_hidden else SAME_STEP)
-        if not with_hidden:
+        outcome: Outcome = engine.step(actions, NEVER if with_privileged else SAME_STEP)
+        if not with_privileged:
             return outcome
-        final_privileged.append(engine.observe_hidden())  # before the restart replaces it
+        final_privileged.append(engine.observe_privileged())  # before the restart replaces it
         observation = sim.reset(mask=outcome[4]["reason"] != FLYING)
-        privileged.append(engine.observe_hidden())
+        privileged.append(engine.observe_privileged())
         return observation, *outcome[1:]
 
     first, records = sim.observe(), []
@@ -96,6 +98,8 @@ def _collect_by_steps(
     names = "observations", "final_observations", "actions", "rewards", "reasons"
     lists: dict[str, Any] = dict(zip(names, zip(*records, strict=True), strict=True))
     lists["observations"] = first, *lists["observations"]
-    lists |= {"hidden": privileged, "final_hidden": final_privileged} if with_hidden else {}
+    lists |= (
+        {"privileged": privileged, "final_privileged": final_privileged} if with_privileged else {}
+    )
     arrays = {name: np.array(rows) for name, rows in lists.items()}
     return arrays | {"noise": noise, "info_sums": sums.T}

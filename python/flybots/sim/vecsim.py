@@ -90,6 +90,7 @@ class VecSim:
 
         self.base = base_of(self.task)
         """The built-in task that it is, or extends."""
+        self._is_seeded = seed is not None
         self._first_seeds: np.ndarray | None = drone_seeds(
             secrets.randbits(63) if seed is None else seed, self.num_worlds
         )
@@ -125,6 +126,8 @@ class VecSim:
         With a seed they fly as in a new simulator with that seed. Without, each goes on to its
         next episode. A world of several drones restarts if all of them are in the mask.
         """
+        if seed is None and not self._is_seeded and self._first_seeds is not None:
+            seed = secrets.randbits(63)  # only now, so that copies made before it differ
         seeds = self._first_seeds if seed is None else drone_seeds(seed, self.num_worlds)
         self.engine.reset(seeds, clean_mask(mask, self.num_envs))
         self._first_seeds = None
@@ -297,7 +300,8 @@ class VecSim:
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = {"task": self.task, "num_envs": self.num_worlds, **self._arguments}
         arguments |= self.options
-        return _rebuild, (arguments, self.snapshot(), self._first_seeds), {"_given": self._given}
+        attributes = {"_given": self._given, "_is_seeded": self._is_seeded}
+        return _rebuild, (arguments, self.snapshot(), self._first_seeds), attributes
 
     def __repr__(self) -> str:
         drones = f", drones={self.drones}" if self.drones > 1 else ""
@@ -342,7 +346,7 @@ class VecSim:
         """How much of the observation is the newest moment's. The rest is history."""
         self.observation_centre, self.observation_spread = _scaling(layout["observation"])
         """What brings an observation to about +-1."""
-        self.hidden_centre, self.hidden_spread = _scaling(layout["hidden"])
+        self.privileged_centre, self.privileged_spread = _scaling(layout["privileged"])
         """The same for the truth that a privileged critic sees."""
         self.action_channels = [Channel(**channel) for channel in layout["action"]]
         self.hover_action: list[float] = layout["hover_action"]

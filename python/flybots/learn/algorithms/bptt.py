@@ -18,30 +18,26 @@ from flybots.learn.recipes.race_costs import race_costs, rival_costs
 from flybots.learn.recipes.vision import sensing_of
 from flybots.learn.settings import TrainConfig
 from flybots.policy.mlp import MLPPolicy
-from flybots.sim.options import base_of, declared, task_name
+from flybots.sim.options import tagged, task_name
 from flybots.sim.task import Task, has_methods
 from flybots.sim.vecsim import COURSE, VecSim
 
 STATE_GRADIENT_LIMIT = 100.0
-"""On the length of each drone's slope in its state, at every step of the way back."""
-_WITHOUT_GRADIENT = ("alive_bonus", "near_bonus", "near_radius", "finish_bonus", "deadline")
-"""Options of rewards that come in jumps."""
+"""On the norm of each drone's gradient with respect to its state, at every step."""
+STOPS_DISTURBANCES = True
+"""A stop-gradient on the residuals and the downwash."""
 OVERTIME_PACE = 0.75
 """Each round of overtime multiplies a racer's top speed by this, and its freedom from the line."""
 
 
 def why_no_loss(task: str | Task, asked: Values) -> str:
     """What keeps the core from descending a loss that stands for the task; empty if nothing."""
-    name, options = task_name(task), declared(base_of(task))
+    name = task_name(task)
     if has_methods(task):
         return f"cannot send gradients through the methods that {name} has in Python"
-    if not any(option.is_reward for option in options.values()):
+    if not tagged(task, "reward"):
         return f"needs a loss, and {name} has none"
-    idle = [
-        key
-        for key, option in options.items()
-        if key in asked and option.is_reward and ("track" in options or key in _WITHOUT_GRADIENT)
-    ]
+    idle = [key for key in tagged(task, "no_cost") if key in asked]
     return f"descends a loss in which {' and '.join(idle)} would have no part" if idle else ""
 
 
@@ -54,7 +50,7 @@ class BPTT(GradientLearner):
     @classmethod
     def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
         if sensing_of(asked, start) != "state":
-            return "bptt has no slopes through a camera; use the optimizer dagger or ppo"
+            return "bptt has no gradient through a camera; use the optimizer dagger or ppo"
         if why := why_no_loss(task, asked):
             return f"bptt {why}; use the optimizer ppo, without any setting or recipe of bptt's own"
         return super().unsupported(task, asked, start)
@@ -113,32 +109,29 @@ class BPTT(GradientLearner):
             course, config.style, config.look_weight, top_speed * pace, caution, freedom * pace
         )
 
-    def practise(self) -> float:
-        """Flies a window, leaves its gradient in `gradient`, and returns its mean loss."""
-        config, gradient, parameters = self.config, self.gradient, self.current.parameters
-        race = self.race_costs(self.course) if self.course else {}
-        loss = self.sim.engine.practise(
+    def fly_horizon(self) -> float:
+        """Leaves the gradient in `gradient`, and returns the mean cost of a step."""
+        parameters = self.current.parameters
+        cost = self.race_costs(self.course) if self.course else {}
+        cost |= rival_costs(self.sim.vehicle.radius) if self.sim.drones > 1 else {}
+        seats = None
+        if self.past.seats:
+            seats = self.past.take_seats(parameters, self.iteration, self.random())
+        mean = self.sim.engine.policy_gradient(
             self.shape,
             parameters,
-            gradient,
-            config.n_steps,
-            STATE_GRADIENT_LIMIT,
-            race,
-            self._rivals(),
+            self.gradient,
+            steps=self.config.n_steps,
+            gradient_limit=STATE_GRADIENT_LIMIT,
+            stops_disturbances=STOPS_DISTURBANCES,
+            cost=cost,
+            past=parameters if seats is None else seats[-1],
+            past_seats=self.past.seats,
         )
-        return float(loss)
-
-    def _rivals(self) -> dict[str, Any]:
-        if self.sim.drones == 1:
-            return {}
-        parameters = self.current.parameters
-        seats = self.past.take_seats(parameters, self.iteration, self.random())
-        past = parameters if seats is None else seats[-1]
-        lesson = rival_costs(self.sim.vehicle.radius)
-        return {**lesson, "past_seats": self.past.seats, "past": past[None]}
+        return float(mean)
 
     def improve(self) -> dict[str, float]:
-        loss, gradient = self.practise(), self.gradient
+        loss, gradient = self.fly_horizon(), self.gradient
         self.steps += self.rollout_size
         length = float(np.linalg.norm(gradient))
         self.check_finite("the gradient is", length)

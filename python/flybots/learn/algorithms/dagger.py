@@ -70,8 +70,8 @@ class DAgger(GradientLearner):
             self.sim.action_size,
             TEACHER["hidden_sizes"],
             activation="leaky_relu",
-            input_centre=self.sim.hidden_centre[:inputs],
-            input_gain=1 / self.sim.hidden_spread[:inputs],
+            input_centre=self.sim.privileged_centre[:inputs],
+            input_gain=1 / self.sim.privileged_spread[:inputs],
         )
         kept = start.training if start else {}
         self.inherits_teacher = np.shape(kept.get("teacher", ())) == self.teacher.parameters.shape
@@ -105,10 +105,10 @@ class DAgger(GradientLearner):
     def improve(self) -> dict[str, float]:
         config, random, sim = self.config, self.random(), self.sim
         noise = np.full(sim.action_size, NOISE)
-        experience = collect(sim, self.current, noise, config.n_steps, random, with_hidden=True)
+        experience = collect(sim, self.current, noise, config.n_steps, random, with_privileged=True)
         self.steps += self.rollout_size
-        assert experience.hidden is not None
-        truth = experience.hidden[:-1, :, : self.teacher.observation_size]
+        assert experience.privileged is not None
+        truth = experience.privileged[:-1, :, : self.teacher.observation_size]
         truth = truth.reshape(self.rollout_size, -1)
         labels = np.tanh(self.teachers_net.forward(self.teacher.parameters, truth, None, False))
         is_lost = self._find_lost(experience, labels.reshape(experience.actions.shape))

@@ -151,7 +151,7 @@ class PPO(ActorCritic):
         if len(own) < 2:  # advantages have no spread
             return {}
         observations = experience.observations.reshape(-1, self.sim.observation_size)
-        known = _joined(experience.observations, experience.hidden)
+        known = _joined(experience.observations, experience.privileged)
         samples, targets = self._prepare(experience, known, own)
 
         batches = self.batches(own, random)
@@ -197,8 +197,8 @@ class PPO(ActorCritic):
     def _widen_critic(self) -> MLPPolicy:
         """Gives it the privileged inputs. Returns a policy that has its input scaling."""
         sim, scaling = self.sim, copy.copy(self.template)
-        scaling.input_centre = np.concatenate([self.template.input_centre, sim.hidden_centre])
-        scaling.input_gain = np.concatenate([self.template.input_gain, 1 / sim.hidden_spread])
+        scaling.input_centre = np.concatenate([self.template.input_centre, sim.privileged_centre])
+        scaling.input_gain = np.concatenate([self.template.input_gain, 1 / sim.privileged_spread])
         self.critic_sizes = (len(scaling.input_gain), *self.critic_sizes[1:])
         if "critic" not in self.template.training:
             self.first_critic = self.new_critic()
@@ -222,7 +222,7 @@ class PPO(ActorCritic):
         # An episode that was cut short is owed the value of where it stood.
         cut = self.sim.reason_truncates[experience.reasons] & experience.flew
         rewards = experience.rewards
-        final = _joined(experience.final_observations, experience.final_hidden, cut)
+        final = _joined(experience.final_observations, experience.final_privileged, cut)
         rewards[cut] += config.gamma * self._values(final)
         values = self._values(known).reshape(config.n_steps + 1, -1)
         ended = experience.reasons != FLYING

@@ -34,7 +34,7 @@ STYLES = {
 
 def rival_costs(radius: float) -> dict[str, float]:
     """The charge for nearing a rival, and the gap from which it begins, m."""
-    return {"charge": 10.0, "margin": radius / 0.3}
+    return {"rivals": 10.0, "rival_margin": radius / 0.3}
 
 
 def race_costs(
@@ -57,17 +57,28 @@ def race_costs(
         share = max(2 * caution - 1, 0)
         full = {name: usual + share * (full[name] - usual) for name, usual in _STEADY.items()}
     round_a_turn = math.sqrt(0.5 * course.acceleration)  # of 0.5 m
-    return full | {
+    barrier = full["bar"] * caution**3
+    centring = 1 - (1 - full["centring"]) * min(max(1.5 * caution - 0.5, 0), 1)
+    path_acceleration = 0.25 * course.acceleration * math.sqrt(roominess)
+    return {
         "length": course.length,
         "progress": freedom,
-        "guide": 2 * (1 - freedom),
-        "guide_acceleration": 0.25 * course.acceleration * math.sqrt(roominess),
+        "corner": freedom * centring,
+        "crawl": 0.5 * freedom,
+        "reference_path": 2 * (1 - freedom) / course.control_rate,
+        "path_acceleration": path_acceleration if freedom < 1 else 0,
         "miss": full["miss"] * 0.045 ** (1 - caution),
         "free_share": full["free_share"] * (1 if style == "daring" else roominess**0.35),
-        "centring": 1 - (1 - full["centring"]) * min(max(1.5 * caution - 0.5, 0), 1),
         "drift": 4 * (1 - roominess) if course.estimate_drifts else 0,
-        "bar": full["bar"] * caution**3,
-        "margin": 0.25 * math.sqrt(roominess),
+        "frames": barrier,
+        "obstacles": barrier,
+        "walls": barrier,
+        "frame_margin": full["frame_margin"],
+        "obstacle_margin": 0.25 * math.sqrt(roominess),
+        "ground": full["ground"],
+        "safe_height": full["safe_height"],
+        "rates": full["rates"],
+        "action_change": full["change"],
         "least_speed": min(round_a_turn, 0.38 * top_speed),
         "top_speed": top_speed,
         "look_cone": math.cos(LOOK_CONE * course.half_view),

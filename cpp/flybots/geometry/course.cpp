@@ -1,0 +1,174 @@
+#include "flybots/geometry/course.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "flybots/geometry/random_track.hpp"
+#include "flybots/support/text.hpp"
+
+namespace flybots {
+namespace {
+
+constexpr double kOutOfReach = -1e9;
+
+std::size_t gates_available(const Track& track) {
+  return track.gates.empty() ? kMaxRandomGates : track.gates.size();
+}
+
+std::size_t gates_raced(const CourseSettings& settings) {
+  return settings.num_gates > 0 ? settings.num_gates : gates_available(settings.track);
+}
+
+bool moves(const Triple& jitter) { return jitter != Triple{}; }
+
+}  // namespace
+
+CourseSettings::CourseSettings(Options& options)
+    : track(options.track("train", "a track's name, 'random', or the path of a TOML file")),
+      num_gates(options.integer("num_gates", 0, {0, kMaxGates},
+                                "race only the first so many gates; 0 is all",
+                                tag::kPolicy | tag::kCourse)),
+      gate_offset(options.numbers<3>("gate_offset", {0, 0, 0}, {-1e3, 1e3}, "moves all gates, m")),
+      frame_width(options.number("frame_width", 0.10, {0, 10}, "width of a gate's bars, m")),
+      frame_depth(options.number("frame_depth", 0.08, {0, 10}, "depth of a gate's bars, m")),
+      bounds_margin(options.number(
+          "bounds_margin", 6, kNotNegative,
+          "on a track without bounds, the margin beyond the box around gates and start, m")),
+      gate_jitter(options.numbers<3>("gate_jitter", {0, 0, 0}, {0, 100},
+                                     "each episode moves each gate by up to this either way, m")),
+      gate_yaw_jitter(kDegree * options.number("gate_yaw_jitter_deg", 0, {0, 180},
+                                               "and turns it by up to this either way")),
+      obstacle_jitter(
+          options.numbers<3>("obstacle_jitter", {0, 0, 0}, {0, 100},
+                             "each episode moves each obstacle by up to this either way, m")),
+      sensor_range(options.number("sensor_range", 0, kNotNegative,
+                                  "until a drone has come this near, it observes a thing without "
+                                  "its jitter, m; 0 is none")) {
+  const auto has_gate = [&](const auto& test) {
+    const std::size_t count = std::min(gates_raced(*this), track.gates.size());
+    return count == 0 || std::any_of(track.gates.begin(), track.gates.begin() + count, test);
+  };
+  options.need({"frame_depth"}, has_gate([](const TrackGate& gate) { return gate.radius == 0; }),
+               "a gate with a frame");
+  options.need({"frame_width"}, has_gate([](const TrackGate& gate) {
+                 return gate.radius == 0 && !gate.frame_width;
+               }),
+               "a gate with a frame, and with no frame_width of its own");
+  options.need({"bounds_margin"}, !track.bounds, "a track without bounds");
+  options.need({"obstacle_jitter"}, !track.obstacles.empty(), "a track with obstacles");
+  options.need({"sensor_range"},
+               moves(gate_jitter) || gate_yaw_jitter > 0 || moves(obstacle_jitter),
+               "gate_jitter, gate_yaw_jitter_deg or obstacle_jitter");
+
+  const std::size_t available = gates_available(track);
+  if (available > kMaxGates || track.obstacles.size() > kMaxObstacles) {
+    throw std::invalid_argument(text("a track has at most ", kMaxGates, " gates and ",
+                                     kMaxObstacles, " obstacles; got ", available, " and ",
+                                     track.obstacles.size()));
+  }
+  if (static_cast<std::size_t>(num_gates) > available) {
+    throw std::invalid_argument(
+        text("num_gates must be at most ", available, " on this track; got ", num_gates));
+  }
+}
+
+std::optional<TrackGate> describe(const Gate<double>& gate) {
+  if (gate.centre.z() < kOutOfReach / 2) return std::nullopt;
+  const Eigen::Vector3d normal = gate.yaw.from_world(gate.normal);
+  return TrackGate{
+      as_triple(gate.centre),
+      std::atan2(gate.yaw.sin, gate.yaw.cos),
+      std::atan2(normal.z(), normal.y()),
+      std::atan2(gate.yaw.from_world(gate.up).x(), gate.yaw.from_world(gate.right).x()),
+      2 * gate.half_width,
+      2 * gate.half_height,
+      gate.radius,
+      gate.is_round > 0,
+      gate.frame_width,
+      static_cast<int>(gate.frame_index)};
+}
+
+TrackObstacle describe(const Obstacle<double>& obstacle) {
+  const double around = obstacle.girth + obstacle.swell;
+  const ObstacleShape round =
+      obstacle.girth > 0 ? ObstacleShape::kCylinder : ObstacleShape::kSphere;
+  return {around > 0 ? round : ObstacleShape::kBox, as_triple(obstacle.centre),
+          std::atan2(obstacle.yaw.sin, obstacle.yaw.cos),
+          as_triple(obstacle.half_core + Eigen::Vector3d(around, around, obstacle.swell))};
+}
+
+Course::Course(const CourseSettings& settings, Storage& storage)
+    : settings_(settings),
+      gates_(gates_raced(settings),
+             {is_random(), moves(settings.gate_jitter) || settings.gate_yaw_jitter > 0,
+              settings.sensor_range > 0},
+             "gates_seen", storage),
+      obstacles_(settings.track.obstacles.size(),
+                 {false, moves(settings.obstacle_jitter), settings.sensor_range > 0},
+                 "obstacles_seen", storage),
+      shared_outline_{Vec3<Real>::Zero(), Vec3<Real>::Zero(), Vec3<Real>::Zero(), 0.0, 0.0},
+      outlines_(is_random() ? storage.allocate<Outline>()
+                            : PerBlock<Outline>::shared(&shared_outline_)) {
+  std::ranges::transform(settings.track.obstacles, obstacles_.planned(0).begin(),
+                         make_obstacle<Real>);
+  if (!is_random()) lay_out(settings.track, 0, mask_from<Real>(~0U));
+}
+
+void Course::redraw(std::size_t block, Mask who, const EpisodeKey<Real>& key) {
+  if (is_random()) {
+    for_each_lane(who, [&](int lane) {
+      lay_out(random_track(key.of_lane<double>(lane)), block, mask_from<Real>(1U << lane));
+    });
+  }
+  gates_.restart(block, who, [&](std::size_t /*index*/, Gate<Real>& gate) {
+    Random<Real> random(key, Stream::kJitter, to_word(2.0 * gate.frame_index));
+    gate.centre += random.within(1.0).cwiseProduct(broadcast<Real>(settings_.gate_jitter));
+    const auto [cos, sin] =
+        cos_sin_turns(wrap_turns(random.uniform(-1.0, 1.0) * (settings_.gate_yaw_jitter / kTurn)));
+    const Yaw<Real> turn{cos, sin};
+    for (Vec3<Real>* axis : {&gate.right, &gate.normal, &gate.up}) *axis = turn.to_world(*axis);
+    const Vec3<Real> turned = turn.to_world({gate.yaw.cos, gate.yaw.sin, Real(0.0)});
+    gate.yaw = {turned.x(), turned.y()};
+  });
+  Random<Real> random(key, Stream::kJitter, Word{} + 2U * kMaxGates);
+  obstacles_.restart(block, who, [&](std::size_t /*index*/, Obstacle<Real>& obstacle) {
+    obstacle.centre += random.within(1.0).cwiseProduct(broadcast<Real>(settings_.obstacle_jitter));
+  });
+}
+
+[[gnu::noinline]] void Course::reveal(std::size_t block, Mask who, const Vec3<Real>& position) {
+  const Real range = settings_.sensor_range;
+  gates_.reveal(block, [&](const Gate<Real>& gate) {
+    return who && (gate.centre - position).squaredNorm() <= square(range);
+  });
+  obstacles_.reveal(block, [&](const Obstacle<Real>& obstacle) {
+    return who && distance_to(obstacle, position) <= range;
+  });
+}
+
+void Course::lay_out(const Track& track, std::size_t block, Mask who) {
+  const std::span<Gate<Real>> places = gates_.planned(block);
+  const std::size_t count = std::min(places.size(), track.gates.size());
+  const Eigen::Vector3d start = broadcast<double>(track.start);
+  Eigen::AlignedBox3d box(start);
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    TrackGate gate{.position = {0, 0, kOutOfReach}, .radius = 1};
+    if (i < count) {
+      gate = track.gates[i];
+      for (int axis = 0; axis < 3; ++axis) gate.position[axis] += settings_.gate_offset[axis];
+      box.extend(broadcast<double>(gate.position));
+    }
+    const int index = static_cast<int>(i);
+    copy_lanes(who, make_gate<Real>(gate, index, settings_.frame_width, settings_.frame_depth),
+               places[i]);
+  }
+  box.min().array() -= settings_.bounds_margin;
+  box.max().array() += settings_.bounds_margin;
+  if (const auto& bounds = track.bounds)
+    box = {broadcast<double>((*bounds)[0]), broadcast<double>((*bounds)[1])};
+  const Outline outline{start.cast<Real>(), box.min().cast<Real>(), box.max().cast<Real>(),
+                        static_cast<double>(count), count == track.gates.size() ? 1.0 : 0.0};
+  copy_lanes(who, outline, outlines_[block]);
+}
+
+}  // namespace flybots

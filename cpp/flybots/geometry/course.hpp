@@ -1,0 +1,121 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "flybots/api/options.hpp"
+#include "flybots/geometry/placement.hpp"
+#include "flybots/geometry/scenery.hpp"
+#include "flybots/simd/random.hpp"
+
+namespace flybots {
+
+inline constexpr int kMaxGates = 64;
+inline constexpr int kMaxObstacles = 256;
+
+/// The options that lay out a course. Lengths are in m.
+struct CourseSettings {
+  explicit CourseSettings(Options& options);
+
+  Track track;
+  int num_gates;       // 0 keeps all
+  Triple gate_offset;  // moves the gates, and nothing else
+  double frame_width;
+  double frame_depth;
+  double bounds_margin;
+  Triple gate_jitter;
+  double gate_yaw_jitter;  // rad
+  Triple obstacle_jitter;
+  double sensor_range;  // 0 is no limit
+};
+
+/// As a track would give them. A drone's course may have no gate in this place.
+std::optional<TrackGate> describe(const Gate<double>& gate);
+TrackObstacle describe(const Obstacle<double>& obstacle);
+
+/// Calls `visit(i, those of who that have it)` for each index i under `count` that any of them has.
+template <class Visit>
+void for_each_index(Mask who, Real index, std::size_t count, const Visit& visit) {
+  who = who && index >= 0.0 && index < static_cast<double>(count);
+  while (any(who)) {
+    const double first = get_lane(index, std::countr_zero(bits(who)));
+    const Mask here = who && index == first;
+    visit(static_cast<std::size_t>(first), here);
+    who = who && !here;
+  }
+}
+
+/// Gives each of `who` the gate of its own index.
+inline void pick(std::span<const Gate<Real>> gates, Mask who, Real index, Gate<Real>& result) {
+  for_each_index(who, index, gates.size(),
+                 [&](std::size_t i, Mask here) { copy_lanes(here, gates[i], result); });
+}
+
+/// The others get the first.
+inline Gate<Real> pick(std::span<const Gate<Real>> gates, Real index, Mask who = !Mask{}) {
+  Gate<Real> result = gates[0];
+  pick(gates, who, index, result);
+  return result;
+}
+
+/// A track as each drone meets it. One with fewer gates than others has the rest far out of reach.
+class Course {
+ public:
+  struct Outline {
+    Vec3<Real> start;
+    Vec3<Real> low;  // the bounds
+    Vec3<Real> high;
+    Real gates;
+    Real closed;  // 1 if the first gate follows the last, 0 if the race ends there
+
+    /// Negative outside the bounds.
+    [[nodiscard]] Real depth_of(const Vec3<Real>& point) const {
+      const auto along = [&](int i) { return min(point[i] - low[i], high[i] - point[i]); };
+      return min(along(0), min(along(1), along(2)));
+    }
+  };
+
+  /// It keeps a reference to the settings.
+  Course(const CourseSettings& settings, Storage& storage);
+  Course(const Course&) = delete;
+  Course& operator=(const Course&) = delete;
+  ~Course() = default;
+
+  [[nodiscard]] const CourseSettings& settings() const { return settings_; }
+  [[nodiscard]] bool is_random() const { return settings_.track.gates.empty(); }
+  [[nodiscard]] const Outline& outline(std::size_t block) const { return outlines_[block]; }
+  [[nodiscard]] const Placement<Gate<Real>>& gates() const { return gates_; }
+  [[nodiscard]] const Placement<Obstacle<Real>>& obstacles() const { return obstacles_; }
+
+  [[nodiscard]] Scenery scenery(std::size_t block) const {
+    const std::optional<Bounds>& bounds = settings_.track.bounds;
+    return {0, gates_.actual(block), obstacles_.actual(block), bounds ? &*bounds : nullptr};
+  }
+
+  [[nodiscard]] Real following(std::size_t block, Real index) const {
+    return select(index + 1.0 < outline(block).gates, index + 1.0, Real(0.0));
+  }
+
+  /// Draws these drones' random tracks and jitter.
+  void redraw(std::size_t block, Mask who, const EpisodeKey<Real>& key);
+
+  /// Shows these drones what is within their sensors' range.
+  void reveal(std::size_t block, Mask who, const Vec3<Real>& position);
+
+  /// Rebuilds what follows from the stored arrays.
+  void recall(std::size_t block) {
+    gates_.recall(block);
+    obstacles_.recall(block);
+  }
+
+ private:
+  void lay_out(const Track& track, std::size_t block, Mask who);
+
+  const CourseSettings& settings_;
+  Placement<Gate<Real>> gates_;
+  Placement<Obstacle<Real>> obstacles_;
+  Outline shared_outline_;
+  PerBlock<Outline> outlines_;
+};
+
+}  // namespace flybots

@@ -1,0 +1,84 @@
+// What a block of drones can fly into: the ground, the frames of gates, and obstacles.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "flybots/api/track.hpp"
+#include "flybots/geometry/obstacle.hpp"
+#include "flybots/simd/real.hpp"
+
+namespace flybots {
+
+using Point = Eigen::Vector3d;
+using Points = std::vector<Point>;
+
+template <class S>
+struct SceneryOf {
+  static constexpr double kNoGround = -1e30;
+
+  struct Contact {
+    MaskOf<S> frame;
+    MaskOf<S> obstacle;
+    MaskOf<S> ground;
+  };
+
+  /// For those of `who` that fly a straight line. The ground is touched by a drone's centre, and
+  /// all else by its sphere.
+  [[nodiscard]] Contact hits(const Vec3<S>& from, const Vec3<S>& to, double radius,
+                             MaskOf<S> who) const {
+    const S swept = (to - from).norm() + radius;
+    const auto hits_any = [&](auto things) {
+      MaskOf<S> hit{};
+      for (const auto& thing : things) {
+        const MaskOf<S> near = may_be_within(thing, from, swept);
+        if (!any(near)) continue;
+        const auto distance = [&](const Vec3<S>& point) { return distance_to(thing, point); };
+        const MaskOf<S> close = near && who && thing.is_solid() && distance(from) <= swept;
+        if (any(close)) hit = hit || touches(distance, radius, from, to, close);
+      }
+      return hit;
+    };
+    return {hits_any(gates), hits_any(obstacles), to.z() < ground};
+  }
+
+  /// To the nearest thing.
+  [[nodiscard]] S distance(const Vec3<S>& point) const {
+    S least = point.z() - ground;
+    for_each_thing([&](const auto& thing) {
+      if (any((thing.centre - point).squaredNorm() < square(thing.reach + least)))
+        least = select(thing.is_solid(), min(least, distance_to(thing, point)), least);
+    });
+    return max(least, 0.0);
+  }
+
+  /// How far a ray gets, in lengths of `direction`, up to `far`.
+  [[nodiscard]] S raycast(const Vec3<S>& origin, const Vec3<S>& direction, S far) const {
+    const S height = max(origin.z() - ground, 0.0);
+    S reach = select(direction.z() < 0.0, min(height / max(-direction.z(), 1e-8), far), far);
+    for_each_thing([&](const auto& thing) {
+      reach = select(thing.is_solid(), ray_to(thing, origin, direction, reach), reach);
+    });
+    return reach;
+  }
+
+  template <class Visit>
+  void for_each_thing(const Visit& visit) const {
+    for (const Gate<S>& gate : gates) visit(gate);
+    for (const Obstacle<S>& obstacle : obstacles) visit(obstacle);
+  }
+
+  double ground = kNoGround;  // its height, m
+  std::span<const Gate<S>> gates = {};
+  std::span<const Obstacle<S>> obstacles = {};
+  /// Markings, which nothing hits. 0 or null for none.
+  const Bounds* bounds = nullptr;
+  double pad_radius = 0;
+  double goal_radius = 0;
+  S next_frame = -1.0;  // the `frame_index` of the gate to fly through
+};
+
+using Scenery = SceneryOf<Real>;
+
+}  // namespace flybots

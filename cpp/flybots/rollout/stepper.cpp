@@ -1,0 +1,252 @@
+#include "flybots/rollout/stepper.hpp"
+
+#include "flybots/rollout/blocks.hpp"
+
+namespace flybots {
+namespace {
+
+/// A larger batch may not stay in the L3 cache. One that does is 8% slower for looking ahead.
+constexpr std::size_t kCacheBytes = std::size_t{10} << 20U;
+
+void write_columns(Rows at, const std::vector<Column>& columns, const Score& score,
+                   const std::vector<void*>& arrays) {
+  // Held here, or each store would make the compiler read them again.
+  const Real* values = score.columns.data();
+  void* const* array = arrays.data();
+  for (const Column& column : columns) {
+    if (column.kind == Column::Kind::kCount) {
+      store_column(*values++, at, static_cast<std::int32_t*>(*array++));
+    } else if (column.kind == Column::Kind::kFlag) {
+      store_column(*values++, at, static_cast<bool*>(*array++));
+    } else {
+      store_column(*values++, at, static_cast<float*>(*array++));
+    }
+  }
+}
+
+}  // namespace
+
+Stepper::Stepper(Fleet& fleet, int threads, bool is_extended)
+    : fleet_(fleet),
+      threads_(threads),
+      scratches_(std::min<std::size_t>(threads, fleet.groups() / groups_per_piece(fleet) + 1),
+                 Scratch(fleet.layout(), fleet.seats())) {
+  if (is_extended) unsettled_.assign(fleet.blocks(), scratches_[0].moves[0]);
+}
+
+template <class Work>
+void Stepper::for_each_group(const Work& work) {
+  parallel_for(fleet_.groups(), groups_per_piece(fleet_), threads_,
+               [&](std::size_t begin, std::size_t end) {
+                 Scratch& scratch = scratches_[thread_index()];
+                 for (std::size_t group = begin; group < end; ++group) work(group, scratch);
+               });
+}
+
+template <class Work>
+void Stepper::for_each_block(const Work& work) {
+  for_each_group([&](std::size_t group, Scratch& scratch) {
+    fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) { work(block, scratch); });
+  });
+}
+
+void Stepper::observe(Sight sight, float* rows) {
+  if (sight == Sight::kObservation) {
+    return for_each_block(
+        [&](std::size_t block, Scratch& scratch) { write_observation(block, scratch, rows); });
+  }
+  const bool is_privileged = sight == Sight::kPrivileged;
+  const int count =
+      size_of(is_privileged ? fleet_.layout().privileged : fleet_.layout().task.frame);
+  for_each_block([&](std::size_t block, Scratch& scratch) {
+    Real* columns = scratch.observation();
+    is_privileged ? fleet_.observe_privileged(block, columns) : fleet_.observe_task(block, columns);
+    store_rows(columns, count, fleet_.rows(block), rows);
+  });
+}
+
+void Stepper::step(const float* actions, Autoreset autoreset, const StepOutput& output) {
+  if (!unsettled_.empty()) throw std::invalid_argument("an extended task steps by move and settle");
+  check_finite(actions, fleet_.size());
+  find_footprint(actions, output);
+  // The overlap of one group's work with the next's breaks at the end of each piece.
+  const std::size_t piece = threads_ == 1 ? fleet_.groups() : fleet_.groups() / threads_ / 8;
+  parallel_for(fleet_.groups(), std::max(piece, groups_per_piece(fleet_)), threads_,
+               [&](std::size_t begin, std::size_t end) {
+                 step_groups(begin, end, actions, autoreset, output);
+               });
+}
+
+/// The next group moves before this one is assessed, so that neither waits for its inputs.
+void Stepper::step_groups(std::size_t begin, std::size_t end, const float* actions,
+                          Autoreset autoreset, const StepOutput& output) {
+  Scratch& scratch = scratches_[thread_index()];
+  Lookahead& ahead = scratch.ahead;
+  move(begin, actions, scratch.moves, ahead);
+  for (std::size_t group = begin; group < end; ++group) {
+    aim(ahead, group + 2);
+    if (group + 1 < end) move(group + 1, actions, scratch.moves_ahead, ahead);
+    fleet_.assess(group, scratch.moves, {}, kDirect, ahead);
+    finish(group, autoreset, output, scratch);
+    scratch.moves.swap(scratch.moves_ahead);
+  }
+  ahead.rest();
+}
+
+void Stepper::move(const float* actions, const std::vector<void*>& task_columns, bool* moved) {
+  if (unsettled_.empty()) throw std::invalid_argument("only an extended task steps in halves");
+  check_finite(actions, fleet_.size());
+  find_footprint(actions, {});
+  for_each_group([&](std::size_t group, Scratch& scratch) {
+    aim(scratch.ahead, group + 1);
+    const auto moves = std::span(unsettled_).subspan(group * fleet_.seats(), fleet_.seats());
+    move(group, actions, moves, scratch.ahead);
+    fleet_.assess(group, moves, {}, kDirect, scratch.ahead);
+    scratch.ahead.rest();
+    fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+      const Score& score = unsettled_[block].score;
+      write_columns(fleet_.rows(block), fleet_.layout().task.columns, score, task_columns);
+      write_mask(fleet_.rows(block), score.live, moved);
+    });
+  });
+}
+
+void Stepper::settle(const Judgement& judgement, Autoreset autoreset, const StepOutput& output,
+                     bool* restarted) {
+  if (unsettled_.empty()) throw std::invalid_argument("only an extended task steps in halves");
+  if (judgement.reasons != nullptr &&
+      *std::max_element(judgement.reasons, judgement.reasons + fleet_.size()) >=
+          fleet_.layout().reasons.size()) {
+    throw std::invalid_argument("an ending has no such code");
+  }
+  for_each_group([&](std::size_t group, Scratch& scratch) {
+    fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
+      judge(block, judgement, scratch.moves[seat].score);
+    });
+    const Mask who = finish(group, autoreset, output, scratch);
+    fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+      write_mask(fleet_.rows(block), who, restarted);
+    });
+  });
+}
+
+void Stepper::judge(std::size_t block, const Judgement& judgement, Score& score) const {
+  const Score& own = unsettled_[block].score;
+  const Rows at = fleet_.rows(block);
+  const Mask all = fleet_.occupied(block);
+  score = own;
+  if (judgement.reward_terms != nullptr) {
+    const Layout& layout = fleet_.layout();
+    std::size_t next = 0;
+    for (; next < layout.columns.size() && layout.columns[next].kind == Column::Kind::kReward;
+         ++next) {
+      read_rows(at, all, judgement.reward_terms + next * fleet_.size(), &score.columns[next], 1);
+    }
+    for (std::size_t i = 0; i < layout.task.columns.size(); ++i) {
+      if (layout.task.columns[i].kind != Column::Kind::kReward)
+        score.columns[next++] = own.columns[i];
+    }
+  }
+  if (judgement.reasons != nullptr) {
+    read_rows(at, all && own.reason == Real(kFlying), judgement.reasons, &score.reason, 1);
+  }
+  if (judgement.doing_well != nullptr)
+    score.doing_well = chosen(fleet_, block, judgement.doing_well);
+}
+
+void Stepper::present(const float* frames, const bool* mask) {
+  if (fleet_.senses_itself()) throw std::invalid_argument("this task makes its own frames");
+  for_each_block([&](std::size_t block, Scratch& scratch) {
+    const Mask who = chosen(fleet_, block, mask);
+    if (!any(who)) return;
+    load_rows(frames, fleet_.rows(block), scratch.observation(), size_of(fleet_.layout().frame));
+    fleet_.present(block, who, scratch.observation());
+  });
+}
+
+[[gnu::flatten]] void Stepper::move(std::size_t group, const float* actions, std::span<Move> moves,
+                                    Lookahead& ahead) {
+  fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
+    moves[seat].action = load_rows4<Real>(actions, fleet_.rows(block));
+  });
+  fleet_.move(group, moves, {}, kDirect, ahead);
+}
+
+Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& output,
+                     Scratch& scratch) {
+  Mask restarted = autoreset == Autoreset::kNextStep ? fleet_.over(group) : Mask{};
+  fleet_.for_each_seat(
+      group, [&](std::size_t block, int seat) { fleet_.settle(block, scratch.moves[seat]); });
+  if (any(restarted)) {
+    fleet_.restart(group, restarted);
+    for (Move& move : scratch.moves) move.score.end(restarted, kFlying);
+  }
+  fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
+    scratch.ahead.fetch();
+    write_move(block, scratch.moves[seat], output);
+    scratch.ahead.fetch();
+    write_observation(block, scratch, output.observation, output.final_observation);
+  });
+  if (autoreset == Autoreset::kSameStep) restarted = fleet_.over(group);
+  if (autoreset == Autoreset::kSameStep && any(restarted)) {
+    fleet_.restart(group, restarted);
+    fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+      fleet_.observe(block, scratch.observation());
+      store_some_rows(restarted, scratch.observation(), fleet_.observation_size(),
+                      fleet_.rows(block), output.observation);
+    });
+  }
+  return restarted;
+}
+
+[[gnu::flatten]] void Stepper::write_move(std::size_t block, const Move& move,
+                                          const StepOutput& output) const {
+  const Rows at = fleet_.rows(block);
+  const Mask ended = fleet_.ended(block);
+  const Mask truncated = any(ended) ? fleet_.truncates(move.score.reason) : Mask{};
+  const auto write = [&](Rows rows) {
+    store_column(move.reward, rows, output.reward);
+    store_column(move.score.reason, rows, output.reason);
+    write_mask(rows, ended && !truncated, output.terminated);
+    write_mask(rows, truncated, output.truncated);
+    write_columns(rows, fleet_.layout().columns, move.score, output.columns);
+  };
+  // The usual case is known to the compiler, which then drops a test from every store.
+  at.count == kWidth&& at.stride == 1 ? write({at.first, kWidth}) : write(at);
+}
+
+void Stepper::write_observation(std::size_t block, Scratch& scratch, float* rows,
+                                float* copy) const {
+  fleet_.observe(block, scratch.observation());
+  scratch.ahead.fetch();
+  store_rows(scratch.observation(), fleet_.observation_size(), fleet_.rows(block), rows, copy);
+}
+
+void Stepper::aim(Lookahead& ahead, std::size_t group) const {
+  // The last group may have fewer rows than the footprint.
+  if (!footprint_.lines().empty() && group + 1 < fleet_.groups())
+    ahead.aim(footprint_.lines(), group);
+}
+
+void Stepper::find_footprint(const float* actions, const StepOutput& output) {
+  footprint_.clear();
+  const std::size_t row_bytes = fleet_.observation_size() * sizeof(float);
+  if (fleet_.size() * (fleet_.storage().bytes_per_drone() + 2 * row_bytes) < kCacheBytes) return;
+  const auto add = [&](const void* array, std::size_t bytes_per_drone) {
+    constexpr std::size_t kHead = 64 * sizeof(Real);  // the CPU follows longer rows by itself
+    const std::size_t bytes = bytes_per_drone * kWidth * fleet_.seats();
+    if (array != nullptr) footprint_.add(array, std::min(bytes, kHead * fleet_.seats()), bytes);
+  };
+  // In the order of their use.
+  add(actions, kActionSize * sizeof(float));
+  fleet_.storage().add_to(footprint_);
+  add(output.reward, sizeof(float));
+  for (std::size_t i = 0; i < output.columns.size(); ++i) {
+    if (fleet_.layout().columns[i].kind != Column::Kind::kFlag)
+      add(output.columns[i], sizeof(float));
+  }
+  add(output.observation, row_bytes);
+  add(output.final_observation, row_bytes);
+}
+
+}  // namespace flybots

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <vector>
+
+#include "flybots/api/simulator.hpp"
+#include "flybots/engine/fleet.hpp"
+
+namespace flybots {
+
+/// One step of a whole batch, whole or in two halves, from the caller's actions to its arrays.
+class Stepper {
+ public:
+  Stepper(Fleet& fleet, int threads, bool is_extended);
+
+  void observe(Sight sight, float* rows);
+  void step(const float* actions, Autoreset autoreset, const StepOutput& output);
+  void move(const float* actions, const std::vector<void*>& task_columns, bool* moved);
+  void settle(const Judgement& judgement, Autoreset autoreset, const StepOutput& output,
+              bool* restarted);
+  void present(const float* frames, const bool* mask);
+
+ private:
+  /// Calls `work(group, scratch)`.
+  template <class Work>
+  void for_each_group(const Work& work);
+  /// And this one `work(block, scratch)`.
+  template <class Work>
+  void for_each_block(const Work& work);
+
+  void step_groups(std::size_t begin, std::size_t end, const float* actions, Autoreset autoreset,
+                   const StepOutput& output);
+  void move(std::size_t group, const float* actions, std::span<Move> moves, Lookahead& ahead);
+  void judge(std::size_t block, const Judgement& judgement, Score& score) const;
+  /// Settles a group that has moved. Returns the worlds that have restarted.
+  Mask finish(std::size_t group, Autoreset autoreset, const StepOutput& output, Scratch& scratch);
+  void write_move(std::size_t block, const Move& move, const StepOutput& output) const;
+  void write_observation(std::size_t block, Scratch& scratch, float* rows,
+                         float* copy = nullptr) const;
+  /// Leaves the footprint empty for a batch that stays in the cache.
+  void find_footprint(const float* actions, const StepOutput& output);
+  void aim(Lookahead& ahead, std::size_t group) const;
+
+  Fleet& fleet_;
+  int threads_;
+  Footprint footprint_;
+  std::vector<Scratch> scratches_;  // one for each thread
+  std::vector<Move> unsettled_;     // with an extension, each block's between the two halves
+};
+
+}  // namespace flybots
