@@ -11,17 +11,24 @@ from flybots.track import FRAME_DEPTH, FRAME_WIDTH
 from flybots.track.room import Room, check_room
 
 FOLDER = Path(__file__).parents[2] / "bench" / "courses"
-VEHICLES = dict(list(csv.reader((FOLDER / "index.csv").read_text().splitlines()))[1:])
+SETS = {
+    folder: list(csv.DictReader((folder / "index.csv").read_text().splitlines()))
+    for folder in (FOLDER, FOLDER / "held-out")
+}
+VEHICLES = {
+    folder / f"{row['course']}.toml": row["vehicle"] for folder in SETS for row in SETS[folder]
+}
 
 
-def test_the_index_names_every_course_and_every_preset():
-    assert VEHICLES.keys() == {path.stem for path in FOLDER.glob("*.toml")}
-    assert set(VEHICLES.values()) == shipped("vehicles").keys()
+@pytest.mark.parametrize("folder", SETS, ids=lambda folder: folder.name)
+def test_the_index_names_every_course_and_every_preset(folder):
+    assert {row["course"] for row in SETS[folder]} == {path.stem for path in folder.glob("*.toml")}
+    assert {row["vehicle"] for row in SETS[folder]} == shipped("vehicles").keys()
 
 
-@pytest.mark.parametrize("course", VEHICLES)
+@pytest.mark.parametrize("course", VEHICLES, ids=lambda course: course.stem)
 def test_each_opening_leaves_a_margin_round_its_drone(course):
-    track, radius = Track.load(FOLDER / f"{course}.toml"), Vehicle.load(VEHICLES[course]).radius
+    track, radius = Track.load(course), Vehicle.load(VEHICLES[course]).radius
     padded = radius + max(0.12, radius / 3)
     assert all(2 * padded <= min(gate.width, gate.height) for gate in track.placed_gates())
     check_room(track, Room(padded, FRAME_WIDTH, FRAME_DEPTH))
