@@ -1,6 +1,7 @@
 """Imports run one way, and code asks what a task does, not what it is called."""
 
 import ast
+import collections
 import graphlib
 import re
 from pathlib import Path
@@ -12,11 +13,12 @@ from flybots.sim.options import built_in_tasks
 
 LAYERS = [
     "_core_baseline _core_avx2 _core_avx512 _core_reference",
-    "checks files rotations backends seeds tables cgroups",
-    "vehicle track residuals path camera",
+    "_support",
+    "backends",
+    "model track",
     "sim",
     "policy",
-    "episodes deployment",
+    "episodes",
     "render",
     "viewer",
     "envs",
@@ -132,6 +134,17 @@ def test_no_module_imports_from_a_higher_layer():
 
 def test_no_imports_go_round_in_a_circle():
     assert circle(PACKAGE) == []
+
+
+def test_the_package_has_at_most_20_public_entries():
+    entries = [path.name for path in ROOT.iterdir() if not path.name.startswith(("_", "."))]
+    assert len(entries) <= 20, sorted(entries)
+
+
+def test_no_two_modules_share_a_name():
+    """A module may be named for a package, as the command `cli/fit.py` is for `fit`."""
+    counts = collections.Counter(path.stem for path in FILES if path.stem != "__init__")
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_only_the_recipes_know_a_task_by_name():

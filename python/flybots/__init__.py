@@ -3,8 +3,6 @@
 import sys
 
 from flybots import backends
-from flybots.camera import Camera
-from flybots.deployment import race_observation
 from flybots.envs.registration import make, register, register_built_in_tasks
 from flybots.episodes import seats
 from flybots.episodes.evaluation import evaluate
@@ -13,14 +11,17 @@ from flybots.episodes.rollout import rollout
 from flybots.episodes.trajectory import Trajectory
 from flybots.learn.settings import TrainConfig
 from flybots.learn.training.trainer import TrainResult, train
-from flybots.path import FlightPath
+from flybots.model import camera as camera  # for `flybots.camera.LABELS`
+from flybots.model.camera import Camera
+from flybots.model.path import FlightPath
+from flybots.model.residuals import Residuals
+from flybots.model.vehicle import Battery, Vehicle
+from flybots.policy.deployment import race_observation
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import pretrained
-from flybots.residuals import Residuals
 from flybots.sim.task import Draws, Drones, Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Gate, Obstacle, Track
-from flybots.vehicle import Battery, Vehicle
 
 __version__ = "0.1.0"
 __all__ = [

@@ -6,8 +6,8 @@ import importlib.util
 import os
 from typing import Any
 
-from flybots import cgroups
-from flybots.checks import whole_number
+from flybots._support import cgroups
+from flybots._support.checks import whole_number
 
 ENVIRONMENT_VARIABLE = "FLYBOTS_BACKEND"
 MAX_THREADS = 256

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.checks import check_keys, import_extra
+from flybots._support.checks import check_keys, import_extra
 
 import_extra("pettingzoo", "pettingzoo", "a PettingZoo environment")
 

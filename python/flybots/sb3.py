@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots.checks import import_extra
+from flybots._support.checks import import_extra
 
 import_extra("stable_baselines3", "sb3", "training with stable-baselines3")
 

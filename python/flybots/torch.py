@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots.checks import check_keys, import_extra
+from flybots._support.checks import check_keys, import_extra
 
 import_extra("torch", "torch", "flybots.torch")
 

@@ -10,7 +10,7 @@ import webbrowser
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from flybots.checks import number, unknown
+from flybots._support.checks import number, unknown
 from flybots.episodes.trajectory import Trajectory
 from flybots.render import viewpoints
 from flybots.render.arguments import time_limit

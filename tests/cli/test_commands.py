@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import flybots
+from flybots._support.files import shipped
 from flybots.cli.main import COMMANDS, main
-from flybots.files import shipped
 
 QUICK = "--iterations 4 --directions 4 --eval-episodes 20 --threads 1"
 

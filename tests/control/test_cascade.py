@@ -5,7 +5,7 @@ import pytest
 
 import flybots
 from flybots import Gate, Obstacle, Track, VecSim
-from flybots.files import shipped
+from flybots._support.files import shipped
 from support.courses import MIXED
 from support.flight import LOPSIDED, MODES, PRESETS, generic_state, worst
 

@@ -8,6 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import flybots
+from flybots._support.seeds import Seeds
 
 IDS = [f"flybots/{name}-v0" for name in ("Hover", "Waypoint", "Landing", "Trajectory", "Race")]
 
@@ -70,7 +71,7 @@ def test_unseeded_envs_differ_and_a_copy_flies_on():
 def test_a_rollout_keeps_the_episode_that_evaluation_flew():
     env = flybots.make("waypoint")
     flown = flybots.evaluate("waypoint", "cascaded", 1, seed=5, per_episode=True)["per_episode"][0]
-    trajectory = flybots.rollout(env, "cascaded", seed=flybots.seeds.Seeds.derive(5).final)
+    trajectory = flybots.rollout(env, "cascaded", seed=Seeds.derive(5).final)
     assert env.trajectory is trajectory
     assert trajectory.reason == flown["reason"] == "goal_reached"
     assert trajectory.total_reward == pytest.approx(flown["return"], rel=1e-4)

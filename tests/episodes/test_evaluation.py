@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import flybots
+from flybots._support.seeds import Seeds
 from flybots.episodes.evaluation import evaluation_options
 from flybots.episodes.summaries import progress
-from flybots.seeds import Seeds
 
 
 def test_a_race_report_agrees_with_stepping_by_hand():

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from flybots import backends, cgroups
+from flybots import backends
+from flybots._support import cgroups
 
 GIB = 1 << 30
 NO_LIMIT_V1 = 9223372036854771712

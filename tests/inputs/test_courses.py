@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from flybots import Track, Vehicle
-from flybots.files import shipped
+from flybots._support.files import shipped
 from flybots.track import FRAME_DEPTH, FRAME_WIDTH
-from flybots.track.room import Room, check_room
+from flybots.track.clearance import Room, check_room
 
 FOLDER = Path(__file__).parents[2] / "bench" / "courses"
 SETS = {

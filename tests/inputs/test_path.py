@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from flybots import FlightPath
-from flybots.path import formats, samples
+from flybots.model.path import formats, samples
 
 
 def circle(time):

@@ -8,7 +8,7 @@ import pytest
 
 from flybots import Gate, Obstacle, Track, VecSim, Vehicle
 from flybots.sim.options import from_json, to_json
-from flybots.track.room import Room, check_room
+from flybots.track.clearance import Room, check_room
 
 START = (0, 0, 0.5)
 GATES = [Gate((6, 0, 2), 180), Gate((0, 5, 1.5), 0)]

@@ -7,7 +7,7 @@ import pytest
 
 import flybots
 from flybots import Battery, VecSim, Vehicle
-from flybots.files import shipped
+from flybots._support.files import shipped
 from flybots.sim.options import from_json, to_json
 
 RACER = Vehicle.load("racer")

@@ -5,8 +5,8 @@ import pytest
 
 import flybots
 from flybots import MLPPolicy, TrainConfig
+from flybots._support.seeds import Seeds
 from flybots.learn.training.plan import make_plan
-from flybots.seeds import Seeds
 from support.training import spoil
 
 TINY_PPO = {"timesteps": 4096, "n_envs": 32, "n_steps": 16}

@@ -16,8 +16,8 @@ import pytest
 
 import flybots
 from flybots import MLPPolicy
+from flybots._support.files import shipped
 from flybots.cli.main import main
-from flybots.files import shipped
 from flybots.learn.algorithms.bptt import BPTT
 from flybots.learn.algorithms.dagger import DAgger
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import flybots
+from flybots._support.files import shipped
+from flybots._support.rotations import rotation_matrix
 from flybots.episodes.loop import fly
-from flybots.files import shipped
-from flybots.rotations import rotation_matrix
 
 SETTLING = 100
 """Steps."""

@@ -6,6 +6,7 @@ from PIL import ImageColor
 from scipy.spatial.transform import Rotation
 
 import flybots
+from flybots._support.seeds import Seeds
 from flybots.render import shapes, style, viewpoints
 from flybots.render.frames import Frames
 from flybots.render.painter import paint
@@ -14,7 +15,6 @@ from flybots.render.poses import Playback
 from flybots.render.projection import Viewpoint
 from flybots.render.scene import Scene
 from flybots.render.views import View
-from flybots.seeds import Seeds
 
 SIZE = (320, 240)
 

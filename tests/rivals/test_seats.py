@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 
 import flybots
 from flybots import MLPPolicy, VecSim, race_observation
+from flybots._support.seeds import Seeds
 from flybots.cli.main import main
 from flybots.episodes.seats import in_seats
-from flybots.seeds import Seeds
 
 AT_THE_LINE = {"obs_noise": False, "spawn_mid_course_prob": 0, "autoreset": False}
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from flybots import Residuals, VecSim, Vehicle
-from flybots.residuals import ForceModel, Posterior, Process
+from flybots.model.residuals import ForceModel, Posterior, Process
 from support.recordings import DATA
 
 Log = dict[str, np.ndarray]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from flybots.files import shipped
-from flybots.sweep.file import read_sweep
+from flybots._support.files import shipped
+from flybots.sweep.definition import read_sweep
 from flybots.sweep.grid import expand
 
 ROOT = Path(__file__).parents[2]

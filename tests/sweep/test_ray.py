@@ -11,7 +11,7 @@ from unittest import mock
 
 import pytest
 
-from flybots.files import shipped
+from flybots._support.files import shipped
 from flybots.sweep.cluster import run_on_ray
 from flybots.sweep.job import ATTEMPTS
 

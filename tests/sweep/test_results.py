@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 
 import flybots
-from flybots.files import shipped
+from flybots._support.files import shipped
 from flybots.learn.training.trainer import Run
 from flybots.sweep.chart import MOST_ROWS, plot_sweep
-from flybots.sweep.file import read_sweep
+from flybots.sweep.definition import read_sweep
 from flybots.sweep.grid import expand
 from flybots.sweep.job import Outcome, run_job
 from flybots.sweep.summary import Group

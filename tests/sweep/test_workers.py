@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from flybots.sweep.file import read_sweep
+from flybots.sweep.definition import read_sweep
 from flybots.sweep.job import ATTEMPTS, Job
 from flybots.sweep.local import run_locally
 from flybots.sweep.study import Study

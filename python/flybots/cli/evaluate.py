@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from flybots._support.files import check_writable
 from flybots.cli import flags, pilot, report
 from flybots.episodes.evaluation import evaluate
 from flybots.episodes.recorder import record
-from flybots.files import check_writable
 from flybots.sim.options import tagged, task_name
 
 EXAMPLE = "flybots evaluate race --policy race-generalist --track uzh"

@@ -5,7 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
-from flybots.checks import plural
+from flybots._support.checks import plural
+from flybots._support.tables import to_number
 from flybots.cli import report
 from flybots.fit import fit_logs
 from flybots.fit.columns import QUANTITIES
@@ -14,7 +15,6 @@ from flybots.fit.initial_vehicle import NEEDED
 from flybots.fit.kinematics import FRAMES
 from flybots.fit.report_tables import printable, sections
 from flybots.fit.result import FILES, check_folder
-from flybots.tables import to_number
 
 EXAMPLE = "flybots fit logs/*.csv --vehicle racer --output fitted"
 TAKES_TASK = False

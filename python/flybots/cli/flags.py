@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from flybots.checks import unknown
+from flybots._support.checks import unknown
 from flybots.learn.settings import OPTIMIZERS, SETTINGS, USERS
 from flybots.sim.options import declared, task_name
 from flybots.sim.task import Task

@@ -2,14 +2,14 @@
 
 import argparse
 
-from flybots.checks import counted
+from flybots._support.checks import counted
+from flybots._support.files import shipped
 from flybots.cli import report
-from flybots.files import shipped
+from flybots.model.vehicle import Vehicle
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import pretrained
 from flybots.sim.options import built_in_tasks
 from flybots.track import RANDOM, Track
-from flybots.vehicle import Vehicle
 
 EXAMPLE = "flybots list"
 TAKES_TASK = False

@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from flybots.checks import counted
+from flybots._support.checks import counted
+from flybots._support.files import shipped
+from flybots._support.seeds import Seeds
 from flybots.cli import flags, report
 from flybots.episodes.evaluation import evaluation_options
 from flybots.episodes.seats import as_rivals, in_seats
-from flybots.files import shipped
 from flybots.policy.pilots import Pilot, as_pilot
-from flybots.seeds import Seeds
 from flybots.sim.options import as_task, declared, task_name
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from flybots.checks import number, whole_number
+from flybots._support.checks import number, whole_number
 from flybots.cli import flags, pilot, report
 from flybots.episodes.recorder import record
 from flybots.episodes.trajectory import Trajectory

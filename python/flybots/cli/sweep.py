@@ -12,13 +12,13 @@ from rich.console import Console
 from rich.table import Table
 
 from flybots import backends
-from flybots.checks import counted, whole_number
+from flybots._support.checks import counted, whole_number
 from flybots.cli import flags, report
 from flybots.learn.selection import is_solved
 from flybots.learn.training.interrupts import signals_as_exceptions
 from flybots.render.style import one_line
 from flybots.sweep.cluster import check_address, run_on_ray
-from flybots.sweep.file import read_sweep
+from flybots.sweep.definition import read_sweep
 from flybots.sweep.grid import Cell, describe, spell
 from flybots.sweep.job import Arrivals, Outcome
 from flybots.sweep.local import run_locally

@@ -10,7 +10,7 @@ from rich import progress
 from rich.console import Console
 
 from flybots import render
-from flybots.checks import counted, whole_number
+from flybots._support.checks import counted, whole_number
 from flybots.cli import flags, report
 from flybots.cli.verdict import explain_failure
 from flybots.episodes.evaluation import MAX_EPISODES

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from flybots.checks import counted
+from flybots._support.checks import counted
 from flybots.cli import flags
 from flybots.learn.algorithms.dagger import DAgger
 from flybots.learn.selection import SOLVED_PERCENT, is_solved

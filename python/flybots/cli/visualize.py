@@ -4,9 +4,9 @@ import argparse
 import importlib
 from pathlib import Path
 
+from flybots._support.seeds import Seeds
 from flybots.cli import flags, report
 from flybots.cli.play import add_view_flags, naming_alternatives, serve
-from flybots.seeds import Seeds
 from flybots.sim.vecsim import VecSim
 from flybots.track import RANDOM, Track
 

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from flybots.checks import unknown
+from flybots._support.checks import unknown
 from flybots.envs.frame_recorder import FrameRecorder
 from flybots.episodes.trajectory import Trajectory
 from flybots.sim.dict_observations import as_dict, dict_shapes

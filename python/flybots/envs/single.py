@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from flybots.checks import unknown
+from flybots._support.checks import unknown
 from flybots.envs.adapter import Adapter
 from flybots.envs.compatibility import as_reasons
 from flybots.sim.options import TaskLike, as_task, declared, task_name

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from flybots.checks import check_keys, unknown
+from flybots._support.checks import check_keys, unknown
 from flybots.envs.adapter import Adapter
 from flybots.envs.compatibility import ObjectArray, as_reasons
 from flybots.episodes.summaries import INFO_TYPES

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from flybots.checks import whole_number
+from flybots._support.checks import whole_number
+from flybots._support.seeds import Seeds
 from flybots.episodes.loop import fly
 from flybots.episodes.seats import as_rivals, check_flies_alike, in_seats, seated
 from flybots.episodes.summaries import list_episodes, summarise, summarise_seat
 from flybots.policy.conditions import check_task, flying_options
 from flybots.policy.matching import warn_of_other_vehicle
 from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
-from flybots.seeds import Seeds
 from flybots.sim.options import TaskLike, as_task, declared, own_options
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.checks import whole_number
+from flybots._support.checks import whole_number
 from flybots.episodes.loop import Transitions, check_ends, until_all_end
 from flybots.episodes.seats import as_rivals, seated
 from flybots.episodes.summaries import INFO_TYPES

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from flybots.checks import counted
+from flybots._support.checks import counted
 from flybots.episodes.loop import acting
 from flybots.policy.conditions import unmet_needs
 from flybots.policy.matching import warn_of_other_vehicle

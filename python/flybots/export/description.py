@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from flybots.checks import counted
+from flybots._support.checks import counted
 from flybots.export.interface import SENSOR_NOISE, Interface
 
 

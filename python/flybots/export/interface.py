@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from flybots.camera import Camera
-from flybots.checks import unknown
+from flybots._support.checks import unknown
+from flybots.model.camera import Camera
 from flybots.policy.conditions import flying_options
 from flybots.policy.matching import check_fit
 from flybots.policy.mlp import MLPPolicy, observation_parts

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.checks import import_extra
+from flybots._support.checks import import_extra
 from flybots.export.description import describe
 from flybots.export.interface import Interface
 from flybots.policy.layers import layers_of

@@ -9,7 +9,7 @@ import numpy as np
 
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.gaussian_process import prior_std
-from flybots.vehicle import GRAVITY, Vehicle
+from flybots.model.vehicle import GRAVITY, Vehicle
 
 FIELDS = ("thrust_coefficient", "drag", "rotor_drag", "translational_lift", "quadratic_drag")
 LEAST_SPEED = 0.1

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots.checks import import_extra
+from flybots._support.checks import import_extra
 from flybots.fit.columns import QUANTITIES
 from flybots.fit.kinematics import from_angles
 from flybots.fit.topics import (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots.checks import check_keys, plural
+from flybots._support.checks import check_keys, plural
 
 QUANTITIES = {
     "time": ("t",),

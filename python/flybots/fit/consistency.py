@@ -8,7 +8,7 @@ import numpy as np
 
 from flybots.fit.columns import QUANTITIES, Log
 from flybots.fit.kinematics import FLIP_Y_AND_Z, UP, Clock, other_frame, rotation, to_enu
-from flybots.vehicle import GRAVITY
+from flybots.model.vehicle import GRAVITY
 
 _ESTIMATOR_NOISE = 5  # times a check's: an estimator's corrections move its states apart
 SPAN = 0.1

@@ -11,8 +11,8 @@ from flybots.fit.airframe import fit_vehicle, hover_speed, vehicle_force, with_f
 from flybots.fit.flight_log import FlightLog, at_least_two, rescaling
 from flybots.fit.force import fit_force
 from flybots.fit.motors import Motors, fit_motors, with_speeds
-from flybots.residuals import ForceModel
-from flybots.vehicle import Vehicle
+from flybots.model.residuals import ForceModel
+from flybots.model.vehicle import Vehicle
 
 _MAX_THRUST_RATIO = 1.25  # between two flights, at the same command; a battery's range gives less
 _MIN_EXPONENT = 0.7  # of thrust in the command, from hover to full; real motors have 1 to 2

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from flybots.checks import counted
+from flybots._support.checks import counted
 from flybots.fit.columns import QUANTITIES, Log, Source
 from flybots.fit.consistency import check_estimator, check_signals, force_in_body_frame
 from flybots.fit.ground import accidents, in_the_air
 from flybots.fit.kinematics import UP, Clock, derive, rotation, to_enu, with_quaternion
 from flybots.fit.log_reader import read_table
 from flybots.fit.topics import NeverFlies, normalise
-from flybots.vehicle import Vehicle
+from flybots.model.vehicle import Vehicle
 
 CLEARANCE = 0.2
 """How far from where it rests a drone counts as flying, m."""

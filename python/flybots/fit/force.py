@@ -15,8 +15,8 @@ from flybots.fit.gaussian_process import (
     predict,
     prior_std,
 )
-from flybots.residuals import AERODYNAMIC_TERMS, ForceModel, Posterior, Process
-from flybots.vehicle import Vehicle
+from flybots.model.residuals import AERODYNAMIC_TERMS, ForceModel, Posterior, Process
+from flybots.model.vehicle import Vehicle
 
 # Which of `_terms` act along x, y and z.
 _TERMS_OF_AXIS = ([0, 1, 2, 3, 4], [0, 1, 2, 3, 4], [0, 1, 2, 4, 5, 6])

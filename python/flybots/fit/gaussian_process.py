@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from flybots import backends
 from flybots.fit.evidence import Evidence, marginal_likelihood
-from flybots.residuals import FEATURE_COUNT, FREQUENCY_COUNT, Posterior, Process
+from flybots.model.residuals import FEATURE_COUNT, FREQUENCY_COUNT, Posterior, Process
 
 SAMPLE_SPACING = 0.15
 """Seconds. Closer samples mostly repeat each other's errors, and would count as new evidence."""

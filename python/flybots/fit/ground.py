@@ -7,7 +7,7 @@ import numpy as np
 
 from flybots.fit.columns import Log
 from flybots.fit.kinematics import Clock, rotation
-from flybots.vehicle import GRAVITY, Vehicle
+from flybots.model.vehicle import GRAVITY, Vehicle
 
 _SLOW = 0.2  # m/s
 _REST_SPAN = 0.5  # s

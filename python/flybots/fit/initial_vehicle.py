@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flybots.checks import number
-from flybots.files import StrPath
+from flybots._support.checks import number
+from flybots._support.files import StrPath
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.topics import RPM
-from flybots.vehicle import GRAVITY, Vehicle
+from flybots.model.vehicle import GRAVITY, Vehicle
 
 NEEDED = {"mass": "its take-off mass in kg", "diagonal": "the distance of opposite motors in m"}
 """What no log can give."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from flybots.fit.columns import Log
-from flybots.vehicle import GRAVITY
+from flybots.model.vehicle import GRAVITY
 
 if TYPE_CHECKING:
     from scipy.spatial.transform import Rotation

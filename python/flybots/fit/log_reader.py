@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots import tables
-from flybots.checks import plural
+from flybots._support import tables
+from flybots._support.checks import plural
 from flybots.fit import columns
 from flybots.fit.ardupilot import read_ardupilot
 from flybots.fit.columns import Log

@@ -11,7 +11,7 @@ from flybots.fit.airframe import hover_speed
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.gaussian_process import SAMPLE_SPACING
 from flybots.fit.kinematics import DIFFERENCE_SPAN, Clock
-from flybots.vehicle import GRAVITY, Vehicle
+from flybots.model.vehicle import GRAVITY, Vehicle
 
 LONGEST_STEP = 0.051
 """Seconds between samples, beyond which they say nothing of the lag or the delay."""

@@ -7,7 +7,7 @@ from flybots.fit.dynamics import fastest_speed
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.motors import LONGEST_STEP, Motors, with_speeds
 from flybots.fit.validation import Comparison, force_figures
-from flybots.vehicle import Vehicle
+from flybots.model.vehicle import Vehicle
 
 TYPICAL = (
     "The inertia, the X layout, the yaw torque and the radius are those of a typical drone of this "

@@ -6,7 +6,7 @@ import numpy as np
 
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.gaussian_process import Prediction, Samples, fit_process, predict, prior_std
-from flybots.residuals import Process
+from flybots.model.residuals import Process
 
 PARTS = {"position": "m", "velocity": "m/s", "attitude": "rad"}
 

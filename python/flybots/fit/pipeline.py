@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from flybots.checks import number, unknown
-from flybots.files import StrPath
+from flybots._support.checks import number, unknown
+from flybots._support.files import StrPath
 from flybots.fit import notes as advice
 from flybots.fit.columns import parse_mapping
 from flybots.fit.dynamics import DynamicsFit, fit_dynamics, fit_vehicle_and_motors
@@ -24,8 +24,8 @@ from flybots.fit.observation import fit_observation
 from flybots.fit.result import FitResult
 from flybots.fit.topics import NeverFlies
 from flybots.fit.validation import Comparison, compare_force, compare_motors, compare_observation
-from flybots.residuals import Process, Residuals
-from flybots.vehicle import Vehicle
+from flybots.model.residuals import Process, Residuals
+from flybots.model.vehicle import Vehicle
 
 MAX_LOGS = 1000
 MAX_FOLDS = 8

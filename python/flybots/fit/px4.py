@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots.checks import import_extra
+from flybots._support.checks import import_extra
 from flybots.fit.columns import QUANTITIES
 from flybots.fit.topics import (
     NO_VELOCITY,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from flybots.fit.airframe import FIELDS
 from flybots.fit.observation import PARTS
-from flybots.vehicle import OPTIONAL_UNITS
+from flybots.model.vehicle import OPTIONAL_UNITS
 
 _FORCE_MODELS = ("given_vehicle", "fitted_vehicle", "with_residuals")
 FITTED = (*FIELDS, "max_rotor_speed", "motor_time_constant")

@@ -5,12 +5,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from flybots.files import StrPath, check_writable, move_aside, write_atomically
+from flybots._support.files import StrPath, check_writable, move_aside, write_atomically
 from flybots.fit.motors import Motors
 from flybots.fit.report_tables import FITTED, UNITS, markdown, printable
 from flybots.fit.validation import Comparison, force_figures, motor_figures, observation_figures
-from flybots.residuals import Residuals
-from flybots.vehicle import Vehicle
+from flybots.model.residuals import Residuals
+from flybots.model.vehicle import Vehicle
 
 FILES = ("vehicle.toml", "residuals.json", "report.md", "report.png")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from flybots.checks import counted
+from flybots._support.checks import counted
 from flybots.fit.columns import LARGEST, QUANTITIES
 
 RPM = np.pi / 30

@@ -10,8 +10,8 @@ from flybots.fit.airframe import vehicle_force
 from flybots.fit.dynamics import DynamicsFit
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.motors import Motors, logged_speeds, with_speeds
-from flybots.residuals import Process
-from flybots.vehicle import Vehicle
+from flybots.model.residuals import Process
+from flybots.model.vehicle import Vehicle
 
 BAND = 1.96
 """Standard deviations on each side of the mean that hold 95% of a Gaussian."""

@@ -5,10 +5,10 @@ import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from flybots.checks import number, unknown, whole_number
+from flybots._support.checks import number, unknown, whole_number
+from flybots._support.seeds import MAX_SEED
 from flybots.learn.recipes.race_costs import STYLES
 from flybots.policy.mlp import clean_hidden_sizes
-from flybots.seeds import MAX_SEED
 
 OPTIMIZERS = ("ars", "cem", "ppo", "sb3-ppo", "bptt", "dagger")
 """Where several could serve a run, and none is the task's default, the first does."""

@@ -3,13 +3,13 @@
 import logging
 import weakref
 
+from flybots.model.vehicle import Vehicle
 from flybots.policy.conditions import unmet_needs
 from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.policy.pilots import Pilot, Trained
 from flybots.sim.codes import ACTION_SIZE, COMPUTED_IN_PYTHON
 from flybots.sim.options import built_in_tasks, task_name
 from flybots.sim.vecsim import VecSim
-from flybots.vehicle import Vehicle
 
 _checked = weakref.WeakSet[Trained]()
 _warned = weakref.WeakKeyDictionary[Trained, Vehicle]()

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots import backends
-from flybots.checks import every, number, unknown, whole_number
-from flybots.files import StrPath
+from flybots._support.checks import every, number, unknown, whole_number
+from flybots._support.files import StrPath
 from flybots.policy import npz
 from flybots.policy.layers import layers_of
 from flybots.sim.codes import ACTION_SIZE

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from flybots.checks import whole_number
-from flybots.files import StrPath, write_atomically
+from flybots._support.checks import whole_number
+from flybots._support.files import StrPath, write_atomically
 from flybots.policy.sb3_zip import read_zip
 from flybots.policy.upgrades import from_version_1, stored_options
 from flybots.policy.vec_normalize import refuse_statistics

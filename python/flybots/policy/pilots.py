@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from flybots.checks import unknown
-from flybots.files import StrPath, shipped
+from flybots._support.checks import unknown
+from flybots._support.files import StrPath, shipped
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.sb3_model import ModelPilot
 from flybots.policy.vec_normalize import refuse_statistics

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots.checks import import_extra
+from flybots._support.checks import import_extra
 from flybots.policy.layers import absorb_scaling, layers_of
 from flybots.policy.pickles import floats, read_pickle
 from flybots.policy.upgrades import from_version_1, stored_options

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from flybots.checks import items, number
-from flybots.files import StrPath, check_writable
+from flybots._support.checks import items, number
+from flybots._support.files import StrPath, check_writable
 
 VIEWS = ("panels", "overview", "chase", "first-person", "onboard")
 FIGURE_FORMATS = (".png", ".pdf", ".svg")

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import GifImagePlugin, Image, ImageColor
 
-from flybots.checks import import_extra
+from flybots._support.checks import import_extra
 from flybots.render import style
 
 _UNCHANGED = 255

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
+from flybots._support.files import StrPath
 from flybots.episodes.trajectory import Trajectory
-from flybots.files import StrPath
 from flybots.render import style
 from flybots.render.arguments import check_output
 from flybots.render.camera_placement import DEFAULT_ANGLE

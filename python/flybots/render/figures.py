@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
-from flybots.files import write_atomically
+from flybots._support.files import write_atomically
 from flybots.render import style
 
 HALO = [withStroke(linewidth=2.5, foreground=style.PAPER)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.ticker import EngFormatter
 
-from flybots.files import StrPath
+from flybots._support.files import StrPath
 from flybots.render.arguments import check_output
 from flybots.render.figures import figure_file
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
-from flybots.checks import counted, items
+from flybots._support.checks import counted, items
+from flybots._support.files import StrPath
 from flybots.episodes.trajectory import Trajectory
-from flybots.files import StrPath
 from flybots.render import style
 from flybots.render.arguments import check_angle
 from flybots.render.poses import Playback

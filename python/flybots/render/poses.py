@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from flybots._support.rotations import rotation_matrix
 from flybots.episodes.trajectory import Trajectory
 from flybots.render import style
-from flybots.rotations import rotation_matrix
 
 HEADING_SECONDS = 0.4
 TRAIL_SECONDS, TRAIL_PIECES = 2.5, 60

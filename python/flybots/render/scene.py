@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from flybots.camera import Camera
-from flybots.path import FlightPath
+from flybots.model.camera import Camera
+from flybots.model.path import FlightPath
 from flybots.render import camera_placement, shapes, style
 from flybots.render.arguments import Angle
 from flybots.render.course import Course

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from flybots.model.vehicle import Vehicle
 from flybots.render import style
-from flybots.vehicle import Vehicle
 
 X, Y, Z = np.eye(3)
 

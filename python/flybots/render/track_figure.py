@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
-from flybots.files import StrPath
+from flybots._support.files import StrPath
 from flybots.render import style, viewpoints
 from flybots.render.arguments import check_output
 from flybots.render.figures import HALO, figure_file

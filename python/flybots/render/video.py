@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from flybots.checks import items, number, unknown, whole_number
+from flybots._support.checks import items, number, unknown, whole_number
+from flybots._support.files import StrPath, write_atomically
 from flybots.episodes.trajectory import Trajectory
-from flybots.files import StrPath, write_atomically
 from flybots.render import encoders
 from flybots.render.arguments import VIEWS, check_output, time_limit
 from flybots.render.playlist import EnvOrSim, Playlist, make_playlist

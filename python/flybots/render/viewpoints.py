@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from flybots._support.rotations import rotation_matrix
 from flybots.render.camera_placement import place_labels
 from flybots.render.poses import Moment
 from flybots.render.projection import Viewpoint, fit_view
 from flybots.render.scene import Scene
 from flybots.render.shapes import Z, facing
-from flybots.rotations import rotation_matrix
 
 CHASE_FOV = math.radians(66)
 DEAD_ZONE = 0.28

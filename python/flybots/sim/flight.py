@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.checks import check_keys
+from flybots._support.checks import check_keys
+from flybots.model.vehicle import Vehicle
 from flybots.sim.codes import ACTION_SIZE
 from flybots.sim.state import STATE_WIDTHS, finite_array, named_factors
-from flybots.vehicle import Vehicle
 
 
 class Flight:

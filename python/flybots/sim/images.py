@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from flybots.camera import Camera
-from flybots.checks import check_keys
+from flybots._support.checks import check_keys
+from flybots.model.camera import Camera
 
 IMAGES = ("depth", "labels")
 

@@ -10,15 +10,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from flybots import backends
-from flybots.camera import Camera
-from flybots.checks import check_keys, unknown
-from flybots.path import FlightPath
-from flybots.residuals import Residuals
+from flybots._support.checks import check_keys, unknown
+from flybots.model.camera import Camera
+from flybots.model.path import FlightPath
+from flybots.model.residuals import Residuals
+from flybots.model.vehicle import Vehicle
 from flybots.sim.task import Task
 from flybots.sim.task_source import load_task
 from flybots.track import RANDOM, Track
-from flybots.track.room import Room, check_random_room, check_room
-from flybots.vehicle import Vehicle
+from flybots.track.clearance import Room, check_random_room, check_room
 
 TaskLike = str | Task | type[Task]
 

@@ -6,9 +6,9 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.checks import check_keys, every, whole_number
-from flybots.seeds import MAX_SEED
-from flybots.vehicle import Vehicle
+from flybots._support.checks import check_keys, every, whole_number
+from flybots._support.seeds import MAX_SEED
+from flybots.model.vehicle import Vehicle
 
 STATE_WIDTHS = {"position": 3, "velocity": 3, "quaternion": 4, "body_rates": 3, "rotor_speeds": 4}
 FACTORS = tuple(f"{name}_factor" for name in ("mass", "inertia", "thrust", "motor_lag", "drag"))

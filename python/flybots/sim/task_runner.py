@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flybots._core_baseline import gather
-from flybots.checks import every
+from flybots._support.checks import every
 from flybots.sim.state import STATE_WIDTHS, clean_rows
 from flybots.sim.task import Arrays, Draws, Drones, Task, View
 from flybots.sim.task_inputs import TaskInputs

@@ -11,7 +11,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from flybots.checks import unknown
+from flybots._support.checks import unknown
 from flybots.sim.task import Task
 
 

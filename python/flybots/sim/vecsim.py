@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots import backends
-from flybots.camera import Camera
-from flybots.checks import check_keys, number, whole_number
+from flybots._support.checks import check_keys, number, whole_number
+from flybots.model.camera import Camera
+from flybots.model.vehicle import Vehicle
 from flybots.sim import format_1
 from flybots.sim.codes import ACTION_SIZE, NEVER, NEXT_STEP, SAME_STEP
 from flybots.sim.descriptions import Channel, Scenery
@@ -39,7 +40,6 @@ from flybots.sim.state import (
 )
 from flybots.sim.task import has_methods
 from flybots.track import RANDOM, Gate, PlacedGate, PlacedObstacle, Track
-from flybots.vehicle import Vehicle
 
 Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from types import ModuleType
 from urllib.parse import urlsplit
 
-from flybots.checks import import_extra
+from flybots._support.checks import import_extra
 from flybots.sweep.job import ATTEMPTS, Arrivals, Job, Outcome, run_job
 
 _CONNECT_SECONDS = 10

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from flybots.files import write_atomically
+from flybots._support.files import write_atomically
 from flybots.sweep.grid import Cell, spell
 from flybots.sweep.job import Outcome
 from flybots.sweep.store import Store

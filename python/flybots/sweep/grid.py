@@ -7,11 +7,11 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from flybots.files import shipped
+from flybots._support.files import shipped
 from flybots.learn.settings import OPTIMIZERS, USERS
 from flybots.learn.training.identity import fingerprint, fingerprints
 from flybots.sim.options import NONE, OBJECTS, as_task, resolve
-from flybots.sweep.file import Sweep
+from flybots.sweep.definition import Sweep
 from flybots.sweep.job import Job
 
 

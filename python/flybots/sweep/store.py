@@ -8,7 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 import flybots
-from flybots.files import check_writable, move_aside, write_atomically
+from flybots._support.files import check_writable, move_aside, write_atomically
 from flybots.learn.training.identity import fingerprint, upgraded
 from flybots.sweep.grid import Cell
 from flybots.sweep.job import POLICY, Outcome

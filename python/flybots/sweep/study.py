@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from flybots.sweep import csv_rows
-from flybots.sweep.file import Sweep
+from flybots.sweep.definition import Sweep
 from flybots.sweep.grid import Cell, expand
 from flybots.sweep.job import Arrivals, Job, Outcome
 from flybots.sweep.store import Store

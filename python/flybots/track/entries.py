@@ -6,9 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from flybots.checks import check_keys, items, number, triple, unknown
+from flybots._support.checks import check_keys, items, number, triple, unknown
+from flybots.model.vehicle import Triple
 from flybots.track.placed import PlacedGate, PlacedObstacle
-from flybots.vehicle import Triple
 
 MAX_COORDINATE = 10_000.0  # m; float32 resolves 1 mm there
 GATE_SIZE = 1.2

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.vehicle import Triple
+from flybots.model.vehicle import Triple
 
 _TINY = 1e-12
 

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from flybots.checks import check_keys, items, refuse_doubts
-from flybots.files import StrPath, load_toml
+from flybots._support.checks import check_keys, items, refuse_doubts
+from flybots._support.files import StrPath, load_toml
+from flybots.model.vehicle import Triple
 from flybots.track.entries import Gate, Obstacle, point
 from flybots.track.overlaps import SAME_PLACE, as_repeat, overlaps
 from flybots.track.placed import PlacedGate, PlacedObstacle
-from flybots.track.slips import slips
-from flybots.vehicle import Triple
+from flybots.track.unit_checks import slips
 
 MAX_GATES = 64
 MAX_OBSTACLES = 256

@@ -4,8 +4,6 @@ The core flies each window forwards and backwards with the policy inside. Drones
 window to the next, and gradients stop at its start. docs/gradients.md has each task's loss.
 """
 
-from typing import Any
-
 import numpy as np
 
 from flybots import backends

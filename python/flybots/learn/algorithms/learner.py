@@ -10,12 +10,12 @@ import numpy as np
 import threadpoolctl
 from numpy.typing import ArrayLike
 
+from flybots._support.seeds import Seeds
 from flybots.learn.algorithms.widening import widened
 from flybots.learn.recipes.presets import Values
 from flybots.learn.settings import TrainConfig, budget
 from flybots.policy.matching import check_fit
 from flybots.policy.mlp import MLPPolicy
-from flybots.seeds import Seeds
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from flybots.checks import unknown
+from flybots._support.checks import unknown
 from flybots.learn.algorithms import ars, bptt, cem, dagger, ppo, sb3_ppo
 from flybots.learn.algorithms.learner import Learner
 from flybots.learn.recipes.catalogue import RECIPE_NAMES, RECIPES, find_recipe

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flybots.files import write_atomically
+from flybots._support.files import write_atomically
 from flybots.learn.algorithms.actor_critic import ActorCritic
 from flybots.learn.recipes.presets import Values
 from flybots.learn.settings import TrainConfig

@@ -1,9 +1,9 @@
 """Recipes for a racer that flies by its camera and IMU. docs/sensors.md explains them."""
 
-from flybots.camera import Camera
 from flybots.learn.recipes.course_statistics import CourseStatistics
 from flybots.learn.recipes.presets import DEFAULT, Recipe, Values
 from flybots.learn.recipes.race import STARTS, needed_options
+from flybots.model.camera import Camera
 from flybots.policy.mlp import MLPPolicy
 
 TEACHER: Values = {

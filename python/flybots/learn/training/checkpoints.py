@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from flybots.files import StrPath
+from flybots._support.files import StrPath
 from flybots.learn.settings import TrainConfig, budget, own_settings, stored_config
 from flybots.learn.training.identity import Identity, conditions
 from flybots.policy.mlp import MLPPolicy

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots.files import StrPath, check_writable, keeping_earlier, locked
+from flybots._support.files import StrPath, check_writable, keeping_earlier, locked
 from flybots.learn.algorithms.learner import Learner
 from flybots.learn.training.checkpoints import Checkpoint, Record, files_of
 from flybots.learn.training.logs import Rows, RunLog

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flybots import backends
-from flybots.checks import check_keys
+from flybots._support.checks import check_keys
+from flybots._support.files import StrPath, shipped
+from flybots._support.seeds import Seeds
 from flybots.episodes.loop import check_ends
-from flybots.files import StrPath, shipped
 from flybots.learn.algorithms.learner import Learner
 from flybots.learn.algorithms.registry import LEARNERS, check_effects, choose_learner
 from flybots.learn.algorithms.widening import RIVAL_VIEWS
@@ -43,7 +44,6 @@ from flybots.learn.training.resuming import (
 from flybots.policy.conditions import flying_options
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.vec_normalize import refuse_statistics
-from flybots.seeds import Seeds
 from flybots.sim.options import (
     OBJECTS,
     TaskLike,

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from flybots._support.files import StrPath
 from flybots.episodes.evaluation import closing_options, evaluate
 from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
-from flybots.files import StrPath
 from flybots.learn.algorithms.learner import one_blas_thread
 from flybots.learn.selection import HELD_OUT_EPISODES, is_better, is_solved, needs_overtime
 from flybots.learn.settings import TrainConfig

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import viser
 
+from flybots._support.rotations import rotation_matrix
 from flybots.render import shapes
 from flybots.render.poses import Moment
 from flybots.render.scene import Scene
 from flybots.render.shapes import Shape
-from flybots.rotations import rotation_matrix
 
 LEVEL = np.array([0.0, 0.0, 0.0, 1.0])
 MESH_STYLE: dict[str, Any] = {

@@ -8,7 +8,7 @@ from importlib import resources
 import viser
 from viser._messages import RunJavascriptMessage
 
-from flybots.checks import whole_number
+from flybots._support.checks import whole_number
 
 HOST = "127.0.0.1"
 LAST_PORT = 65535

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from flybots.checks import check_keys
-from flybots.files import StrPath, write_atomically
+from flybots._support.checks import check_keys
+from flybots._support.files import StrPath, write_atomically
 
 FORMAT = "flybots-residuals"
 FORMAT_VERSION = 1

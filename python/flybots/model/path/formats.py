@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots import tables
-from flybots.path.samples import COLUMNS, MAX_SAMPLES, Samples
+from flybots._support import tables
+from flybots.model.path.samples import COLUMNS, MAX_SAMPLES, Samples
 
 MAX_FILE_BYTES = 64 << 20
 POLYNOMIAL_STEP = 0.02  # s between the samples taken of polynomials

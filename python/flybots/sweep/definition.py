@@ -5,9 +5,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-from flybots.checks import check_keys, whole_number
+from flybots._support.checks import check_keys, whole_number
+from flybots._support.files import StrPath, read_toml
 from flybots.episodes.evaluation import MAX_EPISODES
-from flybots.files import StrPath, read_toml
 from flybots.learn.settings import SETTINGS
 from flybots.sim.options import as_task, declared
 from flybots.sim.task import Task

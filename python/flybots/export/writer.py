@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from flybots._support.files import StrPath, check_writable, move_aside, write_atomically
 from flybots.export.header import c_header, identifier
 from flybots.export.interface import Interface, interface_of
 from flybots.export.onnx_model import onnx_model
-from flybots.files import StrPath, check_writable, move_aside, write_atomically
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import as_pilot
 from flybots.policy.sb3_model import ModelPilot

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots.checks import refuse_doubts
+from flybots._support.checks import refuse_doubts
+from flybots.model.vehicle import Triple
 from flybots.track.entries import GATE_SIZE
 from flybots.track.overlaps import overlaps
 from flybots.track.placed import PlacedGate
 from flybots.track.track import Track
-from flybots.vehicle import Triple
 
 _LANES = 9  # tried across an opening, and as many up it
 _LOWEST_RANDOM_GATE = 1.0  # m, of its centre

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.checks import check_keys
-from flybots.files import StrPath
-from flybots.path.formats import read_path_file
-from flybots.path.samples import Samples
-from flybots.path.smoothing import denoise
+from flybots._support.checks import check_keys
+from flybots._support.files import StrPath
+from flybots.model.path.formats import read_path_file
+from flybots.model.path.samples import Samples
+from flybots.model.path.smoothing import denoise
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from flybots.checks import whole_number
+from flybots._support.checks import whole_number
 
 MAX_SEED = 2**64 - 1
 

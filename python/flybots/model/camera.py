@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
-from flybots.checks import check_keys, number, whole_number
+from flybots._support.checks import check_keys, number, whole_number
 
 MAX_PIXELS = 16_384
 """On a side."""

@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
-from flybots.checks import unknown
+from flybots._support.checks import unknown
 
 StrPath = str | os.PathLike[str]
 T = TypeVar("T")
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 MAX_TOML_BYTES = 1 << 20
 
 

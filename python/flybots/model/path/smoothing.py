@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots.path.samples import MAX_SAMPLES, SAME_PLACE, Samples
+from flybots.model.path.samples import MAX_SAMPLES, SAME_PLACE, Samples
 
 MIN_SAMPLES = 20  # fewer are waypoints
 MAX_STEP = 0.21  # s; so are samples at under 5 Hz

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from flybots.model.vehicle import Triple
 from flybots.track.entries import Gate
-from flybots.vehicle import Triple
 
 
 def slips(start: Triple, gates: Sequence[Gate]) -> Iterator[str]:

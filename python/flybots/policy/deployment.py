@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots.checks import check_keys, number, triple, whole_number
+from flybots._support.checks import check_keys, number, triple, whole_number
+from flybots._support.rotations import rotation_matrix, unit_quaternions, yaw_matrix
+from flybots.model.vehicle import Vehicle
 from flybots.policy.matching import check_observes_base
 from flybots.policy.pilots import Trained
-from flybots.rotations import rotation_matrix, unit_quaternions, yaw_matrix
 from flybots.sim.options import declared, inherited
 from flybots.track import RANDOM, PlacedGate, PlacedObstacle, Track
-from flybots.vehicle import Vehicle
 
 _HORIZONS = (0.0, 0.25, 0.5)  # s of coasting
 _TRAFFIC_HORIZONS = np.array([[0.0], [0.15], [0.3]])

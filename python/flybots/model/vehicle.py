@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from flybots.checks import check_keys, items, number, refuse_doubts, triple, whole_number
-from flybots.files import StrPath, load_toml, shipped
+from flybots._support.checks import check_keys, items, number, refuse_doubts, triple, whole_number
+from flybots._support.files import StrPath, load_toml, shipped
 
 GRAVITY = 9.81
 Triple = tuple[float, float, float]

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of drones: input checks, files, seeds and rotations."""
