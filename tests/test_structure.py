@@ -17,7 +17,7 @@ LAYERS = [
     "backends",
     "model track",
     "sim",
-    "policy",
+    "policy planning",
     "episodes",
     "render",
     "viewer",

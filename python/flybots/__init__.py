@@ -16,6 +16,7 @@ from flybots.model.camera import Camera
 from flybots.model.path import FlightPath
 from flybots.model.residuals import Residuals
 from flybots.model.vehicle import Battery, Vehicle
+from flybots.planning.time_optimal import NotConvergedError, Optimum, optimum
 from flybots.policy.deployment import race_observation
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import pretrained
@@ -32,7 +33,9 @@ __all__ = [
     "FlightPath",
     "Gate",
     "MLPPolicy",
+    "NotConvergedError",
     "Obstacle",
+    "Optimum",
     "Residuals",
     "Task",
     "Track",
@@ -44,6 +47,7 @@ __all__ = [
     "backends",
     "evaluate",
     "make",
+    "optimum",
     "pretrained",
     "race_observation",
     "record",

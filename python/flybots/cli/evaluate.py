@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flybots._support.files import check_writable
-from flybots.cli import flags, pilot, report
+from flybots.cli import flags, optimum, pilot, report
 from flybots.episodes.evaluation import evaluate
 from flybots.episodes.recorder import record
 from flybots.sim.options import tagged, task_name
@@ -27,6 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--episodes", type=flags.whole, metavar="N", help=text)
     add("--seed", type=flags.whole, default=0, metavar="N", help="random seed of the episodes [0]")
     add("--per-episode", action="store_true", help="also list the result of each episode")
+    text = "for a race, also solve for the quickest flight of an ideal drone (extra: optimum)"
+    add("--optimum", action="store_true", help=text)
     text = f"save a figure of each episode; without --episodes, of the first {USUAL_PLOTS}"
     add("--plot", action="store_true", help=text)
     add("--plot-dir", metavar="DIR", help="folder for the figures; implies --plot [plots]")
@@ -58,12 +60,16 @@ def run(arguments: argparse.Namespace) -> int:
                 f"--plot draws each of --episodes, so give at most {MOST_PLOTS}; or leave "
                 f"--episodes out, to measure {EPISODES:,} and draw the first {USUAL_PLOTS}"
             )
+    solved = courses if arguments.optimum else {}
+    optimal = {name: optimum.figures(choice.options(**solved[name])) for name in solved}
     how = {"per_episode": arguments.per_episode, "transfer": choice.transfer, **choice.given}
     how["rivals"] = choice.rivals
     reports = {
         name: evaluate(choice.task, choice.pilot, episodes, arguments.seed, **how | changes)
         for name, changes in cases.items()
     }
+    for name in reports if optimal else ():
+        reports[name] = optimum.beside(reports[name], optimal.get(name, optimal[first]))
     for one in reports.values():
         for seat, name in zip(one.get("seats", ()), choice.seat_names(), strict=False):
             seat["policy"] = name
@@ -84,6 +90,8 @@ def run(arguments: argparse.Namespace) -> int:
         console.print()
     console.print(f"{choice.describe(episodes)}:\n")
     console.print(report.evaluation_table(reports))
+    if left_out := reports[first].get("optimum_leaves_out"):
+        console.print(f"\nThe optimum leaves out: {', '.join(left_out)}.")
     for name, one in reports.items():
         if "seats" in one:
             console.print(f"\nEach seat on {name}, with the places on the grid rotated:\n")

@@ -63,9 +63,12 @@ def whole(text: str) -> int:
 whole.__name__ = "whole number"  # argparse names the type in its errors
 
 
-def add_task_options(parser: argparse.ArgumentParser, task: str | Task) -> None:
+def add_task_options(
+    parser: argparse.ArgumentParser, task: str | Task, only: Iterable[str] = ()
+) -> None:
     group = parser.add_argument_group(f"more options of {task_name(task)}")
-    for option in declared(task).values():
+    options = declared(task)
+    for option in (options[name] for name in only or options):
         add = functools.partial(
             (parser if _is_usual(flag(option.name)) else group).add_argument,
             flag(option.name),

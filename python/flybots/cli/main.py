@@ -14,6 +14,7 @@ from flybots.sim.task_source import blame_task
 COMMANDS = {
     "train": "Train a policy for a task",
     "evaluate": "Measure how well a policy flies",
+    "optimum": "Solve for the quickest flight of an ideal drone round a track",
     "play": "Watch a policy fly, live or as a video or an HTML replay",
     "visualize": "Draw a track from above and in 3-D, or open it in the live viewer",
     "sweep": "Train over a grid of seeds and settings, here or on a cluster",

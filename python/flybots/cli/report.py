@@ -24,6 +24,9 @@ _FIGURES = {
     "lap_time": ("median flying lap", "{:.2f} s"),
     "race_time": ("median race time", "{:.2f} s"),
     "best_lap_time": ("best flying lap", "{:.2f} s"),
+    "optimal_lap_time": ("optimal flying lap", "{:.2f} s"),
+    "optimal_race_time": ("optimal race time", "{:.2f} s"),
+    "time_over_optimum": ("median over optimal", "{:.2f}"),
     "final_distance": ("final distance", "{:.3f} m"),
     "tracking_error": ("tracking error, RMS", "{:.3f} m"),
 }
@@ -62,10 +65,10 @@ def evaluation_table(reports: Mapping[str, Mapping[str, Any]]) -> Table:
         table.add_row(label, *(_cell(form, value) for value in values))
 
     def column(key: str) -> list[Any]:
-        return [report[key] for report in reports.values()]
+        return [report.get(key) for report in reports.values()]
 
     for key, (label, form) in _FIGURES.items():
-        if key in first:
+        if any(key in report for report in reports.values()):
             add(label, form, column(key))
     table.add_section()
     for key in first:

@@ -1,0 +1,1 @@
+"""The time-optimal flight of an ideal drone, as a yardstick for racers."""
