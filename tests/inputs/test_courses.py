@@ -8,7 +8,7 @@ import pytest
 from flybots import Track, Vehicle
 from flybots._support.files import shipped
 from flybots.track import FRAME_DEPTH, FRAME_WIDTH
-from flybots.track.clearance import Room, check_room
+from flybots.track.clearance import Sizes, check_clearance
 
 FOLDER = Path(__file__).parents[2] / "bench" / "courses"
 SETS = {
@@ -31,4 +31,4 @@ def test_each_opening_leaves_a_margin_round_its_drone(course):
     track, radius = Track.load(course), Vehicle.load(VEHICLES[course]).radius
     padded = radius + max(0.12, radius / 3)
     assert all(2 * padded <= min(gate.width, gate.height) for gate in track.placed_gates())
-    check_room(track, Room(padded, FRAME_WIDTH, FRAME_DEPTH))
+    check_clearance(track, Sizes(padded, FRAME_WIDTH, FRAME_DEPTH))

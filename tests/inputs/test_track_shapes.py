@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 from flybots import Gate, Obstacle, Track, VecSim
+from flybots._core_baseline import obstacle_distances
 from flybots.sim.options import from_json, to_json
 
 START = (0, 0, 0.5)
@@ -66,7 +67,7 @@ def test_a_file_gives_the_same_track_as_python_and_is_stored_whole(tmp_path):
     assert from_json(json.loads(json.dumps(to_json({"track": track}))))["track"] == track
     placed = track.placed_obstacles()
     assert [one.half_extent for one in placed] == [(0.1, 0.1, 1), (0.5, 1, 1.5), (0.5, 0.5, 0.5)]
-    assert_allclose(placed[1].nearest([(9, 7.2, 1), (3, 7, 2)]), [(4, 7.2, 1), (3, 7, 2)])
+    assert_allclose(obstacle_distances(placed[1], [(9, 7.2, 1), (3, 7, 2)]), [5, -0.5])
     moved = track.shifted((1, 0, 0))
     assert (moved.obstacles, moved.bounds, moved.start) == (track.obstacles, track.bounds, START)
     assert moved.gates[2] == dataclasses.replace(gates[2], position=(1, 5, 2))

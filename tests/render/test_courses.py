@@ -7,6 +7,7 @@ from matplotlib.path import Path
 from scipy.spatial import ConvexHull
 
 import flybots
+from flybots._core_baseline import frame_distances, obstacle_distances
 from flybots.render import solids, style, viewpoints
 from flybots.render.painter import paint
 from flybots.render.playlist import make_playlist, track_playlist
@@ -82,7 +83,7 @@ def volume_within(faces: np.ndarray) -> float:
 @pytest.mark.parametrize("index", range(6))
 def test_a_frame_is_drawn_where_it_is_solid(index):
     gate, faces = EVERYTHING.placed_gates()[index], empty(EVERYTHING).course.frame(index).points
-    assert gate.nearest_on_frame(faces, 0.1, 0.08) == pytest.approx(faces, abs=1e-9)
+    assert frame_distances(gate, 0.1, 0.08, faces) == pytest.approx(0, abs=1e-9)
     bar = gate.frame_width or 0.1
     area = (gate.width + 2 * bar) * (gate.height + 2 * bar) - gate.width * gate.height
     expected = 0.08 * area * (np.pi / 4 if gate.is_round else 1)
@@ -92,10 +93,10 @@ def test_a_frame_is_drawn_where_it_is_solid(index):
 @pytest.mark.parametrize("obstacle", EVERYTHING.placed_obstacles())
 def test_an_obstacle_is_drawn_on_its_surface_and_above_the_ground(obstacle):
     faces = solids.obstacle_shapes(obstacle, 0.0, is_bulky=False)[0].points
-    assert obstacle.nearest(faces) == pytest.approx(faces, abs=1e-9)
+    assert obstacle_distances(obstacle, faces) == pytest.approx(0, abs=1e-9)
     outward = np.cross(faces[:, 2] - faces[:, 0], faces[:, 3] - faces[:, 1])
     beyond = faces + 1e-3 * (outward / np.linalg.norm(outward, axis=1, keepdims=True))[:, None]
-    assert np.linalg.norm(obstacle.nearest(beyond) - beyond, axis=2).min() > 5e-4
+    assert obstacle_distances(obstacle, beyond).min() > 5e-4
     z, tall = obstacle.position[2], obstacle.half_extent[2]
     assert [faces[..., 2].min(), faces[..., 2].max()] == pytest.approx([max(z - tall, 0), z + tall])
 
@@ -184,7 +185,7 @@ def test_every_opening_is_in_view_and_every_number_is_by_its_gate(track):
         aims = np.array([middle, *(middle + 0.4 * (gate.corners - middle))])
         rays = np.linspace(camera.position, aims, 4000)[2000:-1]
         for other in scene.gates:
-            assert np.linalg.norm(other.nearest_on_frame(rays, 0.1, 0.08) - rays, axis=2).min() > 0
+            assert frame_distances(other, 0.1, 0.08, rays).min() > 0
         gaps = {n: (hull.equations @ [*label, 1]).max() for n, hull in hulls.items()}
         assert 5 < gaps[index] < 22  # pixels
         assert min(gaps, key=gaps.get) == index

@@ -129,6 +129,8 @@ def test_a_detector_replaces_only_the_next_gates_corners():
     expected[15:27] = corners
     detected = race_observation(**mapped, gate_corners=corners.reshape(4, 3), corners_in_body=True)
     assert worst(detected, expected) == 0
+    first = race_observation(**mapped, gate_corners=corners.reshape(4, 3), history=2)
+    assert worst(first[47:], first[:43]) == 0  # at the start, the history repeats the frame
 
 
 @pytest.mark.parametrize(
@@ -153,3 +155,26 @@ def test_a_detector_replaces_only_the_next_gates_corners():
 def test_what_is_missing_or_wrong_is_named(changes, message):
     with pytest.raises(ValueError, match=message):
         race_observation(**AT_REST | {"track": "train", "next_gate": 0} | changes)
+
+
+@pytest.mark.parametrize("count", [3, 17])
+def test_any_number_of_rivals_is_observed_as_the_manual_says(count):
+    rivals = np.random.default_rng(0).normal((0, 0, 1, 0, 0, 0), 0.7, (count, 6))
+    view = {"track": "train", "next_gate": 0, "rivals_observed": 2, "observe_traffic": True}
+    built = race_observation(**AT_REST, rivals=rivals, **view)
+    relative = rivals - (0, 0, 1, 0, 0, 0)
+    nearest = relative[np.linalg.norm(relative[:, :3], axis=1).argsort()[:2]]
+    assert worst(built[31:43], nearest.ravel()) < 1e-6
+    for horizon, seen in zip((0, 0.15, 0.3), built[43:].reshape(3, 4), strict=True):
+        offsets = (relative[:, :3] + horizon * relative[:, 3:]) / (5 * 0.15)
+        weights = np.exp(-np.sum(offsets**2, axis=1) / 2)
+        assert worst(seen, weights @ np.c_[offsets, np.ones(count)]) < 1e-5
+
+
+def test_a_changed_policy_or_track_file_is_seen_in_the_next_call(tmp_path):
+    policy, file = flybots.pretrained("race"), tmp_path / "one.toml"
+    for y, ahead in ((4, 1), (5, 1), (5, 2)):
+        file.write_text(f"start = [0, 0, 1]\n[[gates]]\nposition = [0, {y}, 1]\nyaw_deg = 0")
+        policy.options["gates_ahead"] = ahead
+        built = race_observation(**AT_REST, policy=policy, track=file, next_gate=0)
+        assert (len(built), built[16]) == (19 + 12 * ahead, y)

@@ -15,11 +15,6 @@ def rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
     return np.moveaxis(matrices, (0, 1), (-2, -1))
 
 
-def yaw_matrix(yaw: np.ndarray) -> np.ndarray:
-    """Turns anticlockwise about the vertical, by angles in radians."""
-    return rotation_matrix(np.stack([0 * yaw, 0 * yaw, np.sin(yaw / 2), np.cos(yaw / 2)], axis=-1))
-
-
 def unit_quaternions(rows: np.ndarray) -> np.ndarray:
     length = np.linalg.norm(rows, axis=-1, keepdims=True)
     if (length < 1e-6).any():

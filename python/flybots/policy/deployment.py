@@ -1,24 +1,34 @@
 """The seam between a racing policy and a real drone's sensors."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import collections
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots._support.checks import check_keys, number, triple, whole_number
-from flybots._support.rotations import rotation_matrix, unit_quaternions, yaw_matrix
-from flybots.model.vehicle import Vehicle
+from flybots import backends
+from flybots._core_baseline import is_finite
+from flybots._support.checks import every, whole_number
+from flybots._support.rotations import unit_quaternions
+from flybots.policy.conditions import flying_options
 from flybots.policy.matching import check_observes_base
 from flybots.policy.pilots import Trained
-from flybots.sim.options import declared, inherited
-from flybots.track import RANDOM, PlacedGate, PlacedObstacle, Track
+from flybots.sim.codes import ACTION_SIZE
+from flybots.sim.descriptions import slices_of
+from flybots.sim.options import for_core, plain_value, tagged
+from flybots.track import Gate, PlacedGate, PlacedObstacle, Track
+from flybots.track.placed import PlacedTrack
+from flybots.track.track import MAX_GATES
 
-_HORIZONS = (0.0, 0.25, 0.5)  # s of coasting
-_TRAFFIC_HORIZONS = np.array([[0.0], [0.15], [0.3]])
-_TRAFFIC_SCALE = 5  # radii
-_FIELD_REACH = 6  # times a field's scale
-_NO_RIVAL = (-20.0, 0, 0, 0, 0, 0)  # far behind, and at rest
+_MOST_RIVALS = 7  # in one world of the core
+_FAR_START = (0.0, 0.0, 2e4)  # above any track, so that nothing blocks the starting grid
+_ANY_TRACK = Track((0, -2, 2), [Gate((0, 0, 2), yaw_deg=0)], unusual=True)
+_recent = collections.deque[tuple[Any, "_Observer"]](maxlen=8)
+"""A control loop asks with the same options in every step."""
 
 
 def race_observation(
@@ -58,171 +68,178 @@ def race_observation(
             world frame for each other drone that flies, in any order; with none, shape (0, 6).
         **options: Options of `race`, over the policy's. No noise or delay is added.
     """
-    chosen = _options(policy, options)
-    at, speed = _checked("position", position, 3), _checked("velocity", velocity, 3)
-    rotation = rotation_matrix(unit_quaternions(_checked("quaternion", quaternion, 4)))
-    action = np.clip(_checked("previous_action", previous_action, 4), -1, 1)
-    ahead = whole_number("gates_ahead", chosen["gates_ahead"], 1, 8)
+    observer = _observer(policy, options)
+    chosen = observer.options
+    state = {
+        "position": _checked("position", position, 3),
+        "velocity": _checked("velocity", velocity, 3),
+        "quaternion": unit_quaternions(_checked("quaternion", quaternion, 4)),
+        "previous_action": _checked("previous_action", previous_action, ACTION_SIZE).clip(-1, 1),
+    }
+    if chosen["observe_body_rates"]:
+        state["body_rates"] = _checked("body_rates", body_rates, 3)
+    course = observer.any_course
+    if gate_corners is None or observer.needs_map:
+        course = observer.course(gates, obstacles)
+        state["next_gate"] = _checked_index(next_gate, len(course.gates))[..., None]
+    others = np.empty((0, 6))
+    if chosen["rivals_observed"] or chosen["observe_traffic"]:
+        others = np.atleast_2d(_checked("rivals", rivals, 6))
+    observation, rotation = observer.observe(course, state, others)
 
-    def in_body(corners: np.ndarray) -> np.ndarray:
-        return _flat((corners - at[..., None, :]) @ rotation)
-
-    origin, turn, corners, field = np.zeros(3), np.eye(3), [], []
-    mapped = ("relative_position", "relative_heading", "observe_obstacles")
-    if gate_corners is None or ahead > 1 or any(chosen[name] for name in mapped):
-        gates, obstacles = _course(chosen, gates, obstacles)
-        index = _checked_index(next_gate, len(gates))
-        outlines = np.array([gate.corners for gate in gates])
-        corners = [in_body(outlines[(index + n) % len(gates)]) for n in range(ahead)]
-        if chosen["relative_position"]:
-            origin = np.array([gate.position for gate in gates])[index]
-        if chosen["relative_heading"]:
-            turn = yaw_matrix(-np.array([gate.yaw for gate in gates])[index])
-        if chosen["observe_obstacles"]:
-            scale = number("obstacle_scale", chosen["obstacle_scale"], 0.01, 100)
-            field = _obstacle_field(at, speed, rotation, gates, index, obstacles, scale)
     if gate_corners is not None:
-        given = _checked("gate_corners", gate_corners, 4, 3)
-        corners[:1] = [_flat(given) if corners_in_body else in_body(given)]
+        corners = _checked("gate_corners", gate_corners, 4, 3)
+        if not corners_in_body:
+            corners = (corners - state["position"][..., None, :]) @ rotation
+        flat = corners.reshape(*corners.shape[:-2], 12)
+        for columns in observer.columns("gate_corners"):
+            observation = _with(observation, columns, flat)
+    if previous_observation is not None and chosen["history"] > 1:  # all moves one entry back
+        earlier = _checked("previous_observation", previous_observation, observation.shape[-1])
+        newest = observer.slices["action_1"]
+        observation = _with(observation, newest, state["previous_action"])
+        observation = _with(observation, slice(newest.stop, None), earlier[..., : -newest.stop])
+    return observation
 
-    pose = [_times(turn, at - origin), _times(turn, speed), _flat(turn @ rotation)]
-    rates = [_checked("body_rates", body_rates, 3)] if chosen["observe_body_rates"] else []
-    others = _rival_parts(at, speed, rotation, rivals, chosen)
-    frame = _in_a_row([*pose, corners[0], action, *corners[1:], *field, *rates, *others])
-    history = whole_number("history", chosen["history"], 1, 64)
-    return _stacked(frame, action, previous_observation, history)
+
+class _Observer:
+    """Asks a simulator that never flies what a drone observes. `track` is None with no map."""
+
+    def __init__(self, options: Mapping[str, Any], track: Track | None, raced: int) -> None:
+        self.options, self._raced = options, raced or None
+        mapped = ("relative_position", "relative_heading", "observe_obstacles")
+        self.needs_map = options["gates_ahead"] > 1 or any(options[name] for name in mapped)
+        self._gates = tuple(
+            gate._replace(position=tuple(np.add(gate.position, options["gate_offset"]).tolist()))
+            for gate in (track.placed_gates() if track else ())
+        )
+        self._obstacles = tuple(track.placed_obstacles() if track else ())
+        view = for_core({name: options[name] for name in (*tagged("race", "view"), "vehicle")})
+        self._view = view | {"obs_noise": False, "spawn_mid_course_prob": 0}
+        self._core = functools.lru_cache(maxsize=4)(self._make_core)
+        self.any_course = PlacedTrack(_FAR_START, tuple(_ANY_TRACK.placed_gates()))
+        self.slices = slices_of(self._core(self.any_course, 1, 1).layout()["observation"])
+
+    def columns(self, part: str) -> list[slice]:
+        """Of a part of the newest frame, and of its copies in the history."""
+        return [columns for name, columns in self.slices.items() if name.startswith(part)]
+
+    def course(
+        self, gates: Sequence[PlacedGate] | None, obstacles: Sequence[PlacedObstacle] | None
+    ) -> PlacedTrack:
+        known = self._gates if gates is None else _hashable(gates)
+        if not known:
+            raise ValueError("this observation needs a map: give track, a name, a file or a Track")
+        things = self._obstacles if obstacles is None else _hashable(obstacles)
+        return PlacedTrack(_FAR_START, known[: self._raced], things)
+
+    def observe(
+        self, course: PlacedTrack, state: Mapping[str, np.ndarray], rivals: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The observation at an episode's start, and the rotation from body to world."""
+        if rivals.shape[-2] > _MOST_RIVALS:
+            return self._observe_crowd(course, state, rivals)
+        batch = _batch_of(rivals.shape[:-2], *(rows.shape[:-1] for rows in state.values()))
+        worlds, drones = math.prod(batch), 1 + rivals.shape[-2]
+        arrays = {}
+        for name, rows in state.items():
+            arrays[name] = np.empty((*batch, drones, rows.shape[-1]))
+            arrays[name][...] = rows[..., None, :]
+        if drones > 1:
+            arrays["position"][..., 1:, :] = rivals[..., :3]
+            arrays["velocity"][..., 1:, :] = rivals[..., 3:]
+        core = self._core(course, worlds or 1, drones)
+        with core:
+            core.restore(arrays if worlds else {})
+            results = core.observe(), core.get_state_columns(False)["rotation"]
+        own = (rows[: worlds * drones : drones] for rows in results)
+        observation, rotation = (rows.reshape(*batch, *rows.shape[1:]) for rows in own)
+        return observation.copy(), rotation
+
+    def _observe_crowd(
+        self, course: PlacedTrack, state: Mapping[str, np.ndarray], rivals: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest rivals fill one world. `traffic` is a sum, to which the others add."""
+        distances = np.linalg.norm(rivals[..., :3] - state["position"][..., None, :], axis=-1)
+        rivals = np.broadcast_to(rivals, (*distances.shape, 6))
+        rivals = np.take_along_axis(rivals, distances.argsort(kind="stable")[..., None], axis=-2)
+        observation, rotation = self.observe(course, state, rivals[..., :_MOST_RIVALS, :])
+        rest, _ = self.observe(course, state, rivals[..., _MOST_RIVALS:, :])
+        for columns in self.columns("traffic"):
+            observation[..., columns] += rest[..., columns]
+        return observation, rotation
+
+    def _make_core(self, course: PlacedTrack, worlds: int, drones: int) -> Any:
+        options = self._view | {"track": course, "drones": drones}
+        return backends.load().Simulator("race", options, worlds, 1, backends.usable_memory())
 
 
-def _options(policy: Trained | None, given: Mapping[str, Any]) -> dict[str, Any]:
-    offered = declared("race")
-    check_keys("race option", given, offered)
-    if policy is not None and "track" not in getattr(policy, "options", {}):
-        raise ValueError("policy must be a loaded policy that was trained on race")
+def _observer(policy: Trained | None, options: Mapping[str, Any]) -> _Observer:
+    trained = getattr(policy, "options", {})
+    given = {name: plain_value(name, value) for name, value in options.items() if value is not None}
+    for key, observer in tuple(_recent):
+        if key == (policy, trained, given):
+            return observer
+    observer = _make_observer(policy, given)
+    _recent.appendleft(((policy, dict(trained), given), observer))
+    return observer
+
+
+def _make_observer(policy: Trained | None, given: Mapping[str, Any]) -> _Observer:
+    trained = {} if policy is None else getattr(policy, "options", {})
     if policy is not None:
+        if "track" not in trained:
+            raise ValueError("policy must be a loaded policy that was trained on race")
         check_observes_base(policy)
-    trained = {} if policy is None else policy.options
     # A map has no default: the wrong one would give a plausible observation.
-    usual = {name: option.default for name, option in offered.items()} | {"track": None}
-    if given.get("track") is None and "gate_offset" in trained:
-        usual["gate_offset"] = trained["gate_offset"]
-    chosen: dict[str, Any] = usual | inherited("race", trained, given)
+    named = plain_value("track", given.get("track", trained.get("track", "random")))
+    # A real track is as it is, whatever clearance the simulator would ask for.
+    track = dataclasses.replace(named, unusual=True) if isinstance(named, Track) else None
+    preset = {"gate_offset": (0, 0, 0)} if "track" in given else {}
+    preset |= {**given, "track": track or _ANY_TRACK, "num_gates": None, "obs_noise": False}
+    chosen = flying_options("race", policy, {}, preset)
     if chosen["sensing"] != "state":
         raise ValueError(
             f"race_observation builds the view from a state, and sensing is {chosen['sensing']!r}. "
             "`flybots export` says how to fill that input from a camera and an IMU"
         )
-    if chosen["history"] > 1 and chosen["history_span"] >= chosen["history"]:
+    if chosen["history_span"]:
         raise ValueError(
             "with a history_span, previous_observation lacks the frames in between. Build each "
             "frame with history=1, and stack them as `flybots export` says, or by its C header"
         )
-    return chosen
+    raced = given.get("num_gates", chosen["num_gates"] if track else trained.get("num_gates", 0))
+    return _Observer(chosen, track, whole_number("num_gates", raced, 0, MAX_GATES))
 
 
-def _course(
-    options: Mapping[str, Any],
-    gates: Sequence[PlacedGate] | None,
-    obstacles: Sequence[PlacedObstacle] | None,
-) -> tuple[Sequence[PlacedGate], Sequence[PlacedObstacle]]:
-    track = options["track"]
-    if track is None or track == RANDOM.name:
-        track = RANDOM
-    elif not isinstance(track, Track):
-        track = Track.load(track)
-    if gates is None:
-        offset = np.array(triple("gate_offset", options["gate_offset"]))
-        gates = [g._replace(position=tuple(g.position + offset)) for g in track.placed_gates()]
-    if not gates:
-        raise ValueError("this observation needs a map: give track, a name, a file or a Track")
-    raced = gates[: options["num_gates"] or None]
-    return raced, track.placed_obstacles() if obstacles is None else obstacles
+def _hashable(things: Sequence[Any]) -> tuple[Any, ...]:
+    """A corrected position or size may be a list or an array."""
+    return tuple(
+        one._make([tuple(x) if isinstance(x, list | np.ndarray) else x for x in one])
+        for one in things
+    )
 
 
-def _obstacle_field(
-    at: np.ndarray,
-    speed: np.ndarray,
-    rotation: np.ndarray,
-    gates: Sequence[PlacedGate],
-    next_gate: np.ndarray,
-    obstacles: Sequence[PlacedObstacle],
-    scale: float,
-) -> list[np.ndarray]:
-    points = at[..., None, :] + speed[..., None, :] * np.array(_HORIZONS)[:, None]
-    next_frame = np.array([gate.frame_index for gate in gates])[next_gate, None, None]
-    things: list[tuple[ArrayLike, ArrayLike]] = [(one.nearest(points), True) for one in obstacles]
-    for index, gate in enumerate(gates):
-        if not gate.radius and gate.frame_index == index:
-            things.append((gate.position, next_frame != index))
-    offsets = [(np.subtract(place, points) / scale, counts) for place, counts in things]
-    ground = np.exp(-np.maximum(at[..., 2:], 0) / scale)
-    return [_field(offsets, rotation), ground]
+def _batch_of(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    return np.broadcast_shapes(*shapes) if any(shapes) else ()
 
 
-def _field(offsets: Iterable[tuple[np.ndarray, ArrayLike]], rotation: np.ndarray) -> np.ndarray:
-    """Each offset is horizon x axis, and comes with whether it counts."""
-    way, total = np.zeros((3, 3)), np.zeros((3, 1))
-    for offset, counts in offsets:
-        square = np.sum(offset**2, axis=-1, keepdims=True)
-        weight = np.exp(-square / 2) * (square < _FIELD_REACH**2) * counts
-        way, total = way + weight * offset, total + weight
-    return _flat(_in_a_row([way @ rotation, total]))
-
-
-def _rival_parts(
-    at: np.ndarray,
-    speed: np.ndarray,
-    rotation: np.ndarray,
-    rivals: ArrayLike | None,
-    options: Mapping[str, Any],
-) -> Iterator[np.ndarray]:
-    count = whole_number("rivals_observed", options["rivals_observed"], 0, 7)
-    if not (count or options["observe_traffic"]):
-        return
-    own = np.concatenate(np.broadcast_arrays(at, speed), axis=-1)
-    relative = np.atleast_2d(_checked("rivals", rivals, 6)) - own[..., None, :]
-    order = np.argsort(np.linalg.norm(relative[..., :3], axis=-1), axis=-1, kind="stable")
-    nearest = np.take_along_axis(relative, order[..., :count, None], axis=-2)
-    yield _flat(_in_a_row([nearest[..., :3] @ rotation, nearest[..., 3:] @ rotation]))
-    yield np.tile(_NO_RIVAL, count - nearest.shape[-2])
-    if options["observe_traffic"]:
-        vehicle = options["vehicle"]
-        radius = (vehicle if isinstance(vehicle, Vehicle) else Vehicle.load(vehicle)).radius
-        coasted = relative[..., None, :3] + relative[..., None, 3:] * _TRAFFIC_HORIZONS
-        offsets = np.moveaxis(coasted, -3, 0) / (_TRAFFIC_SCALE * radius)
-        yield _field(((offset, True) for offset in offsets), rotation)
-
-
-def _stacked(
-    frame: np.ndarray, action: np.ndarray, previous: ArrayLike | None, history: int
-) -> np.ndarray:
-    if previous is None or history == 1:
-        return _in_a_row([frame, *[np.zeros(4), frame] * (history - 1)])
-    stride = frame.shape[-1] + 4
-    earlier = _checked("previous_observation", previous, history * stride - 4)
-    return _in_a_row([frame, action, earlier[..., :-stride]])
-
-
-def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    return np.asarray(matrix @ vector[..., None])[..., 0]
-
-
-def _flat(rows: np.ndarray) -> np.ndarray:
-    return rows.reshape(*rows.shape[:-2], rows.shape[-2] * rows.shape[-1])
-
-
-def _in_a_row(parts: Sequence[np.ndarray]) -> np.ndarray:
-    batch = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
-    rows = [np.broadcast_to(part, (*batch, part.shape[-1])) for part in parts]
-    return np.concatenate(rows, axis=-1, dtype=np.float32)
+def _with(rows: np.ndarray, columns: slice, values: np.ndarray) -> np.ndarray:
+    """`rows` with these columns replaced. The values may have more batch axes."""
+    batch = _batch_of(rows.shape[:-1], values.shape[:-1])
+    if batch != rows.shape[:-1]:
+        rows = np.broadcast_to(rows, (*batch, rows.shape[-1])).copy()
+    rows[..., columns] = values
+    return rows
 
 
 def _checked_index(next_gate: ArrayLike | None, count: int) -> np.ndarray:
     index = _checked("next_gate", next_gate)
-    if not np.isin(index, range(count)).all():
+    if not every((index >= 0) & (index < count) & (index % 1 == 0)):
         raise ValueError(
             f"next_gate must be a whole number from 0 to {count - 1}; got {next_gate!r}"
         )
-    return index.astype(int)
+    return index
 
 
 def _checked(name: str, value: ArrayLike | None, *shape: int) -> np.ndarray:
@@ -231,6 +248,6 @@ def _checked(name: str, value: ArrayLike | None, *shape: int) -> np.ndarray:
     array = np.asarray(value, np.float64)
     if array.shape[max(array.ndim - len(shape), 0) :] != shape:
         raise ValueError(f"{name} must have a shape that ends in {shape}; got {array.shape}")
-    if not np.isfinite(array).all():
+    if not is_finite(array):
         raise ValueError(f"{name} must be finite")
     return array

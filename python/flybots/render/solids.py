@@ -69,7 +69,7 @@ def obstacle_rings(obstacle: PlacedObstacle, floor: float, slices: int = 1) -> n
     if obstacle.shape == "sphere":
         latitudes = np.linspace(math.asin(lowest), math.pi / 2, _SPHERE_SLICES + 1)
         heights, widths = np.sin(latitudes), np.cos(latitudes)
-    level = widths[:, None, None] * (ring * halves @ obstacle.axes[:2])
+    level = widths[:, None, None] * (ring * halves @ shapes.facing(obstacle.yaw, 0).T[:2])
     return np.asarray(obstacle.position + level + tall * heights[:, None, None] * Z)
 
 

@@ -1,8 +1,16 @@
-"""What a simulator says of its actions and its surroundings."""
+"""What a simulator says of its observation, its actions and its surroundings."""
 
-from typing import NamedTuple, Self
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 from flybots.track import FRAME_DEPTH, FRAME_WIDTH, Bounds, PlacedGate, PlacedObstacle, Track
+
+
+def slices_of(parts: Sequence[Mapping[str, Any]]) -> dict[str, slice]:
+    """The columns of each of the parts that a core's layout lists."""
+    edges = itertools.pairwise(itertools.accumulate((part["size"] for part in parts), initial=0))
+    return {part["name"]: slice(*ends) for part, ends in zip(parts, edges, strict=True)}
 
 
 class Channel(NamedTuple):

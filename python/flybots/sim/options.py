@@ -18,7 +18,7 @@ from flybots.model.vehicle import Vehicle
 from flybots.sim.task import Task
 from flybots.sim.task_source import load_task
 from flybots.track import RANDOM, Track
-from flybots.track.clearance import Room, check_random_room, check_room
+from flybots.track.clearance import Sizes, check_clearance, check_random_clearance
 
 TaskLike = str | Task | type[Task]
 
@@ -138,7 +138,7 @@ def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
         values |= {name: given[name] for name in ("residuals", "path") if name in given}
     if wants_residuals(values):
         values.setdefault("obs_noise", True)
-    plain = {name: _plain(name, value) for name, value in values.items()}
+    plain = {name: plain_value(name, value) for name, value in values.items()}
     return {name: value for name, value in plain.items() if value is not None}
 
 
@@ -194,7 +194,7 @@ def chosen_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, An
     return {
         name: NONE if value is None else value
         for name, value in options.items()
-        if _plain(name, value) != _plain(name, usual[name])
+        if plain_value(name, value) != plain_value(name, usual[name])
     }
 
 
@@ -208,7 +208,7 @@ def inherited(
         kept[next(name for name in _ATTITUDE_SCALE if name in options)] = scales[0]
     if given.get("track") is not None and kept.get("num_gates"):
         # All the gates of one track means all the gates of another.
-        tracks = kept.get("track"), _plain("track", given["track"])
+        tracks = kept.get("track"), plain_value("track", given["track"])
         if any(isinstance(one, Track) and kept["num_gates"] >= len(one.gates) for one in tracks):
             del kept["num_gates"]
     return kept | {name: value for name, value in given.items() if value is not None}
@@ -261,18 +261,20 @@ def _own_defaults(task: str | Task) -> dict[str, Any]:
 
 def _check_track(options: Mapping[str, Any]) -> None:
     track, offset = options["track"], options["gate_offset"]
-    room = Room(options["vehicle"].radius, **{k: options[k] for k in Room._fields if k in options})
+    sizes = Sizes(
+        options["vehicle"].radius, **{k: options[k] for k in Sizes._fields if k in options}
+    )
     try:
         if isinstance(track, Track):
-            check_room(track.shifted(offset) if any(offset) else track, room)
+            check_clearance(track.shifted(offset) if any(offset) else track, sizes)
         else:
-            check_random_room(offset, room)
+            check_random_clearance(offset, sizes)
     except ValueError as error:
         moved = " with this gate_offset" if any(offset) else ""
         raise ValueError(f"track {getattr(track, 'name', track)}{moved}: {error}") from error
 
 
-def _plain(name: str, value: Any) -> Any:
+def plain_value(name: str, value: Any) -> Any:
     if name in ("vehicle", "track"):
         kind: type[Vehicle | Track] = Vehicle if name == "vehicle" else Track
         if isinstance(value, kind):

@@ -1,7 +1,6 @@
 """Reads from the core what a `Task`'s methods ask their `drones` for."""
 
 import functools
-import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots.sim.codes import FLYING
+from flybots.sim.descriptions import slices_of
 from flybots.sim.images import take_images
 from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.task import Arrays, View
@@ -24,11 +24,7 @@ class TaskInputs:
         self._shown, kinds = layout["shown"], layout["task_kinds"]
         self._measures = [name for name, kind in kinds.items() if kind != "reward"]
         terms = {k.removeprefix("reward_"): k for k, kind in kinds.items() if kind == "reward"}
-        ends = list(itertools.accumulate(part["size"] for part in layout["task_frame"]))
-        self._parts = {
-            part["name"]: slice(end - part["size"], end)
-            for part, end in zip(layout["task_frame"], ends, strict=True)
-        }
+        self._parts = slices_of(layout["task_frame"])
 
         self.for_observe: dict[str, Callable[[Any], Any]] = {
             **{k: functools.partial(self._state, k) for k in (*STATE_WIDTHS, "rotation")},

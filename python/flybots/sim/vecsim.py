@@ -15,7 +15,7 @@ from flybots.model.camera import Camera
 from flybots.model.vehicle import Vehicle
 from flybots.sim import format_1
 from flybots.sim.codes import ACTION_SIZE, NEVER, NEXT_STEP, SAME_STEP
-from flybots.sim.descriptions import Channel, Scenery
+from flybots.sim.descriptions import Channel, Scenery, slices_of
 from flybots.sim.flight import Flight
 from flybots.sim.images import IMAGES, take_images
 from flybots.sim.options import (
@@ -327,14 +327,8 @@ class VecSim:
         self.options: Mapping[str, Any] = types.MappingProxyType(options)
         """Every option in force."""
         layout = self._layout = engine.layout()
-        self.observation_slices: dict[str, slice] = {}
-        self.observation_size = 0
-        for part in layout["observation"]:
-            start, self.observation_size = (
-                self.observation_size,
-                self.observation_size + part["size"],
-            )
-            self.observation_slices[part["name"]] = slice(start, self.observation_size)
+        self.observation_slices = slices_of(layout["observation"])
+        self.observation_size: int = sum(part["size"] for part in layout["observation"])
         self.observation_meanings = {p["name"]: str(p["meaning"]) for p in layout["observation"]}
         self.observation_shapes: dict[str, tuple[int, int]] = {
             part["name"]: (part["size"] // part["columns"], part["columns"])

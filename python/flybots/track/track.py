@@ -13,8 +13,8 @@ from flybots._support.files import StrPath, load_toml
 from flybots.model.vehicle import Triple
 from flybots.track.entries import Gate, Obstacle, point
 from flybots.track.overlaps import SAME_PLACE, as_repeat, overlaps
-from flybots.track.placed import PlacedGate, PlacedObstacle
-from flybots.track.unit_checks import slips
+from flybots.track.placed import PlacedGate, PlacedObstacle, PlacedTrack
+from flybots.track.unit_checks import unit_mistakes
 
 MAX_GATES = 64
 MAX_OBSTACLES = 256
@@ -34,7 +34,7 @@ class Track:
     gates: tuple[Gate, ...]
     name: str = dataclasses.field(compare=False)
     unusual: dataclasses.InitVar[bool] = False
-    """Accepts numbers that look like slips of unit, and a lack of room for the drone."""
+    """Accepts numbers that look like mistakes of unit, and too little clearance for the drone."""
     obstacles: tuple[Obstacle, ...] = ()
     bounds: Bounds | None = None
 
@@ -59,7 +59,7 @@ class Track:
             bounds=None if bounds is None else _read_bounds(bounds),
         )
         self._check_places()
-        refuse_doubts("track", slips(self.start, self.gates), unusual)
+        refuse_doubts("track", unit_mistakes(self.start, self.gates), unusual)
 
     @classmethod
     def load(cls, source: StrPath) -> Self:
@@ -128,21 +128,8 @@ class Track:
                         )
 
 
-class _RandomTrack:
-    """What the core takes to mean a new track in every episode."""
-
-    name = "random"
-    start = (0.0, 0.0, 0.0)
-    bounds = None
-
-    def placed_gates(self) -> list[PlacedGate]:
-        return []
-
-    def placed_obstacles(self) -> list[PlacedObstacle]:
-        return []
-
-
-RANDOM = _RandomTrack()
+RANDOM = PlacedTrack((0.0, 0.0, 0.0), name="random")
+"""The core takes a track with no gates to mean a new one in every episode."""
 
 
 @contextlib.contextmanager

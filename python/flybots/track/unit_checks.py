@@ -1,4 +1,4 @@
-"""Numbers in a track that are possible, but look like slips of unit."""
+"""Numbers in a track that are possible, but look like mistakes of unit."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from flybots.model.vehicle import Triple
 from flybots.track.entries import Gate
 
 
-def slips(start: Triple, gates: Sequence[Gate]) -> Iterator[str]:
+def unit_mistakes(start: Triple, gates: Sequence[Gate]) -> Iterator[str]:
     positions = np.array([gate.position for gate in gates])
     framed = [gate.radius is None for gate in gates]
     if not any(framed):

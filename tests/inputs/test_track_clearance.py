@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from flybots import Gate, Obstacle, Track, VecSim, Vehicle
+from flybots._core_baseline import obstacle_distances
 from flybots.sim.options import from_json, to_json
-from flybots.track.clearance import Room, check_room
+from flybots.track.clearance import Sizes, check_clearance
 
 START = (0, 0, 0.5)
 GATES = [Gate((6, 0, 2), 180), Gate((0, 5, 1.5), 0)]
-RACER = Room(radius=0.15, frame_width=0.1, frame_depth=0.08)
+RACER = Sizes(radius=0.15, frame_width=0.1, frame_depth=0.08)
 
 
 def pole(x, y):
@@ -25,7 +26,7 @@ def wall(x, y, length, yaw_deg=0):
 
 def fault(track, room=RACER):
     try:
-        check_room(track, room)
+        check_clearance(track, room)
     except ValueError as error:
         return str(error)
     return None
@@ -138,7 +139,7 @@ def test_the_worst_draw_is_the_one_that_a_search_finds():
         track = Track((0, 0, 9), [Gate((30, 0, 9), 0, 8)], obstacles=[obstacle])
         jitter = random.uniform(0, 0.4, 3)
         points = track.start + grid * jitter
-        least = np.linalg.norm(obstacle.placed().nearest(points) - points, axis=1).min()
+        least = max(obstacle_distances(obstacle.placed(), points).min(), 0)
         room = RACER._replace(obstacle_jitter=tuple(jitter))
         assert "the start" in fault(track, room._replace(radius=least + 0.002))
         assert least < 0.03 or fault(track, room._replace(radius=least - 0.03)) is None
@@ -146,7 +147,7 @@ def test_the_worst_draw_is_the_one_that_a_search_finds():
 
 @pytest.mark.parametrize("vehicle", ["crazyflie", "crazyflie-brushless"])
 def test_lsy_has_room_at_its_competition_level(vehicle):
-    room = Room(
+    room = Sizes(
         Vehicle.load(vehicle).radius, 0.1, 0.08, (0.15, 0.15, 0.1), (0.15, 0.15, 0.05), 11.5
     )
     assert fault(Track.load("lsy"), room) is None
