@@ -1,7 +1,7 @@
-"""Every public way in, at a usual size and at ten times it: CPU time and memory. Linux only.
+"""Every public entry point, at a usual size and at ten times it: CPU time and memory. Linux only.
 
-python bench/doors.py [WORD ...] takes only the doors with one of the words in their names, and
-what they are set beside. It needs the sb3, pettingzoo and viewer extras.
+python bench/entry_points.py [WORD ...] takes only those with one of the words in their names, and
+those that they are compared with. It needs the sb3, pettingzoo and viewer extras.
 """
 
 import concurrent.futures
@@ -35,21 +35,21 @@ from flybots.cli.main import main as command_line  # noqa: E402
 
 WINDOWS, WINDOW_SECONDS = 5, 0.05
 ROUNDS = 5
-"""Through all the doors, of which each takes its best: a shared machine is slow for seconds."""
+"""Each entry point takes its best round: a shared machine is slow for seconds."""
 LEAST_MEGABYTES = 0.5
 """Under this, memory is the allocator's noise."""
 
 Call = Callable[[], object]
 
 
-class Door(NamedTuple):
+class EntryPoint(NamedTuple):
     name: str
     size: int
     unit: str
     make: Callable[[int], Call]
     """Its call handles `size` of the unit."""
     beside: str = ""
-    """The door whose time it is divided by."""
+    """The entry point whose time it is divided by."""
     warm_up: int = 1
     """Calls, so that episodes end and restart at their own rate."""
 
@@ -145,8 +145,8 @@ def set_state(sim: VecSim) -> Call:
 
 
 def gradient(sim: VecSim) -> Call:
-    actions, slope = np.zeros((32, sim.num_envs, 4)), np.ones((32, sim.num_envs, 3))
-    return lambda: sim.unroll(actions).backward(position=slope)
+    actions, upstream = np.zeros((32, sim.num_envs, 4)), np.ones((32, sim.num_envs, 3))
+    return lambda: sim.unroll(actions).backward(position=upstream)
 
 
 def evaluate(size: int) -> Call:
@@ -164,80 +164,88 @@ def play(flag: str, ending: str, sized: str, *fixed: str) -> Callable[[int], Cal
     return lambda size: functools.partial(call, size)
 
 
-def batch_door(name: str, make: Callable[[int], Call], beside: str = "") -> Door:
-    return Door(name, 1024, "drones", make, beside, warm_up=100)
+def batch_entry(name: str, make: Callable[[int], Call], beside: str = "") -> EntryPoint:
+    return EntryPoint(name, 1024, "drones", make, beside, warm_up=100)
 
 
-def call_door(name: str, make: Callable[[VecSim], Call], beside: str, task: str = "race") -> Door:
-    return Door(name, 1024, "drones", on(task, make), beside)
+def call_entry(
+    name: str, make: Callable[[VecSim], Call], beside: str, task: str = "race"
+) -> EntryPoint:
+    return EntryPoint(name, 1024, "drones", on(task, make), beside)
 
 
 HOVER, RACE, ONE = "VecSim hover", "VecSim race", "VecSim hover, one drone"
 HOVER_ENV, RACE_ENV = "gymnasium.make hover", "gymnasium.make race"
 PIXELS = {"sensing": "pixels", "mask_pooling": 4, "history": 3}
-DOORS = [
-    batch_door(HOVER, sim_steps("hover")),
-    batch_door(RACE, sim_steps("race")),
-    batch_door("race, a larger batch", sim_steps("race"), RACE)._replace(size=4096),
-    batch_door("race, no residuals", sim_steps("race", obs_noise=False), RACE)._replace(size=4096),
-    Door("race, a long run of 256", 1000, "steps", repeated(lambda: flybots_step(256, "race"))),
-    batch_door("race, detections", sim_steps("race", sensing="detections"), RACE),
-    batch_door("race, pixels", sim_steps("race", **PIXELS), RACE)._replace(size=64, warm_up=20),
-    batch_door("race, 4 drones", sim_steps("race", 4, downwash=True), RACE),
-    batch_door(
+ENTRY_POINTS = [
+    batch_entry(HOVER, sim_steps("hover")),
+    batch_entry(RACE, sim_steps("race")),
+    batch_entry("race, a larger batch", sim_steps("race"), RACE)._replace(size=4096),
+    batch_entry("race, no residuals", sim_steps("race", obs_noise=False), RACE)._replace(size=4096),
+    EntryPoint(
+        "race, a long run of 256", 1000, "steps", repeated(lambda: flybots_step(256, "race"))
+    ),
+    batch_entry("race, detections", sim_steps("race", sensing="detections"), RACE),
+    batch_entry("race, pixels", sim_steps("race", **PIXELS), RACE)._replace(size=64, warm_up=20),
+    batch_entry("race, 4 drones", sim_steps("race", 4, downwash=True), RACE),
+    batch_entry(
         "task in Python", lambda size: functools.partial(flybots_step(size, "Orbit"), 0), HOVER
     ),
-    batch_door("make_vec hover", batch(lambda n: gymnasium.make_vec("flybots/Hover-v0", n)), HOVER),
-    batch_door("sb3.VecEnv hover", batch(lambda n: flybots.sb3.VecEnv("hover", n)), HOVER),
-    batch_door(
+    batch_entry(
+        "make_vec hover", batch(lambda n: gymnasium.make_vec("flybots/Hover-v0", n)), HOVER
+    ),
+    batch_entry("sb3.VecEnv hover", batch(lambda n: flybots.sb3.VecEnv("hover", n)), HOVER),
+    batch_entry(
         "sb3.VecEnv, 4 drones",
         batch(lambda n: flybots.sb3.VecEnv("race", n // 4, drones=4, downwash=True)),
         "race, 4 drones",
     ),
-    batch_door(
+    batch_entry(
         "sb3.VecEnv, pixels",
         batch(lambda n: flybots.sb3.VecEnv("race", n, **PIXELS)),
         "race, pixels",
     )._replace(size=64, warm_up=20),
-    Door(ONE, 300, "steps", repeated(lambda: flybots_step(1, "hover"))),
-    Door(
+    EntryPoint(ONE, 300, "steps", repeated(lambda: flybots_step(1, "hover"))),
+    EntryPoint(
         "task in Python, one drone", 100, "steps", repeated(lambda: flybots_step(1, "Orbit")), ONE
     ),
-    Door("that task's own NumPy", 100, "steps", repeated(own_methods), ONE),
-    Door("CartPole-v1", 1000, "steps", single("CartPole-v1")),
-    Door(HOVER_ENV, 1000, "steps", single("flybots/Hover-v0"), "CartPole-v1"),
-    Door(RACE_ENV, 1000, "steps", single("flybots/Race-v0"), "CartPole-v1"),
-    Door(
+    EntryPoint("that task's own NumPy", 100, "steps", repeated(own_methods), ONE),
+    EntryPoint("CartPole-v1", 1000, "steps", single("CartPole-v1")),
+    EntryPoint(HOVER_ENV, 1000, "steps", single("flybots/Hover-v0"), "CartPole-v1"),
+    EntryPoint(RACE_ENV, 1000, "steps", single("flybots/Race-v0"), "CartPole-v1"),
+    EntryPoint(
         "render_mode set",
         1000,
         "steps",
         single("flybots/Hover-v0", render_mode="rgb_array"),
         HOVER_ENV,
     ),
-    Door("PettingZoo, 4 drones", 200, "steps", repeated(zoo_step), RACE_ENV),
-    Door("rollout hover", 500, "steps", rollout("hover"), HOVER_ENV),
-    Door("rollout race", 500, "steps", rollout("race", spawn_mid_course_prob=0), RACE_ENV),
-    call_door("policy.act race", act, RACE),
-    call_door("get_state", lambda sim: sim.get_state, HOVER, "hover"),
-    call_door("set_state hover", set_state, "get_state", "hover"),
-    call_door("set_state race", set_state, "get_state"),
-    call_door("reset, one seed", lambda sim: lambda: sim.reset(0), HOVER, "hover"),
-    call_door(
+    EntryPoint("PettingZoo, 4 drones", 200, "steps", repeated(zoo_step), RACE_ENV),
+    EntryPoint("rollout hover", 500, "steps", rollout("hover"), HOVER_ENV),
+    EntryPoint("rollout race", 500, "steps", rollout("race", spawn_mid_course_prob=0), RACE_ENV),
+    call_entry("policy.act race", act, RACE),
+    call_entry("get_state", lambda sim: sim.get_state, HOVER, "hover"),
+    call_entry("set_state hover", set_state, "get_state", "hover"),
+    call_entry("set_state race", set_state, "get_state"),
+    call_entry("reset, one seed", lambda sim: lambda: sim.reset(0), HOVER, "hover"),
+    call_entry(
         "reset, an array of seeds",
         lambda sim: functools.partial(sim.reset, np.arange(sim.num_envs)),
         "reset, one seed",
         "hover",
     ),
-    call_door("get_imu", lambda sim: sim.get_imu, RACE),
-    call_door("get_images 64 x 64", lambda sim: sim.get_images, RACE)._replace(size=64),
-    call_door("get_ranges, 3 rays", lambda sim: lambda: sim.get_ranges(np.eye(3)), RACE),
-    call_door("snapshot", lambda sim: sim.snapshot, RACE),
-    call_door("restore", lambda sim: functools.partial(sim.restore, sim.snapshot()), RACE),
-    call_door("set_options", lambda sim: lambda: sim.set_options(gravity=9), RACE),
-    call_door("unroll and backward, 32 steps", gradient, RACE)._replace(size=256),
-    Door("evaluate, 200 steps", 128, "episodes", evaluate, RACE),
-    Door("play --html", 5, "episodes", play("--html", ".html", "--episodes"), warm_up=0),
-    Door("play --gif", 1, "s", play("--gif", ".gif", "--seconds", "--episodes", "1"), warm_up=0),
+    call_entry("get_imu", lambda sim: sim.get_imu, RACE),
+    call_entry("get_images 64 x 64", lambda sim: sim.get_images, RACE)._replace(size=64),
+    call_entry("get_ranges, 3 rays", lambda sim: lambda: sim.get_ranges(np.eye(3)), RACE),
+    call_entry("snapshot", lambda sim: sim.snapshot, RACE),
+    call_entry("restore", lambda sim: functools.partial(sim.restore, sim.snapshot()), RACE),
+    call_entry("set_options", lambda sim: lambda: sim.set_options(gravity=9), RACE),
+    call_entry("unroll and backward, 32 steps", gradient, RACE)._replace(size=256),
+    EntryPoint("evaluate, 200 steps", 128, "episodes", evaluate, RACE),
+    EntryPoint("play --html", 5, "episodes", play("--html", ".html", "--episodes"), warm_up=0),
+    EntryPoint(
+        "play --gif", 1, "s", play("--gif", ".gif", "--seconds", "--episodes", "1"), warm_up=0
+    ),
 ]
 
 
@@ -247,14 +255,16 @@ def megabytes(field: str) -> float:
 
 def measure(index: int, scale: int) -> tuple[float, float]:
     """Seconds for each item, by the best of some windows, and the peak of memory over its start."""
-    door = DOORS[index]
-    size = door.size * scale
-    door.make(max(door.size // 16, 1))()  # imports, caches and the first touch of each page of code
+    entry = ENTRY_POINTS[index]
+    size = entry.size * scale
+    entry.make(
+        max(entry.size // 16, 1)
+    )()  # imports, caches and the first touch of each page of code
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before = megabytes("VmRSS")
-    call = door.make(size)
-    for _ in range(door.warm_up):
+    call = entry.make(size)
+    for _ in range(entry.warm_up):
         call()
     times, began = [], time.process_time()
     while not times or (len(times) < WINDOWS and time.process_time() - began < 1):
@@ -284,24 +294,26 @@ def duration(seconds: float) -> str:
 
 def main() -> None:
     wanted = {
-        door.name for door in DOORS if any(word in door.name for word in sys.argv[1:] or [""])
+        entry.name
+        for entry in ENTRY_POINTS
+        if any(word in entry.name for word in sys.argv[1:] or [""])
     }
-    for door in reversed(DOORS):
-        wanted |= {door.beside} if door.name in wanted else set()
-    chosen = [index for index, door in enumerate(DOORS) if door.name in wanted]
+    for entry in reversed(ENTRY_POINTS):
+        wanted |= {entry.beside} if entry.name in wanted else set()
+    chosen = [index for index, entry in enumerate(ENTRY_POINTS) if entry.name in wanted]
     rounds = [
         [[in_a_fresh_process(index, scale) for scale in (1, 10)] for index in chosen]
         for _ in range(ROUNDS)
     ]
-    print("| door | size | time each | beside | MB | 10 x: time each | 10 x: memory each |")
+    print("| entry point | size | time each | beside | MB | 10 x: time each | 10 x: memory each |")
     print("|---|--:|--:|---|--:|--:|--:|")
     seconds = {}
     for index, best in zip(chosen, np.min(rounds, axis=0), strict=True):
-        door, ((each, memory), (each_at_ten, memory_at_ten)) = DOORS[index], best
-        seconds[door.name] = each
-        beside = door.beside and f"{figure(each / seconds[door.beside])} x {door.beside}"
+        entry, ((each, memory), (each_at_ten, memory_at_ten)) = ENTRY_POINTS[index], best
+        seconds[entry.name] = each
+        beside = entry.beside and f"{figure(each / seconds[entry.beside])} x {entry.beside}"
         print(
-            f"| {door.name} | {door.size:,} {door.unit} | {duration(each)} | {beside} "
+            f"| {entry.name} | {entry.size:,} {entry.unit} | {duration(each)} | {beside} "
             f"| {memory:.1f} | {each_at_ten / each:.2f} | {memory_at_ten / memory / 10:.2f} |"
         )
 
