@@ -3,8 +3,10 @@
 import dataclasses
 import json
 import math
+import signal
 import sys
 
+import casadi
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -127,6 +129,24 @@ def test_no_figure_is_given_without_convergence(iterations):
 def test_what_the_model_cannot_answer_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         flybots.optimum(**options)
+
+
+def test_an_interrupt_inside_the_solver_ends_the_call(monkeypatch):
+    build = casadi.nlpsol
+
+    def interrupted_soon(*arguments):
+        solver = build(*arguments)
+        if solver.size1_in(0) > 1000:  # the rigid body, which takes about a second
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+        return solver
+
+    monkeypatch.setattr(casadi, "nlpsol", interrupted_soon)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            flybots.optimum()
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
 
 
 def test_without_casadi_the_extra_is_named(monkeypatch):

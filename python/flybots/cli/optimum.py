@@ -42,6 +42,8 @@ def run(arguments: argparse.Namespace) -> int:
     kind = "race" if best.lap_time is None else "flying lap"
     console.print(f"The quickest {kind} of an ideal drone takes {best.path.time[-1]:.3f} s.")
     console.print(f"The model leaves out: {', '.join(best.leaves_out)}.")
+    if (depth := -best.path.position[:, 2].min()) >= 0.01:
+        console.print(f"This flight dips {depth:.2f} m below the ground.")
     if arguments.output is not None:
         thrusts = np.vstack([best.thrusts, best.thrusts[-1]])
         rows = np.column_stack([best.path.time, *best.states.values(), thrusts])

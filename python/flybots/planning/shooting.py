@@ -64,7 +64,7 @@ class Solution(NamedTuple):
 
     @property
     def gate_times(self) -> np.ndarray:
-        return self.time[np.cumsum(self.counts)]
+        return self.time.take(np.cumsum(self.counts))
 
 
 def solve(problem: Problem, max_iterations: int) -> Solution:
@@ -209,6 +209,8 @@ class _Program:
             )
             states, inputs = states.reshape(guess.states.shape), inputs.reshape(guess.inputs.shape)
             status = solver.stats()["return_status"]
+            if status == "NonIpopt_Exception_Thrown":  # IPOPT swallows Ctrl-C
+                raise KeyboardInterrupt
             solutions.append(Solution(states, inputs, steps, guess.counts, status))
         return min(solutions, key=lambda one: (not one.converged, one.time[-1]))
 
