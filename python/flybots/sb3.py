@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from flybots.envs.adapter import Adapter
 from flybots.sim.dict_observations import rows_of
 from flybots.sim.options import TaskLike
-from flybots.sim.vecsim import COURSE, VecSim
+from flybots.sim.vecsim import VecSim
 
 
 class VecEnv(Adapter, vec_env.VecEnv):
@@ -106,7 +106,7 @@ class VecEnv(Adapter, vec_env.VecEnv):
         self._check_for_all(self._get_indices(indices))
         before = self.sim.options
         self.sim.set_options(**{attr_name: value})
-        if any(before.get(name) != self.sim.options.get(name) for name in COURSE):
+        if self.sim.differs_in_course(before):
             self._note_restart()
 
     def env_method(

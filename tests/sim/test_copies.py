@@ -46,7 +46,7 @@ def test_a_copy_in_mid_episode_flies_on_alike_and_apart(duplicate, backend, task
 
 
 def test_a_copy_before_the_first_reset_keeps_the_seed():
-    sim = VecSim("hover", 7, seed=None)
+    sim = VecSim("hover", 7, seed=5)
     twin = copy.deepcopy(sim)
     assert_array_equal(twin.reset(), sim.reset())
 

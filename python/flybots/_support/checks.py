@@ -1,14 +1,18 @@
 """Checks on users' input, with messages that name the cause and the valid choices."""
 
+import contextlib
+import dataclasses
 import difflib
 import importlib
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+
+_REAL = (float, int, Real)  # the first two are tested many times faster
 
 
 def unknown(what: str, name: object, choices: Iterable[str]) -> ValueError:
@@ -33,6 +37,30 @@ def check_keys(
         raise ValueError(f"missing {plural(what, len(missing))}: {', '.join(missing)}")
 
 
+def check_fields(what: str, given: Collection[str], kind: Any, also: Iterable[str] = ()) -> None:
+    """That these are keywords of the dataclass `kind`, with none missing."""
+    fields = dataclasses.fields(kind)
+    required = [field.name for field in fields if field.default is dataclasses.MISSING]
+    check_keys(what, given, [*(field.name for field in fields), *also], required)
+
+
+@contextlib.contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Begins the message of a ValueError with where it arose."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from error
+
+
+def name_of(value: object) -> str:
+    return str(getattr(value, "name", value))
+
+
+def without_none(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
 def plural(noun: str, count: int) -> str:
     return noun if count == 1 else f"{noun}s"
 
@@ -46,7 +74,7 @@ def whole_number(name: str, value: object, low: int, high: int) -> int:
 
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not _is_finite(value):
+    if isinstance(value, bool) or not isinstance(value, _REAL) or not _is_finite(value):
         raise ValueError(f"{name} must be a finite number; got {value!r}")
     if not low <= float(value) <= high:
         limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
@@ -56,6 +84,13 @@ def number(name: str, value: object, low: float = -math.inf, high: float = math.
 
 def _is_finite(value: Any) -> bool:
     return bool(abs(value) < 1e300 if isinstance(value, int) else math.isfinite(value))
+
+
+def doubles(name: str, value: object) -> np.ndarray:
+    try:
+        return np.asarray(value, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from error
 
 
 def every(flags: np.ndarray) -> bool:
@@ -79,7 +114,7 @@ def triple(
 
 
 def refuse_doubts(what: str, doubts: Iterable[str], unusual: object) -> None:
-    """Refuses numbers that are possible but look like slips, unless the user means them."""
+    """Refuses numbers that are possible but look like mistakes, unless the user means them."""
     if not isinstance(unusual, bool):
         raise ValueError(f"unusual must be true or false; got {unusual!r}")
     if not unusual and (found := list(doubts)):

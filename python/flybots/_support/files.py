@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
-from flybots._support.checks import unknown
+from flybots._support.checks import naming, unknown
 
 StrPath = str | os.PathLike[str]
 T = TypeVar("T")
@@ -50,16 +50,15 @@ def read_toml(kind: str, path: Path, build: Callable[[dict[str, Any]], T]) -> T:
     """Errors, those of `build` too, name the file."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no {kind} file {path}")
-    try:
+    with naming(path):
         if path.stat().st_size > MAX_TOML_BYTES:
             raise ValueError(f"a {kind} file may have at most {MAX_TOML_BYTES:,} bytes")
-        return build(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path}: not valid TOML: {error}") from error
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        try:
+            return build(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except UnicodeDecodeError as error:
+            raise ValueError("the file is not UTF-8 text; save it as UTF-8") from error
+        except tomllib.TOMLDecodeError as error:
+            raise ValueError(f"not valid TOML: {error}") from error
 
 
 @contextlib.contextmanager

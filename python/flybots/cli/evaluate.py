@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from flybots._support.checks import name_of
 from flybots._support.files import check_writable
 from flybots.cli import flags, optimum, pilot, report
 from flybots.episodes.evaluation import evaluate
 from flybots.episodes.recorder import record
-from flybots.sim.options import tagged, task_name
+from flybots.sim.options import has_course, tagged, task_name
 
 EXAMPLE = "flybots evaluate race --policy race-generalist --track uzh"
 TAKES_TASK = True
@@ -45,7 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
     first = next(iter(courses))
     cases = dict(courses)
     without_residuals = f"{first}, no residuals"
-    if "track" in options and (options["observation_residual"] or options["dynamics_residual"]):
+    if has_course(choice.task) and (
+        options["observation_residual"] or options["dynamics_residual"]
+    ):
         off: dict[str, Any] = dict.fromkeys(tagged(choice.task, "residual_switch"), False)
         unset = dict.fromkeys(["residuals", "residual_scale"])  # if given, they would be refused
         cases = {first: {}, without_residuals: off | unset} | courses
@@ -103,9 +106,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _courses(choice: pilot.Choice, options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """Columns, by what each changes. Unless a track is named, a race is also shown on `eval`."""
-    if "track" not in options:
+    if not has_course(choice.task):
         return {task_name(choice.task): {}}
-    courses: dict[str, dict[str, Any]] = {report.track_name(options): {}}
+    courses: dict[str, dict[str, Any]] = {name_of(options["track"]): {}}
     if "track" not in choice.given:
         with contextlib.suppress(ValueError):  # the run's offset or frames may not suit that track
             choice.simulator(1, 0, track="eval")
@@ -127,7 +130,7 @@ def _plot(
     paths = []
     for name, changes in courses.items():
         sim = choice.simulator(arguments.episodes or USUAL_PLOTS, arguments.seed, **changes)
-        stem = f"{task_name(choice.task)}_{name}" if "track" in sim.options else name
+        stem = f"{task_name(choice.task)}_{name}" if sim.has_gates else name
         stem = re.sub(r"[^A-Za-z0-9_-]+", "-", stem)[:80]  # a name must not lead to another folder
         for n, flown in enumerate(record(sim, choice.pilot, rivals=choice.rivals, lean=True), 1):
             title = f"{default_title(sim, flown.track)}, episode {n}"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from flybots._support.checks import unknown
+from flybots._support.checks import name_of, unknown
 from flybots.learn.settings import OPTIMIZERS, SETTINGS, USERS
 from flybots.sim.options import declared, task_name
 from flybots.sim.task import Task
@@ -143,4 +143,4 @@ def spell(value: Any) -> str:
         return "on" if value else "off"
     if isinstance(value, tuple | list):
         return " ".join(map(spell, value))
-    return f"{value:g}" if isinstance(value, float) else str(getattr(value, "name", value))
+    return f"{value:g}" if isinstance(value, float) else name_of(value)

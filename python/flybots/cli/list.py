@@ -2,7 +2,7 @@
 
 import argparse
 
-from flybots._support.checks import counted
+from flybots._support.checks import counted, name_of
 from flybots._support.files import shipped
 from flybots.cli import report
 from flybots.model.vehicle import Vehicle
@@ -49,5 +49,5 @@ def _describe_track(track: Track) -> str:
 
 
 def _describe_policy(policy: MLPPolicy) -> str:
-    track = f" on {report.track_name(policy.options)}" if "track" in policy.options else ""
+    track = f" on {name_of(course)}" if (course := policy.options.get("track")) else ""
     return f"{policy.task}{track}, flying {policy.options['vehicle'].name}"

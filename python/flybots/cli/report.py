@@ -9,7 +9,14 @@ from rich.console import Console
 from rich.table import Table
 
 from flybots.cli.flags import spell
-from flybots.sim.options import TaskLike, as_task, chosen_options, declared, resolve_options
+from flybots.sim.options import (
+    TaskLike,
+    as_task,
+    chosen_options,
+    declared,
+    has_course,
+    resolve_options,
+)
 
 _FIGURES = {
     "pct_wins": ("wins", "{:.1f}%"),
@@ -121,21 +128,16 @@ def describe_conditions(task: TaskLike, options: Mapping[str, Any]) -> str:
     task = as_task(task)
     options = resolve_options(task, {k: v for k, v in options.items() if k in declared(task)})
     parts = [""]
-    if "track" in options and options["drones"] > 1:
+    if has_course(task) and options["drones"] > 1:
         parts.append("from the grid")
-    elif "track" in options:
+    elif has_course(task):
         mid_course = options["spawn_mid_course_prob"]
         parts.append(f"{mid_course:.0%} from mid-course" if mid_course else "from the start line")
     residuals = options["observation_residual"] or options["dynamics_residual"]
-    if residuals or "track" in options:
+    if residuals or has_course(task):
         state = "on" if options["residuals"] is None else "fitted"
         parts.append(f"residuals {state if residuals else 'off'}")
     told = ("obs_noise", "residuals", "spawn_mid_course_prob")
     chosen = chosen_options(task, options)
     parts += [f"{name} {spell(value)}" for name, value in chosen.items() if name not in told]
     return ", ".join(parts)
-
-
-def track_name(options: Mapping[str, Any]) -> str:
-    track = options["track"]
-    return str(getattr(track, "name", track))

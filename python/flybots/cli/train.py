@@ -10,7 +10,7 @@ from rich import progress
 from rich.console import Console
 
 from flybots import render
-from flybots._support.checks import counted, whole_number
+from flybots._support.checks import counted, name_of, whole_number
 from flybots.cli import flags, report
 from flybots.cli.verdict import explain_failure
 from flybots.episodes.evaluation import MAX_EPISODES
@@ -153,9 +153,9 @@ def _introduce(training: Run, console: Console) -> None:
     learner, policy, options = training.learner, training.best, training.plan.task_options
     sim = learner.sim
     task = f"{task_name(training.task)}, flying {sim.vehicle.name} by {options['action_mode']}"
-    if "track" in options:
+    if sim.has_gates:
         gates = f" (first {counted(options['num_gates'], 'gate')})" if options["num_gates"] else ""
-        task += f" on the track {report.track_name(options)}{gates}"
+        task += f" on the track {name_of(options['track'])}{gates}"
     layers = " -> ".join(map(str, policy.sizes))
     lines = {
         "Task": task,

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from flybots._support.checks import unknown
+from flybots._support.checks import unknown, without_none
 from flybots.envs.frame_recorder import FrameRecorder
 from flybots.episodes.trajectory import Trajectory
 from flybots.sim.dict_observations import as_dict, dict_shapes
@@ -31,7 +31,7 @@ class Adapter:
             raise unknown("render_mode", render_mode, ["None", *RENDER_MODES])
         self.sim, self.render_mode = sim, render_mode
         self.metadata = self.metadata | {"render_fps": 1 / sim.dt}
-        self.given_options = {name for name, value in options.items() if value is not None}
+        self.given_options = set(without_none(options))
         """Those that its maker chose, and that a policy therefore cannot object to."""
         self._recorder = FrameRecorder(sim) if render_mode else None
         self._shapes = {} if flat_observation else dict_shapes(sim)

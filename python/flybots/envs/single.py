@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from flybots._support.checks import unknown
+from flybots._support.checks import unknown, without_none
 from flybots.envs.adapter import Adapter
 from flybots.envs.compatibility import as_reasons
 from flybots.sim.options import TaskLike, as_task, declared, task_name
@@ -52,7 +52,7 @@ class FlightEnv(Adapter, gymnasium.Env[Any, np.ndarray]):
     def set_options(self, **options: Any) -> None:
         """As `VecSim.set_options`, for a vector env's `call` or SB3's `env_method` to reach."""
         self.sim.set_options(**options)
-        self.given_options |= {name for name, value in options.items() if value is not None}
+        self.given_options |= without_none(options).keys()
 
     def render(self) -> Any:
         return self._draw(0)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from flybots._support.checks import whole_number
+from flybots._support.checks import whole_number, without_none
 from flybots._support.seeds import Seeds
 from flybots.episodes.loop import fly
 from flybots.episodes.seats import as_rivals, check_flies_alike, in_seats, seated
@@ -11,7 +11,7 @@ from flybots.episodes.summaries import list_episodes, summarise, summarise_seat
 from flybots.policy.conditions import check_task, flying_options
 from flybots.policy.matching import warn_of_other_vehicle
 from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
-from flybots.sim.options import TaskLike, as_task, declared, own_options
+from flybots.sim.options import TaskLike, as_task, declared, has_course, own_options
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 
@@ -91,11 +91,11 @@ def evaluation_options(
         }
     options = flying_options(task, host, given, preset)
     in_seats(pilot, rivals, options["drones"])
-    check_flies_alike(rivals, task, options, [k for k, v in given.items() if v is not None])
+    check_flies_alike(rivals, task, options, without_none(given))
     return options | machine
 
 
 def closing_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """The conditions in which a run is evaluated: its own, but a race from the start line."""
-    at_the_line = {"spawn_mid_course_prob": 0.0} if "track" in declared(task) else {}
+    at_the_line = {"spawn_mid_course_prob": 0.0} if has_course(task) else {}
     return {**options, **at_the_line}

@@ -150,7 +150,7 @@ def trajectory_of(
         **own("state", steps + 1) | own("seen", steps + 1) | own("move", steps),
         info={name: typed(name, values) for name, values in own("info", steps).items()},
         reason=reason,
-        track=sim.get_track(row) if "track" in sim.options else None,
+        track=sim.get_track(row) if sim.has_gates else None,
         scenery=sim.get_scenery(row),
         task_state=own("task", steps + 1),
         sight=own("sight", steps + 1),

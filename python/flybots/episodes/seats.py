@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from flybots._support.checks import counted
+from flybots._support.checks import counted, name_of
 from flybots.episodes.loop import acting
 from flybots.policy.conditions import unmet_needs
 from flybots.policy.matching import warn_of_other_vehicle
@@ -77,15 +77,11 @@ def check_flies_alike(
     """`options` are those in force. The `given` ones were chosen on purpose."""
     for number, rival in enumerate(rivals, 1):
         if needs := unmet_needs(task, rival, options, (*tagged(task, "view"), *given)):
-            listed = (f"{k} {_spelt(v)} (here {_spelt(options[k])})" for k, v in needs.items())
+            listed = (f"{k} {name_of(v)} (here {name_of(options[k])})" for k, v in needs.items())
             raise ValueError(
                 f"rival {number} was trained with {', '.join(listed)}, and a world has one kind "
                 "of drone. Choose another rival, or name these options to fly it so anyway"
             )
-
-
-def _spelt(value: Any) -> str:
-    return str(getattr(value, "name", value))
 
 
 def _view_of(sim: VecSim, pilot: Pilot) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def summarise(sim: VecSim, flown: Episodes) -> dict[str, Any]:
     for code, reason in enumerate(sim.reasons):
         if code != FLYING:
             report.setdefault(f"pct_{reason}", _percent(flown.reasons == code))
-    if "track" in sim.options:
+    if sim.has_gates:
         report |= _summarise_race(sim, flown)
     if "steps_in_view" in flown.info:
         report["pct_gate_in_view"] = float(

@@ -2,7 +2,8 @@
 
 import string
 
-from flybots.export.interface import COMPUTED_IN_PYTHON, Interface
+from flybots.export.interface import Interface
+from flybots.sim.codes import COMPUTED_IN_PYTHON
 
 _MASK = string.Template("""
 /* Writes the mask's part of a frame. `image` is row by row, and not 0 where it shows a gate. */

@@ -6,18 +6,18 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from flybots._support.checks import unknown
+from flybots._support.checks import unknown, without_none
 from flybots.model.camera import Camera
 from flybots.policy.conditions import flying_options
 from flybots.policy.matching import check_fit
 from flybots.policy.mlp import MLPPolicy, observation_parts
+from flybots.sim.codes import COMPUTED_IN_PYTHON
 from flybots.sim.descriptions import Channel
 from flybots.sim.options import TaskLike, as_task, built_in_tasks, task_name
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Track
 
-COMPUTED_IN_PYTHON = "as the task's observe() gives"
 SENSOR_NOISE = {
     "gyro_noise_density": ("gyro", "rad/s/sqrt(Hz)"),
     "gyro_bias": ("gyro", "rad/s"),
@@ -92,7 +92,7 @@ def interface_of(
     policy: MLPPolicy, task: TaskLike | None = None, **options: Any
 ) -> Interface | None:
     """`task` and `options` stand in for what the policy does not say. None if nothing does."""
-    given = {name: value for name, value in options.items() if value is not None}
+    given = without_none(options)
     if task is None and policy.task is None:
         if given:
             raise ValueError(f"the options {', '.join(given)} need a task, and the policy has none")

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
-from flybots._support.checks import check_keys, number, whole_number
+from flybots._support.checks import check_fields, number, whole_number
 
 MAX_PIXELS = 16_384
 """On a side."""
@@ -29,12 +29,10 @@ class Camera:
 
     def __post_init__(self) -> None:
         for name in ("width", "height"):
-            side = whole_number(f"the camera's {name}", getattr(self, name), 1, MAX_PIXELS)
-            object.__setattr__(self, name, side)
+            vars(self)[name] = whole_number(f"the camera's {name}", vars(self)[name], 1, MAX_PIXELS)
         limits = {"fov_deg": (1, 170), "tilt_deg": (-180, 180), "far": (0.001, 1e6)}
         for name, (low, high) in limits.items():
-            value = number(f"the camera's {name}", getattr(self, name), low, high)
-            object.__setattr__(self, name, value)
+            vars(self)[name] = number(f"the camera's {name}", vars(self)[name], low, high)
 
     @classmethod
     def parse(cls, value: Any) -> Self:
@@ -44,7 +42,7 @@ class Camera:
         fields = _fields_in(value) if isinstance(value, str) else value
         if not isinstance(fields, Mapping):
             raise ValueError(f"camera must be a flybots.Camera or text like 64x48; got {value!r}")
-        check_keys("camera field", fields, cls().to_dict())
+        check_fields("camera field", fields, cls)
         return cls(**fields)
 
     def to_dict(self) -> dict[str, float]:

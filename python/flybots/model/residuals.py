@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from flybots._support.checks import check_keys
+from flybots._support.checks import check_fields
 from flybots._support.files import StrPath, write_atomically
 
 FORMAT = "flybots-residuals"
@@ -69,8 +69,7 @@ class Process:
         _clean(self, "frequencies", (FREQUENCY_COUNT, inputs))
         if (np.subtract(self.high, self.low) < 1 / _HUGE).any():
             raise ValueError(f"high must exceed low; got {self.high} and {self.low}")
-        functions = tuple(_build(Posterior, function) for function in self.functions)
-        object.__setattr__(self, "functions", functions)
+        vars(self)["functions"] = tuple(_build(Posterior, function) for function in self.functions)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -91,7 +90,7 @@ class ForceModel:
             _clean(self, name, (), least=1e-12)
         _clean(self, "drag", (3,), least=0)
         _clean(self, "aerodynamics", (3, AERODYNAMIC_TERMS))
-        object.__setattr__(self, "process", _process("force", self.process, 4, 1))
+        vars(self)["process"] = _process("force", self.process, 4, 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,10 +107,10 @@ class Residuals:
         if self.observation is None and self.force is None:
             raise ValueError("residuals need an observation model, a force model or both")
         if self.observation is not None:
-            object.__setattr__(self, "observation", _process("observation", self.observation, 3, 3))
+            vars(self)["observation"] = _process("observation", self.observation, 3, 3)
         if self.force is not None:
-            object.__setattr__(self, "force", _build(ForceModel, self.force))
-        object.__setattr__(self, "source", str(self.source))
+            vars(self)["force"] = _build(ForceModel, self.force)
+        vars(self)["source"] = str(self.source)
 
     @classmethod
     def load(cls, source: StrPath) -> Self:
@@ -163,12 +162,10 @@ def _as_dict(part: Any) -> dict[str, Any]:
 def _build(kind: type[Any], value: object) -> Any:
     if isinstance(value, kind):
         return value
-    fields = dataclasses.fields(kind)
-    names = [field.name for field in fields]
     if not isinstance(value, Mapping):
-        raise ValueError(f"expected {', '.join(names)}; got a {type(value).__name__}")
-    required = [field.name for field in fields if field.default is dataclasses.MISSING]
-    check_keys("key", value, names, required)
+        names = ", ".join(field.name for field in dataclasses.fields(kind))
+        raise ValueError(f"expected {names}; got a {type(value).__name__}")
+    check_fields("key", value, kind)
     return kind(**value)
 
 
@@ -192,4 +189,4 @@ def _clean(part: object, name: str, shape: tuple[int, ...], least: float = -_HUG
     values = array.tolist()
     if array.ndim == 2:
         values = map(tuple, values)
-    object.__setattr__(part, name, tuple(values) if shape else values)
+    vars(part)[name] = tuple(values) if shape else values

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from flybots._support.checks import check_keys, items, number, refuse_doubts, triple, whole_number
+from flybots._support.checks import check_fields, items, number, refuse_doubts, triple, whole_number
 from flybots._support.files import StrPath, load_toml, shipped
 
 GRAVITY = 9.81
@@ -47,24 +47,21 @@ class Battery:
     """The rotors' shaft power over the power drawn."""
 
     def __post_init__(self) -> None:
-        clean = {
-            "cells": whole_number("battery.cells", self.cells, 1, 100),
-            "capacity_ah": number("battery.capacity_ah", self.capacity_ah, 1e-6, _HUGE),
-            "efficiency": number("battery.efficiency", self.efficiency, 0.01, 1),
-        }
-        for name, value in clean.items():
-            object.__setattr__(self, name, value)
+        vars(self).update(
+            cells=whole_number("battery.cells", self.cells, 1, 100),
+            capacity_ah=number("battery.capacity_ah", self.capacity_ah, 1e-6, _HUGE),
+            efficiency=number("battery.efficiency", self.efficiency, 0.01, 1),
+        )
 
 
 def _as_battery(value: object) -> Battery | None:
     if isinstance(value, Mapping):
-        names = [field.name for field in dataclasses.fields(Battery)]
         if astray := value.keys() & {*Vehicle.__dataclass_fields__}:
             raise ValueError(
                 f"[battery] holds {', '.join(sorted(astray))}: every key below that line is the "
                 "battery's, so move [battery] and its keys to the end of the file"
             )
-        check_keys("battery key", value, names, ("cells", "capacity_ah"))
+        check_fields("battery key", value, Battery)
         return Battery(**value)
     if not isinstance(value, Battery | None):
         raise ValueError(f"battery must be a table of cells and capacity_ah; got {value!r}")
@@ -102,7 +99,7 @@ class Vehicle:
     source: str = dataclasses.field(default="", compare=False, repr=False)
     """Where the numbers come from."""
     unusual: dataclasses.InitVar[bool] = False
-    """Accepts numbers that look like slips of unit. Kept, but not stored or compared."""
+    """Accepts numbers that look like mistakes of unit. Kept, but not stored or compared."""
     _: dataclasses.KW_ONLY
     rotor_drag: tuple[float, float] = (0.0, 0.0)
     """Force at each hub over its rotor's speed and its airspeed: edgewise, and axial."""
@@ -140,9 +137,7 @@ class Vehicle:
         clean["rotor_spins"] = tuple(
             number("rotor_spins", spin) for spin in items("rotor_spins", self.rotor_spins, 4)
         )
-        clean |= {"name": str(self.name), "source": str(self.source), "unusual": unusual}
-        for name, value in clean.items():
-            object.__setattr__(self, name, value)
+        vars(self).update(clean, name=str(self.name), source=str(self.source), unusual=unusual)
         self._check_inertia()
         self._check_rotors()
         refuse_doubts("vehicle", self._doubts(), unusual)
@@ -157,16 +152,16 @@ class Vehicle:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """A vehicle as a policy or checkpoint stores it. It was flown, so it may be unusual."""
-        vehicle = cls._from_keys({**values, "unusual": True})
-        return dataclasses.replace(vehicle, unusual=any(vehicle._doubts()))
+        try:
+            return cls._from_keys(values)
+        except ValueError:
+            return cls._from_keys({**values, "unusual": True})
 
     @classmethod
     def _from_keys(cls, values: Mapping[str, Any]) -> Self:
-        fields = dataclasses.fields(cls)
-        required = [field.name for field in fields if field.default is dataclasses.MISSING]
         if isinstance(values.get("battery"), Mapping):  # first, as it may hold the missing keys
             _as_battery(values["battery"])
-        check_keys("vehicle key", values, [*(field.name for field in fields), "unusual"], required)
+        check_fields("vehicle key", values, cls, also=["unusual"])
         return cls(**values)
 
     def to_dict(self) -> dict[str, Any]:
@@ -236,22 +231,22 @@ class Vehicle:
             )
 
     def _doubts(self) -> Iterator[str]:
-        """Each limit lies well beyond real drones, and well short of the slip that it names."""
+        """Each limit lies well beyond real drones, and well short of the mistake that it names."""
         arm, torque = self._arm, self.torque_per_thrust
         if arm > 3:
             yield f"rotor_positions give arms of {arm:.3g} m: they are in metres, not mm or cm"
             return  # the rest is judged by the arm
-        if self.thrust_to_weight < 0.15:  # too little even for the Moon
+        if (lift := self.thrust_to_weight) < 0.15:  # too little even for the Moon
             yield (
                 f"it cannot hover: thrust_coefficient and max_rotor_speed (in rad/s) lift "
                 f"{self.max_thrust:.3g} N, and a mass of {self.mass:g} kg weighs "
                 f"{self.mass * GRAVITY:.3g} N. The mass is in kg, not grams, and the coefficient "
                 "in N / (rad/s)^2: multiply one per rpm^2 by 91.19"
             )
-        if self.thrust_to_weight > 30:
+        if lift > 30:
             top = self.max_rotor_speed
             yield (
-                f"it lifts {self.thrust_to_weight:,.0f} times its weight: max_rotor_speed is in "
+                f"it lifts {lift:,.0f} times its weight: max_rotor_speed is in "
                 f"rad/s ({top:g} rpm are {top * math.tau / 60:.0f} rad/s), and "
                 "thrust_coefficient in N / (rad/s)^2"
             )

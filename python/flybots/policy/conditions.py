@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from flybots._support.checks import without_none
 from flybots.policy.pilots import Pilot, Trained
 from flybots.sim.options import (
     base_of,
@@ -39,15 +40,15 @@ def flying_options(
         resuming: The policy will be trained further. Any other task then counts as another base,
             and the options of its class come first, since the policy can learn to fly with them.
     """
-    preset = {name: value for name, value in (preset or {}).items() if value is not None}
-    asked = preset | {name: value for name, value in given.items() if value is not None}
+    preset = without_none(preset or {})
+    asked = preset | without_none(given)
     handed: dict[str, Any] = {}
     if isinstance(policy, Trained):
         offered, base = declared(task), _base_of(policy)
         is_own = policy.task == task_name(task) and base in (base_of(task), None)
         is_related = base == base_of(task) and not resuming
         overruled = set(own_options(task) if not is_own and (is_related or resuming) else ())
-        if wants_residuals(asked) or asked.get("obs_noise") is False:
+        if wants_residuals(task, asked) or asked.get("obs_noise") is False:
             overruled.update(tagged(task, "residual_switch"))  # the run's would undo the request
         if is_own or is_related:
             run = {name: value for name, value in policy.options.items() if name in offered}

@@ -1,7 +1,5 @@
 """Task options. The core declares them; this resolves them and stores them in files."""
 
-import contextlib
-import dataclasses
 import functools
 import os
 from collections.abc import Mapping
@@ -10,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from flybots import backends
-from flybots._support.checks import check_keys, unknown
+from flybots._support.checks import check_keys, name_of, naming, unknown, without_none
 from flybots.model.camera import Camera
 from flybots.model.path import FlightPath
 from flybots.model.residuals import Residuals
@@ -22,9 +20,14 @@ from flybots.track.clearance import Sizes, check_clearance, check_random_clearan
 
 TaskLike = str | Task | type[Task]
 
-OBJECTS = ("vehicle", "track", "residuals", "path")
-"""The options that Python loads from files, and that the core does not hand back."""
-RESIDUAL_SWITCHES = ("obs_noise", "observation_residual", "dynamics_residual")
+_FILE_TYPES: dict[str, Any] = {
+    "vehicle": Vehicle,
+    "track": Track,
+    "residuals": Residuals,
+    "path": FlightPath,
+}
+"""The kinds of option that Python loads from files. The one option of each has its kind's name."""
+_ARRAYS = (tuple, np.ndarray, np.generic)
 NONE = "none"
 """Overrides the residuals or the path of a checkpoint or of a Python task, as None cannot."""
 
@@ -38,22 +41,10 @@ _ATTITUDE_SCALE = ("attitude_tilt_deg", "max_tilt_deg")
 class Option(NamedTuple):
     name: str
     kind: str
-    value: Any
     default: Any
-    """What it would be if left out, with the other options as they are."""
     help: str
     tags: frozenset[Tag]
     choices: list[str]
-    refusal: str
-    """Why the value has no effect with the other options as they are; empty if it has one."""
-
-    @property
-    def inherited(self) -> bool:
-        return "policy" in self.tags
-
-    @property
-    def is_reward(self) -> bool:
-        return "reward" in self.tags
 
 
 class TaskSummary(NamedTuple):
@@ -70,11 +61,9 @@ def built_in_tasks() -> dict[str, TaskSummary]:
 
 
 def _as_options(described: list[dict[str, Any]]) -> dict[str, Option]:
-    options = {option["name"]: Option(**option) for option in described}
+    options = {one["name"]: Option(*(one[field] for field in Option._fields)) for one in described}
     if camera := options.get("camera"):
-        options["camera"] = camera._replace(
-            value=Camera(*camera.value), default=Camera(*camera.default)
-        )
+        options["camera"] = camera._replace(default=Camera(*camera.default))
     return options
 
 
@@ -125,21 +114,25 @@ def tagged(task: str | Task, tag: Tag) -> list[str]:
     return [name for name, option in declared(base_of(task)).items() if tag in option.tags]
 
 
-def resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
+def file_options(task: str | Task) -> list[str]:
+    return [name for name, option in declared(base_of(task)).items() if option.kind in _FILE_TYPES]
+
+
+def has_course(task: str | Task) -> bool:
+    return bool(tagged(task, "course"))
+
+
+def _resolve(task: str | Task, given: Mapping[str, Any]) -> dict[str, Any]:
     """The given options in plain types, with their files loaded. None means unset."""
-    options = declared(task)
+    options, files = declared(task), file_options(task)
     check_keys(f"{task_name(task)} option", given, options)
-    values: dict[str, Any] = {
-        name: options[name].default for name in ("vehicle", "track") if name in options
-    }
-    values |= _own_defaults(task)
-    values |= {name: value for name, value in given.items() if value is not None}
+    values = {name: options[name].default for name in files} | _own_defaults(task)
+    values |= without_none(given)
     if given.keys() == options.keys():  # resolved before, so that None says there is none
-        values |= {name: given[name] for name in ("residuals", "path") if name in given}
-    if wants_residuals(values):
+        values |= {name: given[name] for name in files if not declared(base_of(task))[name].default}
+    if wants_residuals(task, values):
         values.setdefault("obs_noise", True)
-    plain = {name: plain_value(name, value) for name, value in values.items()}
-    return {name: value for name, value in plain.items() if value is not None}
+    return without_none({name: plain_value(name, value) for name, value in values.items()})
 
 
 def resolve_options(
@@ -154,43 +147,49 @@ def resolve_options(
             that would have no effect takes its default.
     """
     is_whole = given.keys() == declared(task).keys()
-    given = given if is_whole else {k: v for k, v in given.items() if v is not None}
-    values = resolve(task, {**(inherited or {}), **given})
+    given = given if is_whole else without_none(given)
+    chosen = {**(inherited or {}), **given}
+    values = _resolve(task, chosen)
     described = _describe(task, values)
-    while idle := [name for name, option in described.items() if option.refusal]:
-        for name in idle:
-            is_own = name in own_options(task) and name not in {**(inherited or {}), **given}
-            if is_own and (given or inherited):
+    while idle := {one["name"]: one["refusal"] for one in described if one["refusal"]}:
+        for name, refusal in idle.items():
+            is_own = name in own_options(task) and name not in chosen
+            if is_own and chosen:
                 resolve_options(task, {})  # a class's options answer for their own setting only
             elif is_own or (name in given and not is_whole):
-                raise ValueError(described[name].refusal)
+                raise ValueError(refusal)
             del values[name]
         described = _describe(task, values)
-    options = {name: option.value for name, option in described.items()}
-    options |= {name: values[name] for name in OBJECTS if name in values}
-    if "track" in options:
+    options = _column(described, "value")
+    options |= {name: values[name] for name in _FILE_TYPES if name in values}
+    if has_course(task):
         _check_track(options)
     return options
 
 
-def _describe(task: str | Task, values: Mapping[str, Any]) -> dict[str, Option]:
-    return _as_options(backends.load().resolve_options(base_of(task), for_core(values)))
+def _describe(task: str | Task, values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """For each option: its `value`, the `default` that it would have with the others as they are,
+    and a `refusal` that says why the value has no effect, if it has none."""
+    return list(backends.load().resolve_options(base_of(task), for_core(values)))
+
+
+def _column(described: list[dict[str, Any]], key: str) -> dict[str, Any]:
+    return {
+        one["name"]: Camera(*one[key]) if one["kind"] == "camera" else one[key] for one in described
+    }
 
 
 def for_core(options: Mapping[str, Any]) -> dict[str, Any]:
-    values = {
-        k: list(v) if isinstance(v, tuple) else v for k, v in options.items() if v is not None
-    }
+    values = {k: list(v) if isinstance(v, tuple) else v for k, v in without_none(options).items()}
     if "camera" in values:
-        values["camera"] = list(dataclasses.astuple(options["camera"]))
+        values["camera"] = list(vars(options["camera"]).values())
     return values | {"track": RANDOM} if values.get("track") == RANDOM.name else values
 
 
 def chosen_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """Those that differ from what they would be if left out. They resolve to the same again, and
     a changed `obs_noise` or `randomize` still reaches the options that follow it."""
-    described = _describe(task, resolve(task, options))
-    usual = {name: option.default for name, option in described.items()} | _own_defaults(task)
+    usual = _column(_describe(task, _resolve(task, options)), "default") | _own_defaults(task)
     return {
         name: NONE if value is None else value
         for name, value in options.items()
@@ -203,7 +202,7 @@ def inherited(
 ) -> dict[str, Any]:
     """The given options, over those of a policy's own that go with it."""
     options = declared(task)
-    kept = {k: v for k, v in trained_with.items() if k in options and options[k].inherited}
+    kept = {k: v for k, v in trained_with.items() if k in options and "policy" in options[k].tags}
     if scales := [trained_with[name] for name in _ATTITUDE_SCALE if name in trained_with]:
         kept[next(name for name in _ATTITUDE_SCALE if name in options)] = scales[0]
     if given.get("track") is not None and kept.get("num_gates"):
@@ -211,45 +210,37 @@ def inherited(
         tracks = kept.get("track"), plain_value("track", given["track"])
         if any(isinstance(one, Track) and kept["num_gates"] >= len(one.gates) for one in tracks):
             del kept["num_gates"]
-    return kept | {name: value for name, value in given.items() if value is not None}
+    return kept | without_none(given)
 
 
-def wants_residuals(options: Mapping[str, Any]) -> bool:
+def wants_residuals(task: str | Task, options: Mapping[str, Any]) -> bool:
     """Whether they name fitted models or a scale, either of which would be idle with the residuals
     off, and leave the switches to their defaults."""
     value = options.get("residuals")
     is_fitted = value is not None and not (isinstance(value, str) and value == NONE)
-    has_switch = any(options.get(name) is not None for name in RESIDUAL_SWITCHES)
-    return is_fitted or (options.get("residual_scale") is not None and not has_switch)
+    if is_fitted or options.get("residual_scale") is None:
+        return is_fitted
+    return all(options.get(name) is None for name in tagged(task, "residual_switch"))
 
 
 def to_json(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Each of `OBJECTS` is stored whole, so that a policy outlives the file that it came from."""
-    return {name: _stored(value) for name, value in options.items()}
+    """An object is stored whole, so that a policy outlives the file that it came from."""
+    return {k: v.to_dict() if hasattr(v, "to_dict") else v for k, v in options.items()}
 
 
 def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
     if "camera" in options:
         options["camera"] = Camera.parse(stored["camera"])
-    if "vehicle" in options:
-        options["vehicle"] = Vehicle.from_dict(stored["vehicle"])
-    if options.get("track", RANDOM.name) != RANDOM.name:
-        options["track"] = Track.from_dict(stored["track"])
-        with contextlib.suppress(ValueError, KeyError):  # only an unusual track needs the excuse
-            usual = dataclasses.replace(options["track"], unusual=False)
-            _check_track(options | {"track": usual})
-            options["track"] = usual
-    if options.get("path") is not None:
-        options["path"] = FlightPath.from_dict(stored["path"])
-    if options.get("residuals") is not None:
-        options["residuals"] = Residuals.from_dict(stored["residuals"])
+    for name, kind in _FILE_TYPES.items():
+        if stored.get(name) not in (None, RANDOM.name):
+            options[name] = kind.from_dict(stored[name])
+    if isinstance(options.get("track"), Track):
+        try:
+            _check_track(options)
+        except (ValueError, KeyError):  # it was flown, so it was meant
+            options["track"] = Track.from_dict(stored["track"] | {"unusual": True})
     return options
-
-
-def _stored(value: Any) -> Any:
-    is_object = isinstance(value, Residuals | FlightPath | Vehicle | Track | Camera)
-    return value.to_dict() if is_object else value
 
 
 def _own_defaults(task: str | Task) -> dict[str, Any]:
@@ -264,34 +255,33 @@ def _check_track(options: Mapping[str, Any]) -> None:
     sizes = Sizes(
         options["vehicle"].radius, **{k: options[k] for k in Sizes._fields if k in options}
     )
-    try:
+    with naming(f"track {name_of(track)}{' with this gate_offset' if any(offset) else ''}"):
         if isinstance(track, Track):
             check_clearance(track.shifted(offset) if any(offset) else track, sizes)
         else:
             check_random_clearance(offset, sizes)
-    except ValueError as error:
-        moved = " with this gate_offset" if any(offset) else ""
-        raise ValueError(f"track {getattr(track, 'name', track)}{moved}: {error}") from error
 
 
 def plain_value(name: str, value: Any) -> Any:
-    if name in ("vehicle", "track"):
-        kind: type[Vehicle | Track] = Vehicle if name == "vehicle" else Track
-        if isinstance(value, kind):
-            return value
-        if not isinstance(value, str | os.PathLike):
-            raise ValueError(f"{name} must be a name, a path or a {kind.__name__}; got {value!r}")
-        return value if kind is Track and value == RANDOM.name else kind.load(value)
-    if name == "camera" and value is not None:
+    """An option's value as a list, a number or an object, with any file loaded."""
+    if value is not None and name in _FILE_TYPES:
+        return _loaded(name, value)
+    if value is not None and name == "camera":
         return Camera.parse(value)
-    if name == "residuals" and not isinstance(value, Residuals | None):
-        if not isinstance(value, str | os.PathLike):
-            raise ValueError(f"residuals must be a path, 'none' or a Residuals; got {value!r}")
-        return None if value == NONE else Residuals.load(value)
-    if name == "path" and not isinstance(value, FlightPath | None):
-        if not isinstance(value, str | os.PathLike):
+    if isinstance(value, _ARRAYS):
+        return list(value) if isinstance(value, tuple) else value.tolist()
+    return value
+
+
+def _loaded(name: str, value: Any) -> Any:
+    kind = _FILE_TYPES[name]
+    if isinstance(value, kind):
+        return value
+    if not isinstance(value, str | os.PathLike):
+        if kind is FlightPath:
             return FlightPath.from_rows(value)
-        return None if value == NONE else FlightPath.load(value)
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return list(value) if isinstance(value, tuple) else value
+        choices = "a path, 'none'" if kind is Residuals else "a name, a path"
+        raise ValueError(f"{name} must be {choices} or a {kind.__name__}; got {value!r}")
+    if value == NONE and kind in (Residuals, FlightPath):
+        return None
+    return value if kind is Track and value == RANDOM.name else kind.load(value)

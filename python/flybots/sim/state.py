@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots._support.checks import check_keys, every, whole_number
+from flybots._support.checks import check_keys, doubles, every, whole_number
 from flybots._support.seeds import MAX_SEED
 from flybots.model.vehicle import Vehicle
 
@@ -35,7 +35,7 @@ def named_factors(rows: np.ndarray, vehicle: Vehicle) -> dict[str, np.ndarray]:
 def clean_state(state: Mapping[str, ArrayLike], size: int) -> dict[str, np.ndarray]:
     """Full arrays, whose numbers the core checks. A single row stands for every drone."""
     check_keys("part of the state", state, STATE_WIDTHS)
-    return {k: _rows(k, _doubles(k, v), size, (STATE_WIDTHS[k],)) for k, v in state.items()}
+    return {k: _rows(k, doubles(k, v), size, (STATE_WIDTHS[k],)) for k, v in state.items()}
 
 
 def clean_rows(name: str, value: ArrayLike, size: int, *row: int) -> np.ndarray:
@@ -51,17 +51,10 @@ def _rows(name: str, array: np.ndarray, size: int, row: tuple[int, ...]) -> np.n
 
 
 def finite_array(name: str, value: ArrayLike) -> np.ndarray:
-    array = _doubles(name, value)
+    array = doubles(name, value)
     if not every(np.abs(array) <= _LARGEST):
         raise ValueError(f"{name} must be finite")
     return array
-
-
-def _doubles(name: str, value: ArrayLike) -> np.ndarray:
-    try:
-        return np.asarray(value, np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must be an array of numbers: {error}") from error
 
 
 def unit_vectors(name: str, value: ArrayLike) -> np.ndarray:

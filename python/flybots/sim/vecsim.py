@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots import backends
-from flybots._support.checks import check_keys, number, whole_number
+from flybots._support.checks import check_keys, number, whole_number, without_none
 from flybots.model.camera import Camera
 from flybots.model.vehicle import Vehicle
 from flybots.sim import format_1
@@ -26,6 +26,7 @@ from flybots.sim.options import (
     chosen_options,
     for_core,
     resolve_options,
+    tagged,
     task_name,
 )
 from flybots.sim.python_engine import PythonEngine
@@ -43,8 +44,6 @@ from flybots.track import RANDOM, Gate, PlacedGate, PlacedObstacle, Track
 
 Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
 
-COURSE = ("track", "num_gates")
-"""The options whose change restarts the episodes."""
 _AUTORESET = {False: NEVER, True: SAME_STEP, "next_step": NEXT_STEP}
 
 
@@ -95,7 +94,7 @@ class VecSim:
             secrets.randbits(63) if seed is None else seed, self.num_worlds
         )
         in_force = resolve_options(self.task, options)
-        self._given = None if options.keys() == in_force.keys() else _names_set(options)
+        self._given = None if options.keys() == in_force.keys() else set(without_none(options))
         """The options that have been set by name. A whole set does not say which they were."""
         self.drones: int = in_force["drones"]
         """In each world."""
@@ -224,11 +223,13 @@ class VecSim:
                 "make a new simulator for that"
             )
         engine.restore(carried_over(self.snapshot(), self.options, engine.snapshot(), in_force))
-        is_new_course = any(in_force.get(k) != self.options.get(k) for k in COURSE)
-        if is_new_course:
+        if self.differs_in_course(in_force):
             engine.reset(self._first_seeds, None)
         self._adopt(engine, in_force)
-        self._given = _names_set(kept | options)
+        self._given = set(without_none(kept | options))
+
+    def differs_in_course(self, options: Mapping[str, Any]) -> bool:
+        return any(options.get(k) != self.options[k] for k in tagged(self.task, "course"))
 
     def get_scenery(self, drone: int = 0) -> Scenery:
         """What a drone can hit, and what marks its goal."""
@@ -262,7 +263,7 @@ class VecSim:
 
     def get_track(self, drone: int = 0) -> Track:
         """The track that a drone is racing on, with `gate_offset` applied."""
-        if "track" not in self.options:
+        if not self.has_gates:
             raise ValueError(f"the task {task_name(self.task)} has no track")
         track: Track | str = self.options["track"]
         if isinstance(track, str):
@@ -342,6 +343,7 @@ class VecSim:
         """What brings an observation to about +-1."""
         self.privileged_centre, self.privileged_spread = _scaling(layout["privileged"])
         """The same for the truth that a privileged critic sees."""
+        self.has_gates = "next_gate" in layout["shown"]
         self.action_channels = [Channel(**channel) for channel in layout["action"]]
         self.hover_action: list[float] = layout["hover_action"]
         self.info_kinds: dict[str, str] = layout["kinds"]
@@ -349,10 +351,6 @@ class VecSim:
         self.reward_terms = tuple(k for k, kind in self.info_kinds.items() if kind == "reward")
         self.reasons: tuple[str, ...] = tuple(layout["truncates"])
         self.reason_truncates = np.array(list(layout["truncates"].values()))
-
-
-def _names_set(options: Mapping[str, Any]) -> set[str]:
-    return {name for name, value in options.items() if value is not None}
 
 
 def _scaling(parts: list[dict[str, Any]]) -> list[np.ndarray]:

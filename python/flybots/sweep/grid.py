@@ -10,7 +10,7 @@ from typing import Any
 from flybots._support.files import shipped
 from flybots.learn.settings import OPTIMIZERS, USERS
 from flybots.learn.training.identity import fingerprint, fingerprints
-from flybots.sim.options import NONE, OBJECTS, as_task, resolve
+from flybots.sim.options import NONE, as_task, file_options, plain_value
 from flybots.sweep.definition import Sweep
 from flybots.sweep.job import Job
 
@@ -77,7 +77,7 @@ def _check(
 ) -> Cell:
     given = shared | point
     try:
-        keywords = _with_files(given, load)
+        keywords = {k: load(k, v) if isinstance(v, str) else v for k, v in given.items()}
         job = Job(sweep.task, keywords, sweep.eval_episodes)
         plan = job.plan()
     except (ValueError, OSError) as error:
@@ -87,15 +87,10 @@ def _check(
     return Cell(fingerprint(identity), point, job, aliases=tuple(fingerprints(identity)))
 
 
-def _with_files(values: Mapping[str, Any], load: Callable[[str, str], Any]) -> dict[str, Any]:
-    return {
-        key: load(key, value) if key in OBJECTS and isinstance(value, str) else value
-        for key, value in values.items()
-    }
-
-
 def _load(sweep: Sweep, kind: str, source: str) -> Any:
+    if kind not in file_options(as_task(sweep.task)):
+        return source
     path = sweep.locate(source)
     presets = shipped(f"{kind}s") if kind in ("vehicle", "track") else ()
     is_name = source in presets or not (path.suffix or path.is_file())
-    return resolve(as_task(sweep.task), {kind: source if is_name else path}).get(kind, NONE)
+    return plain_value(kind, source if is_name else path) or NONE

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from flybots._support.checks import check_keys, items, number, triple, unknown
+from flybots._support.checks import check_keys, items, number, triple, unknown, without_none
 from flybots.model.vehicle import Triple
 from flybots.track.placed import PlacedGate, PlacedObstacle
 
@@ -44,7 +44,7 @@ class Gate:
         clean: dict[str, object] = {"position": point("position", self.position)}
         if self.yaw_deg is not None:
             clean["yaw_deg"] = number("yaw_deg", self.yaw_deg)
-        _set(self, clean | (self._as_gate() if self.radius is None else self._as_waypoint()))
+        vars(self).update(clean | (self._as_gate() if self.radius is None else self._as_waypoint()))
         if (bottom := self.placed(0).bottom) < -1e-9:
             raise ValueError(f"it is in the ground: it reaches down to z = {bottom:.3g} m")
 
@@ -121,12 +121,12 @@ class Obstacle:
             clean["yaw_deg"] = 0.0 if self.yaw_deg is None else number("yaw_deg", self.yaw_deg)
         else:
             clean |= {name: number(name, getattr(self, name), *limits) for name in sizes}
-        _set(self, clean)
+        vars(self).update(clean)
         if (top := self.position[2] + self.placed().half_extent[2]) <= 0:
             raise ValueError(f"it is all under the ground: it reaches up to z = {top:.3g} m")
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        return without_none(vars(self))
 
     def placed(self) -> PlacedObstacle:
         across = 2 * (self.radius or 0)
@@ -143,8 +143,3 @@ def _sides(size: object, count: int, low: float, high: float) -> tuple[float, ..
     is_list = isinstance(size, list | tuple | np.ndarray)
     sides = items("size", size, count, "numbers, or one number") if is_list else [size] * count
     return tuple(number("size", side, low, high) for side in sides)
-
-
-def _set(entry: Gate | Obstacle, values: dict[str, object]) -> None:
-    for name, value in values.items():
-        object.__setattr__(entry, name, value)

@@ -1,14 +1,13 @@
 """A track: its start, its gates in order, its obstacles and its bounds."""
 
-import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from flybots._support.checks import check_keys, items, refuse_doubts
+from flybots._support.checks import check_fields, check_keys, items, naming, refuse_doubts
 from flybots._support.files import StrPath, load_toml
 from flybots.model.vehicle import Triple
 from flybots.track.entries import Gate, Obstacle, point
@@ -71,7 +70,10 @@ class Track:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """A track as a policy or checkpoint stores it. It was flown, so it may be unusual."""
-        return cls._from_keys({**values, "unusual": True})
+        try:
+            return cls._from_keys(values)
+        except ValueError:
+            return cls._from_keys({**values, "unusual": True})
 
     @classmethod
     def _from_keys(cls, values: Mapping[str, Any]) -> Self:
@@ -102,7 +104,7 @@ class Track:
                 yaw = math.atan2(-x, y) if across > 1e-9 or not placed else placed[-1].yaw
                 gate = gate._replace(yaw=yaw, pitch=math.atan2(z, across))
             elif (first := _frame_at(gate.position, self.gates[:index])) is not None:
-                with _naming(f"gate {index + 1}"):
+                with naming(f"gate {index + 1}"):
                     gate = as_repeat(gate, placed[first])
             placed.append(gate)
         return placed
@@ -132,14 +134,6 @@ RANDOM = PlacedTrack((0.0, 0.0, 0.0), name="random")
 """The core takes a track with no gates to mean a new one in every episode."""
 
 
-@contextlib.contextmanager
-def _naming(what: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{what}: {error}") from error
-
-
 def _check_count(what: str, entries: object, low: int, high: int) -> None:
     if not isinstance(entries, list | tuple):
         raise ValueError(f"{what}s must be a list: in TOML, begin each {what} with [[{what}s]]")
@@ -150,18 +144,16 @@ def _check_count(what: str, entries: object, low: int, high: int) -> None:
 def _keys_of(kind: type[Gate | Obstacle], entry: object, *usual: str) -> dict[str, Any]:
     if not isinstance(entry, Mapping):
         raise ValueError(f"expected a {' and a '.join(usual)}, by name; got {entry!r}")
-    fields = dataclasses.fields(kind)
     if misplaced := entry.keys() & {"start", "bounds", "unusual"}:
         raise ValueError(f"{misplaced.pop()} belongs to the track: put it at the top of the file")
-    required = [field.name for field in fields if field.default is dataclasses.MISSING]
-    check_keys("key", entry, [field.name for field in fields], required)
+    check_fields("key", entry, kind)
     return dict(entry)
 
 
 def _read_gates(entries: Sequence[object]) -> tuple[Gate, ...]:
     gates: list[Gate] = []
     for n, entry in enumerate(entries, 1):
-        with _naming(f"gate {n}"):
+        with naming(f"gate {n}"):
             gates.append(entry if isinstance(entry, Gate) else _read_gate(entry, gates))
     return tuple(gates)
 
@@ -183,7 +175,7 @@ def _frame_at(place: Triple, gates: Sequence[Gate]) -> int | None:
 def _read_obstacles(entries: Sequence[object]) -> tuple[Obstacle, ...]:
     obstacles: list[Obstacle] = []
     for n, entry in enumerate(entries, 1):
-        with _naming(f"obstacle {n}"):
+        with naming(f"obstacle {n}"):
             if isinstance(entry, Obstacle):
                 obstacles.append(entry)
             else:

@@ -18,7 +18,7 @@ from flybots.learn.settings import TrainConfig
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import tagged, task_name
 from flybots.sim.task import Task, has_methods
-from flybots.sim.vecsim import COURSE, VecSim
+from flybots.sim.vecsim import VecSim
 
 STATE_GRADIENT_LIMIT = 100.0
 """On the norm of each drone's gradient with respect to its state, at every step."""
@@ -68,7 +68,7 @@ class BPTT(GradientLearner):
             measure_every=3,
             turn_every=self.config.turn_every,
         )
-        self.course = CourseStatistics.of(self.sim.options) if "track" in self.sim.options else None
+        self.course = CourseStatistics.of(self.sim.options) if self.sim.has_gates else None
         self.usual_length = np.zeros(())
         """A running mean of the gradient's length."""
         past_seats = self.config.past_seats if self.course else 0
@@ -79,7 +79,8 @@ class BPTT(GradientLearner):
         options, start = self.sim.options, self.start
         if not self.course or self.sim.drones == 1:
             return None
-        if start and all(start.options.get(k) == options[k] for k in ("vehicle", *COURSE)):
+        is_same_vehicle = start and start.options.get("vehicle") == options["vehicle"]
+        if start and is_same_vehicle and not self.sim.differs_in_course(start.options):
             return None
         alone = {"optimizer": "bptt", "drones": 1, "downwash": False, "resume": start}
         manner = {key: getattr(self.config, key) for key in ("look_weight", "style", "top_speed")}

@@ -23,12 +23,12 @@ LEARNERS: dict[str, type[Learner]] = {
     "dagger": dagger.DAgger,
 }
 NEEDS: dict[str, tuple[str, Callable[[VecSim, str], Any]]] = {
-    "gates": ("a race", lambda sim, _: "track" in sim.options),
+    "gates": ("a race", lambda sim, _: sim.has_gates),
     "goal": ("a task with a goal or gates", lambda sim, _: tagged(sim.task, "reward")),
     "success": ("a task that says what success is", lambda sim, _: "is_success" in sim.info_kinds),
     "rivals": (
         "several drones, and with bptt a race",
-        lambda sim, optimizer: sim.drones > 1 and (optimizer != "bptt" or "track" in sim.options),
+        lambda sim, optimizer: sim.drones > 1 and (optimizer != "bptt" or sim.has_gates),
     ),
     "guide": ("ppo and a guide_weight", lambda sim, _: sim.options["guide_weight"]),
 }

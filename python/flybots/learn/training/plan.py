@@ -45,12 +45,13 @@ from flybots.policy.conditions import flying_options
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.vec_normalize import refuse_statistics
 from flybots.sim.options import (
-    OBJECTS,
     TaskLike,
     as_task,
     base_of,
     chosen_options,
     declared,
+    file_options,
+    has_course,
     inherited,
     own_options,
     resolve_options,
@@ -106,7 +107,7 @@ class Plan:
         own = changed_settings(self.config).keys() & changed_settings(self.config, self.tuned)
         if own & COST_SETTINGS:
             return "recency"
-        return "time" if "track" in options else "progress"
+        return "time" if has_course(self.task) else "progress"
 
     @property
     def resumed(self) -> str:
@@ -267,7 +268,7 @@ def _resolve(
         outranked = chosen - derived.keys() if is_new else ()
         shaping = {k: v for k, v in base.shaping.items() if k not in outranked}
         base = dataclasses.replace(base, **{"shaping": shaping, **with_implied(settings)})
-        fixed = {*OBJECTS, *tagged(task, "policy")}
+        fixed = {*file_options(task), *tagged(task, "policy")}
         check_keys(
             "option for shaping", base.shaping, [name for name in usual if name not in fixed]
         )

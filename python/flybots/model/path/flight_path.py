@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots._support.checks import check_keys
+from flybots._support.checks import check_fields, doubles, naming
 from flybots._support.files import StrPath
 from flybots.model.path.formats import read_path_file
 from flybots.model.path.samples import Samples
@@ -32,8 +32,8 @@ class FlightPath:
     name: str = "custom"
 
     def __post_init__(self) -> None:
-        time, position = _array("time", self.time), _array("position", self.position)
-        yaw = None if self.yaw is None else _array("yaw", self.yaw)
+        time, position = doubles("time", self.time), doubles("position", self.position).copy()
+        yaw = None if self.yaw is None else doubles("yaw", self.yaw).copy()
         if time.ndim != 1 or position.shape != (len(time), 3):
             raise ValueError(
                 f"a path needs n times and n x 3 positions; got {time.shape} and {position.shape}"
@@ -44,11 +44,10 @@ class FlightPath:
         samples.check_values()
         samples.check_speed()
         samples.check_yaw()
-        for field, values in (("time", time - time[0]), ("position", position), ("yaw", yaw)):
+        vars(self).update(time=time - time[0], position=position, yaw=yaw, name=str(self.name))
+        for values in (self.time, position, yaw):
             if values is not None:
                 values.flags.writeable = False
-            object.__setattr__(self, field, values)
-        object.__setattr__(self, "name", str(self.name))
 
     @classmethod
     def load(cls, source: StrPath, *, smooth: bool = True) -> Self:
@@ -59,16 +58,14 @@ class FlightPath:
         path = Path(source)
         if not path.is_file():
             raise FileNotFoundError(f"there is no path file {path}")
-        try:
+        with naming(path):
             samples, has_time_unit, is_exact = read_path_file(path)
             return cls._from_samples(samples, path.stem, has_time_unit, smooth and not is_exact)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error
 
     @classmethod
     def from_rows(cls, rows: ArrayLike, name: str = "custom", *, smooth: bool = True) -> Self:
         """From rows of `t, x, y, z` and optionally `yaw`. `smooth` is as in `load`."""
-        table = _array("a path", rows)
+        table = doubles("a path", rows)
         if table.ndim != 2 or table.shape[1] not in (4, 5):
             raise ValueError(
                 f"a path's rows are t, x, y, z and optionally yaw; got the shape {table.shape}"
@@ -89,7 +86,7 @@ class FlightPath:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        check_keys("path key", values, ("time", "position", "yaw", "name"), ("time", "position"))
+        check_fields("path key", values, cls)
         return cls(**values)
 
     def to_dict(self) -> dict[str, Any]:
@@ -161,10 +158,3 @@ class FlightPath:
 
 def _as_samples(*columns: np.ndarray | None) -> Samples:
     return Samples.of_array(np.column_stack([column for column in columns if column is not None]))
-
-
-def _array(name: str, values: ArrayLike) -> np.ndarray:
-    try:
-        return np.array(values, dtype=float)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must be an array of numbers: {error}") from error
