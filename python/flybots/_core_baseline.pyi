@@ -58,7 +58,7 @@ class Pilot:
 
 class Unrolled:
     states: _Arrays
-    def backward(self, slopes: Mapping[str, ArrayLike], /) -> _Arrays: ...
+    def backward(self, gradients: Mapping[str, ArrayLike], /) -> _Arrays: ...
 
 class Simulator:
     """`with` it, several calls are one turn among threads."""

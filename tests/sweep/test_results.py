@@ -16,7 +16,7 @@ from flybots.sweep.chart import MOST_ROWS, plot_sweep
 from flybots.sweep.definition import read_sweep
 from flybots.sweep.grid import expand
 from flybots.sweep.job import Outcome, run_job
-from flybots.sweep.summary import Group
+from flybots.sweep.study import Group
 
 
 @pytest.fixture

@@ -77,6 +77,13 @@ def write_atomically(path: StrPath) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def write_bytes(path: StrPath, content: bytes, keep_earlier: bool = False) -> Path | None:
+    """Atomically. Returns where `move_aside` put an earlier file, if that is kept."""
+    with write_atomically(path) as file:
+        file.write(content)
+        return move_aside(Path(path)) if keep_earlier else None
+
+
 def check_writable(path: StrPath) -> None:
     """Fails before long work, and not when its result is due."""
     target = Path(path)

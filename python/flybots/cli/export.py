@@ -43,8 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         **flags.given(arguments, declared(task) if task else []),
     )
     console = report.console(stderr=arguments.json)
-    if earlier:
-        console.print(f"The earlier {path} is now {earlier}")
+    report.print_moved(console, {path: earlier} if earlier else {})
     if arguments.json:
         report.print_json({"file": str(path), **(interface.to_dict() if interface else {})})
     else:

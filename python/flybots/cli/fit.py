@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from flybots._support.checks import plural
+from flybots._support.checks import counted
 from flybots._support.tables import to_number
 from flybots.cli import report
 from flybots.fit import fit_logs
@@ -107,14 +107,13 @@ def run(arguments: argparse.Namespace) -> int:
     console = report.console(stderr=arguments.json)
     for note in result.notes:
         report.console(stderr=True).print(printable(note))
-    for path, aside in moved.items():
-        console.print(f"The earlier {path} is now {aside}")
+    report.print_moved(console, moved)
     if arguments.json:
-        report.print_json(summary | {"files": list(map(str, paths))})
+        report.print_json(summary | {"files": paths})
         return 0
 
     count, seconds = len(result.seconds), sum(result.seconds.values())
-    console.print(f"Fitted to {seconds:.0f} s in the air, from {count} {plural('log', count)}.")
+    console.print(f"Fitted to {seconds:.0f} s in the air, from {counted(count, 'log')}.")
     for title, headers, rows in sections(summary):
         table = report.plain_table(*headers, numbers=True)
         for row in rows:

@@ -115,10 +115,6 @@ def add_learner_settings(parser: argparse.ArgumentParser) -> None:
             add(type=whole if field.type is int else float, metavar="N")
 
 
-def add_machine_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threads", type=whole, metavar="N", help="CPU threads to use [all cores]")
-
-
 def add_vec_normalize(parser: argparse.ArgumentParser) -> None:
     text = "for an SB3 zip trained with VecNormalize: the file of its statistics, or none"
     parser.add_argument("--vec-normalize", metavar="FILE", help=text)

@@ -88,7 +88,8 @@ def _run(words: list[str]) -> int:
 
 def _add_task(parser: argparse.ArgumentParser, words: list[str]) -> None:
     """`arguments.task` stays as it was typed, and `as_task` resolves it."""
-    flags.add_machine_flags(parser)
+    text = "CPU threads to use [all cores]"
+    parser.add_argument("--threads", type=flags.whole, metavar="N", help=text)
     tasks = ", ".join(built_in_tasks())
     text = (
         f"{tasks}, FILE.py:Class or module:Class; TASK --help adds its own flags, such as --vehicle"

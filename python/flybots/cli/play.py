@@ -84,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not outputs or "html" in outputs:
             importlib.import_module("flybots.viewer")
     videos = [
-        Video.plan(path, arguments.view, arguments.size, None, speed, arguments.seconds)
+        Video(path, arguments.view, arguments.size, None, speed, arguments.seconds)
         for path in paths
     ]
 

@@ -53,7 +53,12 @@ def console(stderr: bool = False) -> Console:
 
 
 def print_json(result: Any) -> None:
-    print(json.dumps(result, indent=2))
+    print(json.dumps(result, indent=2, default=str))  # such as a path, or a date in a TOML file
+
+
+def print_moved(console: Console, moved: Mapping[Any, Any]) -> None:
+    for path, aside in moved.items():
+        console.print(f"The earlier {path} is now {aside}")
 
 
 def plain_table(*headers: str, numbers: bool = False) -> Table:

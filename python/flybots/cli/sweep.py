@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import dataclasses
-import json
 import sys
 from pathlib import Path
 
@@ -22,8 +21,7 @@ from flybots.sweep.definition import read_sweep
 from flybots.sweep.grid import Cell, describe, spell
 from flybots.sweep.job import Arrivals, Outcome
 from flybots.sweep.local import run_locally
-from flybots.sweep.study import Study
-from flybots.sweep.summary import Group
+from flybots.sweep.study import Group, Study
 
 EXAMPLE = "flybots sweep examples/sweep.toml"
 TAKES_TASK = False
@@ -72,7 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
         _conclude(study, console)
     if arguments.json:
         result = {"output": sweep.output, "runs": study.results(), "summary": study.summary()}
-        print(json.dumps(result, indent=2, default=str))  # a refused value may be a TOML date
+        report.print_json(result)
     return 1 if study.failed else 0
 
 
@@ -107,8 +105,7 @@ def _introduce(study: Study, place: str, console: Console) -> None:
 
 
 def _carry_out(study: Study, arrivals: Arrivals, console: Console) -> None:
-    for path, aside in study.store.claim().items():
-        console.print(f"The earlier {path} is now {aside}")
+    report.print_moved(console, study.store.claim())
     if not study.pending:
         study.write_tables()
         return

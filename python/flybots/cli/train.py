@@ -194,8 +194,7 @@ def _describe_choice(training: Run) -> str:
 
 def _list_files(training: Run, console: Console) -> None:
     outputs = training.outputs
-    for path, aside in outputs.moved_aside.items():
-        console.print(f"The earlier {path} is now {aside}")
+    report.print_moved(console, outputs.moved_aside)
     if outputs.last_checkpoint:
         console.print(f"Checkpoint: {outputs.last_checkpoint}")
     if outputs.log_dir and outputs.log_dir.exists():

@@ -36,7 +36,7 @@ class Experience(NamedTuple):
 def collect(
     sim: VecSim,
     policy: MLPPolicy,
-    deviation: np.ndarray,
+    noise_std: np.ndarray,
     steps: int,
     random: np.random.Generator,
     with_privileged: bool = False,
@@ -52,12 +52,12 @@ def collect(
     if sim.is_in_core:
         shape = policy.core_shape(backends.load(sim.backend))
         arrays = sim.engine.collect(
-            shape, rows, deviation, steps, with_privileged, seats is not None
+            shape, rows, noise_std, steps, with_privileged, seats is not None
         )
     else:
         pilots = [in_lanes(sim, policy, row[None], sim.num_envs // len(rows)) for row in rows]
         noise = random.standard_normal((steps, sim.num_envs, ACTION_SIZE), "f")
-        arrays = _collect_by_steps(sim, pilots, noise, deviation, with_privileged)
+        arrays = _collect_by_steps(sim, pilots, noise, noise_std, with_privileged)
     ended = np.vstack([had_ended, arrays["reasons"][:-1] != FLYING]).reshape(steps, -1, sim.drones)
     flew = ~ended | ended.all(axis=2, keepdims=True)
     return Experience(**arrays, flew=flew.reshape(steps, -1))
@@ -68,10 +68,10 @@ def have_ended(sim: VecSim) -> np.ndarray:
 
 
 def _collect_by_steps(
-    sim: VecSim, pilots: list[Act], noise: np.ndarray, deviation: np.ndarray, with_privileged: bool
+    sim: VecSim, pilots: list[Act], noise: np.ndarray, noise_std: np.ndarray, with_privileged: bool
 ) -> dict[str, np.ndarray]:
     """The pilots take the rows in turn."""
-    engine, draws = sim.engine, iter(deviation * noise)
+    engine, draws = sim.engine, iter(noise_std * noise)
     privileged = [engine.observe_privileged()] if with_privileged else []
     final_privileged = []
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from flybots._support.files import StrPath, check_writable, move_aside, write_atomically
+from flybots._support.files import StrPath, check_writable, write_bytes
 from flybots.export.header import c_header, identifier
 from flybots.export.interface import Interface, interface_of
 from flybots.export.onnx_model import onnx_model
@@ -62,7 +62,4 @@ def export_policy(
     else:
         content = onnx_model(network, interface)
     is_same = target.is_file() and target.read_bytes() == content
-    with write_atomically(target) as file:
-        file.write(content)
-        earlier = None if is_same else move_aside(target)
-    return Exported(target, interface, earlier)
+    return Exported(target, interface, write_bytes(target, content, keep_earlier=not is_same))

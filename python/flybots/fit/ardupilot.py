@@ -10,19 +10,10 @@ from typing import Any
 import numpy as np
 
 from flybots._support.checks import import_extra
+from flybots.fit import topics
 from flybots.fit.columns import QUANTITIES
 from flybots.fit.kinematics import from_angles
-from flybots.fit.topics import (
-    NO_VELOCITY,
-    RPM,
-    Landings,
-    Topic,
-    Topics,
-    normalise,
-    not_a_quadrotor,
-    parsing,
-    speed_topics,
-)
+from flybots.fit.topics import RPM, Fields, Landings, Topic, Topics
 
 # Each estimator's messages of state and of status, for its first core and then its second. From
 # 4.1, all cores write the first pair, with their index in the field C.
@@ -39,7 +30,6 @@ _HAS_ATTITUDE_AND_VELOCITY = 0b11  # of the status SS
 _ARMED, _DISARMED, _LAND_COMPLETE, _NOT_LANDED = 10, 11, 18, 28  # of EV
 _MOTOR_FUNCTIONS = range(33, 41)  # of SERVOn_FUNCTION
 
-Fields = Mapping[str, np.ndarray]
 Messages = Mapping[tuple[str, int], Fields]
 """By their type and instance. Each has its time in seconds as "t"."""
 
@@ -67,7 +57,10 @@ def _read(path: Path) -> tuple[Messages, Mapping[str, Any]]:
     os.environ.setdefault("PYMAVLINK_FAST_INDEX", "0")  # its C indexer cannot be kept quiet
     columns: dict[tuple[str, int], dict[str, array.array[float]]] = {}
     texts, now = [], 0.0
-    with parsing("an ArduPilot DataFlash file"), library.DFReader_binary(str(path)) as reader:
+    with (
+        topics.parsing("an ArduPilot DataFlash file"),
+        library.DFReader_binary(str(path)) as reader,
+    ):
         while message := reader.recv_match(type=_USED):
             fields = message.to_dict()
             kind = fields.pop("mavpackettype")
@@ -86,7 +79,7 @@ def _read(path: Path) -> tuple[Messages, Mapping[str, Any]]:
         raise ValueError("it is damaged, or is not an ArduPilot DataFlash file")
     for text in texts:
         if text.startswith("Frame: ") and not text.startswith("Frame: QUAD"):
-            raise not_a_quadrotor(f"it says {text!r}")
+            raise topics.not_a_quadrotor(f"it says {text!r}")
     messages = {key: {k: np.array(v) for k, v in some.items()} for key, some in columns.items()}
     return messages, parameters
 
@@ -118,7 +111,7 @@ def _estimate(messages: Messages, parameters: Mapping[str, Any]) -> Fields:
             is_used = is_primary & (flags == _HAS_ATTITUDE_AND_VELOCITY)
         parts.append(np.array([state[field][is_used] for field in _STATE]))
     if not (joined := np.hstack(parts)).size:
-        raise ValueError(NO_VELOCITY)
+        raise ValueError(topics.NO_VELOCITY)
     return dict(zip(_STATE, joined, strict=True))
 
 
@@ -140,7 +133,7 @@ def _motor_channels(parameters: Mapping[str, Any]) -> list[int]:
     """Counted from 1. Before outputs had functions, the first four were the motors."""
     channels = [n for n in range(1, 33) if parameters.get(f"SERVO{n}_FUNCTION") in _MOTOR_FUNCTIONS]
     if len(channels) not in (0, 4):
-        raise not_a_quadrotor(f"it drives {len(channels)} motors")
+        raise topics.not_a_quadrotor(f"it drives {len(channels)} motors")
     return channels or [1, 2, 3, 4]
 
 
@@ -155,7 +148,7 @@ def _commands(outputs: Fields, channels: list[int], parameters: Mapping[str, Any
         idle, full = parameters.get("MOT_SPIN_MIN", 0), parameters.get("MOT_SPIN_MAX", 1)
     limits = low + (high - low) * idle, low + (high - low) * full
     prefix = "C" if "C1" in outputs else "Ch"
-    commands = [normalise(outputs[f"{prefix}{n}"], *limits) for n in channels]
+    commands = [topics.normalise(outputs[f"{prefix}{n}"], *limits) for n in channels]
     return Topic.of(QUANTITIES["commands"], outputs["t"], commands)
 
 
@@ -165,4 +158,4 @@ def _rotor_speeds(messages: Messages, channels: list[int]) -> list[Topic]:
     escs = [(esc["t"], esc["RPM"]) for esc in found if esc]
     # Up to 3.5, the field is in thousands, and holds at most 327.67.
     unit = RPM * (1000 if all(abs(rpm).max() < 328 for _, rpm in escs) else 1)
-    return speed_topics([(time, unit * rpm) for time, rpm in escs])
+    return topics.speed_topics([(time, unit * rpm) for time, rpm in escs])

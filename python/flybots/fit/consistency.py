@@ -56,14 +56,11 @@ class Mismatch(NamedTuple):
 
 def check_signals(logged: Log, frame: str, clock: Clock, flying: np.ndarray) -> None:
     """Refuses a mismatch that a known mistake explains, or that is too large for any sensor."""
-    rows = flying & clock.windows(SPAN).is_whole
-    if not rows.any():
-        return
-    found = _mismatches(to_enu(logged, frame), clock, rows)
+    found = _mismatches(to_enu(logged, frame), clock, flying)
     if all(mismatch.severity < 1 for mismatch in found):
         return
     corrected = [
-        (_mismatches(to_enu(logged | changes, frame), clock, rows), cause)
+        (_mismatches(to_enu(logged | changes, frame), clock, flying), cause)
         for cause, changes in _mistakes(logged, frame)
     ]
     left, cause = min(corrected, key=lambda candidate: _total(candidate[0]))
@@ -85,8 +82,7 @@ def check_signals(logged: Log, frame: str, clock: Clock, flying: np.ndarray) -> 
 
 def check_estimator(log: Log, clock: Clock, flying: np.ndarray) -> list[str]:
     """An autopilot's units and axes are known, so a mismatch is its estimator's. Returns notes."""
-    rows = flying & clock.windows(SPAN).is_whole
-    found = _mismatches(log, clock, rows) if rows.any() else []
+    found = _mismatches(log, clock, flying)
     for check, error, size in found:
         if error > _ESTIMATOR_NOISE * check.noise + check.worst_share * size:
             raise ValueError(
@@ -103,15 +99,16 @@ def force_in_body_frame(
 
     A wrong attitude can look alike, so the gyro and the direction of thrust must confirm it.
     """
-    rows = flying & clock.windows(SPAN).is_whole
-    if "specific_force" not in logged or not rows.any():
+    if "specific_force" not in logged:
         return None
     turned = rotation(logged["quaternion"]).apply(logged["specific_force"], inverse=True)
     before, after = (
-        {found.check: found for found in _mismatches(to_enu(log, frame), clock, rows)}
+        {found.check: found for found in _mismatches(to_enu(log, frame), clock, flying)}
         for log in (logged, logged | {"specific_force": turned})
     )
-    is_confirmed = all(after[check].severity < 1 for check in after.keys() & {_THRUST, _RATES})
+    is_confirmed = after and all(
+        after[check].severity < 1 for check in after.keys() & {_THRUST, _RATES}
+    )
     return turned if is_confirmed and after[_FORCE].error < before[_FORCE].error / 2 else None
 
 
@@ -119,8 +116,10 @@ def _total(mismatches: list[Mismatch]) -> float:
     return sum(mismatch.severity for mismatch in mismatches)
 
 
-def _mismatches(log: Log, clock: Clock, rows: np.ndarray) -> list[Mismatch]:
+def _mismatches(log: Log, clock: Clock, flying: np.ndarray) -> list[Mismatch]:
     windows, attitude = clock.windows(SPAN), rotation(log["quaternion"])
+    if not (rows := flying & windows.is_whole).any():
+        return []
     velocity = log["velocity"] if "velocity" in log else windows.derivative(log["position"])
     acceleration = windows.derivative(velocity)
     force = attitude.apply(acceleration + GRAVITY * UP, inverse=True)

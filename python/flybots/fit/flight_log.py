@@ -97,6 +97,12 @@ class FlightLog:
         assert self.specific_force is not None
         return self.specific_force
 
+    @property
+    def estimate_error(self) -> np.ndarray:
+        """`estimate_errors`, of a flight that is known to have them."""
+        assert self.estimate_errors is not None
+        return self.estimate_errors
+
     def split(self, count: int) -> list[Self]:
         """Segments of equal length, which can stand in for flights."""
         edges = np.linspace(0, len(self.time), count + 1).astype(int)

@@ -1,7 +1,6 @@
 """Tells flight from time on the ground, and from what follows an accident."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +14,8 @@ _DRIFT = 1.0  # m and m/s; by so much, an estimate may move while the drone spin
 _IMPACT_SPAN = 0.04  # s; over which vibration averages out
 _FAILURE_SPAN = 0.3  # s; over which the motors' lag averages out
 
-
-class Accident(NamedTuple):
-    time: float
-    what: str
-    rows: np.ndarray
-    """From just before it to the next landing, as the drone may no longer be what it was."""
+Accident = tuple[float, str, np.ndarray]
+"""When, what, and the rows from just before it to the next landing: the drone may have changed."""
 
 
 def in_the_air(log: Log, clock: Clock, vehicle: Vehicle | None, clearance: float) -> np.ndarray:
@@ -54,7 +49,7 @@ def accidents(log: Log, derived: Log, clock: Clock, flying: np.ndarray) -> Itera
         if onset < end:
             time, rows = clock.time[onset], np.zeros(len(flying), bool)
             rows[start:end] = clock.time[start:end] > time - (0.2 if is_impact[onset] else 0.5)
-            yield Accident(float(time), what, rows)
+            yield float(time), what, rows
 
 
 def _throttle(log: Log, flying: np.ndarray) -> np.ndarray | None:
@@ -86,7 +81,7 @@ def _is_impact(
     load[:, 2] = np.minimum(load[:, 2], 0)
     upward = uniform_filter1d(force[:, 2] / GRAVITY, rows(0.1))
     usual = median_filter(upward, rows(0.5))
-    # The cube, as a square would leave no room for an error in the hover throttle.
+    # The cube, as a square would allow for no error in the hover throttle.
     most = maximum_filter1d(np.maximum(throttle, throttle**3).mean(axis=1), rows(0.5))
     vibration = np.quantile(abs(upward - usual)[flying], 0.9)
     is_spike = upward - np.maximum(usual, most) > max(0.7, 5 * vibration)

@@ -6,7 +6,7 @@ from flybots.fit.airframe import moved_axes
 from flybots.fit.dynamics import fastest_speed
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.motors import LONGEST_STEP, Motors, with_speeds
-from flybots.fit.validation import Comparison, force_figures
+from flybots.fit.validation import Comparison, force_figures, pooled
 from flybots.model.vehicle import Vehicle
 
 TYPICAL = (
@@ -31,7 +31,7 @@ def on_vehicle(
 
 
 def on_errors(comparisons: Sequence[Comparison]) -> Iterator[str]:
-    figures = force_figures(comparisons)
+    figures = force_figures(pooled(comparisons))
     fitted, given = figures["with_residuals"], figures["given_vehicle"]
     if any(fitted[axes] > 1.1 * given[axes] + 1e-4 for axes in fitted):
         yield "The given vehicle predicts the held-out forces better: fit more varied flights."

@@ -7,18 +7,9 @@ from typing import Any
 import numpy as np
 
 from flybots._support.checks import import_extra
+from flybots.fit import topics
 from flybots.fit.columns import QUANTITIES
-from flybots.fit.topics import (
-    NO_VELOCITY,
-    RPM,
-    Landings,
-    Topic,
-    Topics,
-    normalise,
-    not_a_quadrotor,
-    parsing,
-    speed_topics,
-)
+from flybots.fit.topics import RPM, Fields, Landings, Topic, Topics
 
 _USED = [
     "vehicle_local_position",
@@ -32,17 +23,15 @@ _USED = [
 _GENERIC, _QUADROTOR = 0, 2  # of MAV_TYPE
 _DSHOT_MAX, _CAN_MAX = 1999, 8191
 
-Fields = Mapping[str, np.ndarray]
-
 
 def read_px4(path: Path) -> Topics:
     pyulog = import_extra("pyulog", "logs", "reading a PX4 log")
-    with parsing("a PX4 ULog file"), path.open("rb") as file:
+    with topics.parsing("a PX4 ULog file"), path.open("rb") as file:
         ulog = pyulog.ULog(file, _USED)
     found = {topic.name: topic.data for topic in ulog.data_list if topic.multi_id == 0}
     parameters = ulog.initial_parameters
     if (kind := parameters.get("MAV_TYPE", _GENERIC)) not in (_GENERIC, _QUADROTOR):
-        raise not_a_quadrotor(f"its MAV_TYPE is {kind}")
+        raise topics.not_a_quadrotor(f"its MAV_TYPE is {kind}")
 
     landings = Landings(np.zeros(0), np.zeros(0, bool))
     if detector := found.get("vehicle_land_detected"):
@@ -52,7 +41,7 @@ def read_px4(path: Path) -> Topics:
     motion, attitude, sensors = (_needed(found, name) for name in _USED[:3])
     is_valid = motion["v_xy_valid"] > 0
     if not is_valid.any():
-        raise ValueError(NO_VELOCITY)
+        raise ValueError(topics.NO_VELOCITY)
     motion = {name: values[is_valid] for name, values in motion.items()}
     state = [
         _topic("position", motion, ["x", "y", "z"]),
@@ -69,11 +58,13 @@ def read_px4(path: Path) -> Topics:
     speeds = [(_time(escs), v.astype(float)) for k, v in escs.items() if k.endswith(".esc_rpm")]
     if any(name.startswith("SIM_GZ_E") and value for name, value in parameters.items()):
         # Gazebo's bridge reports the commanded speeds, and in rad/s.
-        return Topics(state, commands, speed_topics(speeds), landings, speeds_are_setpoints=True)
+        return Topics(
+            state, commands, topics.speed_topics(speeds), landings, speeds_are_setpoints=True
+        )
     if speeds and (ulog.msg_info_dict.get("ver_hw") == "PX4_SITL" or parameters.get("SYS_HITL")):
         note = "left out its rotor speeds, which the simulator makes up from the commands"
         return Topics(state, commands, [], landings, [note])
-    return Topics(state, commands, speed_topics([(t, RPM * v) for t, v in speeds]), landings)
+    return Topics(state, commands, topics.speed_topics([(t, RPM * v) for t, v in speeds]), landings)
 
 
 def _needed(found: Mapping[str, Fields], name: str) -> Fields:
@@ -95,7 +86,7 @@ def _controls(found: Mapping[str, Fields], parameters: Mapping[str, Any]) -> Top
     fields = found.get("actuator_motors", {})  # a motor that is stopped or absent is NaN
     controls = [np.nan_to_num(v) for k, v in fields.items() if k.startswith("control[")]
     if (count := sum(values.any() for values in controls)) > 4:
-        raise not_a_quadrotor(f"it drives {count} motors")
+        raise topics.not_a_quadrotor(f"it drives {count} motors")
     if not count:
         return None
     commands = np.clip(controls[:4], 0, 1)
@@ -120,7 +111,9 @@ def _outputs(instances: Mapping[int, Fields], parameters: Mapping[str, Any]) -> 
         limits = [(max(1, parameters.get("DSHOT_MIN", 0) * _DSHOT_MAX), _DSHOT_MAX)] * 4
     else:
         limits = [_pwm_limits(parameters, instance, channel) for channel in (1, 2, 3, 4)]
-    commands = [normalise(column, *limit) for column, limit in zip(values, limits, strict=True)]
+    commands = [
+        topics.normalise(column, *limit) for column, limit in zip(values, limits, strict=True)
+    ]
     return Topic.of(QUANTITIES["commands"], _time(instances[instance]), commands)
 
 

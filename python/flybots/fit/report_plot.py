@@ -53,6 +53,8 @@ def draw_comparisons(
                     axes.set_title(_TITLES[model][column], fontsize=11)
     rest.supxlabel("time in the log (s)", fontsize=11)
     rest.legend(legend.values(), legend, loc="outside upper center", ncols=4, frameon=False)
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=100)
     return file.getvalue()
@@ -65,7 +67,6 @@ def _draw_curve(axes: Axes, curve: Sequence[float], flown: tuple[float, float]) 
         axes.plot(commands, thrust, style, color="C0", label=label)
     axes.legend(frameon=False)
     axes.set(title="a rotor's settled thrust (N)", xlabel="command", xlim=(0, 1), ylim=(0, None))
-    axes.spines[["top", "right"]].set_visible(False)
 
 
 def _draw_motors(axes: Axes, comparisons: Sequence[Comparison]) -> None:
@@ -85,7 +86,6 @@ def _draw_motors(axes: Axes, comparisons: Sequence[Comparison]) -> None:
     what = "a rotor's speed (rad/s)" if first.measured.shape[1] > 1 else "force along z (N)"
     axes.set(title=f"{what}, on a held-out flight", xlabel="time in the log (s)")
     axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    axes.spines[["top", "right"]].set_visible(False)
 
 
 def _series(model: str, comparison: Comparison, column: int) -> list[np.ndarray]:
@@ -111,5 +111,4 @@ def _draw(axes: Axes, *series: np.ndarray) -> None:
     axes.plot(time, mean, color="C0", linewidth=1.1, label="predicted without this flight")
     axes.fill_between(time, low, high, color="C0", alpha=0.25, linewidth=0, label="95% band")
     axes.margins(x=0, y=0.15)
-    axes.spines[["top", "right"]].set_visible(False)
     axes.locator_params(nbins=4)

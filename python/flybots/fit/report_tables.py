@@ -41,31 +41,9 @@ def sections(summary: Mapping[str, Any]) -> Iterator[Section]:
         yield _vehicle(summary["given_vehicle"], summary["vehicle"])
         if "motors" in summary:
             yield from _motors(summary["motors"])
-        yield Section(
-            "Force error on held-out flights: RMS in N, along x and y / along z",
-            ["", *(model.replace("_", " ") for model in _FORCE_MODELS), "in band"],
-            [
-                [
-                    name,
-                    *(f"{row[model]['xy']:.3f} / {row[model]['z']:.3f}" for model in _FORCE_MODELS),
-                    f"{row['pct_in_band']:.1f}%",
-                ]
-                for name, row in _rows(summary["force"])
-            ],
-        )
+        yield _force(summary["force"])
     if "observation" in summary:
-        yield Section(
-            "Estimates on held-out flights: RMS error, and the share in the 95% band",
-            ["", *(f"{part}, {unit}" for part, unit in PARTS.items()), "all"],
-            [
-                [
-                    name,
-                    *(f"{row[part]['rms']:.3f} {row[part]['pct_in_band']:3.0f}%" for part in PARTS),
-                    f"{row['pct_in_band']:.1f}%",
-                ]
-                for name, row in _rows(summary["observation"])
-            ],
-        )
+        yield _estimates(summary["observation"])
 
 
 def markdown(summary: Mapping[str, Any]) -> str:
@@ -121,6 +99,24 @@ def _motors(model: Mapping[str, Any]) -> Iterator[Section]:
             ["", "with no lag or delay", "fitted"],
             [[name, f"{row['no_lag']:.3g}", f"{row['fitted']:.3g}"] for name, row in _rows(model)],
         )
+
+
+def _force(model: Mapping[str, Any]) -> Section:
+    rows = []
+    for name, row in _rows(model):
+        errors = (f"{row[key]['xy']:.3f} / {row[key]['z']:.3f}" for key in _FORCE_MODELS)
+        rows.append([name, *errors, f"{row['pct_in_band']:.1f}%"])
+    title = "Force error on held-out flights: RMS in N, along x and y / along z"
+    return Section(title, ["", *(key.replace("_", " ") for key in _FORCE_MODELS), "in band"], rows)
+
+
+def _estimates(model: Mapping[str, Any]) -> Section:
+    rows = []
+    for name, row in _rows(model):
+        errors = (f"{row[part]['rms']:.3f} {row[part]['pct_in_band']:3.0f}%" for part in PARTS)
+        rows.append([name, *errors, f"{row['pct_in_band']:.1f}%"])
+    title = "Estimates on held-out flights: RMS error, and the share in the 95% band"
+    return Section(title, ["", *(f"{part}, {unit}" for part, unit in PARTS.items()), "all"], rows)
 
 
 def _observation_model(model: Mapping[str, Any]) -> Section:

@@ -5,10 +5,16 @@ import json
 from pathlib import Path
 from typing import Any
 
-from flybots._support.files import StrPath, check_writable, move_aside, write_atomically
+from flybots._support.files import StrPath, check_writable, write_bytes
 from flybots.fit.motors import Motors
 from flybots.fit.report_tables import FITTED, UNITS, markdown, printable
-from flybots.fit.validation import Comparison, force_figures, motor_figures, observation_figures
+from flybots.fit.validation import (
+    Comparison,
+    force_figures,
+    motor_figures,
+    observation_figures,
+    pooled,
+)
 from flybots.model.residuals import Residuals
 from flybots.model.vehicle import Vehicle
 
@@ -49,8 +55,8 @@ class FitResult:
             summary[key] = {k: getattr(vehicle, k) for k in ("name", *FITTED, "thrust_to_weight")}
         for model, figures in _FIGURES.items():
             if comparisons := self.comparisons.get(model):
-                left_out = {comparison.name: figures([comparison]) for comparison in comparisons}
-                summary[model] = {"left_out": left_out, "pooled": figures(comparisons)}
+                left_out = {comparison.name: figures(comparison) for comparison in comparisons}
+                summary[model] = {"left_out": left_out, "pooled": figures(pooled(comparisons))}
         if self.motors:
             lag = self.vehicle.motor_time_constant if self.motors.shows_lag else None
             curve = {"thrust_curve": self.thrust_curve, "commands_flown": self.motors.flown}
@@ -73,13 +79,9 @@ class FitResult:
             markdown(summary).encode(),
             draw_comparisons(self.comparisons, summary.get("motors")),
         )
-        moved = {}
-        for path, content in zip(paths, contents, strict=True):
-            with write_atomically(path) as file:
-                file.write(content)
-                if aside := move_aside(path):
-                    moved[path] = aside
-        return moved
+        pairs = zip(paths, contents, strict=True)
+        earlier = {path: write_bytes(path, content, keep_earlier=True) for path, content in pairs}
+        return {path: aside for path, aside in earlier.items() if aside}
 
 
 def check_folder(folder: StrPath) -> list[Path]:

@@ -16,6 +16,8 @@ LONGEST_STEP = 0.11
 NO_VELOCITY = "its estimator has no horizontal velocity: fly with GPS, flow or motion capture"
 _PAUSE = 3.5  # usual steps; nothing is interpolated across a longer one
 
+Fields = Mapping[str, np.ndarray]
+
 
 class NeverFlies(ValueError):
     """A valid log with no flight in it."""

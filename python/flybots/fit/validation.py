@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flybots.fit import force, observation
+from flybots.fit import force
 from flybots.fit.airframe import vehicle_force
 from flybots.fit.dynamics import DynamicsFit
 from flybots.fit.flight_log import FlightLog
+from flybots.fit.gaussian_process import predict, prior_std
 from flybots.fit.motors import Motors, logged_speeds, with_speeds
+from flybots.fit.observation import PARTS
 from flybots.model.residuals import Process
 from flybots.model.vehicle import Vehicle
 
@@ -59,65 +61,48 @@ def compare_motors(
 
 
 def compare_observation(model: Process, flight: FlightLog) -> Comparison:
-    prediction = observation.predict_observation(model, flight)
-    baselines = {"prior": observation.prior_stds(flight)}
-    measured = observation.measured_errors(flight)
-    return Comparison(flight.name, flight.time, measured, *prediction, baselines)
+    prior = np.column_stack([prior_std(part, flight.regime) for part in PARTS])[..., None]
+    predicted = predict(model, flight.regime, flight.regime, prior)
+    return Comparison(flight.name, flight.time, flight.estimate_error, *predicted, {"prior": prior})
 
 
-def force_figures(comparisons: Sequence[Comparison]) -> dict[str, Any]:
-    """RMS errors per axis, in N, over all samples of the comparisons."""
-
-    def errors(predictions: list[np.ndarray]) -> dict[str, float]:
-        squares = np.square(
-            np.concatenate([c.measured for c in comparisons]) - np.vstack(predictions)
-        )
-        return {
-            "xy": float(np.sqrt(squares[:, :2].mean())),
-            "z": float(np.sqrt(squares[:, 2].mean())),
-        }
-
-    return {
-        "samples": sum(len(comparison.time) for comparison in comparisons),
-        **{
-            name: errors([c.baselines[name] for c in comparisons])
-            for name in comparisons[0].baselines
-        },
-        "with_residuals": errors([comparison.mean for comparison in comparisons]),
-        "pct_in_band": _percent(
-            np.concatenate([comparison.inside_band() for comparison in comparisons])
-        ),
-    }
+def pooled(comparisons: Sequence[Comparison]) -> Comparison:
+    """All their samples as one."""
+    _, *arrays, baselines = zip(*comparisons, strict=True)
+    time, measured, mean, std = map(np.concatenate, arrays)
+    joined = {name: np.concatenate([one[name] for one in baselines]) for name in baselines[0]}
+    return Comparison("pooled", time, measured, mean, std, joined)
 
 
-def motor_figures(comparisons: Sequence[Comparison]) -> dict[str, Any]:
-    """RMS errors, over all samples of the comparisons."""
-    measured = np.concatenate([comparison.measured for comparison in comparisons])
-    predictions = {
-        "no_lag": np.concatenate([comparison.baselines["no_lag"] for comparison in comparisons]),
-        "fitted": np.concatenate([comparison.mean for comparison in comparisons]),
-    }
-    errors = {k: float(np.sqrt(np.mean((measured - v) ** 2))) for k, v in predictions.items()}
-    return {"samples": len(measured), "unit": "rad/s" if measured.shape[1] > 1 else "N", **errors}
+def force_figures(flight: Comparison) -> dict[str, Any]:
+    """RMS errors per axis, in N."""
+    figures: dict[str, Any] = {"samples": len(flight.time)}
+    for name, predicted in (flight.baselines | {"with_residuals": flight.mean}).items():
+        error = flight.measured - predicted
+        figures[name] = {"xy": _rms(error[:, :2]), "z": _rms(error[:, 2])}
+    return figures | {"pct_in_band": _percent(flight.inside_band())}
 
 
-def observation_figures(comparisons: Sequence[Comparison]) -> dict[str, Any]:
+def motor_figures(flight: Comparison) -> dict[str, Any]:
+    """RMS errors."""
+    predictions = flight.baselines | {"fitted": flight.mean}
+    errors = {name: _rms(flight.measured - values) for name, values in predictions.items()}
+    unit = "rad/s" if flight.measured.shape[1] > 1 else "N"
+    return {"samples": len(flight.time), "unit": unit, **errors}
+
+
+def observation_figures(flight: Comparison) -> dict[str, Any]:
     """The estimate's RMS error per axis, and how much of it the 95% bands hold."""
-    measured = np.concatenate([comparison.measured for comparison in comparisons])
-    inside = np.concatenate([comparison.inside_band() for comparison in comparisons])
-    prior = np.concatenate([comparison.baselines["prior"] for comparison in comparisons])
-    return {
-        "samples": len(measured),
-        **{
-            part: {
-                "rms": float(np.sqrt(np.mean(measured[:, i] ** 2))),
-                "pct_in_band": _percent(inside[:, i]),
-            }
-            for i, part in enumerate(observation.PARTS)
-        },
-        "pct_in_band": _percent(inside),
-        "pct_in_prior_band": _percent(abs(measured) <= BAND * prior),
-    }
+    measured, inside = flight.measured, flight.inside_band()
+    figures: dict[str, Any] = {"samples": len(measured)}
+    for i, part in enumerate(PARTS):
+        figures[part] = {"rms": _rms(measured[:, i]), "pct_in_band": _percent(inside[:, i])}
+    in_prior = abs(measured) <= BAND * flight.baselines["prior"]
+    return figures | {"pct_in_band": _percent(inside), "pct_in_prior_band": _percent(in_prior)}
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2)))
 
 
 def _percent(flags: np.ndarray) -> float:

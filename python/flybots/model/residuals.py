@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from flybots._support.checks import check_fields
-from flybots._support.files import StrPath, write_atomically
+from flybots._support.files import StrPath, write_bytes
 
 FORMAT = "flybots-residuals"
 FORMAT_VERSION = 1
@@ -128,8 +128,7 @@ class Residuals:
             raise ValueError(f"{path}: {error}") from error
 
     def save(self, path: StrPath) -> None:
-        with write_atomically(path) as file:
-            file.write(self.to_bytes())
+        write_bytes(path, self.to_bytes())
 
     def to_bytes(self) -> bytes:
         return json.dumps(self.to_dict()).encode() + b"\n"

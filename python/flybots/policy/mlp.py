@@ -132,7 +132,7 @@ class MLPPolicy:
 
     @property
     def leak(self) -> float:
-        """The activation's slope just below zero, but for tanh."""
+        """The activation's derivative just below zero, but for tanh."""
         return {"leaky_relu": self.negative_slope, "elu": self.elu_alpha}.get(self.activation, 0.0)
 
     @property

@@ -71,12 +71,8 @@ def place_labels(
     slants = _DIRECTIONS @ _DIRECTIONS.T
     places = []
     for own, (first, indices) in zip(taken, course.uses.items(), strict=False):
-        text = (
-            np.abs(_DIRECTIONS)
-            @ (_LETTER_WIDTH * len(course.name(indices)) + 0.4, 1.2)
-            * height
-            / 2
-        )
+        size = _LETTER_WIDTH * len(course.name(indices)) + 0.4, 1.2
+        text = np.abs(_DIRECTIONS) @ size * height / 2
         centre = project(np.array(course.gates[first].position))
         steps = ((own - _DIRECTIONS @ centre + text) / np.maximum(slants, 1e-9)).min(axis=1)
         options = _DIRECTIONS @ centre + steps[:, None] * slants + text

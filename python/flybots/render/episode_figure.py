@@ -38,9 +38,8 @@ def plot_episode(
     `pilots` has a name for each seat.
     """
     target = check_output(path)
-    heading, (scene,) = make_playlist(
-        env, [trajectory], title, DEFAULT_ANGLE, pilots
-    )  # a map has no angle
+    # A map needs no search for the clearest angle.
+    heading, (scene,) = make_playlist(env, [trajectory], title, DEFAULT_ANGLE, pilots)
     sim, flight = sim_of(env), scene.flights[0]
     outcome = f"{trajectory.reason.replace('_', ' ')} after {flight.duration:.1f} s"
     if scene.has_rivals:

@@ -61,11 +61,8 @@ def _project(shape: Shape, camera: Viewpoint, size: tuple[int, int]) -> Pieces:
     if corners == 4:
         normals = np.cross(seen[:, 2] - seen[:, 0], seen[:, 3] - seen[:, 1])
         keep &= (normals * seen[:, 0]).sum(axis=1) < 0
-        light = (
-            normals
-            @ (LIGHT_DIRECTION @ camera.rotation)
-            / (np.linalg.norm(normals, axis=1) + 1e-30)
-        )
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
+        light = normals @ (LIGHT_DIRECTION @ camera.rotation)
         colours = colours.copy()
         colours[:, :3] = np.minimum(colours[:, :3] * (0.9 + 0.28 * light[:, None]), 1)
     seen, colours = seen[keep], colours[keep]

@@ -14,6 +14,7 @@ from flybots.render import style
 HEADING_SECONDS = 0.4
 TRAIL_SECONDS, TRAIL_PIECES = 2.5, 60
 MAX_MAGNITUDE = 1e6  # m; a diverged flight is shown up to here
+MOTION_KEYS = ("position", "velocity", "quaternion")
 TASK_KEYS = ("goal", "next_gate", "laps")
 """What pictures show of the task's state."""
 
@@ -43,12 +44,7 @@ class Playback:
     def of(
         cls, flown: Trajectory, episode: int = 0, seat: int | None = None, pilot: str = ""
     ) -> Self:
-        rows = {
-            "time": flown.time,
-            "position": flown.position,
-            "velocity": flown.velocity,
-            "quaternion": flown.quaternion,
-        }
+        rows = {name: getattr(flown, name) for name in ("time", *MOTION_KEYS)}
         is_valid = (np.abs(np.column_stack(list(rows.values()))) < MAX_MAGNITUDE).all(axis=1)
         rows |= {name: flown.task_state[name] for name in TASK_KEYS if name in flown.task_state}
         count = len(is_valid) if is_valid.all() else max(int(is_valid.argmin()), 1)
@@ -113,8 +109,7 @@ class Poses:
         self.first_rows = np.cumsum(self.last_steps + 1) - (self.last_steps + 1)
         """Of each flight, in the arrays that follow."""
         self.position, self.velocity, self.quaternion = (
-            np.concatenate([getattr(flight, name) for flight in flights])
-            for name in ("position", "velocity", "quaternion")
+            np.concatenate([getattr(flight, name) for flight in flights]) for name in MOTION_KEYS
         )
         goals = [flight.goal for flight in flights if flight.goal is not None]
         self.goal = np.concatenate(goals) if goals else None

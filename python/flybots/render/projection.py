@@ -45,9 +45,9 @@ def fit_view(points: np.ndarray, angle: Angle, aspect: float) -> Viewpoint:
     """The nearest camera at this angle that has all these points in view."""
     rotation = rotation_of(angle)
     ahead, *sideways = (points @ rotation).T
-    slope = 0.94 * math.tan(OVERVIEW_FOV / 2)
+    tangent = 0.94 * math.tan(OVERVIEW_FOV / 2)
     limits, centre = [], []
-    for offsets, spread in zip(sideways, (slope * aspect, slope), strict=True):
+    for offsets, spread in zip(sideways, (tangent * aspect, tangent), strict=True):
         # The two sides of the view touch the outermost points, and meet at the camera.
         one, other = (spread * ahead + offsets).min(), (spread * ahead - offsets).min()
         limits.append((one + other) / (2 * spread))

@@ -5,7 +5,6 @@ import importlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -58,10 +57,6 @@ class Video:
         self.size = width, height
         self.fps = number("fps", default_fps if fps is None else fps, 1, max_fps)
         self.speed, self.seconds = number("speed", speed, 0.001, 1000), time_limit(seconds)
-
-    @classmethod
-    def plan(cls, *arguments: Any) -> "Video":
-        return cls(*arguments)
 
     def times(self, scene: Scene) -> list[float]:
         """The time of flight that each frame shows."""

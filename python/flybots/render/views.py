@@ -97,14 +97,9 @@ class View:
 
     def _overlay(self, moment: Moment) -> list[Shape]:
         """The drone that is followed shows faintly through whatever is in front of it."""
-        body = (
-            self._body(moment, moment.followed, self._scene.enlargement)
-            if self._has_occluders
-            else []
-        )
-        ghost = [
-            shape._replace(colours=shape.colours * (1, 1, 1, OCCLUDED_OPACITY)) for shape in body
-        ]
+        scale, faint = self._scene.enlargement, (1, 1, 1, OCCLUDED_OPACITY)
+        body = self._body(moment, moment.followed, scale) if self._has_occluders else []
+        ghost = [shape._replace(colours=shape.colours * faint) for shape in body]
         pointer = self._pointer(moment.flight.colour) if moment.has_several else []
         return ghost + [shape.placed(moment.position, np.eye(3)) for shape in pointer]
 

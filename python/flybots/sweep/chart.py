@@ -12,7 +12,7 @@ from flybots.render import style
 from flybots.render.figures import figure_file
 from flybots.render.learning_curve import STEPS_LABEL
 from flybots.sweep.grid import describe
-from flybots.sweep.summary import Group
+from flybots.sweep.study import Group
 
 MOST_ROWS = 32
 _RETURN = "mean_return"
@@ -36,15 +36,15 @@ def plot_sweep(groups: Sequence[Group], path: Path, title: str) -> None:
         for index, colour in colours.items():
             _draw_curve(curves, flown[index], colour)
         ends.set_yticks(range(len(shown)), ["\n".join(lines) for lines in labels], color=style.INK)
-        ends.set(ylim=(len(shown) - 0.5, -0.5), xlabel="return: each seed, mean and deviation")
+        ends.set(ylim=(len(shown) - 0.5, -0.5), xlabel="return: each seed, mean ± SD")
         ends.set_title("Final evaluation" + _share(len(shown), len(flown)))
-        curves.set(xlabel=STEPS_LABEL, ylabel="held-out return: mean and deviation")
+        curves.set(xlabel=STEPS_LABEL, ylabel="held-out return: mean ± SD")
         curves.set_title("While training" + _share(len(colours), len(flown)))
         curves.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def _label(group: Group, groups: Sequence[Group]) -> list[str]:
-    """The room is short, so it goes to the values that tell the groups apart."""
+    """Space is short, so it has only the values that tell the groups apart."""
     own = {k: v for k, v in group.point.items() if any(g.point.get(k) != v for g in groups)}
     text = style.one_line(describe(own or group.point)) or "all seeds"
     return textwrap.wrap(text, _LABEL_WIDTH, max_lines=_LABEL_LINES, placeholder="…")
@@ -58,7 +58,7 @@ def _draw_returns(axes: Axes, row: int, group: Group, colour: str) -> None:
     returns = group.values(_RETURN)
     axes.plot(returns, [row] * len(returns), "o", color=colour, alpha=0.4, markeredgewidth=0)
     if spread := group.spread(_RETURN):
-        axes.errorbar(spread.mean, row, xerr=spread.std, fmt="D", color=colour, capsize=4)
+        axes.errorbar(spread[0], row, xerr=spread[1], fmt="D", color=colour, capsize=4)
 
 
 def _draw_curve(axes: Axes, group: Group, colour: str) -> None:

@@ -28,23 +28,20 @@ class Sweep:
     """Shared by all runs."""
     grid: dict[str, list[Any]]
 
-    def locate(self, name: str) -> Path:
-        """Paths start at the file's folder, so it means the same from any working directory."""
-        return _locate(self.path, name)
-
 
 def read_sweep(source: StrPath) -> Sweep:
     path = Path(source)
     return read_toml("sweep", path, lambda values: _build(path, values))
 
 
-def _locate(file: Path, name: str) -> Path:
+def locate(file: Path, name: str) -> Path:
+    """Paths start at the file's folder, so it means the same from any working directory."""
     return file.parent / Path(name).expanduser()
 
 
 def _locate_task(file: Path, task: Any) -> Any:
     place, _, name = str(task).rpartition(":")
-    return f"{_locate(file, place).absolute()}:{name}" if place.endswith(".py") else task
+    return f"{locate(file, place).absolute()}:{name}" if place.endswith(".py") else task
 
 
 def _build(path: Path, values: dict[str, Any]) -> Sweep:
@@ -73,7 +70,7 @@ def _build(path: Path, values: dict[str, Any]) -> Sweep:
         raise ValueError(f"{both[0]} is under both [settings] and [grid]; keep one")
     _check_grid(task, grid)
     episodes = whole_number("eval_episodes", values.get("eval_episodes", 1000), 1, MAX_EPISODES)
-    return Sweep(path, source, _locate(path, values["output"]), episodes, settings, grid)
+    return Sweep(path, source, locate(path, values["output"]), episodes, settings, grid)
 
 
 def _check_grid(task: str | Task, grid: dict[str, Any]) -> None:

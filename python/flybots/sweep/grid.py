@@ -11,7 +11,7 @@ from flybots._support.files import shipped
 from flybots.learn.settings import OPTIMIZERS, USERS
 from flybots.learn.training.identity import fingerprint, fingerprints
 from flybots.sim.options import NONE, as_task, file_options, plain_value
-from flybots.sweep.definition import Sweep
+from flybots.sweep.definition import Sweep, locate
 from flybots.sweep.job import Job
 
 
@@ -90,7 +90,7 @@ def _check(
 def _load(sweep: Sweep, kind: str, source: str) -> Any:
     if kind not in file_options(as_task(sweep.task)):
         return source
-    path = sweep.locate(source)
+    path = locate(sweep.path, source)
     presets = shipped(f"{kind}s") if kind in ("vehicle", "track") else ()
     is_name = source in presets or not (path.suffix or path.is_file())
     return plain_value(kind, source if is_name else path) or NONE

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 import flybots
-from flybots._support.files import check_writable, move_aside, write_atomically
+from flybots._support.files import check_writable, move_aside, write_bytes
 from flybots.learn.training.identity import fingerprint, upgraded
 from flybots.sweep.grid import Cell
 from flybots.sweep.job import POLICY, Outcome
@@ -42,11 +42,10 @@ class Store:
         return self._runs / cell.name / POLICY
 
     def save(self, cell: Cell, outcome: Outcome) -> Outcome:
-        """Returns the outcome without its files, which a large sweep has no room to hold."""
+        """Returns the outcome without its files, which a large sweep could not hold in memory."""
         folder = self._runs / cell.name
         for name, content in outcome.files.items():
-            with write_atomically(folder / name) as file:
-                file.write(content)
+            write_bytes(folder / name, content)
         record = {
             "version": FORMAT_VERSION,
             "grid": cell.point,
@@ -54,8 +53,7 @@ class Store:
             "files": {name: _checksum(content) for name, content in outcome.files.items()},
         }
         # Last, so that a record vouches for the files.
-        with write_atomically(folder / RECORD) as file:
-            file.write(json.dumps(record, indent=1, default=str).encode())
+        write_bytes(folder / RECORD, json.dumps(record, indent=1, default=str).encode())
         return dataclasses.replace(outcome, files={})
 
     def finished(self, cell: Cell) -> Outcome | None:
