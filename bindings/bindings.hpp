@@ -73,6 +73,8 @@ py::dict write_surroundings(const Surroundings& surroundings);
 
 OptionValues read_options(const py::dict& options);
 py::list write_options(const std::vector<Option>& options);
+/// Three dicts by name: the values in force, the defaults, and why a value has no effect.
+py::tuple write_values(const std::vector<Option>& options);
 
 void bind_geometry(py::module_& module);
 void bind_network(py::module_& module);

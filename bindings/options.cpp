@@ -103,19 +103,16 @@ OptionValue read_value(const std::string& name, py::handle value) {
   }
 }
 
-struct ToPython {
-  template <class T>
-  py::object operator()(const T& value) const {
-    return py::cast(value);
-  }
-  py::object operator()(const std::vector<double>& values) const {
-    return py::tuple(py::cast(values));
-  }
-  py::object operator()(const Vehicle& /*value*/) const { return py::none(); }
-  py::object operator()(const Track& /*value*/) const { return py::none(); }
-  py::object operator()(const SharedResiduals& /*value*/) const { return py::none(); }
-  py::object operator()(const SharedPath& /*value*/) const { return py::none(); }
-};
+/// None for an object, which Python has itself.
+py::object plain(const Option& option, const OptionValue& value) {
+  if (const auto* number = std::get_if<double>(&value))
+    return option.kind == "integer" ? py::cast(static_cast<int>(*number)) : py::cast(*number);
+  if (const auto* numbers = std::get_if<std::vector<double>>(&value))
+    return py::tuple(py::cast(*numbers));
+  if (const auto* flag = std::get_if<bool>(&value)) return py::cast(*flag);
+  if (const auto* name = std::get_if<std::string>(&value)) return py::cast(*name);
+  return py::none();
+}
 
 }  // namespace
 
@@ -129,23 +126,29 @@ OptionValues read_options(const py::dict& options) {
 }
 
 py::list write_options(const std::vector<Option>& options) {
-  using namespace py::literals;
   py::list result;
   for (const Option& option : options) {
-    const auto plain = [&](const OptionValue& value) {
-      const py::object object = std::visit(ToPython{}, value);
-      return option.kind == "integer" ? py::object(py::int_(object)) : object;
-    };
     py::set tags;
     for (std::size_t i = 0; i < kTagNames.size(); ++i) {
       if ((option.tags >> i & 1U) != 0) tags.add(kTagNames[i]);
     }
-    result.append(py::dict("name"_a = option.name, "kind"_a = option.kind,
-                           "value"_a = plain(option.value), "default"_a = plain(option.usual),
-                           "help"_a = option.help, "tags"_a = py::frozenset(tags),
-                           "choices"_a = option.choices, "refusal"_a = option.refusal));
+    result.append(py::make_tuple(option.name, option.kind, plain(option, option.usual), option.help,
+                                 py::frozenset(tags), option.choices));
   }
   return result;
+}
+
+py::tuple write_values(const std::vector<Option>& options) {
+  py::dict values;
+  py::dict defaults;
+  py::dict refusals;
+  for (const Option& option : options) {
+    const py::str name(option.name);
+    values[name] = plain(option, option.value);
+    defaults[name] = plain(option, option.usual);
+    if (!option.refusal.empty()) refusals[name] = option.refusal;
+  }
+  return py::make_tuple(values, defaults, refusals);
 }
 
 }  // namespace flybots::bindings

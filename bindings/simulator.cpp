@@ -86,6 +86,12 @@ void bind_simulator(py::module_& module) {
   module.attr("NEVER") = static_cast<int>(Autoreset::kNever);
   module.attr("SAME_STEP") = static_cast<int>(Autoreset::kSameStep);
   module.attr("NEXT_STEP") = static_cast<int>(Autoreset::kNextStep);
+  py::dict widths;
+  state_arrays([&](const char* name, py::ssize_t width) -> double* {
+    widths[name] = width;
+    return nullptr;
+  });
+  module.attr("STATE_WIDTHS") = widths;
   module.def("list_tasks", [] {
     py::dict tasks;
     for (const TaskSummary& task : list_tasks()) {
@@ -95,7 +101,7 @@ void bind_simulator(py::module_& module) {
     return tasks;
   });
   module.def("resolve_options", [](const std::string& task, const py::dict& options) {
-    return write_options(resolve_options(task, read_options(options)));
+    return write_values(resolve_options(task, read_options(options)));
   });
 
   py::class_<PySimulator> simulator(module, "Simulator", py::module_local());

@@ -15,6 +15,7 @@ NEVER: int
 SAME_STEP: int
 NEXT_STEP: int
 MAX_DRONES: int
+STATE_WIDTHS: dict[str, int]
 FREQUENCIES: list[list[float]]
 RESIDUAL_PRIORS: dict[str, list[float]]
 
@@ -28,7 +29,7 @@ def gather(results: object, names: list[str], count: int, rows: bool, /) -> np.n
 def is_finite(numbers: ArrayLike, /) -> bool: ...
 def to_body(rotations: ArrayLike, vectors: ArrayLike, /) -> np.ndarray: ...
 def list_tasks() -> dict[str, dict[str, Any]]: ...
-def resolve_options(task: str, options: dict[str, Any], /) -> list[dict[str, Any]]: ...
+def resolve_options(task: str, options: dict[str, Any], /) -> tuple[dict[str, Any], ...]: ...
 
 class Mlp:
     def __init__(

@@ -4,7 +4,6 @@
 #include <stdexcept>
 
 #include "flybots/geometry/random_track.hpp"
-#include "flybots/rollout/blocks.hpp"
 #include "flybots/rollout/bptt.hpp"
 #include "flybots/rollout/episodes.hpp"
 #include "flybots/rollout/stepper.hpp"
@@ -66,13 +65,9 @@ void draw_images(const Fleet& fleet, int threads, const Camera& camera, const Im
   });
 }
 
-class Engine final : public Simulator {
+class Engine final : public Stepper {
  public:
-  Engine(Setup setup, const BatchSpec& batch, const std::optional<Extension>& extension)
-      : fleet_(setup.settings, std::move(setup.task), batch, extension.value_or(Extension{})),
-        threads_(batch.threads),
-        stepper_(fleet_, threads_, extension.has_value()),
-        bptt_(fleet_, threads_) {}
+  using Stepper::Stepper;
 
   [[nodiscard]] std::size_t size() const override { return fleet_.size(); }
   [[nodiscard]] const Layout& layout() const override { return fleet_.layout(); }
@@ -87,32 +82,15 @@ class Engine final : public Simulator {
     });
   }
 
-  void observe(Sight sight, float* rows) override { stepper_.observe(sight, rows); }
-
-  void step(const float* actions, Autoreset autoreset, const StepOutput& output) override {
-    stepper_.step(actions, autoreset, output);
-  }
-
-  void move(const float* actions, const std::vector<void*>& task_columns, bool* moved) override {
-    stepper_.move(actions, task_columns, moved);
-  }
-
-  void settle(const Judgement& judgement, Autoreset autoreset, const StepOutput& output,
-              bool* restarted) override {
-    stepper_.settle(judgement, autoreset, output, restarted);
-  }
-
-  void present(const float* frames, const bool* mask) override { stepper_.present(frames, mask); }
-
   void get_state(const StateArrays<double>& state, bool estimated) override {
-    for_each([&](std::size_t block) {
+    for_each_block([&](std::size_t block) {
       write_state(fleet_.rows(block), estimated ? fleet_.estimate(block) : fleet_[block].state,
                   state);
     });
   }
 
   void get_state_columns(double* columns, bool estimated) override {
-    for_each([&](std::size_t block) {
+    for_each_block([&](std::size_t block) {
       write_state_columns(fleet_.rows(block),
                           estimated ? fleet_.estimate(block) : fleet_[block].state, size(),
                           columns);
@@ -135,7 +113,7 @@ class Engine final : public Simulator {
   }
 
   void get_conditions(const ConditionArrays& conditions) override {
-    for_each([&](std::size_t block) {
+    for_each_block([&](std::size_t block) {
       const auto [factors, voltage, delay, wind, wrench] = fleet_.conditions(block);
       write_rows(fleet_.rows(block), factors.as_row(), conditions.factors);
       write_rows(fleet_.rows(block), std::array{voltage}, conditions.voltage);
@@ -147,7 +125,7 @@ class Engine final : public Simulator {
   }
 
   void get_goal(double* position, double* heading) override {
-    for_each([&](std::size_t block) {
+    for_each_block([&](std::size_t block) {
       const Goal<Real> goal = fleet_.task().goal(block, fleet_.time(block)).value_or(Goal<Real>{});
       write_rows(fleet_.rows(block), goal.position, position);
       write_rows(fleet_.rows(block), std::array{goal.heading}, heading);
@@ -160,7 +138,7 @@ class Engine final : public Simulator {
       if (mask == nullptr || mask[drone])
         fleet_.task().check_goal({at[0], at[1], at[2]}, heading != nullptr);
     }
-    for_each([&](std::size_t block) {
+    for_each_block([&](std::size_t block) {
       const Mask who = chosen(fleet_, block, mask);
       if (!any(who)) return;
       Goal<Real> goal = fleet_.task().goal(block, 0.0).value_or(Goal<Real>{});
@@ -197,14 +175,14 @@ class Engine final : public Simulator {
   }
 
   void get_clearance(double far, double* distances) override {
-    for_each([&](std::size_t block) {
+    for_each_block([&](std::size_t block) {
       const Real distance = fleet_.task().scenery(block).distance(fleet_[block].state.position);
       write_rows(fleet_.rows(block), std::array{min(distance, Real(far))}, distances);
     });
   }
 
   void get_ranges(std::span<const Triple> rays, double far, double* distances) override {
-    for_each([&](std::size_t block) {
+    for_each_block([&](std::size_t block) {
       const Scenery scenery = fleet_.task().scenery(block);
       const State<Real>& state = fleet_[block].state;
       std::vector<Real> ranges(rays.size());
@@ -216,7 +194,7 @@ class Engine final : public Simulator {
   }
 
   void get_imu(double* gyro, double* accelerometer) override {
-    for_each([&](std::size_t block) {
+    for_each_block([&](std::size_t block) {
       const Imu imu = fleet_.imu(block);
       write_rows(fleet_.rows(block), imu.gyro, gyro);
       write_rows(fleet_.rows(block), imu.accelerometer, accelerometer);
@@ -234,7 +212,7 @@ class Engine final : public Simulator {
 
   void cascaded_actions(float* actions) override {
     fleet_.prepare_to_pursue();
-    for_each([&](std::size_t block) {
+    for_each_block([&](std::size_t block) {
       write_rows(fleet_.rows(block), fleet_.cascaded_action(block), actions);
     });
   }
@@ -289,13 +267,6 @@ class Engine final : public Simulator {
   }
 
  private:
-  template <class Work>
-  void for_each(const Work& work) {
-    for_each_group(fleet_, threads_, [&](std::size_t group) {
-      fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) { work(block); });
-    });
-  }
-
   [[nodiscard]] std::size_t block_of(std::size_t drone) const {
     if (drone >= size()) throw std::out_of_range(text("there is no drone ", drone));
     return drone / fleet_.seats() / kWidth * fleet_.seats() + drone % fleet_.seats();
@@ -305,10 +276,7 @@ class Engine final : public Simulator {
     return static_cast<int>(drone / fleet_.seats() % kWidth);
   }
 
-  Fleet fleet_;
-  int threads_;
-  Stepper stepper_;
-  Bptt bptt_;
+  Bptt bptt_{fleet_, threads_};
   std::vector<Tape> tapes_;  // kept for their memory
 };
 
@@ -342,7 +310,7 @@ std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues 
       batch.size < 1 || batch.size > most) {
     throw std::invalid_argument(text("num_envs must be from 1 to ", most, "; got ", batch.size));
   }
-  return std::make_unique<Engine>(std::move(setup), batch, extension);
+  return std::make_unique<Engine>(setup.settings, std::move(setup.task), batch, extension);
 }
 
 }  // namespace flybots

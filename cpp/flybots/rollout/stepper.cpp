@@ -1,7 +1,5 @@
 #include "flybots/rollout/stepper.hpp"
 
-#include "flybots/rollout/blocks.hpp"
-
 namespace flybots {
 namespace {
 
@@ -26,40 +24,25 @@ void write_columns(Rows at, const std::vector<Column>& columns, const Score& sco
 
 }  // namespace
 
-Stepper::Stepper(Fleet& fleet, int threads, bool is_extended)
-    : fleet_(fleet),
-      threads_(threads),
-      scratches_(std::min<std::size_t>(threads, fleet.groups() / groups_per_piece(fleet) + 1),
-                 Scratch(fleet.layout(), fleet.seats())) {
-  if (is_extended) unsettled_.assign(fleet.blocks(), scratches_[0].moves[0]);
-}
-
-template <class Work>
-void Stepper::for_each_group(const Work& work) {
-  parallel_for(fleet_.groups(), groups_per_piece(fleet_), threads_,
-               [&](std::size_t begin, std::size_t end) {
-                 Scratch& scratch = scratches_[thread_index()];
-                 for (std::size_t group = begin; group < end; ++group) work(group, scratch);
-               });
-}
-
-template <class Work>
-void Stepper::for_each_block(const Work& work) {
-  for_each_group([&](std::size_t group, Scratch& scratch) {
-    fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) { work(block, scratch); });
-  });
+Stepper::Stepper(const Settings& settings, std::unique_ptr<Task> task, const BatchSpec& batch,
+                 const std::optional<Extension>& extension)
+    : fleet_(settings, std::move(task), batch, extension.value_or(Extension{})),
+      threads_(batch.threads),
+      scratches_(std::min<std::size_t>(threads_, fleet_.groups() / groups_per_piece(fleet_) + 1),
+                 Scratch(fleet_.layout(), fleet_.seats())) {
+  if (extension) unsettled_.assign(fleet_.blocks(), scratches_[0].moves[0]);
 }
 
 void Stepper::observe(Sight sight, float* rows) {
   if (sight == Sight::kObservation) {
     return for_each_block(
-        [&](std::size_t block, Scratch& scratch) { write_observation(block, scratch, rows); });
+        [&](std::size_t block) { write_observation(block, own_scratch(), rows); });
   }
   const bool is_privileged = sight == Sight::kPrivileged;
   const int count =
       size_of(is_privileged ? fleet_.layout().privileged : fleet_.layout().task.frame);
-  for_each_block([&](std::size_t block, Scratch& scratch) {
-    Real* columns = scratch.observation();
+  for_each_block([&](std::size_t block) {
+    Real* columns = own_scratch().observation();
     is_privileged ? fleet_.observe_privileged(block, columns) : fleet_.observe_task(block, columns);
     store_rows(columns, count, fleet_.rows(block), rows);
   });
@@ -80,7 +63,7 @@ void Stepper::step(const float* actions, Autoreset autoreset, const StepOutput& 
 /// The next group moves before this one is assessed, so that neither waits for its inputs.
 void Stepper::step_groups(std::size_t begin, std::size_t end, const float* actions,
                           Autoreset autoreset, const StepOutput& output) {
-  Scratch& scratch = scratches_[thread_index()];
+  Scratch& scratch = own_scratch();
   Lookahead& ahead = scratch.ahead;
   move(begin, actions, scratch.moves, ahead);
   for (std::size_t group = begin; group < end; ++group) {
@@ -97,7 +80,8 @@ void Stepper::move(const float* actions, const std::vector<void*>& task_columns,
   if (unsettled_.empty()) throw std::invalid_argument("only an extended task steps in halves");
   check_finite(actions, fleet_.size());
   find_footprint(actions, {});
-  for_each_group([&](std::size_t group, Scratch& scratch) {
+  for_each_group(fleet_, threads_, [&](std::size_t group) {
+    Scratch& scratch = own_scratch();
     aim(scratch.ahead, group + 1);
     const auto moves = std::span(unsettled_).subspan(group * fleet_.seats(), fleet_.seats());
     move(group, actions, moves, scratch.ahead);
@@ -119,7 +103,8 @@ void Stepper::settle(const Judgement& judgement, Autoreset autoreset, const Step
           fleet_.layout().reasons.size()) {
     throw std::invalid_argument("an ending has no such code");
   }
-  for_each_group([&](std::size_t group, Scratch& scratch) {
+  for_each_group(fleet_, threads_, [&](std::size_t group) {
+    Scratch& scratch = own_scratch();
     fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
       judge(block, judgement, scratch.moves[seat].score);
     });
@@ -156,11 +141,12 @@ void Stepper::judge(std::size_t block, const Judgement& judgement, Score& score)
 
 void Stepper::present(const float* frames, const bool* mask) {
   if (fleet_.senses_itself()) throw std::invalid_argument("this task makes its own frames");
-  for_each_block([&](std::size_t block, Scratch& scratch) {
+  for_each_block([&](std::size_t block) {
     const Mask who = chosen(fleet_, block, mask);
     if (!any(who)) return;
-    load_rows(frames, fleet_.rows(block), scratch.observation(), size_of(fleet_.layout().frame));
-    fleet_.present(block, who, scratch.observation());
+    Real* frame = own_scratch().observation();
+    load_rows(frames, fleet_.rows(block), frame, size_of(fleet_.layout().frame));
+    fleet_.present(block, who, frame);
   });
 }
 

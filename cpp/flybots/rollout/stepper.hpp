@@ -3,30 +3,37 @@
 #include <vector>
 
 #include "flybots/api/simulator.hpp"
-#include "flybots/engine/fleet.hpp"
+#include "flybots/rollout/blocks.hpp"
 
 namespace flybots {
 
-/// One step of a whole batch, whole or in two halves, from the caller's actions to its arrays.
-class Stepper {
+/// The part of a simulator that steps a whole batch, at once or in two halves, from the caller's
+/// actions to its arrays.
+class Stepper : public Simulator {
  public:
-  Stepper(Fleet& fleet, int threads, bool is_extended);
+  Stepper(const Settings& settings, std::unique_ptr<Task> task, const BatchSpec& batch,
+          const std::optional<Extension>& extension);
 
-  void observe(Sight sight, float* rows);
-  void step(const float* actions, Autoreset autoreset, const StepOutput& output);
-  void move(const float* actions, const std::vector<void*>& task_columns, bool* moved);
+  void observe(Sight sight, float* rows) final;
+  void step(const float* actions, Autoreset autoreset, const StepOutput& output) final;
+  void move(const float* actions, const std::vector<void*>& task_columns, bool* moved) final;
   void settle(const Judgement& judgement, Autoreset autoreset, const StepOutput& output,
-              bool* restarted);
-  void present(const float* frames, const bool* mask);
+              bool* restarted) final;
+  void present(const float* frames, const bool* mask) final;
+
+ protected:
+  template <class Work>
+  void for_each_block(const Work& work) {
+    for_each_group(fleet_, threads_, [&](std::size_t group) {
+      fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) { work(block); });
+    });
+  }
+
+  Fleet fleet_;
+  int threads_;
 
  private:
-  /// Calls `work(group, scratch)`.
-  template <class Work>
-  void for_each_group(const Work& work);
-  /// And this one `work(block, scratch)`.
-  template <class Work>
-  void for_each_block(const Work& work);
-
+  Scratch& own_scratch() { return scratches_[thread_index()]; }
   void step_groups(std::size_t begin, std::size_t end, const float* actions, Autoreset autoreset,
                    const StepOutput& output);
   void move(std::size_t group, const float* actions, std::span<Move> moves, Lookahead& ahead);
@@ -40,8 +47,6 @@ class Stepper {
   void find_footprint(const float* actions, const StepOutput& output);
   void aim(Lookahead& ahead, std::size_t group) const;
 
-  Fleet& fleet_;
-  int threads_;
   Footprint footprint_;
   std::vector<Scratch> scratches_;  // one for each thread
   std::vector<Move> unsettled_;     // with an extension, each block's between the two halves

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-_REAL = (float, int, Real)  # the first two are tested many times faster
+_REAL, _WHOLE = (float, int, Real), (int, Integral)  # plain types are tested many times faster
 
 
 def unknown(what: str, name: object, choices: Iterable[str]) -> ValueError:
@@ -68,7 +68,7 @@ def plural(noun: str, count: int) -> str:
 def whole_number(name: str, value: object, low: int, high: int) -> int:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, _WHOLE) or not low <= int(value) <= high:
         raise ValueError(f"{name} must be a whole number from {low:,} to {high:,}; got {value!r}")
     return int(value)
 

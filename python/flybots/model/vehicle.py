@@ -215,11 +215,11 @@ class Vehicle:
         if any(abs(spin) != 1 for spin in self.rotor_spins):
             raise ValueError(f"rotor_spins must each be 1 or -1; got {list(self.rotor_spins)}")
         allocation = self._allocation()
-        if np.linalg.cond(allocation[:3]) > 1e3:
-            raise ValueError(
-                "rotor_positions are degenerate: rotors in one line cannot both roll and pitch"
-            )
         if abs(sum(self.rotor_spins)) == 4 or np.linalg.cond(allocation) > 1e3:
+            if np.linalg.cond(allocation[:3]) > 1e3:
+                raise ValueError(
+                    "rotor_positions are degenerate: rotors in one line cannot both roll and pitch"
+                )
             raise ValueError(
                 "rotor_spins give no control of yaw with these rotor_positions: "
                 "neighbouring rotors must spin in opposite directions"

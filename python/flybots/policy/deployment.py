@@ -195,7 +195,7 @@ def _make_observer(policy: Trained | None, given: Mapping[str, Any]) -> _Observe
     named = plain_value("track", given.get("track", trained.get("track", "random")))
     # A real track is as it is, whatever clearance the simulator would ask for.
     track = dataclasses.replace(named, unusual=True) if isinstance(named, Track) else None
-    preset = {"gate_offset": (0, 0, 0)} if "track" in given else {}
+    preset: dict[str, Any] = {"gate_offset": (0, 0, 0)} if "track" in given else {}
     preset |= {**given, "track": track or _ANY_TRACK, "num_gates": None, "obs_noise": False}
     chosen = flying_options("race", policy, {}, preset)
     if chosen["sensing"] != "state":

@@ -60,8 +60,8 @@ def built_in_tasks() -> dict[str, TaskSummary]:
     }
 
 
-def _as_options(described: list[dict[str, Any]]) -> dict[str, Option]:
-    options = {one["name"]: Option(*(one[field] for field in Option._fields)) for one in described}
+def _as_options(described: list[tuple[Any, ...]]) -> dict[str, Option]:
+    options = {fields[0]: Option(*fields) for fields in described}
     if camera := options.get("camera"):
         options["camera"] = camera._replace(default=Camera(*camera.default))
     return options
@@ -150,8 +150,8 @@ def resolve_options(
     given = given if is_whole else without_none(given)
     chosen = {**(inherited or {}), **given}
     values = _resolve(task, chosen)
-    described = _describe(task, values)
-    while idle := {one["name"]: one["refusal"] for one in described if one["refusal"]}:
+    options, _, idle = _ask_core(task, values)
+    while idle:
         for name, refusal in idle.items():
             is_own = name in own_options(task) and name not in chosen
             if is_own and chosen:
@@ -159,24 +159,22 @@ def resolve_options(
             elif is_own or (name in given and not is_whole):
                 raise ValueError(refusal)
             del values[name]
-        described = _describe(task, values)
-    options = _column(described, "value")
+        options, _, idle = _ask_core(task, values)
     options |= {name: values[name] for name in _FILE_TYPES if name in values}
     if has_course(task):
         _check_track(options)
     return options
 
 
-def _describe(task: str | Task, values: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """For each option: its `value`, the `default` that it would have with the others as they are,
-    and a `refusal` that says why the value has no effect, if it has none."""
-    return list(backends.load().resolve_options(base_of(task), for_core(values)))
-
-
-def _column(described: list[dict[str, Any]], key: str) -> dict[str, Any]:
-    return {
-        one["name"]: Camera(*one[key]) if one["kind"] == "camera" else one[key] for one in described
-    }
+def _ask_core(task: str | Task, given: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+    """Each option's value, its default with the others as they are, and why any has no effect."""
+    values, defaults, refusals = backends.load().resolve_options(base_of(task), for_core(given))
+    if "camera" in values:
+        values["camera"], defaults["camera"] = (
+            Camera(*values["camera"]),
+            Camera(*defaults["camera"]),
+        )
+    return values, defaults, refusals
 
 
 def for_core(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -189,7 +187,7 @@ def for_core(options: Mapping[str, Any]) -> dict[str, Any]:
 def chosen_options(task: str | Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """Those that differ from what they would be if left out. They resolve to the same again, and
     a changed `obs_noise` or `randomize` still reaches the options that follow it."""
-    usual = _column(_describe(task, _resolve(task, options)), "default") | _own_defaults(task)
+    usual = _ask_core(task, _resolve(task, options))[1] | _own_defaults(task)
     return {
         name: NONE if value is None else value
         for name, value in options.items()

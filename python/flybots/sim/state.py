@@ -6,11 +6,12 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from flybots import backends
 from flybots._support.checks import check_keys, doubles, every, whole_number
 from flybots._support.seeds import MAX_SEED
 from flybots.model.vehicle import Vehicle
 
-STATE_WIDTHS = {"position": 3, "velocity": 3, "quaternion": 4, "body_rates": 3, "rotor_speeds": 4}
+STATE_WIDTHS: dict[str, int] = backends.load().STATE_WIDTHS
 FACTORS = tuple(f"{name}_factor" for name in ("mass", "inertia", "thrust", "motor_lag", "drag"))
 EXTRA_FACTORS = {
     "rotor_drag_factor": "rotor_drag",

@@ -93,4 +93,4 @@ def names_used(classes: Sequence[type], but: str = "") -> Iterator[str]:
 @functools.cache
 def _options_of(base: str) -> list[str]:
     task = backends.load().list_tasks().get(base, {})
-    return [option["name"] for option in task.get("options", ())]
+    return [name for name, *_ in task.get("options", ())]

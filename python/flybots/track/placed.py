@@ -1,6 +1,7 @@
 """Gates and obstacles in metres and radians, as the core takes them."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,9 @@ class PlacedGate(NamedTuple):
         """The height of the opening's lowest point, or of a waypoint."""
         if self.radius:
             return self.position[2]
-        drops = self.half_opening * self.axes[:, 2]
-        return self.position[2] - float(np.linalg.norm(drops, 2 if self.is_round else 1))
+        (right, _, up), _ = gate_shape(self)
+        drops = abs(right[2]) * self.width / 2, abs(up[2]) * self.height / 2
+        return self.position[2] - (math.hypot(*drops) if self.is_round else sum(drops))
 
 
 class PlacedObstacle(NamedTuple):

@@ -19,11 +19,11 @@ def unit_mistakes(start: Triple, gates: Sequence[Gate]) -> Iterator[str]:
     if _look_like_radians(yaws, legs):
         yield _in_radians("yaw_deg", yaws)
     for name in ("pitch_deg", "roll_deg"):
-        tilts = np.array([getattr(gate, name) for gate in gates])
-        if abs(tilts).max() < math.pi + 0.01 and _are_of_pi(tilts):
-            yield _in_radians(name, tilts)
-    lowest, leg = positions[framed, 2].min(), np.median(np.linalg.norm(legs, axis=1))
-    if lowest > 25 and leg > 50:
+        tilts = [getattr(gate, name) for gate in gates]
+        if 0 < max(map(abs, tilts)) < math.pi + 0.01 and _are_of_pi(np.array(tilts)):
+            yield _in_radians(name, np.array(tilts))
+    lowest = positions[framed, 2].min()
+    if lowest > 25 and (leg := np.median(np.linalg.norm(legs, axis=1))) > 50:
         yield (
             f"the lowest gate is {lowest:g} m high, and a usual leg {leg:,.0f} m long: "
             "positions are in metres, not mm or cm"
