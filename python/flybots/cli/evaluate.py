@@ -24,13 +24,13 @@ USUAL_PLOTS, MOST_PLOTS = 5, 100
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     pilot.add_flags(parser)
-    text = f"episodes to fly; with several drones, races [{EPISODES}]"
+    text = f"episodes to fly; a race of several drones counts as one [{EPISODES}]"
     add("--episodes", type=flags.whole, metavar="N", help=text)
     add("--seed", type=flags.whole, default=0, metavar="N", help="random seed of the episodes [0]")
     add("--per-episode", action="store_true", help="also list the result of each episode")
     text = "for a race, also solve for the quickest flight of an ideal drone (extra: optimum)"
     add("--optimum", action="store_true", help=text)
-    text = f"save a figure of each episode; without --episodes, of the first {USUAL_PLOTS}"
+    text = f"plot each episode, or only the first {USUAL_PLOTS} if you do not give --episodes"
     add("--plot", action="store_true", help=text)
     add("--plot-dir", metavar="DIR", help="folder for the figures; implies --plot [plots]")
     parser.epilog = (

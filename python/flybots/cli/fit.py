@@ -52,14 +52,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="LOG",
-        help="held-out logs to measure the errors on [each LOG, left out in turn]",
+        help="held-out logs to measure the errors on [cross-validation over the LOGs]",
     )
     add(
         "--clearance",
         type=float,
         default=CLEARANCE,
         metavar="M",
-        help=f"samples this near to where the drone rests count as on the ground [{CLEARANCE}]",
+        help=f"drop samples within this distance of a take-off or landing spot [{CLEARANCE}]",
     )
     add(
         "--max-gap",
@@ -78,7 +78,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "CSV columns, in SI units, with world z up and body axes forward, left, up:\n"
         + "".join(f"  {k.replace('_', ' '):22}{' '.join(v)}\n" for k, v in QUANTITIES.items())
         + "\nEvery CSV needs the time, the position, and a quaternion or angles. Velocity,\n"
-        "body rates and specific force are derived if absent. The rest decides the fit:\n"
+        "body rates and specific force are derived if absent. The other columns decide\n"
+        "what is fitted:\n"
         "  rotor speeds or commands   thrust, drag and the residual force\n"
         "  commands                   thrust curve, motor lag and delay\n"
         "  all three estimates        the errors of the onboard state estimate\n"

@@ -93,9 +93,12 @@ def add_task_options(
 
 def add_learner_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "learner settings (the defaults come from the task's tuned recipe)"
+        "learner settings (hyperparameters; the defaults come from the task's tuned recipe)"
     )
-    text = "the learning algorithm [the task's default, or the first that has the given settings]"
+    text = (
+        "the learning algorithm [the task's default; if that lacks a setting that you give, the "
+        "first in this list that has them all]"
+    )
     parser.add_argument("--optimizer", choices=OPTIMIZERS, help=text)
     for field in (field for field in SETTINGS.values() if field.metadata):
         users, text = USERS[field.name], field.metadata["help"].replace("%", "%%")
@@ -116,7 +119,7 @@ def add_learner_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def add_vec_normalize(parser: argparse.ArgumentParser) -> None:
-    text = "for an SB3 zip trained with VecNormalize: the file of its statistics, or none"
+    text = "for an SB3 zip trained with VecNormalize: the file of its statistics, or 'none'"
     parser.add_argument("--vec-normalize", metavar="FILE", help=text)
 
 

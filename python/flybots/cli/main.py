@@ -78,7 +78,9 @@ def _run(words: list[str]) -> int:
         _add_task(parser, rest)
     elif hasattr(command, "add_flags_for"):  # its task is a flag's value
         command.add_flags_for(parser, rest)
-    parser.add_argument("-h", "--help", action="help", help="show this help")
+    parser.add_argument(
+        "-h", "--help", action="help", help="show this help; defaults are in [brackets]"
+    )
 
     arguments, unknown = parser.parse_known_args(rest)
     if unknown:

@@ -29,7 +29,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--output", metavar="FILE", help="CSV file to write the states and rotor thrusts to")
     text = f"iterations allowed to each run of the solver [{MAX_ITERATIONS}]"
     add("--max-iterations", type=flags.whole, default=MAX_ITERATIONS, metavar="N", help=text)
-    parser.epilog = "It solves for a flying lap, or with --laps for a race from the start line."
+    parser.epilog = (
+        "By default it solves for a flying lap: at speed, from the first gate round to that gate.\n"
+        "With --laps or --num-gates it solves for a race from a standing start.\n"
+        "The track must be a fixed one, and not 'random'."
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -16,8 +16,8 @@ from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 
 CONDITIONS = (
-    "A policy flies with every option of its training run, residuals included, and an option that\n"
-    "you give replaces the run's. The one exception is that a race starts at the start line."
+    "With a trained policy, task options default to their values in its training run, and not to\n"
+    "those shown above. The exception is that a race starts at the start line by default."
 )
 
 
@@ -68,7 +68,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="POLICY",
-        help="policies that fly the other drones of each race; with more --drones, they repeat",
+        help="policies for the other drones in each world; the list repeats if --drones needs more",
     )
     add("--transfer", action="store_true", help="allow a policy that was trained on another task")
     flags.add_vec_normalize(parser)

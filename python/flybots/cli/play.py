@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     pilot.add_flags(parser)
     text = f"episodes to fly and show together [{EPISODES}; with several drones, 1]"
     add("--episodes", type=flags.whole, metavar="N", help=text)
-    text = "random seed; the episodes are the first that evaluate flies with this seed [0]"
+    text = "random seed; the same seed gives the same episodes as in `flybots evaluate` [0]"
     add("--seed", type=flags.whole, default=0, metavar="N", help=text)
     add_file = functools.partial(add, nargs="?", const=True, metavar="FILE")
     add_file("--gif", help="write a GIF [flight.gif, numbered if that exists]")
@@ -49,8 +49,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def add_view_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     text = (
-        "direction of the overview camera, in degrees: azimuth from x towards y, and elevation "
-        "from 0 to 90 [the angle that shows the gates best]"
+        "direction from which the whole course is seen, in degrees: azimuth from x towards y, and "
+        "elevation from 0 to 90 [the angle that shows the gates best]"
     )
     add("--angle", type=float, nargs=2, metavar=("AZIMUTH", "ELEVATION"), help=text)
     text = "port of the live viewer; if it is busy, the next free port is used [8080]"

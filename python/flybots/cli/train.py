@@ -42,10 +42,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     text = f"a tuned set of learner settings and task options: {', '.join(RECIPE_NAMES)}"
     add("--recipe", choices=RECIPE_NAMES, metavar="NAME", help=text)
     text = "a checkpoint, a folder of them, a policy or an SB3 .zip to start from; "
-    add("--resume", metavar="FILE", help=text + "auto continues an earlier run of this command")
+    text += "'auto' continues from this same command's last checkpoint, if there is one"
+    add("--resume", metavar="FILE", help=text)
     flags.add_vec_normalize(parser)
     for name, folder in _FOLDERS.items():
-        text = f"folder for the {folder.replace('_', ' ')} [{folder}; none with ars or cem]"
+        text = f"folder for the {folder.replace('_', ' ')} [{folder}; ars and cem write none]"
         add(flags.flag(name), metavar="DIR", help=text)
     text = "episodes in the final evaluation [2000]"
     add("--eval-episodes", type=flags.whole, default=2000, metavar="N", help=text)
