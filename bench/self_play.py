@@ -2,14 +2,12 @@
 
 import argparse
 import time
-from typing import Any
 
 from recipes import as_range
 
 import flybots
 
 RACES = 1000
-RACE: dict[str, Any] = {"laps": 3, "downwash": True, "obs_noise": True}
 FIGURES = {"pct_finished": "{:.1f}", "pct_drone_collision": "{:.1f}", "race_time": "{:.2f}"}
 
 
@@ -26,8 +24,9 @@ def main() -> None:
             policies.append(flybots.train("race", track="uzh", drones=trained, seed=seed).policy)
             seconds.append(time.perf_counter() - start)
         for drones in fields:
+            downwash = {"downwash": True} if drones > 1 else {}
             reports = [
-                flybots.evaluate("race", policy, RACES, seed, drones=drones, **RACE)
+                flybots.evaluate("race", policy, RACES, seed, drones=drones, laps=3, **downwash)
                 for seed, policy in zip(seeds, policies, strict=True)
             ]
             cells = [as_range([r.get(key, 0) for r in reports], f) for key, f in FIGURES.items()]

@@ -113,7 +113,8 @@ def test_a_randomised_drone_flies_as_a_vehicle_built_with_its_factors():
 
 
 def test_a_drone_starts_at_its_own_hover_speed_but_is_commanded_as_the_nominal_one():
-    sim = exact_sim(7, vehicle=IDEAL, action_mode="rates", **RANDOMISED)
+    ranges = {name: RANDOMISED[name] for name in ("mass_range", "inertia_range", "thrust_range")}
+    sim = exact_sim(7, vehicle=IDEAL, action_mode="rates", **ranges)
     mass, _, thrust, _, _ = factors(sim)
     error = worst(sim.get_conditions()["force"][:, 2], IDEAL.mass * mass * GRAVITY)
     assert error < 1e-12  # measured 4e-15

@@ -129,7 +129,7 @@ def test_ground_effect_needs_its_option_and_a_radius():
         sim = exact_sim(vehicle=vehicle, ground_effect=is_on)
         sim.set_state(position=(0, 0, height))
         assert sim.get_conditions()["force"][0, 2] == pytest.approx(gain * 0.752 * GRAVITY)
-    with pytest.raises(ValueError, match="ground_effect needs the vehicle's rotor_radius"):
+    with pytest.raises(ValueError, match=r"ground_effect .* needs a vehicle with a rotor_radius"):
         exact_sim(ground_effect=True)
 
 

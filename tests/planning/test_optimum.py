@@ -74,6 +74,13 @@ def test_the_thrusts_replayed_row_by_row_give_the_same_states(lap):
             np.testing.assert_allclose(flown[name], planned[name], atol=tolerance, rtol=0)
 
 
+def distance_to_edge(gate, local):
+    half_width, _, half_height = np.abs(gate.half_opening)
+    if gate.is_round:
+        return half_width - math.hypot(local[0], local[2])
+    return min(half_width - abs(local[0]), half_height - abs(local[2]))
+
+
 def test_each_gate_is_passed_forwards_with_clearance_for_the_drone(lap):
     first, *others = HAIRPINS.shifted(OFFSET).placed_gates()
     nodes = np.searchsorted(lap.path.time, lap.gate_times)
@@ -84,7 +91,7 @@ def test_each_gate_is_passed_forwards_with_clearance_for_the_drone(lap):
             continue
         local = gate.axes @ (position - gate.position)
         assert np.all(abs(local) < gate.half_opening + 1e-4)
-        assert math.dist(position, gate.nearest_on_frame(position, 0.1, 0)) > LOPSIDED.radius - 1e-4
+        assert distance_to_edge(gate, local) > LOPSIDED.radius - 1e-4
         assert gate.axes[1] @ lap.states["velocity"][node] > -1e-4
 
 

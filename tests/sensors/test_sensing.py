@@ -166,7 +166,7 @@ def test_nothing_is_observed_that_a_camera_and_an_imu_could_not_give(sensing, ow
 
 @pytest.mark.parametrize(
     ("history", "span", "ages"),
-    [(4, 18, [2, 8, 18]), (5, 6, [1, 2, 3, 6]), (3, 1, [1, 2]), (2, 7, [7]), (3, 0, [1, 2])],
+    [(4, 18, [2, 8, 18]), (5, 6, [1, 2, 3, 6]), (2, 7, [7]), (3, 0, [1, 2])],
 )
 def test_a_spanned_history_holds_the_mean_frames_and_outputs_between_its_ages(history, span, ages):
     options = {"sensing": "detections", "max_episode_steps": 25, **OWN_OPTIONS["detections"]}

@@ -29,7 +29,9 @@ def open_loop(vehicle: Vehicle) -> tuple[np.ndarray, np.ndarray]:
 
 def miss(vehicle: Vehicle, expected: np.ndarray, **options) -> float:
     """The greatest distance from the positions that are expected after each command."""
-    sim = exact_sim(vehicle=vehicle, wind=WIND, ground_effect=vehicle.rotor_radius > 0, **options)
+    has_drag = any((*vehicle.drag, *vehicle.rotor_drag, *vehicle.quadratic_drag))
+    options |= {"wind": WIND} if has_drag or vehicle.translational_lift else {}
+    sim = exact_sim(vehicle=vehicle, ground_effect=vehicle.rotor_radius > 0, **options)
     sim.set_state(**START)
     ours = [state_after(sim, held)["position"][0] for held in open_loop(vehicle)[0]]
     return float(np.linalg.norm(ours - expected, axis=1).max())

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.spatial.transform import Rotation
 
 from flybots import Gate, Obstacle, Track, VecSim, backends
 from support.courses import JITTER, MIXED, OBLONG, as_drawn, to_frames, to_obstacles
@@ -98,7 +99,7 @@ def test_collisions_with_an_obstacle(name, backend):
     sim = race_sim(COUNT, track=track, vehicle=vehicle, backend=backend, bounds_margin=50)
     placed = obstacle.placed()
     local = np.random.default_rng(0).uniform(-1, 1, (COUNT, 3)) * np.add(placed.half_extent, 0.5)
-    paths, info = fly_through(sim, PLACE + local @ placed.axes)
+    paths, info = fly_through(sim, PLACE + Rotation.from_euler("z", placed.yaw).apply(local))
     counts = check_outcomes(sim, paths, info, FAR_GATE, [FAR_GATE], [obstacle])
     assert min(counts["obstacle_collision"], counts["flying"]) > 100
     hit = np.array(reasons(sim, info)) == "obstacle_collision"
