@@ -42,19 +42,16 @@ py::dict backward(const PyUnrolled& unrolled, const NamedArrays& given) {
 
 double policy_gradient(PySimulator& sim, const Mlp& shape, const Input<float>& parameters,
                        py::array_t<float, py::array::c_style> gradient, int steps,
-                       double gradient_limit, bool stops_disturbances, const py::dict& cost,
+                       double gradient_limit, bool is_exact, const py::dict& cost,
                        const Input<float>& past, int past_seats) {
   const auto count = static_cast<py::ssize_t>(shape.parameter_count());
   const float* parameter_data = checked(parameters, "parameters", {count});
   if (gradient.size() != count)
     throw py::value_error("gradient must have a place for each parameter");
   float* gradient_data = gradient.mutable_data();
-  const Horizon horizon{steps,
-                        gradient_limit,
-                        stops_disturbances,
-                        read_options(cost),
-                        checked(past, "past", {count}),
-                        past_seats};
+  const Horizon horizon{
+      steps,     gradient_limit, is_exact, read_options(cost), checked(past, "past", {count}),
+      past_seats};
   return sim.turns.run(
       [&] { return sim.core->policy_gradient(shape, parameter_data, horizon, gradient_data); });
 }
@@ -71,8 +68,7 @@ void bind_gradients(py::module_& module, py::class_<PySimulator>& simulator) {
            [](const PySimulator& sim, std::size_t steps) { sim.core->check_unroll(steps); })
       .def("unroll", &unroll)
       .def("policy_gradient", &policy_gradient, "shape"_a, "parameters"_a, "gradient"_a.noconvert(),
-           "steps"_a, "gradient_limit"_a, "stops_disturbances"_a, "cost"_a, "past"_a,
-           "past_seats"_a);
+           "steps"_a, "gradient_limit"_a, "is_exact"_a, "cost"_a, "past"_a, "past_seats"_a);
 }
 
 }  // namespace flybots::bindings

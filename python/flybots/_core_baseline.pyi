@@ -144,7 +144,7 @@ class Simulator:
         gradient: np.ndarray,
         steps: int,
         gradient_limit: float,
-        stops_disturbances: bool,
+        is_exact: bool,
         cost: dict[str, float],
         past: ArrayLike,
         past_seats: int,

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import flybots
+from flybots.learn.algorithms import bptt
 from flybots.learn.algorithms.registry import LEARNERS
-from flybots.learn.recipes.race_costs import STYLES
 from flybots.learn.training.plan import make_plan
 
 TINY = {"timesteps": 640, "n_envs": 8, "n_steps": 16, "hidden_sizes": (8,)}
-BARE_RACE = {"obs_noise": False, "caution_ramp": 0, "look_weight": 0, "guided": 0}
+BARE_RACE = {"look_weight": 0, "guided": 0}
 AMONG_POLES = {"track": "lsy", "vehicle": "crazyflie-brushless", "action_delay_range": (0.01, 0.05)}
 
 
@@ -72,10 +72,13 @@ def test_a_task_in_python_with_options_alone_is_served():
     ],
 )
 def test_the_gradient_is_that_of_central_differences(task, options, monkeypatch):
-    monkeypatch.setattr("flybots.learn.algorithms.bptt.STATE_GRADIENT_LIMIT", 1e9)
-    if "track" in options:  # the gradient of that charge is taken only across the way of flight
-        monkeypatch.setitem(STYLES["steady"], "bar", 0.0)
+    for name, value in (("GOAL_GRADIENT_LIMIT", 1e9), ("IS_EXACT", True)):
+        monkeypatch.setattr(bptt, name, value)
     learner = learner_for(task, optimizer="bptt", backend="reference", **TINY, **options)
+    if learner.race:  # the core's own test covers the terms that have stop-gradients
+        weights = learner.race.weights(0) | {"frames": 0, "obstacles": 0, "detour": 0}
+        learner.race.gradient_limit = 1e9
+        monkeypatch.setattr(learner.race, "weights", lambda _: weights)
     random = np.random.default_rng(0)
     middle = learner.current.parameters + random.normal(0, 0.05, learner.current.parameter_count)
     start = learner.sim.snapshot()
@@ -110,10 +113,10 @@ def test_a_policy_goes_on_with_its_own_learner_and_its_regard_for_the_camera(tmp
     path = tmp_path / "fast.npz"
     flybots.train("race", recipe="fast", save_path=path, **TINY)
     fresh, tuning = config_of("race"), config_of("race", path)
-    assert (tuning.optimizer, tuning.look_weight, tuning.caution_ramp) == ("bptt", 0, 0)
+    assert (tuning.optimizer, tuning.look_weight, tuning.guided) == ("bptt", 0, 0)
     assert tuning.lr < fresh.lr
     assert config_of("race", path, "default").look_weight == fresh.look_weight > 0
-    assert config_of("race", path, track="uzh").caution_ramp == fresh.caution_ramp
+    assert config_of("race", path, track="uzh").guided == fresh.guided > 0
 
     by_ppo = flybots.train("race", resume=path, optimizer="ppo", timesteps=64, n_envs=2).policy
     assert (by_ppo.output, config_of("race", by_ppo).optimizer) == ("tanh", "ppo")

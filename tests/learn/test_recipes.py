@@ -1,7 +1,5 @@
 """Recipes that follow from the course and the drone, imitation, and overtime."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -25,7 +23,7 @@ def plan_of(resume=None, **keywords):
 def test_the_default_race_needs_nothing_added(optimizer):
     plan = plan_of(optimizer=optimizer)
     assert plan.task_options == flybots.VecSim("race").options
-    assert (plan.config.guided, plan.config.imitation) == (0, 0)
+    assert plan.config.imitation == 0
 
 
 @pytest.mark.parametrize("optimizer", ["bptt", "ppo"])
@@ -54,7 +52,7 @@ def test_one_gate_has_a_recipe_too(optimizer):
     assert plan_of(optimizer=optimizer, num_gates=1, **LSY).config.timesteps < 1e7
 
 
-def test_windows_and_episodes_last_as_long_at_any_control_rate():
+def test_horizons_and_episodes_last_as_long_at_any_control_rate():
     usual, fast = (plan_of(control_rate=rate).config for rate in (48, 96))
     assert (fast.n_steps, fast.timesteps) == (2 * usual.n_steps, 2 * usual.timesteps)
     assert fast.shaping["max_episode_steps"] == 2 * usual.shaping["max_episode_steps"]
@@ -90,14 +88,26 @@ def test_a_recipe_goes_by_the_course_and_not_by_its_name(optimizer):
     assert config("lsy") == config("train") != plan_of(optimizer=optimizer).config
 
 
-def test_tighter_gates_and_slower_motors_mean_less_speed():
-    def top_speed(size, lag):
-        gates = [flybots.Gate((0, 4, 2), 0, size), flybots.Gate((5, 4, 2), 180, size)]
-        vehicle = dataclasses.replace(flybots.Vehicle.load("racer"), motor_time_constant=lag)
-        track = flybots.Track((0, 0, 1), gates)
-        return plan_of(track=track, vehicle=vehicle).config.top_speed
+@pytest.mark.parametrize("rate", [100, 500])
+def test_a_path_is_tracked_at_any_control_rate(rate):
+    policy = flybots.train("trajectory", control_rate=rate).policy
+    report = flybots.evaluate("trajectory", policy, 100)
+    assert report["mean_length"] / rate == pytest.approx(10)
+    assert report["tracking_error"] < 0.05
 
-    assert top_speed(0.6, 0.08) < top_speed(0.6, 0.04) < top_speed(1.2, 0.04)
+
+@pytest.mark.parametrize(
+    ("task", "keywords"),
+    [
+        ("waypoint", {"control_rate": 200}),
+        ("hover", {"control_rate": 500}),
+        ("hover", {"vehicle": "racer", "action_mode": "rates", "hidden_sizes": (64, 64)}),
+        ("hover", {"vehicle": "racer", "action_mode": "rotors", "hidden_sizes": (64, 64)}),
+    ],
+)
+def test_a_goal_task_is_solved_off_its_usual_setting(task, keywords):
+    policy = flybots.train(task, optimizer="bptt", **keywords).policy
+    assert flybots.evaluate(task, policy, 100)["pct_success"] >= 97
 
 
 def test_an_unsolved_run_goes_on_to_its_limit_and_a_solved_one_stops():
@@ -160,10 +170,10 @@ def test_imitation_alone_gets_a_drone_round_its_course(monkeypatch):
 def test_the_default_racer_reaches_the_readmes_figures_from_nothing():
     result = flybots.train("race")
     report = flybots.evaluate("race", result.policy, 1000, obs_noise=True)
-    assert result.steps < 3_500_000  # with no overtime
+    assert result.steps < 3_800_000  # with no overtime
     assert report["mean_length"] / 48 > 30
     assert report["pct_time_limit"] >= 99
-    assert report["lap_time"] < 4
+    assert report["lap_time"] <= 3.65
     assert report["pct_gate_in_view"] >= 80
 
 

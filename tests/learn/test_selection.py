@@ -66,8 +66,8 @@ def test_a_plain_race_goes_by_time_though_a_slow_drone_earns_more(time):
     assert best_of("time", (256, 7.4, 4, 12), (255, 6.3, 4, 11), (256, 6.9, 4, 13), time=time) == 1
 
 
-def test_a_reliable_racer_is_not_given_up_for_a_little_speed():
-    assert best_of("time", (256, 3.9, 38, 90), (253, 3.75, 42, 99)) == 0
+def test_of_racers_about_as_quick_the_latest_is_kept():
+    assert best_of("time", (256, 3.9, 38, 90), (253, 3.75, 42, 99)) == 1
     assert best_of("time", (253, 3.75, 42, 99), (254, 3.9, 38, 90)) == 1
     assert best_of("time", (253, 6.1, 4, 11), (256, 7.3, 4, 12)) == 0  # a tie, and far faster
     assert best_of("time", (252, 3.0, 42, 99), (256, 3.9, 38, 90)) == 1
@@ -91,7 +91,7 @@ def test_fine_tuning_on_a_new_reward_saves_a_policy_that_passes_fewer_gates(few_
 
     settings = {"optimizer": "ars", "iterations": 8, "directions": 8, "episodes_per_candidate": 1}
     settings |= {"noise": 0.005, "step_size": 0.008, "max_episode_steps": 400, "threads": 1}
-    result = flybots.train(Slow, resume="race", **settings)
+    result = flybots.train(Slow, resume="race-generalist", track="train", **settings)
     (saved,) = (row for row in result.history if row["steps"] == result.best_steps)
     assert saved["mean_gates"] < 0.98 * result.history[0]["mean_gates"]
     assert saved["mean_return"] == result.best_return > result.history[0]["mean_return"]

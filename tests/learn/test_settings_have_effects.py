@@ -47,10 +47,10 @@ OTHER_VALUES = {
     **{"elite_fraction": 0.5, "noise_floor": 0.5, "timesteps": 512, "n_envs": 4, "n_steps": 4},
     **{"warm_up": 3, "batch_size": 16, "epochs": 1, "past_seats": 0, "gamma": 0.5, "imitation": 1},
     **{"gae_lambda": 0.5, "clip_range": 1e-4, "ent_coef": 1.0, "max_grad_norm": 1e-4},
-    **{"log_std_init": -3.0, "turn_every": 3, "look_weight": 5.0, "caution_ramp": 99, "guided": 1},
-    **{"top_speed": 0.01, "style": "daring"},
+    **{"log_std_init": -3.0, "turn_every": 3, "look_weight": 5.0, "guided": 1},
+    **{"top_speed": 0.01},
 }
-CHECKED_ELSEWHERE = {"optimizer", "keep", "bfloat16", "device"}
+CHECKED_ELSEWHERE = {"optimizer", "keep", "target_success", "min_multiplier", "bfloat16", "device"}
 """The last two depend on the machine."""
 
 
@@ -90,7 +90,7 @@ def test_the_guides_acceleration_needs_its_reward(keywords):
 def test_a_config_is_held_to_the_same_rule():
     with pytest.raises(ValueError, match=r"timesteps is a setting of ppo.*the optimizer is ars"):
         flybots.train("hover", flybots.TrainConfig(timesteps=1000))
-    with pytest.raises(ValueError, match=r"style has no effect.*needs a race"):
-        flybots.train("hover", flybots.TrainConfig("bptt", style="wary"))
+    with pytest.raises(ValueError, match=r"top_speed has no effect.*needs a race"):
+        flybots.train("hover", flybots.TrainConfig("bptt", top_speed=3))
     tuned = make_plan("race", None, "swift", None, {"optimizer": "sb3-ppo"}).config
     assert make_plan("race", dataclasses.replace(tuned), None, None, {}).config == tuned

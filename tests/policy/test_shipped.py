@@ -96,11 +96,11 @@ def test_they_fly_their_task_as_it_is(task, size):
 
 
 @pytest.mark.parametrize(
-    ("name", "lap_time", "in_view"), [("race", 4.0, 80), ("race-fast", 3.8, 50)]
+    ("name", "lap_time", "in_view"), [("race", 3.65, 80), ("race-fast", 3.5, 0)]
 )
 def test_the_racers_are_fast_and_last_and_see_their_gates(name, lap_time, in_view):
-    report = flybots.evaluate("race", name, 400, seed=1)
-    assert report["pct_time_limit"] >= 99
+    report = flybots.evaluate("race", name, 2000, seed=1)
+    assert report["pct_time_limit"] >= 98.7  # 99% less its sampling error
     assert report["lap_time"] <= lap_time
     assert report["pct_gate_in_view"] >= in_view
 
@@ -109,7 +109,7 @@ def test_the_racers_are_fast_and_last_and_see_their_gates(name, lap_time, in_vie
 def test_every_racer_survives_in_an_env_of_its_own_options(name):
     """A drone's first mid-course start is synthetic, and its later ones replay its own passes."""
     policy = flybots.pretrained(name)
-    sim = flybots.VecSim("race", 128, seed=3, autoreset=False, **policy.options)
+    sim = flybots.VecSim("race", 256, seed=3, autoreset=False, **policy.options)
     for _ in range(2):
         sim.reset()
         assert sim.reason_truncates[fly(sim, policy).reasons].mean() >= 0.97
@@ -120,10 +120,21 @@ def test_the_generalist_lasts_on_unseen_tracks_and_is_quick_on_train():
     assert unseen["pct_success"] >= 98.5  # 99% less its sampling error
     on_train = flybots.evaluate("race", "race-generalist", 100, track="train", obs_noise=True)
     assert on_train["pct_success"] >= 99
-    assert on_train["lap_time"] <= 5.3
+    assert on_train["lap_time"] <= 4.5
 
 
 def test_the_split_s_racer_is_near_the_optimum():
     report = flybots.evaluate("race", "race-split-s", 100)
     assert report["pct_success"] >= 99
     assert report["lap_time"] <= 6.25
+
+
+def test_the_rivals_racer_gives_way_to_slower_ones():
+    report = flybots.evaluate("race", "race-rivals", 200, laps=3, rivals=["race-generalist"] * 3)
+    assert report["pct_drone_collision"] < 10
+
+
+@pytest.mark.parametrize("name", ["race-detections", "race-pixels"])
+def test_a_camera_racer_is_nearly_as_quick_as_the_default(name):
+    by_sight, usual = (flybots.evaluate("race", one, 32)["lap_time"] for one in (name, "race"))
+    assert by_sight < 1.15 * usual

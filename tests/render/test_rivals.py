@@ -72,7 +72,7 @@ def test_each_drone_has_its_colour_in_the_overview_and_in_the_standings(race):
     overview = np.asarray(View(scene, "overview", SIZE, 1).draw(moment)).astype(int)
     camera = viewpoints.overview(scene, SIZE[0] / SIZE[1])
     for seat in (1, 2):  # on their trails
-        x, y = camera.project(scene.flights[seat].position[30], SIZE).astype(int)
+        x, y = camera.project(scene.flights[seat].position[24], SIZE).astype(int)
         colour = ImageColor.getrgb(style.SERIES[seat])
         assert np.abs(overview[y - 1 : y + 2, x - 1 : x + 2] - colour).max(axis=2).min() < 30
     bars = Frames(scene, "", "chase", (800, 450)).draw(moment).crop((14, 0, 18, 450))

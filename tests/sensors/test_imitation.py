@@ -39,7 +39,7 @@ def test_a_sensing_chooses_its_learner(recipe, keywords, optimizer):
     ("keywords", "message"),
     [
         ({"optimizer": "dagger"}, "senses its state; use the recipe detections or pixels"),
-        ({"optimizer": "bptt", "sensing": "pixels"}, "no slopes through a camera"),
+        ({"optimizer": "bptt", "sensing": "pixels"}, "no gradient through a camera"),
         ({"recipe": "pixels", "resume": "race"}, "sensing state, and cannot learn to fly by pix"),
         ({"recipe": "detections", "track": "split-s"}, "only waypoints"),
         ({"recipe": "pixels", "camera": "67x53"}, "common divisor"),
@@ -105,6 +105,8 @@ def test_a_student_far_from_its_teacher_gives_no_lessons_and_starts_again():
     wanted = experience.actions.copy()
     wanted[:, 3] += 1.5
     before = learner.sim.snapshot()["episode"].ravel()
+    assert not learner._find_lost(experience, wanted).any()  # it may still be searching
+    learner.ages[:], learner.recent_errors[:] = 9, 0
     is_lost = learner._find_lost(experience, wanted)
     assert_array_equal(is_lost.sum(axis=0), 7 * (np.arange(16) == 3))
     assert_array_equal(learner.sim.snapshot()["episode"].ravel() - before, np.arange(16) == 3)
@@ -140,8 +142,8 @@ def test_a_failed_teacher_is_named_and_is_not_kept(tmp_path, monkeypatch, capsys
     line = "train race --recipe detections --timesteps 64 --n-envs 2 --eval-episodes 4 --drones 2"
     assert main(line.split()) == 0
     output = capsys.readouterr().out
-    assert "and first 5 teachers" in output
-    assert "Teacher 5 of 5: held-out" in output
+    assert "and first 6 teachers" in output
+    assert "Teacher 6 of 6: held-out" in output
     assert "A better teacher" in output
     assert caplog.text.count("builds on it") == 1
     assert Run(plan_for(resume="policies/race.npz")).learner.pretraining()
@@ -159,9 +161,9 @@ def test_a_policy_that_does_not_fit_is_told_which_option_differs():
 
 
 def test_a_fresh_student_learns_its_way_through_gates_from_a_given_teacher():
-    learner = Run(plan_for("detections", n_envs=128, timesteps=400_000, seed=1)).learner
+    learner = Run(plan_for("detections", n_envs=128, timesteps=600_000, seed=1)).learner
     kept = flybots.pretrained("race-detections").training["teacher"]
-    learner.build_on(MLPPolicy(31, 4, (64, 64), parameters=kept))
+    learner.build_on(MLPPolicy(43, 4, (64, 64), parameters=kept))
     while learner.iteration < learner.iterations:
         learner.improve()
         learner.iteration += 1

@@ -135,7 +135,22 @@ def test_the_drones_fly_on_as_they_did(name, task):
     assert_flies_alike(fly_on(stored_drones(name, task, then["arrays"].tolist())), then)
 
 
-@pytest.mark.parametrize(("name", "task"), RUNS.items(), ids=list(RUNS))
+RELEARNT = ("bptt-race", "bptt-rivals", "dagger-detections", "dagger-pixels")
+"""Their learners have changed since: the race's cost, and which students count as lost."""
+REPEATED = {name: task for name, task in RUNS.items() if name not in RELEARNT}
+
+
+@pytest.mark.parametrize("name", RELEARNT)
+def test_the_run_trains_on_to_its_end(name, tmp_path):
+    then = released(name)
+    history, parameters = resume(name, "race", tmp_path)
+    assert [row["steps"] for row in history] == then["steps"].tolist()
+    stored = flybots.MLPPolicy.load(FOLDER / f"{name}.checkpoint.npz").parameters
+    now, before = (np.linalg.norm(end - stored) for end in (parameters, then["parameters"]))
+    assert 0.3 * before < now < 3 * before  # from where it stood, and at its own learning rate
+
+
+@pytest.mark.parametrize(("name", "task"), REPEATED.items(), ids=list(REPEATED))
 def test_the_run_ends_as_it_did(name, task, tmp_path):
     then = released(name)
     history, parameters = resume(name, task, tmp_path)

@@ -147,3 +147,13 @@ def test_the_example_and_the_docs_are_valid_sweeps(sweep):
 def test_the_command_loads_neither_matplotlib_nor_ray_until_it_needs_them():
     code = "import sys, flybots.cli.sweep; assert not {'matplotlib', 'ray'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_file_with_settings_that_are_no_more_still_opens(tmp_path, caplog):
+    path = tmp_path / "old.toml"
+    path.write_text(
+        'task = "race"\noutput = "out"\n[settings]\ncaution_ramp = 9\nseed = 4\n'
+        '[grid]\nstyle = ["wary", "daring"]\n'
+    )
+    assert [cell.point for cell in cells(path)] == [{"seed": 4}]
+    assert "style is no longer a setting" in caplog.text

@@ -135,9 +135,11 @@ struct FlightGradients {
 /// One horizon of backpropagation through time.
 struct Horizon {
   int steps = 1;
-  double gradient_limit = 100;     // on the norm of each drone's gradient with respect to its state
-  bool stops_disturbances = true;  // a stop-gradient on the residuals and the downwash
-  OptionValues cost = {};          // the weights and margins of the task's cost
+  double gradient_limit = 100;  // on the norm of each drone's gradient with respect to its state
+  /// False puts a stop-gradient on the downwash and on the random functions of the residuals'
+  /// prior. Their amplitudes, which tell what speed costs, still have a gradient.
+  bool is_exact = false;
+  OptionValues cost = {};  // the weights and margins of the task's cost
   const float* past =
       nullptr;  // parameters for the last `past_seats` of each world, which learn nothing
   int past_seats = 0;

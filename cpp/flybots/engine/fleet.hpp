@@ -22,7 +22,7 @@ enum class Scoring : std::uint8_t {
 
 struct Rules {
   Scoring scoring = Scoring::kReward;
-  bool stops_disturbances = false;  // a stop-gradient on the residuals and the downwash
+  bool is_exact = true;  // false is as in `Horizon`
 };
 
 /// Memory for one group's results, as a layout has them. No two threads' share a cache line.
@@ -148,7 +148,8 @@ class Fleet {
   /// Works out what will act on the drones through the next step. With no `moves`, time stands
   /// still.
   template <class Run>
-  void disturb(std::size_t group, std::span<const Move> moves, Run& run, Lookahead& ahead);
+  void disturb(std::size_t group, std::span<const Move> moves, Run& run, Lookahead& ahead,
+               bool is_exact = true);
 
   /// Clears the tape, and has it watch all that a step of this group differentiates. Each span that
   /// it watches is the seats' equal parts, in order.

@@ -101,7 +101,7 @@ class Residuals {
   /// differently, and then a drone would notice its neighbour's restart.
   template <class Run>
   [[gnu::flatten, gnu::noinline]] void update(std::size_t block, const State<Real>& state, Run& run,
-                                              Lookahead& ahead) {
+                                              Lookahead& ahead, bool is_exact) {
     if (!functions_) return;
     Regime<Real> regime;
     PriorSample<Real> sample;
@@ -109,7 +109,11 @@ class Residuals {
     ahead.fetch();
     run(stage<find_regime<Real>>, state, regime);
     ahead.fetch();
-    sample_prior<Real>(functions(block), regime, &sample[first_], run);
+    if (Run::kIsTaped && !is_exact) {
+      sample_prior<Real>(functions(block), regime, &sample[first_], kDirect);
+    } else {
+      sample_prior<Real>(functions(block), regime, &sample[first_], run);
+    }
     ahead.fetch();
     if (drifts_) run(stage<scale_drift<Real>>, scale_, regime, sample, drifts_[block]);
     if (wrenches_)

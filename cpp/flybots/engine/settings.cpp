@@ -17,46 +17,66 @@ const char* attitude_scale_name(const Options& options) {
 
 ActionScales read_action_scales(Options& options) {
   const ActionScales standard;
-  return {options.number("wrench_thrust", standard.wrench_thrust, kPositive,
-                         "share of the weight that a wrench action of 1 adds", tag::kPolicy),
-          options.number("wrench_angular_acceleration", standard.wrench_angular_acceleration,
-                         kPositive, "what a wrench action of 1 commands, rad/s^2", tag::kPolicy),
-          options.number("max_speed", standard.speed, kPositive,
-                         "what a velocity action of 1 commands, m/s", tag::kPolicy),
-          kDegree * options.number(attitude_scale_name(options), 45, {1, 89},
-                                   "what an attitude action of 1 commands", tag::kPolicy)};
+  return {
+      options.number(
+          "wrench_thrust", standard.wrench_thrust, kPositive,
+          "in the mode wrench, the thrust that an action of 1 adds, as a fraction of the weight",
+          tag::kPolicy),
+      options.number(
+          "wrench_angular_acceleration", standard.wrench_angular_acceleration, kPositive,
+          "in the mode wrench, the angular acceleration that an action of 1 commands, rad/s^2",
+          tag::kPolicy),
+      options.number(
+          "max_speed", standard.speed, kPositive,
+          "in the mode velocity, the speed that an action of 1 commands on each axis, m/s",
+          tag::kPolicy),
+      kDegree * options.number(
+                    attitude_scale_name(options), 45, {1, 89},
+                    "in the mode attitude, the roll or pitch that an action of 1 commands, degrees",
+                    tag::kPolicy)};
 }
 
 Grid read_grid(Options& options, const Vehicle& vehicle) {
   constexpr double kUsualSpacing = 6;  // radii
-  const int seats = options.integer("drones", 1, {1, kMaxSeats}, "drones in each world");
-  const double spacing = options.number("grid_spacing", 0, {0, 100},
-                                        "between their starts, m; 0 is six times their radius");
+  const int seats = options.integer("drones", 1, {1, kMaxSeats},
+                                    "number of drones that fly together in each world");
+  const double spacing = options.number(
+      "grid_spacing", 0, {0, 100},
+      "distance between the drones' starting positions, m; 0 is six times the vehicle's radius");
   return {seats, spacing > 0 ? spacing : kUsualSpacing * vehicle.radius};
 }
 
 void read_factors(Options& options, Settings& settings) {
-  const double spread =
-      options.number("randomize", 0, {0, 0.9}, "sets each range of a factor below to 1 +- this");
+  const double spread = options.number(
+      "randomize", 0, {0, 0.9},
+      "domain randomisation: each range of a factor that is not given becomes 1 +- this");
   const auto read = [&](const char* name, double least, const char* help) {
     return options.interval(name, {1 - spread, 1 + spread}, {least, 100}, help);
   };
   settings.factors = {
-      read("mass_range", 0.01, "each episode's factor on the mass"),
-      read("inertia_range", 0.01, "each episode's factor on the inertia"),
-      read("thrust_range", 0.01, "each episode's factor on the thrust coefficient"),
-      read("motor_lag_range", 0, "each episode's factor on the motor time constant"),
-      read("drag_range", 0, "each episode's factor on the drag")};
+      read("mass_range", 0.01, "range of each episode's random factor on the mass"),
+      read("inertia_range", 0.01, "range of each episode's random factor on the inertia"),
+      read("thrust_range", 0.01, "range of each episode's random factor on the thrust coefficient"),
+      read("motor_lag_range", 0,
+           "range of each episode's random factor on the motor time constant"),
+      read("drag_range", 0, "range of each episode's random factor on the linear drag")};
   settings.extra_factors = {
-      read("rotor_drag_range", 0, "each episode's factor on the vehicle's rotor_drag"),
-      read("translational_lift_range", 0, "the same on its translational_lift"),
-      read("quadratic_drag_range", 0, "the same on its quadratic_drag"),
-      read("rotor_inertia_range", 0, "the same on its rotor_inertia"),
-      read("motor_lag_down_range", 0, "the same on its motor_time_constant_down"),
-      read("rotor_radius_range", 0.01, "the same on its rotor_radius"),
-      read("capacity_range", 0.01, "the same on its battery's capacity"),
+      read("rotor_drag_range", 0,
+           "range of each episode's random factor on the vehicle's rotor_drag"),
+      read("translational_lift_range", 0,
+           "range of each episode's random factor on the vehicle's translational_lift"),
+      read("quadratic_drag_range", 0,
+           "range of each episode's random factor on the vehicle's quadratic_drag"),
+      read("rotor_inertia_range", 0,
+           "range of each episode's random factor on the vehicle's rotor_inertia"),
+      read("motor_lag_down_range", 0,
+           "range of each episode's random factor on the vehicle's motor_time_constant_down"),
+      read("rotor_radius_range", 0.01,
+           "range of each episode's random factor on the vehicle's rotor_radius"),
+      read("capacity_range", 0.01,
+           "range of each episode's random factor on the battery's capacity"),
       options.interval("charge_range", {1, 1}, kShare,
-                       "the share of its battery's energy that an episode starts with")};
+                       "range of the battery's charge at the start of an episode; 1 is full")};
 }
 
 void state_needs(Options& options, const Settings& settings) {
@@ -128,60 +148,76 @@ void check_residuals(const Settings& settings) {
 }  // namespace
 
 Settings::Settings(Options& options, const TaskDefaults& defaults, double duration)
-    : vehicle(options.vehicle(defaults.vehicle, "a preset's name or the path of a TOML file")),
-      action_mode(static_cast<ActionMode>(options.choice("action_mode", defaults.action_mode,
-                                                         kActionModeNames, "what an action means",
-                                                         tag::kPolicy))),
+    : vehicle(options.vehicle(defaults.vehicle,
+                              "the airframe: a preset's name or the path of a TOML file")),
+      action_mode(static_cast<ActionMode>(
+          options.choice("action_mode", defaults.action_mode, kActionModeNames,
+                         "what the four actions command: thrust and body rates (rates), thrust and "
+                         "torques (wrench), rotor speeds (rotors), velocity and yaw rate "
+                         "(velocity), or thrust, roll, pitch and yaw rate (attitude)",
+                         tag::kPolicy))),
       action_scales(read_action_scales(options)),
-      action_smoothing(options.number("action_smoothing", defaults.action_smoothing, {0.001, 1},
-                                      "weight of the new action against the last; 1 is none",
-                                      tag::kPolicy)),
+      action_smoothing(options.number(
+          "action_smoothing", defaults.action_smoothing, {0.001, 1},
+          "weight of the newest action in a moving average of the actions; 1 is no smoothing",
+          tag::kPolicy)),
       action_delay(
           options.number("action_delay", 0, {0, 0.5},
-                         "seconds until an action takes effect, to the nearest physics step")),
-      action_delay_range(options.interval("action_delay_range", {0, 0}, {0, 0.5},
-                                          "in its place, draws that delay for each episode")),
+                         "delay until an action takes effect, s, rounded to a physics step")),
+      action_delay_range(options.interval(
+          "action_delay_range", {0, 0}, {0, 0.5},
+          "range of a random action delay for each episode, s; in place of action_delay")),
       control_rate(options.number("control_rate", defaults.control_rate, {1, 10'000},
-                                  "steps per second, Hz", tag::kPolicy)),
+                                  "rate at which the policy acts, Hz", tag::kPolicy)),
       physics_steps(options.integer("physics_steps", defaults.physics_steps, {1, 1000},
-                                    "physics steps in each step", tag::kPolicy)),
+                                    "physics steps in each control step", tag::kPolicy)),
       max_episode_steps(options.integer(
           "max_episode_steps",
           std::max(defaults.max_episode_steps,
                    static_cast<int>(std::min(std::round(duration * control_rate), 1e7))),
-          {0, 1e7}, "the time limit, in steps; 0 is none")),
-      gravity(options.number("gravity", 9.81, {0.01, 100}, "m/s^2")),
-      history(
-          options.integer("history", 1, {1, 64},
-                          "observations stacked, the newest first, with the actions between them",
+          {0, 1e7}, "time limit of an episode, in control steps; 0 is no limit")),
+      gravity(options.number("gravity", 9.81, {0.01, 100}, "acceleration of gravity, m/s^2")),
+      history(options.integer(
+          "history", 1, {1, 64},
+          "number of recent observations to stack, the newest first, with the actions between them",
+          tag::kPolicy | tag::kView)),
+      history_span(
+          options.integer("history_span", 0, {0, 256},
+                          "control steps that the history spans, with older entries averaged "
+                          "over longer intervals; 0 is one step for each entry",
                           tag::kPolicy | tag::kView)),
-      history_span(options.integer("history_span", 0, {0, 256},
-                                   "steps that the history covers, with older entries averaged "
-                                   "over more steps; 0 is one step each",
-                                   tag::kPolicy | tag::kView)),
       observation_delay(options.number("observation_delay", 0, {0, 0.5},
-                                       "seconds by which sensing lags, to the nearest step")),
+                                       "delay of the observation, s, rounded to a control step")),
       imu_errors(options, control_rate),
       grid(read_grid(options, vehicle)),
-      downwash(options.flag("downwash", false, "each drone blows on those below it")),
-      rivals_observed(options.integer("rivals_observed", 0, {0, kMaxSeats - 1},
-                                      "how many of the nearest other drones are observed",
-                                      tag::kPolicy | tag::kView)),
-      observe_traffic(options.flag("observe_traffic", false,
-                                   "also observe where other drones are about to be near",
-                                   tag::kPolicy | tag::kView)) {
-  residuals = options.residuals("a file from `flybots fit` to draw the residual models from");
-  const bool both = options.flag("obs_noise", defaults.residuals || residuals != nullptr,
-                                 "switches both residual models", tag::kResidualSwitch);
+      downwash(options.flag("downwash", false, "each drone's downwash pushes the drones below it")),
+      rivals_observed(
+          options.integer("rivals_observed", 0, {0, kMaxSeats - 1},
+                          "number of nearest other drones whose position and velocity are observed",
+                          tag::kPolicy | tag::kView)),
+      observe_traffic(options.flag(
+          "observe_traffic", false,
+          "also observe proximity features of the other drones, now and up to 0.3 s ahead",
+          tag::kPolicy | tag::kView)) {
+  residuals = options.residuals(
+      "a file of residual models from `flybots fit`, in place of the generic ones");
+  const bool both = options.flag(
+      "obs_noise", defaults.residuals || residuals != nullptr,
+      "switch both residual models: random errors in the state estimate and in the dynamics",
+      tag::kResidualSwitch);
   observation_residual = options.flag("observation_residual", both,
-                                      "random error in the observed state", tag::kResidualSwitch);
+                                      "add a random, state-dependent error to the observed state",
+                                      tag::kResidualSwitch);
   dynamics_residual =
-      options.flag("dynamics_residual", both, "random force and torque", tag::kResidualSwitch);
-  residual_scale = options.number("residual_scale", 1, {0, 100}, "scales both models' amplitudes");
+      options.flag("dynamics_residual", both, "add a random, state-dependent force and torque",
+                   tag::kResidualSwitch);
+  residual_scale = options.number("residual_scale", 1, {0, 100},
+                                  "factor on the amplitudes of both residual models");
   read_factors(options, *this);
-  ground_effect = options.flag("ground_effect", false,
-                               "more thrust near the ground, by the vehicle's rotor_radius");
-  wind = options.numbers<3>("wind", {0, 0, 0}, {-100, 100}, "steady wind, world frame, m/s");
+  ground_effect =
+      options.flag("ground_effect", false,
+                   "model the extra thrust near the ground; the vehicle needs a rotor_radius");
+  wind = options.numbers<3>("wind", {0, 0, 0}, {-100, 100}, "steady wind in the world frame, m/s");
   gust_speed =
       options.number("gust_speed", 0, {0, 100}, "standard deviation of gusts on each axis, m/s");
   gust_time = options.number("gust_time", 1, kPositive, "correlation time of gusts, s");

@@ -28,11 +28,7 @@ template <class Run>
     score(block, moves[seat], rules.scoring, run);
   });
   if (collides) collide(group * seats(), moves);
-  if (rules.stops_disturbances) {
-    disturb(group, moves, kDirect, ahead);
-  } else {
-    disturb(group, moves, run, ahead);
-  }
+  disturb(group, moves, run, ahead, rules.is_exact);
   for_each_seat(group, [&](std::size_t block, int seat) {
     Move& move = moves[seat];
     if (rivals_ && rules.scoring == Scoring::kCost)
@@ -120,13 +116,19 @@ void Fleet::score(std::size_t block, Move& move, Scoring scoring, Run& run) {
 }
 
 template <class Run>
-void Fleet::disturb(std::size_t group, std::span<const Move> moves, Run& run, Lookahead& ahead) {
-  if (rivals_) rivals_.meet(group * seats(), &blocks_[group * seats()], airframes_, wind_, run);
+void Fleet::disturb(std::size_t group, std::span<const Move> moves, Run& run, Lookahead& ahead,
+                    bool is_exact) {
+  const std::size_t first = group * seats();
+  if (rivals_ && is_exact) {
+    rivals_.meet(first, &blocks_[first], airframes_, wind_, run);
+  } else if (rivals_) {
+    rivals_.meet(first, &blocks_[first], airframes_, wind_, kDirect);
+  }
   for_each_seat(group, [&](std::size_t block, int seat) {
     const Block& drones = blocks_[block];
     if (wind_.has_gusts() && !moves.empty())
       wind_.advance(block, moves[seat].score.live, world_key(block), drones.steps);
-    residuals_.update(block, drones.state, run, ahead);
+    residuals_.update(block, drones.state, run, ahead, is_exact);
   });
 }
 
@@ -180,7 +182,7 @@ template void Fleet::move(std::size_t, std::span<Move>, Rules, const Direct&, Lo
 template void Fleet::move(std::size_t, std::span<Move>, Rules, Tape&, Lookahead&);
 template void Fleet::assess(std::size_t, std::span<Move>, Rules, const Direct&, Lookahead&);
 template void Fleet::assess(std::size_t, std::span<Move>, Rules, Tape&, Lookahead&);
-template void Fleet::disturb(std::size_t, std::span<const Move>, const Direct&, Lookahead&);
-template void Fleet::disturb(std::size_t, std::span<const Move>, Tape&, Lookahead&);
+template void Fleet::disturb(std::size_t, std::span<const Move>, const Direct&, Lookahead&, bool);
+template void Fleet::disturb(std::size_t, std::span<const Move>, Tape&, Lookahead&, bool);
 
 }  // namespace flybots

@@ -24,26 +24,33 @@ bool moves(const Triple& jitter) { return jitter != Triple{}; }
 }  // namespace
 
 CourseSettings::CourseSettings(Options& options)
-    : track(options.track("train", "a track's name, 'random', or the path of a TOML file")),
+    : track(options.track("train",
+                          "the course: a track's name, 'random', or the path of a TOML file")),
       num_gates(options.integer("num_gates", 0, {0, kMaxGates},
-                                "race only the first so many gates; 0 is all",
+                                "race only this many gates, counted from the first; 0 is all",
                                 tag::kPolicy | tag::kCourse)),
-      gate_offset(options.numbers<3>("gate_offset", {0, 0, 0}, {-1e3, 1e3}, "moves all gates, m")),
-      frame_width(options.number("frame_width", 0.10, {0, 10}, "width of a gate's bars, m")),
-      frame_depth(options.number("frame_depth", 0.08, {0, 10}, "depth of a gate's bars, m")),
-      bounds_margin(options.number(
-          "bounds_margin", 6, kNotNegative,
-          "on a track without bounds, the margin beyond the box around gates and start, m")),
-      gate_jitter(options.numbers<3>("gate_jitter", {0, 0, 0}, {0, 100},
-                                     "each episode moves each gate by up to this either way, m")),
+      gate_offset(options.numbers<3>("gate_offset", {0, 0, 0}, {-1e3, 1e3},
+                                     "offset added to every gate's position, m")),
+      frame_width(
+          options.number("frame_width", 0.10, {0, 10}, "width of the bars of a gate's frame, m")),
+      frame_depth(options.number("frame_depth", 0.08, {0, 10},
+                                 "depth of a gate's frame along the direction of passage, m")),
+      bounds_margin(options.number("bounds_margin", 6, kNotNegative,
+                                   "on a track without bounds, how far a drone may leave the box "
+                                   "around the gates and start, m")),
+      gate_jitter(options.numbers<3>(
+          "gate_jitter", {0, 0, 0}, {0, 100},
+          "largest random shift of each gate on each axis, drawn for each episode, m")),
       gate_yaw_jitter(kDegree * options.number("gate_yaw_jitter_deg", 0, {0, 180},
-                                               "and turns it by up to this either way")),
-      obstacle_jitter(
-          options.numbers<3>("obstacle_jitter", {0, 0, 0}, {0, 100},
-                             "each episode moves each obstacle by up to this either way, m")),
-      sensor_range(options.number("sensor_range", 0, kNotNegative,
-                                  "until a drone has come this near, it observes a thing without "
-                                  "its jitter, m; 0 is none")) {
+                                               "largest random turn of each gate about the "
+                                               "vertical, drawn for each episode, degrees")),
+      obstacle_jitter(options.numbers<3>(
+          "obstacle_jitter", {0, 0, 0}, {0, 100},
+          "largest random shift of each obstacle on each axis, drawn for each episode, m")),
+      sensor_range(
+          options.number("sensor_range", 0, kNotNegative,
+                         "a drone observes a jittered gate or obstacle at its nominal pose until "
+                         "it has come this near, m; 0 always shows the true pose")) {
   const auto has_gate = [&](const auto& test) {
     const std::size_t count = std::min(gates_raced(*this), track.gates.size());
     return count == 0 || std::any_of(track.gates.begin(), track.gates.begin() + count, test);

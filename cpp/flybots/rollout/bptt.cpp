@@ -37,7 +37,7 @@ class ClosedLoop {
     Real total = 0.0;
     for (int t = 0; t < horizon_.steps; ++t) {
       act(t);
-      fleet_.step(group_, moves_, {Scoring::kCost, horizon_.stops_disturbances}, tape_);
+      fleet_.step(group_, moves_, {Scoring::kCost, horizon_.is_exact}, tape_);
       ended = to_real(first().steps) >= length;
       for (const Move& move : moves_)
         ended = ended || !move.score.live || !(move.score.reason == Real(kFlying));

@@ -17,13 +17,18 @@ class ImuErrors {
  public:
   ImuErrors(Options& options, double control_rate)
       : gyro_noise_(std::sqrt(control_rate) *
-                    options.number("gyro_noise_density", 0, {0, 10}, "rad/s per root Hz")),
-        accelerometer_noise_(std::sqrt(control_rate) * options.number("accelerometer_noise_density",
-                                                                      0, {0, 100},
-                                                                      "m/s^2 per root Hz")),
-        gyro_bias_(options.number("gyro_bias", 0, {0, 10},
-                                  "standard deviation of each episode's bias on each axis, rad/s")),
-        accelerometer_bias_(options.number("accelerometer_bias", 0, {0, 100}, "the same, m/s^2")) {}
+                    options.number("gyro_noise_density", 0, {0, 10},
+                                   "density of the gyro's white noise, rad/s/sqrt(Hz)")),
+        accelerometer_noise_(
+            std::sqrt(control_rate) *
+            options.number("accelerometer_noise_density", 0, {0, 100},
+                           "density of the accelerometer's white noise, m/s^2/sqrt(Hz)")),
+        gyro_bias_(options.number(
+            "gyro_bias", 0, {0, 10},
+            "standard deviation of the gyro's bias, drawn for each episode and axis, rad/s")),
+        accelerometer_bias_(options.number("accelerometer_bias", 0, {0, 100},
+                                           "standard deviation of the accelerometer's bias, drawn "
+                                           "for each episode and axis, m/s^2")) {}
 
   [[nodiscard]] Imu added_to(Imu reading, const EpisodeKey<Real>& key, Word steps) const {
     const auto add = [&](Word draw, double gyro, double accelerometer) {

@@ -7,27 +7,36 @@
 namespace flybots {
 
 GoalTask::GoalTask(Options& options, double distance_scale)
-    : weights_{
-          1 / square(options.reward("distance_scale", distance_scale,
-                                    "distance at which the nearness reward is 1/e, m", kPositive)),
-          options.reward("distance_weight", 0, "cost per m, taken off the nearness reward"),
-          options.reward("speed_weight", 0.05, "cost per m/s"),
-          options.reward("tilt_weight", 0.05, "cost per rad of tilt"),
-          options.reward("rate_weight", 0.02, "cost per rad/s"),
-          options.reward("yaw_rate_weight", 0, "further cost per rad/s about body z"),
-          options.reward("action_weight", 0.005, "cost of |action|^2"),
-          options.reward("smoothness_weight", 0.01, "cost of |action - previous action|^2")},
+    : weights_{1 / square(options.reward(
+                       "distance_scale", distance_scale,
+                       "distance from the goal at which the nearness reward falls to 1/e, m",
+                       kPositive)),
+               options.reward("distance_weight", 0,
+                              "cost per m of distance from the goal; part of reward_nearness"),
+               options.reward("speed_weight", 0.05, "cost per m/s of speed"),
+               options.reward("tilt_weight", 0.05, "cost per rad of tilt"),
+               options.reward("rate_weight", 0.02, "cost per rad/s of angular speed"),
+               options.reward("yaw_rate_weight", 0, "additional cost per rad/s of yaw rate"),
+               options.reward("action_weight", 0.005, "weight of the cost |action|^2"),
+               options.reward("smoothness_weight", 0.01,
+                              "weight of the cost |action - previous action|^2")},
       observes_heading_(options.flag("observe_heading", false,
-                                     "observe and reward the error in heading", tag::kPolicy)),
-      heading_(options.number("heading", 0, {-kTurn, kTurn},
-                              "with observe_heading, where to face: rad from x towards y")),
-      heading_weight_(
-          options.reward("heading_weight", 0.2, "with observe_heading, cost per rad off it")),
-      ground_(options.number("ground_height", 0.05, kAnyValue, "height of ground contact, m")),
+                                     "add a target heading, whose error is observed and has a cost",
+                                     tag::kPolicy)),
+      heading_(options.number(
+          "heading", 0, {-kTurn, kTurn},
+          "with observe_heading, the target heading, rad from the x axis towards the y axis")),
+      heading_weight_(options.reward("heading_weight", 0.2,
+                                     "with observe_heading, the cost per rad of heading error")),
+      ground_(
+          options.number("ground_height", 0.05, kAnyValue,
+                         "height at which the drone's centre counts as touching the ground, m")),
       max_tilt_(kDegree * options.number("max_tilt_deg", 75, {0, 180},
-                                         "tilt beyond which the drone has tumbled")),
-      half_width_(options.number("arena_half_width", 6, kPositive, "limit of |x| and |y|, m")),
-      ceiling_(options.number("arena_height", 12, kPositive, "limit of z, m")) {
+                                         "tilt beyond which an episode ends as tumbled, degrees")),
+      half_width_(options.number("arena_half_width", 6, kPositive,
+                                 "|x| or |y| beyond which an episode ends as out_of_bounds, m")),
+      ceiling_(options.number("arena_height", 12, kPositive,
+                              "height above which an episode ends as out_of_bounds, m")) {
   options.need({"heading", "heading_weight"}, observes_heading_, "observe_heading");
 }
 

@@ -11,21 +11,22 @@ class Hover final : public GoalTask {
 
   explicit Hover(Options& options)
       : GoalTask(options, 2.5),
-        goal_(options.numbers<3>("goal", {0, 0, 3}, kAnyValue, "where to hover, m")),
-        bonus_(options.reward("near_bonus", 0.5, "reward within near_radius", kAnyValue,
-                              tag::kNoCost)),
-        near_(options.reward("near_radius", 0.25, "distance that earns the bonus, m", kNotNegative,
-                             tag::kNoCost)),
-        spawn_distance_(
-            options.number("spawn_distance", 1.2, kNotNegative,
-                           "standard deviation of the start from the goal on each axis, m")),
+        goal_(options.numbers<3>("goal", {0, 0, 3}, kAnyValue, "position at which to hover, m")),
+        bonus_(options.reward("near_bonus", 0.5, "reward per step within near_radius of the goal",
+                              kAnyValue, tag::kNoCost)),
+        near_(options.reward("near_radius", 0.25,
+                             "distance from the goal within which a step earns near_bonus, m",
+                             kNotNegative, tag::kNoCost)),
+        spawn_distance_(options.number(
+            "spawn_distance", 1.2, kNotNegative,
+            "standard deviation of the starting position about the goal, on each axis, m")),
         spawn_speed_(
             options.number("spawn_speed", 0.5, kNotNegative,
                            "standard deviation of the starting velocity on each axis, m/s")),
         spawn_tilt_(options.number("spawn_tilt", 0.15, {0, kPi},
                                    "standard deviation of the starting roll and pitch, rad")),
-        success_radius_(
-            read_success_radius(options, "how near the goal a successful episode ends, m")) {
+        success_radius_(read_success_radius(
+            options, "largest final distance from the goal in a successful episode, m")) {
     check_inside("the goal", goal_);
   }
 

@@ -11,12 +11,13 @@ class Landing final : public ReachTask {
 
   explicit Landing(Options& options)
       : ReachTask(options),
-        height_(options.interval("spawn_height", {3, 6}, kPositive,
-                                 "least and greatest starting height, m")),
+        height_(
+            options.interval("spawn_height", {3, 6}, kPositive, "range of the starting height, m")),
         offset_(options.number("spawn_offset", 2, kNotNegative,
-                               "greatest starting offset from the pad in x and in y, m")),
-        pad_radius_(options.number("pad_radius", 0.6, kPositive, "radius of the pad, m")),
-        soft_speed_(options.number("landing_speed", 1, kPositive, "fastest safe touchdown, m/s")) {
+                               "largest starting offset from the pad in x and in y, m")),
+        pad_radius_(options.number("pad_radius", 0.6, kPositive, "radius of the landing pad, m")),
+        soft_speed_(options.number("landing_speed", 1, kPositive,
+                                   "highest speed at which a touchdown counts as a landing, m/s")) {
     check_inside("the start", {offset_, offset_, height_.high});
   }
 

@@ -34,38 +34,45 @@ double read_reward(Options& options, const char* name, double fallback, const ch
 
 Race::Race(Options& options)
     : settings_(options),
-      laps_(options.integer("laps", 0, {0, 1000}, "finish after so many laps; 0 is no limit")),
+      laps_(options.integer("laps", 0, {0, 1000},
+                            "number of laps after which the race finishes; 0 is no limit")),
       observation_(options, settings_),
       sensors_(options),
       start_(options),
-      progress_weight_(
-          read_reward(options, "progress_weight", 1, "reward per m towards the next gate")),
-      progress_limit_(
-          read_reward(options, "progress_limit", 0,
-                      "speed towards the gate beyond which progress earns no more, m/s; 0 is none",
-                      kNotNegative)),
-      approach_weight_(read_reward(options, "approach_weight", 0,
-                                   "reward per rad of coming round onto the next gate's axis")),
+      progress_weight_(read_reward(options, "progress_weight", 1,
+                                   "reward per m of progress towards the next gate")),
+      progress_limit_(read_reward(options, "progress_limit", 0,
+                                  "speed towards the next gate above which progress earns no more "
+                                  "reward, m/s; 0 is no limit",
+                                  kNotNegative)),
+      approach_weight_(read_reward(
+          options, "approach_weight", 0,
+          "reward per rad by which the drone's angle off the next gate's axis shrinks")),
       perception_weight_(
-          read_reward(options, "perception_weight", 0.02, "reward for facing the next gate")),
+          read_reward(options, "perception_weight", 0.02,
+                      "reward per step for pointing the body's x axis at the next gate")),
       perception_sharpness_(read_reward(options, "perception_sharpness", 10,
-                                        "how fast that reward falls off, 1/rad^4", kNotNegative)),
-      rate_weight_(read_reward(options, "rate_weight", 2e-4, "cost of |commanded rates|^2")),
+                                        "k in the perception reward's exp(-k angle^4), 1/rad^4",
+                                        kNotNegative)),
+      rate_weight_(
+          read_reward(options, "rate_weight", 2e-4, "weight of the cost |commanded body rates|^2")),
       smoothness_weight_(read_reward(options, "smoothness_weight", 1e-4,
-                                     "cost of |command - previous command|^2")),
+                                     "weight of the cost |command - previous command|^2")),
       crash_penalty_(read_reward(options, "crash_penalty", 5, "cost of a crash")),
-      clearance_weight_(
-          read_reward(options, "clearance_weight", 0,
-                      "cost of each step close to anything, added to the crash term")),
+      clearance_weight_(read_reward(
+          options, "clearance_weight", 0,
+          "cost per step near a frame, an obstacle or another drone; part of reward_crash")),
       gate_bonus_(read_reward(options, "gate_bonus", 0, "reward for passing a gate")),
-      rank_weight_(read_reward(options, "rank_weight", 0,
-                               "cost of each step in last place, taken off progress")),
-      guide_weight_(read_reward(
-          options, "guide_weight", 0,
-          "reward per m along the reference path, less for straying; added to progress")),
-      guide_acceleration_(options.number(
-          "guide_acceleration", 0, {0, 100},
-          "sets the speeds on the reference path, m/s^2; 0 suits the cascaded controller")) {
+      rank_weight_(read_reward(
+          options, "rank_weight", 0,
+          "cost per step in last place, less for better ranks; part of reward_progress")),
+      guide_weight_(read_reward(options, "guide_weight", 0,
+                                "reward per m along the reference path, reduced by the distance "
+                                "from that path; part of reward_progress")),
+      guide_acceleration_(
+          options.number("guide_acceleration", 0, {0, 100},
+                         "acceleration limit that sets the speeds on the reference path, m/s^2; 0 "
+                         "takes a limit that the cascaded controller can follow")) {
   options.need({"progress_limit"}, progress_weight_ != 0, "a progress_weight");
   options.need({"perception_sharpness"}, perception_weight_ != 0, "a perception_weight");
   const auto gates = static_cast<int>(settings_.track.gates.size());
@@ -212,17 +219,24 @@ Mask Race::add_cost(std::size_t block, const Transition& step, CostWriter cost) 
     start_.record(block, passed, standing.next_gate, step.after);
     count_pass(block, passed, step.time);
   }
-  PathVelocity<Real> wanted{{position, Vec3<Real>::Zero()}, Vec3<Real>::Zero(), 0.0};
-  if (cost_.path_acceleration() > 0) {
-    wanted = follower_
-                 ->advise(block, step.live, standing.next_gate, position, standing.place,
-                          cost_.path_acceleration())
-                 .wanted;
-  }
-  cost_.add({step, gate, standing.gate, passed, scenery(block), sensors_.lens().axis, wanted},
+  const auto follow = [&](Mask who) {
+    return follower_
+        ->advise(block, who, standing.next_gate, position, standing.place, path_acceleration_)
+        .wanted;
+  };
+  const Course::Outline& outline = course_->outline(block);
+  cost_.add({step,
+             gate,
+             standing.gate,
+             passed,
+             control_step_,
+             scenery(block),
+             {outline.low, outline.high},
+             sensors_.lens().axis,
+             std::cref(follow)},
             cost);
   return (passed && has_finished(block)) || position.z() < -kDeepest ||
-         course_->outline(block).depth_of(position) < -kDeepest;
+         outline.depth_of(position) < -kDeepest;
 }
 
 void Race::rank(std::size_t first, std::span<Move> moves) {

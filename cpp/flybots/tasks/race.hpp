@@ -39,7 +39,9 @@ class Race final : public Task {
   Goal<Real> pursue(std::size_t block, Mask who, const State<Real>& estimate, Real time) override;
   void read_cost(Options& options) override {
     cost_ = RaceCost(options, radius_);
-    if (cost_.path_acceleration() > 0) follower_->switch_on();
+    path_acceleration_ = options.number("path_acceleration", 1, kPositive,
+                                        "sets the speeds on the reference path, m/s^2");
+    follower_->switch_on();
   }
   Mask add_cost(std::size_t block, const Transition& step, CostWriter cost) override;
   [[nodiscard]] Scenery scenery(std::size_t block) const override {
@@ -107,6 +109,7 @@ class Race final : public Task {
   PerBlock<Standing> standings_;
   RaceRanks ranks_;
   RaceCost cost_;
+  double path_acceleration_ = 1;  // m/s^2
 };
 
 }  // namespace flybots

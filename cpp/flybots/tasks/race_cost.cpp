@@ -12,82 +12,101 @@ struct CostTerm {
   void (*add)(const Margins& margins, const RaceStep& step, CostWriter cost);
 };
 
-Real crosses(const RaceStep& step) { return select(step.passed, Real(1.0), Real(0.0)); }
-
-/// Adds a term for each of the things that any drone is near.
+/// Adds a term for each of the things that any drone is near, where its step comes nearest.
 template <auto Function, class Thing>
 [[gnu::flatten]] void add_for_near(Stage<Function> term, std::span<const Thing> things,
-                                   const Margins& margins, const State<Real>& state,
-                                   CostWriter cost) {
-  const Passage<Real> passage{state.position, state.velocity / max(state.velocity.norm(), 1.0)};
-  const Real margin = margins.drone_radius + max(margins.obstacle_margin, margins.frame_margin);
+                                   const Margins& margins, const RaceStep& step, CostWriter cost) {
+  constexpr double kReach = 7;  // times the softness, where a barrier is 0.001
+  const Vec3<Real> path = step.after.position - step.from;
+  const Vec3<Real> way = step.after.velocity / max(step.after.velocity.norm(), 1.0);
+  const Real near = margins.drone_radius + kReach * margins.softness;
+  const Real swept = near + path.norm();
   for (const Thing& thing : things) {
-    if (any((thing.centre - state.position).squaredNorm() < square(thing.reach + margin)) &&
-        any(intrusion(margins, thing, state.position) > 0.0)) {
-      cost.add(term, margins, thing, passage, state);
+    if (!any(thing.is_solid() && may_be_within(thing, step.from, swept))) continue;
+    Real share = 0.0;
+    Real least = near;
+    for (const double tried : {1 / 3.0, 2 / 3.0, 1.0}) {
+      const Real distance = distance_to<Real>(thing, step.from + path * Real(tried));
+      share = select(distance < least, Real(tried), share);
+      least = min(distance, least);
     }
+    const Mask counts = thing.is_solid() && least < near;
+    if (!any(counts)) continue;
+    cost.only(counts).add(term, margins, thing, Passage<Real>{step.from + path * share, way}, share,
+                          step.from, step.after);
   }
 }
 
-/// The unit of the cost is a metre of progress.
+/// The unit of the cost is a metre of progress. The learner gives the weights.
 constexpr std::array kTerms{
     CostTerm{"progress", 1, "for each m more that is left to go to the next gate",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
                cost.add(stage<progress_cost<Real>>, margins, step.gate, step.next, step.from,
                         step.after);
              }},
-    CostTerm{"corner", 1, "for each m of progress that cutting the corner at a gate gains",
-             [](const Margins& margins, const RaceStep& step, CostWriter cost) {
+    CostTerm{"time", 0, "for each second later that a gate is crossed",
+             [](const Margins& /*margins*/, const RaceStep& step, CostWriter cost) {
+               constexpr double kLeastSpeed = 0.5;  // through the gate, m/s
                if (!any(step.passed)) return;
-               cost.add(stage<corner_cost<Real>>, margins, step.gate, step.next, crosses(step),
+               cost.only(step.passed)
+                   .times(step.duration)
+                   .add(stage<crossing_time<Real>>, step.gate, Real(kLeastSpeed * step.duration),
                         step.from, step.after);
              }},
-    CostTerm{"miss", 200, "for each m^2 by which a gate is crossed outside its middle",
+    CostTerm{"miss", 0, "of the barriers in a gate's opening, where it is crossed",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
                if (!any(step.passed)) return;
-               cost.add(stage<miss_cost<Real>>, margins, step.gate, crosses(step), step.from,
-                        step.after);
+               cost.only(step.passed)
+                   .add(stage<miss_cost<Real>>, margins, step.gate, step.from, step.after);
              }},
-    CostTerm{"frames", 53, "for each step and m^2 within frame_margin of a frame",
+    CostTerm{"frames", 0, "of the barrier around each frame, in each step",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
-               add_for_near(stage<frame_cost<Real>>, step.scenery.gates, margins, step.after, cost);
+               add_for_near(stage<frame_cost<Real>>, step.scenery.gates, margins, step, cost);
              }},
-    CostTerm{"obstacles", 53, "the same within obstacle_margin of an obstacle",
+    CostTerm{"obstacles", 0, "the same for each obstacle",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
-               add_for_near(stage<obstacle_cost<Real>>, step.scenery.obstacles, margins, step.after,
+               add_for_near(stage<obstacle_cost<Real>>, step.scenery.obstacles, margins, step,
                             cost);
              }},
-    CostTerm{"walls", 53, "and of the track's bounds",
+    CostTerm{"bounds", 0, "the same for the ground and the track's bounds",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
-               if (step.scenery.bounds == nullptr) return;
-               const auto& [low, high] = *step.scenery.bounds;
-               Walls<Real> walls{broadcast<Real>(low), broadcast<Real>(high)};
-               if (low[2] <= 0) walls.low.z() = Scenery::kNoGround;  // it has a term of its own
+               Walls<Real> walls = step.bounds;
+               walls.low.z() = max(walls.low.z(), 0.0);
                cost.add(stage<wall_cost<Real>>, margins, walls, step.after);
              }},
-    CostTerm{"ground", 2, "for each step and m^2 below safe_height",
-             [](const Margins& margins, const RaceStep& step, CostWriter cost) {
-               cost.add(stage<ground_cost<Real>>, margins, step.next.centre.z(), step.after);
+    CostTerm{"speed", 0, "for each step and (m/s)^2",
+             [](const Margins& /*margins*/, const RaceStep& step, CostWriter cost) {
+               cost.add(stage<speed_cost<Real>>, step.after);
              }},
-    CostTerm{"crawl", 0.5, "for each step at rest, falling to 0 at least_speed",
-             [](const Margins& margins, const RaceStep& step, CostWriter cost) {
-               cost.add(stage<crawl_cost<Real>>, margins, step.after);
-             }},
-    CostTerm{"overspeed", 0.02, "for each step and (m/s)^2 over top_speed",
+    CostTerm{"overspeed", 0, "the same, above top_speed",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
                cost.add(stage<overspeed_cost<Real>>, margins, step.after);
              }},
-    CostTerm{"rates", 2e-3, "for the squares of the last three actions",
+    CostTerm{"yaw_rate", 0, "for each step and (rad/s)^2 about body z",
+             [](const Margins& /*margins*/, const RaceStep& step, CostWriter cost) {
+               cost.add(stage<yaw_rate_cost<Real>>, step.after);
+             }},
+    CostTerm{"rates", 0, "for the squares of the last three actions",
              [](const Margins& /*margins*/, const RaceStep& step, CostWriter cost) {
                cost.add(stage<rates_cost<Real>>, step.action);
              }},
-    CostTerm{"action_change", 5e-3, "for the square of each action's change",
+    CostTerm{"action_change", 0, "for the square of each action's change",
              [](const Margins& /*margins*/, const RaceStep& step, CostWriter cost) {
                cost.add(stage<action_change_cost<Real>>, step.action, step.previous_action);
              }},
     CostTerm{"reference_path", 0, "for each step and m/s off the reference path's velocity",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
-               cost.add(stage<path_cost<Real>>, margins, step.path, step.after);
+               cost.add(stage<path_cost<Real>>, margins, step.follow(step.live), step.after);
+             }},
+    // Inside a thin wall the barrier is flat, and only the path knows the way round.
+    CostTerm{"detour", 0, "the same, only in a step that touches an obstacle",
+             [](const Margins& margins, const RaceStep& step, CostWriter cost) {
+               const Mask hit = Scenery{.obstacles = step.scenery.obstacles}
+                                    .hits(step.from, step.after.position,
+                                          get_lane(margins.drone_radius, 0), step.live)
+                                    .obstacle;
+               if (!any(hit)) return;
+               cost.only(hit).add(stage<path_cost<Real>>, margins, step.follow(hit), step.after);
              }},
     CostTerm{"look", 0, "for each step of looking away from the next gate",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
@@ -106,18 +125,11 @@ RaceCost::RaceCost(Options& options, double drone_radius)
     : margins_{
           drone_radius,
           options.number("length", 1, kPositive, "the scale of the gates, m: 1 for those of 1.2 m"),
-          options.number("free_share", 0.55, kShare, "of a gate's clearance, which is its middle"),
-          options.number("drift", 0, kNotNegative,
-                         "standard deviations of the estimate's drift to allow for at a gate"),
-          options.number("obstacle_margin", 0.2, kPositive, "m"),
-          options.number("frame_margin", 0.2, kPositive, "m; less for a tight gate"),
-          options.number("safe_height", 0.5, kAnyValue, "m, or the next gate's if that is less"),
-          options.number("least_speed", 1, kPositive, "m/s"),
-          options.number("top_speed", 100, kPositive, "m/s"),
+          options.number("softness", 0.1, kPositive, "over which a barrier falls to 1/e, m"),
+          options.number("top_speed", 0, kNotNegative, "m/s"),
           options.number("look_cone", 0.85, {-1, 1},
-                         "the cosine of the angle off the camera's axis that costs nothing")},
-      path_acceleration_(options.number("path_acceleration", 0, kNotNegative,
-                                        "sets the speeds on the reference path, m/s^2")) {
+                         "the cosine of the angle off the camera's axis that costs nothing"),
+          options.number("look_softness", 1, kPositive, "beyond which that cost levels off")} {
   for (const CostTerm& term : kTerms)
     weights_.push_back(options.number(term.name, term.weight, kNotNegative, term.help));
 }

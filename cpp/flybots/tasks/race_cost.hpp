@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
-#include "flybots/planning/path_follower.hpp"
 #include "flybots/tasks/task.hpp"
 
 namespace flybots {
@@ -12,9 +12,12 @@ struct RaceStep : Transition {
   const Gate<Real>& gate;  // the next one before the step
   const Gate<Real>& next;  // and after it
   Mask passed;
+  double duration;  // s
   const Scenery& scenery;
+  Walls<Real> bounds;
   const Vec3<Real>& camera_axis;
-  const PathVelocity<Real>& path;
+  /// What the reference path asks of these drones. It is slow, so ask only where it is needed.
+  const std::function<PathVelocity<Real>(Mask)>& follow;
 };
 
 /// The weighted sum of those terms.
@@ -27,13 +30,10 @@ class RaceCost {
 
   /// m: 1 for gates of the usual size, and less for smaller ones.
   [[nodiscard]] Real length() const { return margins_.length; }
-  /// Sets the speeds on the reference path, m/s^2. With 0, no term follows that path.
-  [[nodiscard]] double path_acceleration() const { return path_acceleration_; }
 
  private:
   RaceMargins<Real> margins_{};
   std::vector<double> weights_;
-  double path_acceleration_ = 0;
 };
 
 }  // namespace flybots

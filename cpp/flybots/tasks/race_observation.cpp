@@ -65,7 +65,7 @@ RaceObservation::RaceObservation(Options& options, const CourseSettings& course)
                                       "observe the position relative to the next gate", kObserved)),
       relative_heading_(options.flag(
           "relative_heading", false,
-          "observe position, velocity and rotation in axes turned to face as the next gate does",
+          "observe the position, velocity and rotation in axes aligned with the next gate's yaw",
           kObserved)) {
   const Track& track = course.track;
   // However long the legs, what is taken from the next gate matters most when it is near.
@@ -99,7 +99,8 @@ void RaceObservation::add_term(Slice slice, Term term) {
 /// Each with its option, its slice and its stages. Stored policies rely on their order.
 void RaceObservation::add_optional_terms(Options& options, double scale) {
   const int later =
-      options.integer("gates_ahead", 1, {1, 8}, "how many coming gates are observed", kObserved) -
+      options.integer("gates_ahead", 1, {1, 8},
+                      "number of upcoming gates whose corners are observed", kObserved) -
       1;
   if (later > 0) {
     add_term({"later_corners",
@@ -118,9 +119,10 @@ void RaceObservation::add_optional_terms(Options& options, double scale) {
 
   const bool has_obstacles = options.flag(
       "observe_obstacles", false,
-      "also observe the ground, and the frames and obstacles near the path", kObserved);
+      "also observe proximity features of the ground, gate frames and obstacles", kObserved);
   const double near =
-      options.number("obstacle_scale", 1, {0.01, 100}, "how near that is, m", kObserved);
+      options.number("obstacle_scale", 1, {0.01, 100},
+                     "length scale of the proximity features of observe_obstacles, m", kObserved);
   options.need({"obstacle_scale"}, has_obstacles, "observe_obstacles");
   if (has_obstacles) {
     add_term({"obstacles", 4 * kHorizons.size() + 1, obstacles_meaning(near), {0.2}},

@@ -50,19 +50,24 @@ Vec4<Real> filled(const Vec4<Real>& corners, const Vec4<Real>& seen) {
 RaceSensors::RaceSensors(Options& options)
     : sensing_(static_cast<Sensing>(options.choice(
           "sensing", "state", kSensingNames,
-          "what the policy sees: the state, or an IMU and the camera's detections or pixels",
+          "what the policy observes: its state, the next gate's corners in the image (detections), "
+          "or a mask of the gates (pixels); the last two come with an IMU",
           tag::kPolicy | tag::kView))),
-      lens_(options.camera("such as 64x48, or 64x48,fov_deg=110,tilt_deg=20,far=30")),
-      pixel_noise_(options.number("pixel_noise", 0, {0, 1000},
-                                  "standard deviation of a detected corner on each axis, pixels",
-                                  tag::kView)),
+      lens_(options.camera(
+          "the onboard camera, such as 64x48 or 64x48,fov_deg=110,tilt_deg=20,far=30")),
+      pixel_noise_(options.number(
+          "pixel_noise", 0, {0, 1000},
+          "standard deviation of the noise on a detected corner's coordinates, pixels",
+          tag::kView)),
       dropout_(options.number("detection_dropout", 0, kShare,
-                              "chance that a corner goes undetected in a step", tag::kView)),
-      fills_(options.flag("fill_corners", false,
-                          "a corner that is not seen is guessed from those that are, not left 0",
-                          tag::kPolicy | tag::kView)),
+                              "probability that a corner goes undetected, for each corner and step",
+                              tag::kView)),
+      fills_(options.flag(
+          "fill_corners", false,
+          "estimate an undetected corner from the detected ones, instead of giving zeros",
+          tag::kPolicy | tag::kView)),
       pooling_(options.integer("mask_pooling", 1, {1, Camera::kMostPixels},
-                               "how many times the mask is shrunk on each side",
+                               "factor by which the mask's width and height are downsampled",
                                tag::kPolicy | tag::kView)) {
   options.need({"pixel_noise", "detection_dropout", "fill_corners"}, sensing_ == kDetections,
                "the sensing detections");

@@ -27,12 +27,14 @@ Quat<Real> level_towards(const Vec3<Real>& direction) {
 }  // namespace
 
 RaceStart::RaceStart(Options& options)
-    : mid_course_chance_(options.number("spawn_mid_course_prob", 0.8, kShare,
-                                        "chance of starting just past a random gate")),
-      replay_chance_(options.number(
-          "spawn_replay_prob", 1, kShare,
-          "chance that such a start replays the drone's last pass of that gate, if it has one")),
-      jitter_(options.number("spawn_jitter", 1, {0, 5}, "scales the noise on every start")) {}
+    : mid_course_chance_(options.number(
+          "spawn_mid_course_prob", 0.8, kShare,
+          "probability that an episode starts just past a random gate, and not at the start line")),
+      replay_chance_(options.number("spawn_replay_prob", 1, kShare,
+                                    "probability that a mid-course start reuses the drone's state "
+                                    "from its last pass of that gate")),
+      jitter_(options.number("spawn_jitter", 1, {0, 20},
+                             "factor on the random perturbation of the starting state")) {}
 
 void RaceStart::state_needs(Options& options, const Grid& grid, bool is_random) const {
   options.need({"spawn_mid_course_prob"}, grid.seats == 1 || mid_course_chance_ == 0,

@@ -14,9 +14,11 @@ class ReachTask : public GoalTask {
 
   explicit ReachTask(Options& options)
       : GoalTask(options, 2.5),
-        bonus_(
-            options.reward("finish_bonus", 100, "reward for finishing", kAnyValue, tag::kNoCost)),
-        deadline_(options.reward("deadline", 10, "time after which nearness earns nothing, s",
+        bonus_(options.reward(
+            "finish_bonus", 100,
+            "reward for success, to which the number of steps left until the deadline is added",
+            kAnyValue, tag::kNoCost)),
+        deadline_(options.reward("deadline", 10, "time after which the nearness reward stops, s",
                                  kNotNegative, tag::kNoCost)) {}
 
   TaskLayout reach_layout(const Context& context, Storage& storage, const char* ground_reason,

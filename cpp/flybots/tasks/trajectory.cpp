@@ -39,23 +39,25 @@ template <bool Moving>
 
 Trajectory::Trajectory(Options& options)
     : GoalTask(options, 1.0),
-      path_(options.path("a CSV file of t, x, y, z and optionally yaw, in place of the curve")),
-      centre_(options.numbers<3>("path_centre", {0, 0, 3}, kAnyValue, "middle of the curve, m")),
+      path_(options.path("a path to follow in place of the Lissajous curve, such as a CSV file of "
+                         "t, x, y, z and optionally yaw")),
+      centre_(options.numbers<3>("path_centre", {0, 0, 3}, kAnyValue,
+                                 "centre of the Lissajous curve, m")),
       amplitude_(options.numbers<3>("path_amplitude", {2.5, 2.5, 0.8}, kNotNegative,
-                                    "its swing on each axis, m")),
+                                    "amplitude of the Lissajous curve on each axis, m")),
       frequency_(options.numbers<3>("path_frequency", {0.15, 0.30, 0.20}, {0, 100},
-                                    "its frequency on each axis, Hz")),
-      variation_(options.number(
-          "path_variation", 0, kShare,
-          "chance that an episode has a curve of its own, or starts anywhere on a given path")),
+                                    "frequency of the Lissajous curve on each axis, Hz")),
+      variation_(options.number("path_variation", 0, kShare,
+                                "probability that an episode has a random curve or, with a path, "
+                                "starts at a random point of it")),
       lookahead_(options.number("lookahead", 0.5, {0, 100},
-                                "how far ahead the goal is also observed, s",
+                                "time ahead at which the goal's future position is observed, s",
                                 tag::kPolicy | tag::kView)),
       alive_bonus_(options.reward("alive_bonus", 0.3, "reward for each step flown", kAnyValue,
                                   tag::kNoCost)),
-      spawn_distance_(
-          options.number("spawn_distance", 0.3, kNotNegative,
-                         "standard deviation of the start from the goal on each axis, m")),
+      spawn_distance_(options.number(
+          "spawn_distance", 0.3, kNotNegative,
+          "standard deviation of the starting position about the goal, on each axis, m")),
       success_radius_(read_success_radius(
           options, "the largest RMS tracking error of a successful episode, m")) {
   options.need({"path_centre", "path_amplitude", "path_frequency"}, !path_,

@@ -12,10 +12,13 @@ class Waypoint final : public ReachTask {
   explicit Waypoint(Options& options)
       : ReachTask(options),
         distance_(options.interval("goal_distance", {2, 4}, kNotNegative,
-                                   "least and greatest distance to the goal, m")),
-        radius_(options.number("goal_radius", 0.25, kPositive, "how near counts as there, m")),
-        rest_speed_(options.number("goal_speed", 0.3, kPositive, "how slow counts as rest, m/s")),
-        hold_time_(options.number("hold_time", 1, kPositive, "how long to rest there, s")) {
+                                   "range of the goal's distance from the start, m")),
+        radius_(options.number("goal_radius", 0.25, kPositive,
+                               "distance within which the drone counts as at the goal, m")),
+        rest_speed_(options.number("goal_speed", 0.3, kPositive,
+                                   "speed below which the drone counts as at rest, m/s")),
+        hold_time_(options.number("hold_time", 1, kPositive,
+                                  "time for which the drone must rest at the goal, s")) {
     check_inside("the start", kStart);
     const double least = distance_.low / 2;  // in x or in y, on any bearing
     check_inside("the goal", {least, least, kStart[2]});

@@ -8,27 +8,24 @@
 
 namespace flybots {
 
-/// Where the terms begin. tasks/race_cost.cpp says what each is.
+/// The terms' own parameters. tasks/race_cost.cpp says what each is.
 template <class S>
 struct RaceMargins {
   static constexpr Role kRole = Role::kConstant;
 
   S drone_radius;
   S length;
-  S free_share;
-  S drift;
-  S obstacle_margin;
-  S frame_margin;
-  S safe_height;
-  S least_speed;
+  S softness;
   S top_speed;
   S look_cone;
+  S look_softness;
 };
 
-/// The penalties suit a clearance of 0.45 m. With less they are steeper, and begin later.
+/// It stands in for a crash, at a clearance of 0. Inside it goes on as a straight line.
 template <class S>
-S tightness(S clearance) {
-  return 0.45 / clamp(clearance, 0.1, 0.45);
+S barrier(const RaceMargins<S>& margins, S clearance) {
+  const S depth = -clearance / margins.softness;
+  return exp(min(depth, 0.0)) + max(depth, 0.0);
 }
 
 /// How far off the way in a drone is, seen from just behind the gate: 0 on the axis in front, and
@@ -57,12 +54,11 @@ S progress_cost(const RaceMargins<S>& margins, const Gate<S>& gate, const Gate<S
 }
 FLYBOTS_DIFFERENTIATE(progress_cost);
 
-/// Without it a drone may learn to creep through a hairpin's gate and back out, which is slower.
 template <class S>
-S crawl_cost(const RaceMargins<S>& margins, const State<S>& state) {
-  return square(max(1.0 - state.velocity.norm() / margins.least_speed, 0.0));
+S speed_cost(const State<S>& state) {
+  return state.velocity.squaredNorm();
 }
-FLYBOTS_DIFFERENTIATE(crawl_cost);
+FLYBOTS_DIFFERENTIATE(speed_cost);
 
 template <class S>
 S overspeed_cost(const RaceMargins<S>& margins, const State<S>& state) {
@@ -70,11 +66,12 @@ S overspeed_cost(const RaceMargins<S>& margins, const State<S>& state) {
 }
 FLYBOTS_DIFFERENTIATE(overspeed_cost);
 
+/// Rotors have little authority in yaw, and least at full thrust, so a spin is how control is lost.
 template <class S>
-S ground_cost(const RaceMargins<S>& margins, S gate_height, const State<S>& state) {
-  return square(max(min(margins.safe_height, gate_height) - state.position.z(), 0.0));
+S yaw_rate_cost(const State<S>& state) {
+  return square(state.body_rates.z());
 }
-FLYBOTS_DIFFERENTIATE(ground_cost);
+FLYBOTS_DIFFERENTIATE(yaw_rate_cost);
 
 template <class S>
 S rates_cost(const Vec4<S>& action) {
@@ -88,53 +85,36 @@ S action_change_cost(const Vec4<S>& action, const Vec4<S>& previous_action) {
 }
 FLYBOTS_DIFFERENTIATE(action_change_cost);
 
-/// Where a step meets a gate's plane. A waypoint's is square to the step.
+/// The share of a step after which it meets a gate's plane. A waypoint's plane is square to the
+/// step. The step counts as going at least `least` m through the plane.
 template <class S>
-struct PlaneCrossing {
-  PlaneCrossing(const Gate<S>& gate, const Vec3<S>& from, const Vec3<S>& to) : path(to - from) {
-    const Vec3<S> way = path / max(path.norm(), 1e-6);
-    const Vec3<S> normal = select(gate.radius > 0.0, way, gate.normal);
-    fraction = (gate.centre - from).dot(normal) / max(path.dot(normal), 1e-6);
-    cos_slant = way.dot(normal);
-  }
+S crossing_time(const Gate<S>& gate, S least, const Vec3<S>& from, const State<S>& after) {
+  const Vec3<S> path = after.position - from;
+  const Vec3<S> normal =
+      select<S, 3>(gate.radius > 0.0, path / max(path.norm(), 1e-6), gate.normal);
+  return (gate.centre - from).dot(normal) / max(path.dot(normal), least);
+}
+FLYBOTS_DIFFERENTIATE(crossing_time);
 
-  Vec3<S> path;
-  S fraction;  // of the step
-  S cos_slant;
-};
-
-/// For the drones with `crosses` of 1, which went by `gate` in this step: a Huber loss on how far
-/// outside the middle of its opening.
+/// A barrier at the nearer side of the opening, and one at the nearer of its top and bottom.
 template <class S>
-S miss_cost(const RaceMargins<S>& margins, const Gate<S>& gate, S crosses, const Vec3<S>& from,
+S miss_cost(const RaceMargins<S>& margins, const Gate<S>& gate, const Vec3<S>& from,
             const State<S>& after) {
-  const PlaneCrossing<S> crossing(gate, from, after.position);
-  const Vec3<S> offset = gate.from_world(from + crossing.path * crossing.fraction - gate.centre);
+  const Vec3<S> path = gate.from_world(after.position - from);
+  const Vec3<S> offset =
+      gate.from_world(from - gate.centre) + path * crossing_time<S>(gate, 1e-6, from, after);
   const auto [beside, above] = gate.beyond_opening(offset);
-  const S off_centre =
-      select(gate.radius > 0.0, offset.norm(), max(beside, above) + gate.half_size());
-  // At a slant, the drone's width and the frame's depth narrow the opening.
-  const S narrowing =
-      (margins.drone_radius + gate.frame_depth + 0.02) * (1.0 / max(crossing.cos_slant, 0.2) - 1.0);
-  // The part of the estimate's drift that slower flight would avoid.
-  const S drift = margins.drift * (kPositionPrior.amplitude[1] * after.velocity.norm() +
-                                   kPositionPrior.amplitude[2] * after.body_rates.norm());
-  const S clearance = gate.clearance(margins.drone_radius);
-  const S miss = max(off_centre + narrowing + drift - margins.free_share * clearance, 0.0);
-  const S knee = min(miss, 0.5 / tightness(clearance));  // m
-  return select(crosses > 0.0, square(tightness(clearance)) * knee * (miss - 0.5 * knee), S(0.0));
+  // At a slant, the drone's radius and the frame's depth narrow the opening.
+  const auto side = [&](S beyond, S across) {
+    const S tan = min(abs(across) / max(path.y(), 1e-3), 4.0);
+    return barrier<S>(margins, -beyond - 0.5 * gate.frame_depth * tan -
+                                   margins.drone_radius * sqrt(1.0 + square(tan)));
+  };
+  const S across = select(gate.is_round > 0.0, sqrt(square(path.x()) + square(path.z())), path.x());
+  return select(gate.radius > 0.0, barrier<S>(margins, gate.radius - offset.norm()),
+                side(beside, across) + side(above, path.z()));
 }
 FLYBOTS_DIFFERENTIATE(miss_cost);
-
-/// For the same drones. It takes back the progress that cutting the corner at a gate would gain.
-template <class S>
-S corner_cost(const RaceMargins<S>& margins, const Gate<S>& gate, const Gate<S>& next, S crosses,
-              const Vec3<S>& from, const State<S>& after) {
-  const PlaneCrossing<S> crossing(gate, from, after.position);
-  const Vec3<S> at = from + crossing.path * clamp(crossing.fraction, 0.0, 1.0);
-  return select(crosses > 0.0, potential(margins, gate, at) - potential(margins, next, at), S(0.0));
-}
-FLYBOTS_DIFFERENTIATE(corner_cost);
 
 /// A drone's position and direction of flight, which is shorter than 1 at a crawl.
 template <class S>
@@ -151,32 +131,25 @@ struct Passage {
   }
 };
 
-/// How far a drone is inside the margin that it should leave around a thing, scaled to
-/// the metres of a usual course.
-template <class S>
-S intrusion(const RaceMargins<S>& margins, const Gate<S>& gate, const Vec3<S>& position) {
-  const S depth = margins.frame_margin - (distance_to(gate, position) - margins.drone_radius) *
-                                             tightness(gate.clearance(margins.drone_radius));
-  return select(gate.is_solid(), max(depth, 0.0), S(0.0));
+/// At the point `share` of the way through a step.
+template <class S, class Thing>
+S nearness_cost(const RaceMargins<S>& margins, const Thing& thing, const Passage<S>& passage,
+                S share, const Vec3<S>& from, const State<S>& after) {
+  const Vec3<S> point = passage.across(from + (after.position - from) * share);
+  return barrier<S>(margins, distance_to(thing, point) - margins.drone_radius);
 }
 
 template <class S>
-S intrusion(const RaceMargins<S>& margins, const Obstacle<S>& obstacle, const Vec3<S>& position) {
-  const S clearance = distance_to(obstacle, position) - margins.drone_radius;
-  return 0.2 * clamp(1.0 - clearance / margins.obstacle_margin, 0.0, 3.0);
-}
-
-template <class S>
-S frame_cost(const RaceMargins<S>& margins, const Gate<S>& gate, const Passage<S>& passage,
-             const State<S>& state) {
-  return square(intrusion(margins, gate, passage.across(state.position)));
+S frame_cost(const RaceMargins<S>& margins, const Gate<S>& gate, const Passage<S>& passage, S share,
+             const Vec3<S>& from, const State<S>& after) {
+  return nearness_cost(margins, gate, passage, share, from, after);
 }
 FLYBOTS_DIFFERENTIATE(frame_cost);
 
 template <class S>
 S obstacle_cost(const RaceMargins<S>& margins, const Obstacle<S>& obstacle,
-                const Passage<S>& passage, const State<S>& state) {
-  return square(intrusion(margins, obstacle, passage.across(state.position)));
+                const Passage<S>& passage, S share, const Vec3<S>& from, const State<S>& after) {
+  return nearness_cost(margins, obstacle, passage, share, from, after);
 }
 FLYBOTS_DIFFERENTIATE(obstacle_cost);
 
@@ -194,7 +167,7 @@ S wall_cost(const RaceMargins<S>& margins, const Walls<S>& walls, const State<S>
   for (int axis = 0; axis < 3; ++axis) {
     const S to_low = state.position[axis] - walls.low[axis];
     const S to_high = walls.high[axis] - state.position[axis];
-    sum += square(0.2 * max(1.0 - min(to_low, to_high) / margins.obstacle_margin, 0.0));
+    sum += barrier(margins, min(to_low, to_high));
   }
   return sum;
 }
@@ -231,7 +204,9 @@ struct Bearing {
 template <class S>
 S look_cost(const RaceMargins<S>& margins, const Bearing<S>& bearing, const State<S>& state) {
   const S facing = bearing.axis.dot(state.attitude.conjugate() * bearing.direction);
-  return max(margins.look_cone - facing, 0.0);
+  // It levels off, so that little speed is spent where the gate is far out of view anyway.
+  return margins.look_softness *
+         log(1.0 + max(margins.look_cone - facing, 0.0) / margins.look_softness);
 }
 FLYBOTS_DIFFERENTIATE(look_cost);
 

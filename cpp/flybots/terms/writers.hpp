@@ -48,6 +48,10 @@ struct CostWriter {
 
   [[nodiscard]] CostWriter times(Real factor) const { return {weight * factor, total, tape}; }
 
+  [[nodiscard]] CostWriter only(Mask who) const {
+    return {select(who, weight, Real(0.0)), total, tape};
+  }
+
   Real weight;
   Real& total;
   Tape* tape;

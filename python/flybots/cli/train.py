@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise
 
     evaluation = training.final_evaluation(episodes)
-    solved = is_solved(evaluation)
+    solved = is_solved(evaluation, training.config.target_success)
     conditions = report.describe_conditions(training.task, training.evaluation_options)
     if training.was_finished:
         console.print("This run has finished, and there is nothing to do.")

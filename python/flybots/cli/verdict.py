@@ -8,7 +8,7 @@ from typing import Any
 from flybots._support.checks import counted
 from flybots.cli import flags
 from flybots.learn.algorithms.dagger import DAgger
-from flybots.learn.selection import SOLVED_PERCENT, is_solved
+from flybots.learn.selection import is_solved, solved_percent
 from flybots.learn.settings import budget
 from flybots.learn.training.trainer import Run
 
@@ -27,7 +27,7 @@ def explain_failure(training: Run, evaluation: Mapping[str, Any]) -> str:
     failures = sorted(by_reason.values(), key=len, reverse=True)
     lines = [
         f"Not solved: {evaluation['pct_success']:.1f}% of episodes succeed, "
-        f"and it takes {SOLVED_PERCENT:.0f}%.",
+        f"and it takes {solved_percent(training.config.target_success):.0f}%.",
         *(f"  {len(alike) / len(episodes):6.1%} {_describe(alike)}" for alike in failures),
         "What to try:",
         *(f"  {advice}" for advice in _advice(training, evaluation)),

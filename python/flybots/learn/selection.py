@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from flybots.episodes.summaries import progress
+from flybots.learn.settings import TrainConfig
 
 Report = Mapping[str, Any]
 
@@ -14,25 +15,32 @@ Criterion = Literal["time", "return", "progress", "recency", "last"]
 SOLVED_PERCENT = 90.0
 SAFELY_SOLVED_PERCENT = 95.0
 """On the held-out episodes, which are few and flatter the policy that they chose."""
-RELIABLE_PERCENT = 99.0
-SPEED_FOR_RELIABILITY = 1.05
-"""A racer that is not that reliable must be this much faster than one that is. Late checkpoints of
-the default racer differ by up to 3%; with `laps`, an early one may be 10 to 20% faster."""
+TIME_TIE = 1.05
+"""Racers within this factor of the quickest are as quick, and the latest of them is kept. Among
+the checkpoints of one run, a slightly quicker one is as a rule less reliable too."""
 HELD_OUT_EPISODES = 256
 TIE = 3.5 / HELD_OUT_EPISODES
 """Up to three lucky episodes say nothing about which policy is better."""
 
 
-def is_solved(report: Report) -> bool | None:
+def solved_percent(target: float = 100) -> float:
+    return min(SOLVED_PERCENT, target - 5)
+
+
+def is_solved(report: Report, target: float = 100) -> bool | None:
     """None where the task does not say what success is."""
-    return report["pct_success"] >= SOLVED_PERCENT if "pct_success" in report else None
+    return report["pct_success"] >= solved_percent(target) if "pct_success" in report else None
 
 
-def needs_overtime(report: Report) -> bool:
-    return bool(report.get("pct_success", 100) < SAFELY_SOLVED_PERCENT)
+def needs_overtime(report: Report, config: TrainConfig) -> bool:
+    has_target = config.optimizer == "bptt" and "lap_time" in report
+    enough = config.target_success - 2 if has_target else SAFELY_SOLVED_PERCENT
+    return bool(report.get("pct_success", 100) < enough)
 
 
-def is_better(row: Report, best: Report, history: Sequence[Report], criterion: Criterion) -> bool:
+def is_better(
+    row: Report, best: Report, history: Sequence[Report], criterion: Criterion, target: float = 100
+) -> bool:
     """Both rows are in `history`.
 
     A tie is measured from the highest figure so far, so that a chain of ties cannot lead downhill.
@@ -40,25 +48,30 @@ def is_better(row: Report, best: Report, history: Sequence[Report], criterion: C
     if criterion == "last":
         return True
     highest = max(map(_success, history))
-    enough = highest - 100 * TIE
+    enough = min(highest - 100 * TIE, target)
     if criterion in ("return", "recency"):  # the user's objective may be worth some failures
         enough = min(enough, SOLVED_PERCENT)
     far_enough = (1 - TIE) * max(progress(one) for one in history if _success(one) >= enough)
+    quickest = min(_time(one) for one in history if _success(one) >= enough)
 
     def rank(one: Report) -> tuple[float, ...]:
         success = min(_success(one), enough)
         if criterion == "return":
             return success, one["mean_return"]
         by_progress = min(progress(one), far_enough), one["mean_return"]
-        if criterion == "progress" or highest < SOLVED_PERCENT:
+        if criterion == "progress" or highest < solved_percent(target):
             return success, *by_progress
         if criterion == "recency":
             return success, one["steps"]
-        time = one.get("race_time") or one["lap_time"] or math.inf
-        handicap = 1 if _success(one) >= RELIABLE_PERCENT else SPEED_FOR_RELIABILITY
-        return success, -time * handicap, *by_progress
+        if math.isinf(quickest):
+            return success, *by_progress
+        return success, -max(_time(one), TIME_TIE * quickest), one["steps"]
 
     return rank(row) > rank(best)
+
+
+def _time(report: Report) -> float:
+    return float(report.get("race_time") or report.get("lap_time") or math.inf)
 
 
 def _success(report: Report) -> float:

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 from flybots._support.checks import number, unknown, whole_number
 from flybots._support.seeds import MAX_SEED
-from flybots.learn.recipes.race_costs import STYLES
 from flybots.policy.mlp import clean_hidden_sizes
 
 OPTIMIZERS = ("ars", "cem", "ppo", "sb3-ppo", "bptt", "dagger")
 """Where several could serve a run, and none is the task's default, the first does."""
 SEARCHES = ("ars", "cem")
-COST_SETTINGS = {"look_weight", "top_speed", "style"}
+COST_SETTINGS = {"look_weight", "top_speed", "min_multiplier"}
 """Those that change what a learner aims for, and not how it gets there."""
+RACE_SETTINGS = ("target_success", *sorted(COST_SETTINGS))
+RETIRED = ("caution_ramp", "style")
+"""Stored runs and sweep files go on without these, since `bptt` now finds what they set."""
 
 
 def _setting(
@@ -68,10 +70,10 @@ class TrainConfig:
     fixed_task_seeds: bool = _search(True, "fly the same episodes in every iteration")
     input_limit: float = _search(0.0, "clip normalised observations to this; 0 is off", (0, 1e6))
     directions: int = _ars(16, "perturbations, each tried with both signs", (1, 10**4))
-    top_directions: int = _ars(8, "how many of the best directions make the update", (1, 10**4))
+    top_directions: int = _ars(8, "number of best directions that an update uses", (1, 10**4))
     step_size: float = _ars(0.02, "step size of an update", (0, 100))
     population: int = _cem(40, "candidates in an iteration", (2, 10**5))
-    elite_fraction: float = _cem(0.25, "share of the candidates that the fit keeps", (1e-6, 1))
+    elite_fraction: float = _cem(0.25, "share of best candidates to refit to", (1e-6, 1))
     noise_floor: float = _cem(0.01, "least standard deviation of a parameter", (0, 100))
 
     timesteps: int = _gradient(10_000_000, "steps to train for, over all drones", (1, 10**12))
@@ -79,12 +81,12 @@ class TrainConfig:
     n_steps: int = _gradient(64, "steps of each drone in a rollout", (1, 10**5))
     lr: float = _gradient(2e-3, "initial learning rate", (0, 1))
     lr_decay: bool = _gradient(True, "decay the learning rate linearly to zero")
-    warm_up: int = _gradient(0, "rollouts over which the learning rate first rises", (0, 10**6))
-    overtime: int = _gradient(0, "extra budgets while success is under 95%", (0, 100), "success")
+    warm_up: int = _gradient(0, "rollouts in which the learning rate ramps up", (0, 10**6))
+    overtime: int = _gradient(0, "most extra budgets if success is too low", (0, 100), "success")
     batch_size: int = _minibatch(2048, "samples in a minibatch", (2, 10**6))
     epochs: int = _minibatch(3, "passes over each rollout", (1, 1000))
-    bfloat16: bool = _of("ppo", "dagger")(True, "multiply in bfloat16 where the CPU can")
-    past_seats: int = _of("ppo", "bptt")(1, "rivals flown by earlier policies", (0, 7), "rivals")
+    bfloat16: bool = _of("ppo", "dagger")(True, "use bfloat16 if the CPU supports it")
+    past_seats: int = _of("ppo", "bptt")(1, "rivals that earlier policies fly", (0, 7), "rivals")
 
     gamma: float = _both_ppos(0.99, "discount factor", (0, 1))
     gae_lambda: float = _both_ppos(0.95, "lambda of generalised advantage estimation", (0, 1))
@@ -97,12 +99,14 @@ class TrainConfig:
     imitation: int = _ppo(0, "rollouts that first imitate `cascaded`", (0, 10**6), "goal")
     device: str = _of("sb3-ppo")("auto", "where torch runs", ("auto", "cpu", "cuda", "mps"))
 
-    turn_every: int = _bptt(60, "updates between new eigenbases for SOAP", (1, 10**6))
+    turn_every: int = _bptt(60, "updates between recomputations of SOAP's eigenbasis", (1, 10**6))
+    target_success: float = _bptt(
+        99.0, "success rate to reach with the quickest possible lap, %", (50, 99.9), "gates"
+    )
     look_weight: float = _bptt(0.0, "cost of looking away from the next gate", (0, 100), "gates")
-    caution_ramp: int = _bptt(735, "updates over which the gate costs rise", (0, 10**9), "gates")
     guided: int = _bptt(0, "updates over which the reference path fades", (0, 10**9), "gates")
     top_speed: float = _bptt(0.0, "speed above this has a cost, m/s; 0 is off", (0, 1000), "gates")
-    style: str = _bptt("steady", "how much clearance to keep", list(STYLES), "gates")
+    min_multiplier: float = _bptt(0.6, "least weight of the risk terms", (1e-3, 1000), "gates")
 
     def __post_init__(self) -> None:
         if self.optimizer not in OPTIMIZERS:

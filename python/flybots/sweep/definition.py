@@ -1,6 +1,7 @@
 """Reads a sweep file, and checks all of it that does not depend on a single run."""
 
 import dataclasses
+import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from flybots._support.checks import check_keys, whole_number
 from flybots._support.files import StrPath, read_toml
 from flybots.episodes.evaluation import MAX_EPISODES
-from flybots.learn.settings import SETTINGS
+from flybots.learn.settings import RETIRED, SETTINGS
 from flybots.sim.options import as_task, declared
 from flybots.sim.task import Task
 
@@ -63,6 +64,7 @@ def _build(path: Path, values: dict[str, Any]) -> Sweep:
         raise ValueError(f"output must be the name of a folder; got {values['output']!r}")
 
     settings, grid = tables.values()
+    _drop_retired(settings, grid)
     if "threads" in settings | grid:
         raise ValueError("threads changes no result, so it is a flag: --threads")
     check_keys("setting or task option", settings | grid, names)
@@ -71,6 +73,17 @@ def _build(path: Path, values: dict[str, Any]) -> Sweep:
     _check_grid(task, grid)
     episodes = whole_number("eval_episodes", values.get("eval_episodes", 1000), 1, MAX_EPISODES)
     return Sweep(path, source, locate(path, values["output"]), episodes, settings, grid)
+
+
+def _drop_retired(settings: dict[str, Any], grid: dict[str, Any]) -> None:
+    for name in RETIRED:
+        if name in settings | grid:
+            logging.getLogger("flybots").warning(
+                "%s is no longer a setting, and is left out; see target_success", name
+            )
+        settings.pop(name, None)
+        if grid.pop(name, None) and not grid:
+            grid["seed"] = [settings.pop("seed", 0)]
 
 
 def _check_grid(task: str | Task, grid: dict[str, Any]) -> None:

@@ -19,8 +19,10 @@ class ActorCritic(GradientLearner):
             return "PPO needs at least one hidden layer; ars and cem train linear policies"
         return super().unsupported(task, asked, start)
 
-    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
-        super().__init__(sim, config, start)
+    def __init__(
+        self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None, conditions: Values
+    ) -> None:
+        super().__init__(sim, config, start, conditions)
         self.template = self.first_policy(
             start,
             hidden_sizes=config.hidden_sizes or HIDDEN_SIZES,

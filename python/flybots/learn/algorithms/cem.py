@@ -3,6 +3,7 @@
 import numpy as np
 
 from flybots.learn.algorithms.search import Search
+from flybots.learn.recipes.presets import Values
 from flybots.learn.settings import TrainConfig
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.vecsim import VecSim
@@ -20,8 +21,10 @@ def cem_update(
 class CEM(Search):
     method = "Cross-entropy method"
 
-    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
-        super().__init__(sim, config, start)
+    def __init__(
+        self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None, conditions: Values
+    ) -> None:
+        super().__init__(sim, config, start, conditions)
         self.std = np.full(self.current.parameter_count, config.noise)
 
     def improve(self) -> dict[str, float]:

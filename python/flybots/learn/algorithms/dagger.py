@@ -9,13 +9,13 @@ from flybots import backends
 from flybots.episodes.experience import Experience, collect
 from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
-from flybots.learn.algorithms.bptt import why_no_loss
+from flybots.learn.algorithms.bptt import why_no_cost
 from flybots.learn.algorithms.imitation import imitation_loss
 from flybots.learn.algorithms.learner import GradientLearner
 from flybots.learn.algorithms.minibatches import Network
 from flybots.learn.algorithms.optimisers import Adam, Soap
 from flybots.learn.recipes.presets import Values
-from flybots.learn.recipes.vision import TEACHER, TEACHERS_VIEW, sensing_of
+from flybots.learn.recipes.vision import TEACHERS_LAYERS, TEACHERS_VIEW, sensing_of, teacher_for
 from flybots.learn.selection import HELD_OUT_EPISODES, is_solved
 from flybots.learn.settings import TrainConfig
 from flybots.policy.mlp import MLPPolicy
@@ -31,6 +31,9 @@ KNEE = 0.3
 LOST = 0.45
 """From this recent error on, a student has flown past its gate. The teacher would turn back for a
 reason that no camera shows, and such labels would spoil the rest."""
+SEARCH_TIME = 2.0
+"""s from a start in which no student counts as lost. Past a gate it may start with the next one out
+of view, and must learn to look for it."""
 MOST_INPUTS_FOR_SOAP = 1500
 """Its axes cost the cube of that."""
 
@@ -38,7 +41,8 @@ MOST_INPUTS_FOR_SOAP = 1500
 class DAgger(GradientLearner):
     method = "Imitation of a racer that knows its state"
     pretraining_name = "teacher"
-    pretraining_tries = 5  # made to look so hard at its gates, one in three takes a long way round
+    pretraining_tries = 6  # most graze a frame from some start
+    pretrains_from_line = False  # a student copies its teacher's crashes, from any start
     evaluations = 5
     longest_gap = 1000
 
@@ -49,26 +53,27 @@ class DAgger(GradientLearner):
                 f"dagger teaches a racer to fly by its camera, and this run of {task_name(task)} "
                 "senses its state; use the recipe detections or pixels, or another optimizer"
             )
-        if why := why_no_loss(task, asked):
+        if why := why_no_cost(task, asked):
             return (
                 f"the teacher of dagger learns by bptt, which {why}; use the optimizer ppo, with "
                 "the options sensing and history in place of a recipe"
             )
         return super().unsupported(task, asked, start)
 
-    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
-        super().__init__(sim, config, start)
+    def __init__(
+        self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None, conditions: Values
+    ) -> None:
+        super().__init__(sim, config, start, conditions)
         self.current = self.first_policy(
             start, hidden_sizes=config.hidden_sizes, activation="leaky_relu", output="clip"
         )
         # What the teacher observes is the start of the privileged observation.
-        machine = {"threads": sim.threads, "backend": sim.backend}
-        self.teachers_options = {**sim.options, **machine, **TEACHERS_VIEW}
+        self.teachers_options = {**conditions, **TEACHERS_VIEW}
         inputs = VecSim(sim.task, **self.teachers_options).observation_size
         self.teacher = MLPPolicy(
             inputs,
             self.sim.action_size,
-            TEACHER["hidden_sizes"],
+            TEACHERS_LAYERS,
             activation="leaky_relu",
             input_centre=self.sim.privileged_centre[:inputs],
             input_gain=1 / self.sim.privileged_spread[:inputs],
@@ -89,11 +94,13 @@ class DAgger(GradientLearner):
             net, self.current.parameters, optimiser, self.current.output == "tanh"
         )
         self.recent_errors = np.zeros(self.sim.num_envs, np.float32)
+        self.ages = np.zeros(self.sim.num_envs, np.float32)
+        """Of the episodes, s."""
 
     def pretraining(self) -> Values | None:
         if self.inherits_teacher and is_solved(self.evaluate_teacher()):
             return None
-        return {**TEACHER, **TEACHERS_VIEW}
+        return teacher_for(self.conditions)
 
     def evaluate_teacher(self) -> Values:
         sim = VecSim(self.sim.task, HELD_OUT_EPISODES, self.seeds.held_out, **self.teachers_options)
@@ -126,14 +133,19 @@ class DAgger(GradientLearner):
         recent, is_lost = self.recent_errors, np.empty(errors.shape, bool)
         for step, error in enumerate(errors):
             recent += 0.2 * (error - recent)
+            self.ages += self.sim.dt
+            recent[self.ages < SEARCH_TIME] = 0
             recent[recent > LOST] = 100  # it stays lost for a while
             is_lost[step] = recent > LOST
-            recent[experience.reasons[step] != FLYING] = 0
+            self.ages[experience.reasons[step] != FLYING] = 0
         restarts = (recent > LOST).reshape(-1, self.sim.drones).any(axis=1).repeat(self.sim.drones)
         if restarts.any():
             self.sim.reset(mask=restarts)
-            recent[restarts] = 0
+            self.ages[restarts] = 0
         return is_lost
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return self.student.optimiser.arrays("descent") | {"recent_errors": self.recent_errors}
+        return self.student.optimiser.arrays("descent") | {
+            "recent_errors": self.recent_errors,
+            "ages": self.ages,
+        }

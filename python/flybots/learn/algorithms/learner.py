@@ -50,6 +50,8 @@ class Learner(abc.ABC):
     """What it calls the policy that it builds on."""
     pretraining_tries = 1
     """Seeds for that policy's run. It takes the best."""
+    pretrains_from_line = True
+    """Whether that run's success is judged from the start line alone."""
 
     current: MLPPolicy
 
@@ -61,8 +63,12 @@ class Learner(abc.ABC):
         """
         return ""
 
-    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
+    def __init__(
+        self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None, conditions: Values
+    ) -> None:
         self.sim, self.config, self.start = sim, config, start
+        self.conditions = conditions
+        """The options in which the run is judged. Those of `sim` have the shaping over them."""
         self.seeds = Seeds.derive(config.seed)
         self.round_length = self.iterations = budget(config).iterations
         """`iterations` grows by that with each round of overtime."""
@@ -105,7 +111,7 @@ class Learner(abc.ABC):
         if self.continues_episodes:
             self.sim.restore({name: state[name] for name in state.keys() - self.arrays().keys()})
         for name, array in self.arrays().items():
-            array[...] = state[name]
+            array[...] = state.get(name, array)  # an earlier release may not have had it
 
     def check_finite(self, what: str, values: ArrayLike) -> None:
         if not np.isfinite(values).all():

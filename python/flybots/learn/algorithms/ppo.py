@@ -19,6 +19,7 @@ from flybots.learn.algorithms.learner import one_blas_thread
 from flybots.learn.algorithms.minibatches import Network
 from flybots.learn.algorithms.optimisers import Adam, Soap
 from flybots.learn.algorithms.self_play import PastPolicies
+from flybots.learn.recipes.presets import Values
 from flybots.learn.settings import TrainConfig
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy, finite_floats
@@ -95,8 +96,10 @@ def _joined(
 
 
 class PPO(ActorCritic):
-    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
-        super().__init__(sim, config, start)
+    def __init__(
+        self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None, conditions: Values
+    ) -> None:
+        super().__init__(sim, config, start, conditions)
         easier = {name: CASCADE_CONDITIONS.get(name, value) for name, value in sim.options.items()}
         easier = resolve_options(sim.task, easier) if config.imitation else easier
         self._conditions = dict(sim.options), easier

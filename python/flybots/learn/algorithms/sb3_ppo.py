@@ -45,13 +45,15 @@ class SB3PPO(ActorCritic):
             "the optimizer ppo can"
         )
 
-    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
+    def __init__(
+        self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None, conditions: Values
+    ) -> None:
         from flybots.learn.algorithms.sb3_env import ScaledEnv  # first: it says what to install
 
         # isort: split
         import torch
 
-        super().__init__(sim, config, start)
+        super().__init__(sim, config, start, conditions)
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         if not present.get(self.config.device, True):
             raise ValueError(f"torch finds no {self.config.device} device; choose auto or cpu")

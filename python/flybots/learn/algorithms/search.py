@@ -4,14 +4,17 @@ import numpy as np
 
 from flybots.episodes.loop import fly
 from flybots.learn.algorithms.learner import Learner
+from flybots.learn.recipes.presets import Values
 from flybots.learn.settings import TrainConfig
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.vecsim import VecSim
 
 
 class Search(Learner):
-    def __init__(self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None) -> None:
-        super().__init__(sim, config, start)
+    def __init__(
+        self, sim: VecSim, config: TrainConfig, start: MLPPolicy | None, conditions: Values
+    ) -> None:
+        super().__init__(sim, config, start, conditions)
         self.current = self.first_policy(start, hidden_sizes=config.hidden_sizes)
         self.current.training = {}
         self.current.input_limit = config.input_limit or self.current.input_limit

@@ -1,5 +1,9 @@
 """Each learner's recipes, and how their settings change when a run starts from a policy."""
 
+import dataclasses
+import math
+from typing import Any
+
 from flybots.learn.recipes.presets import (
     ARS_HOVER,
     BPTT_GOAL_RECIPES,
@@ -15,6 +19,8 @@ from flybots.learn.recipes.race import BPTT_RACE_RECIPES, PPO_RACE_RECIPE, SB3_R
 from flybots.learn.recipes.vision import VISION_RECIPES
 from flybots.learn.settings import TrainConfig, own_settings
 from flybots.policy.mlp import MLPPolicy
+from flybots.sim.options import base_of, declared
+from flybots.sim.task import Task
 
 RECIPES = {
     "ars": (*SEARCH_RECIPES, ARS_HOVER),
@@ -47,9 +53,31 @@ def find_recipe(optimizer: str, name: str, base: str) -> Recipe | None:
     return found.get(base) or found.get(None) or untuned
 
 
-def tuned_config(optimizer: str, recipe: Recipe) -> TrainConfig:
-    values = {**_FOR_ANY_TASK[optimizer], **recipe.settings}
-    return TrainConfig(optimizer, **own_settings(optimizer, values))
+def rate_ratio(task: str | Task, options: Values) -> float:
+    """The control rate over the one at which the task's recipes are stated."""
+    base = declared(base_of(task))
+    usual = base if base["max_episode_steps"].default else declared(task)  # bare physics has none
+    return float(options["control_rate"] / usual["control_rate"].default)
+
+
+def tuned_config(optimizer: str, recipe: Recipe, ratio: float, is_deep: bool) -> TrainConfig:
+    """At `ratio` times the usual control rate, horizons, budgets, time limits and discounts still
+    last as many seconds."""
+    values = {**_FOR_ANY_TASK[optimizer], **recipe.settings, **(recipe.deep if is_deep else {})}
+    config = TrainConfig(optimizer, **own_settings(optimizer, values))
+    if ratio == 1:
+        return config
+    steps = max(round(config.n_steps * ratio), 1)
+    changes: dict[str, Any] = {
+        "n_steps": steps,
+        "timesteps": config.timesteps * steps // config.n_steps,
+        "batch_size": max(config.batch_size * steps // config.n_steps, 2),
+        "gamma": round(config.gamma ** (1 / ratio), 6),
+        "gae_lambda": round(config.gae_lambda ** (1 / ratio), 6),
+    }
+    if limit := config.shaping.get("max_episode_steps"):
+        changes["shaping"] = {**config.shaping, "max_episode_steps": math.ceil(limit * ratio)}
+    return dataclasses.replace(config, **own_settings(optimizer, changes))
 
 
 def fine_tuning(tuned: TrainConfig, resuming: Resuming, start: MLPPolicy | None) -> Values:
@@ -60,10 +88,10 @@ def fine_tuning(tuned: TrainConfig, resuming: Resuming, start: MLPPolicy | None)
     changes = {"lr": tuned.lr / 5 if is_gentle else tuned.lr, "input_limit": 0.0}
     if optimizer in ("ppo", "sb3-ppo"):  # a new optimiser's first steps would undo a good policy
         changes["warm_up"] = 10
-    if is_new:  # a cautious drone would never try the new gates
-        changes |= {"caution_ramp": tuned.caution_ramp, "guided": tuned.guided}
+    if is_new:
+        changes["guided"] = tuned.guided
     else:
-        changes |= {"caution_ramp": 0, "guided": 0, "imitation": 0}
+        changes |= {"guided": 0, "imitation": 0}
     if start and "look_weight" in start.training:
         changes["look_weight"] = start.training["look_weight"].tolist()
     if start and "log_std" not in start.training and not is_new:

@@ -5,6 +5,7 @@ import math
 import statistics
 from typing import Self
 
+from flybots import backends
 from flybots.learn.recipes.presets import Values
 from flybots.track import Track
 from flybots.track.entries import GATE_SIZE
@@ -34,13 +35,16 @@ class CourseStatistics:
     """As against flying by a camera."""
     half_view: float
     """Half of the camera's narrower field of view, rad."""
+    is_random: bool
     has_frames: bool
     has_odd_gates: bool
     """Any that tilts, or is flown twice."""
     has_obstacles: bool
     has_bounds: bool
     gates_move: bool
-    estimate_drifts: bool
+    hides_gates: bool
+    """Their true places show only from near by."""
+    has_residuals: bool
     has_rate_loop: bool
     acceleration: float
     """The most that the drone has sideways in level flight, m/s^2."""
@@ -57,7 +61,7 @@ class CourseStatistics:
         is_fixed = isinstance(track, Track)
         gates = track.placed_gates()[: options["num_gates"] or None] if is_fixed else []
         sizes = [min(gate.width, gate.height) for gate in gates] or [GATE_SIZE]
-        clearances = [g.radius or min(g.width, g.height) / 2 - vehicle.radius for g in gates]
+        clearances = [backends.load().gate_clearance(gate, vehicle.radius) for gate in gates]
         legs = [math.dist(gate.position, gates[n - 1].position) for n, gate in enumerate(gates)]
         run_up = math.dist(track.start, gates[0].position) if gates else _RANDOM_LEGS[0]
         framed = [(n, gate) for n, gate in enumerate(gates) if not gate.radius]
@@ -74,12 +78,14 @@ class CourseStatistics:
             half_view=math.atan(
                 math.tan(math.radians(camera.fov_deg / 2)) * min(camera.height / camera.width, 1)
             ),
+            is_random=not is_fixed,
             has_frames=bool(framed) or not is_fixed,
             has_odd_gates=any(g.pitch or g.roll or g.frame_index != n for n, g in framed),
             has_obstacles=is_fixed and bool(track.obstacles),
             has_bounds=is_fixed and track.bounds is not None,
             gates_move=any(options["gate_jitter"]) or options["gate_yaw_jitter_deg"] > 0,
-            estimate_drifts=options["observation_residual"],
+            hides_gates=options["sensor_range"] > 0 and any(options["gate_jitter"]),
+            has_residuals=options["observation_residual"] or options["dynamics_residual"],
             has_rate_loop=options["action_mode"] not in ("wrench", "rotors"),
             acceleration=math.sqrt(lift**2 - options["gravity"] ** 2),
             motor_lag=vehicle.motor_time_constant,

@@ -25,7 +25,8 @@ DEFAULT_LEARNERS = collections.defaultdict[str, tuple[str, ...]](
 
 
 class Recipe(NamedTuple):
-    """Tuned settings, over those that a learner has for any task."""
+    """Tuned settings, over those that a learner has for any task. Steps are counted at the task's
+    default control rate."""
 
     name: str
     task: str | None
@@ -37,6 +38,8 @@ class Recipe(NamedTuple):
     """Settings for a run that starts from a policy, in place of the usual `fine_tuning`."""
     fit: Callable[[Values], tuple[Values, Values]] | None = None
     """Gives further settings and options, which follow from the options in force."""
+    deep: Values = {}
+    """Settings for a network with hidden layers, where its own is linear."""
 
     def fitted(self, options: Values) -> tuple["Recipe", Values]:
         """Itself with those settings, and the options that it would add."""
@@ -77,9 +80,10 @@ ARS_HOVER = Recipe(DEFAULT, "hover", {"input_limit": 2.0, "shaping": HOVER_SHAPI
 _SHORT_HOVER = HOVER_SHAPING | {"max_episode_steps": 200, "residual_scale": 1.3}
 PPO_HOVER = Recipe(DEFAULT, "hover", {"shaping": _SHORT_HOVER})
 
-# By gradients, shaping tunes the loss. A lower tilt limit moves its barrier, and leaves a margin.
+# By gradients, shaping tunes the cost. A lower tilt limit moves its barrier, and leaves a margin.
 # Horizons of under a second do not see a slow swing grow.
 _TO_A_POINT = {"hidden_sizes": (), "n_envs": 16, "n_steps": 80, "timesteps": 640_000, "lr": 0.05}
+_DEEP = {"lr": 3e-3, "n_envs": 32, "timesteps": 1_280_000}
 _PULL = {"distance_weight": 0.15, "speed_weight": 0.08, "max_episode_steps": 270}
 _HOLD = _PULL | {
     "distance_weight": 0.5,
@@ -111,9 +115,14 @@ _FOLLOW = {
     },
 }
 BPTT_GOAL_RECIPES = (
-    Recipe(DEFAULT, "hover", _TO_A_POINT | {"timesteps": 576_000, "lr": 0.1, "shaping": _HOLD}),
-    Recipe(DEFAULT, "waypoint", _TO_A_POINT | {"shaping": _REACH}),
-    Recipe(DEFAULT, "landing", _TO_A_POINT | {"shaping": _LAND}),
+    Recipe(
+        DEFAULT,
+        "hover",
+        _TO_A_POINT | {"timesteps": 576_000, "lr": 0.1, "shaping": _HOLD},
+        deep=_DEEP,
+    ),
+    Recipe(DEFAULT, "waypoint", _TO_A_POINT | {"shaping": _REACH}, deep=_DEEP),
+    Recipe(DEFAULT, "landing", _TO_A_POINT | {"shaping": _LAND}, deep=_DEEP),
     Recipe(DEFAULT, "trajectory", _FOLLOW),
 )
 

@@ -1,55 +1,51 @@
 """Recipes for a race, which follow from the course and the drone. docs/racing.md explains them."""
 
+import functools
 import math
 import statistics
 from typing import Any
 
-from flybots.learn.recipes.course_statistics import USUAL_RATE, CourseStatistics
+from flybots.learn.recipes.course_statistics import CourseStatistics
 from flybots.learn.recipes.presets import DEFAULT, RACE_SHAPING, Recipe, Values
 
 SLOW_MOTORS = 0.05
 """s of lag, from which the last action tells too little of how a drone is turning."""
+MOST_UPDATES = 3600
+"""For seven gates. Tight gates raise no budget beyond it."""
 
 STARTS = {
     "spawn_mid_course_prob": 0.5,
     "spawn_replay_prob": 0.5,  # a drone's first start past a gate has no pass to replay
 }
-_PRACTICE = {
-    "residual_scale": 1.75,  # most crashes come from their rare large draws
-    **STARTS,
-    "spawn_jitter": 2.0,
-    "max_episode_steps": 500,  # so that drones from the line begin a second lap
-}
 _BY_GRADIENTS = {
-    # With fewer drones or staler axes, chance sends some seeds round a gate the long way.
-    "n_envs": 64,
+    "n_envs": 32,
+    "n_steps": 96,  # 2 s, so that it sees the braking for a gate and the turn after it
+    "lr": 6.5e-3,
     "turn_every": 15,
-    "timesteps": 3_276_800,
-    "n_steps": 64,
-    "lr": 5.5e-3,
     "overtime": 3,
-    "shaping": _PRACTICE,
+    "shaping": {
+        **STARTS,
+        "spawn_jitter": 2.0,
+        "residual_scale": 1.6,  # most crashes come from their rare large draws
+        "max_episode_steps": 500,  # so that drones from the line begin a second lap
+    },
 }
+FROM_THE_GATE = {"relative_position": True, "relative_heading": True, "gates_ahead": 2}
 _GENERALIST = _BY_GRADIENTS | {
-    "hidden_sizes": (128, 128),
-    "timesteps": 50_000_000,
-    "n_envs": 96,
-    "n_steps": 96,
+    "hidden_sizes": (128, 128, 64),
+    "timesteps": 150_000_000,
+    "guided": 400,
+    "n_envs": 160,
     "lr": 3e-3,
     "turn_every": 30,
-    "caution_ramp": 700,
     "look_weight": 0.15,
-    "top_speed": 9.0,
-    "style": "wary",
     "overtime": 0,
 }
 _TIME_OPTIMAL = _BY_GRADIENTS | {
-    "timesteps": 30_000_000,
-    "n_steps": 160,
-    "caution_ramp": 1500,
-    "style": "daring",
-    "overtime": 0,
-    "shaping": STARTS | {"spawn_jitter": 1.0, "max_episode_steps": 1200},
+    "n_envs": 16,
+    "n_steps": 240,
+    "overtime": 1,
+    "shaping": STARTS | {"max_episode_steps": 800},
 }
 # It learns a faster lap than SB3 does, and needs more caution to keep it reliable.
 _BY_PPO = {
@@ -88,47 +84,20 @@ def fit_options(options: Values) -> tuple[Values, Values]:
     return {}, needed_options(CourseStatistics.of(options))
 
 
-def _among_rivals(course: CourseStatistics) -> Values:
-    """For a racer that has learnt its course alone."""
-    if course.drones == 1:
-        return {}
-    drones = course.drones * max(round(16 / course.drones), 2) * 8
-    starts = {"residual_scale": 1.5, "spawn_jitter": 2.0, "max_episode_steps": course.steps(600)}
-    return {
-        "timesteps": round(800 * course.difficulty) * drones * course.steps(64),
-        "n_envs": drones,
-        "lr": 3e-3,
-        "caution_ramp": 0,
-        "guided": 0,
-        "shaping": starts,
-    }
-
-
-def _fit_any_budget(options: Values) -> tuple[Values, Values]:
+def _fit_to_gradients(updates: int, own: Values, options: Values) -> tuple[Values, Values]:
     course = CourseStatistics.of(options)
-    return {"caution_ramp": 0} if course.drones > 1 else {}, needed_options(course)
-
-
-def _fit_to_gradients(options: Values) -> tuple[Values, Values]:
-    course = CourseStatistics.of(options)
-    rollouts = round(800 * course.difficulty)
-    settings = {
-        "timesteps": rollouts * 64 * course.steps(64),
-        "n_steps": course.steps(64),
-        "shaping": _PRACTICE | {"max_episode_steps": course.steps(500)},
-        "top_speed": round(course.top_speed, 1),
-        # On a plain course a drone finds a faster line by itself.
-        "guided": 0 if course.is_plain else round(0.35 * rollouts),
-        **_among_rivals(course),
-    }
-    return settings, needed_options(course)
-
-
-def _fit_to_speed(options: Values) -> tuple[Values, Values]:
-    settings, needed = _fit_to_gradients(options)
-    return {**settings, "top_speed": 0.0} if CourseStatistics.of(
-        options
-    ).is_plain else settings, needed
+    updates = round(min(updates * course.difficulty, MOST_UPDATES * course.extent))
+    steps = updates * own["n_steps"]
+    settings = {"timesteps": steps * own["n_envs"], "guided": round(0.2 * updates)}
+    if course.drones > 1:  # for a racer that has learnt its course alone
+        drones = course.drones * max(round(16 / course.drones), 2) * 8
+        settings = {"timesteps": steps * drones, "n_envs": drones, "lr": 4e-3}
+    needed = needed_options(course)
+    # Seen from the next gate, all gates look alike, so what is learnt at one serves at the rest.
+    # A policy that needs nothing else keeps the task's own observation.
+    if needed.keys() - {"max_episode_steps", "downwash", "observe_traffic"}:
+        needed |= FROM_THE_GATE
+    return settings, needed
 
 
 def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
@@ -145,7 +114,7 @@ def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
         "imitation": round(160 * course.extent),
         "n_envs": 256,
         "batch_size": 1024,
-        "gamma": round(0.985 ** (USUAL_RATE / course.control_rate), 5),
+        "gamma": 0.985,
         "gae_lambda": 0.9,
         "ent_coef": 0.0,
         "log_std_init": -1.3,
@@ -157,7 +126,7 @@ def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
             "perception_weight": 0.0,
             "gate_bonus": 1.0,
             "crash_penalty": 8.0,
-            "max_episode_steps": course.steps(400),
+            "max_episode_steps": 400,
             "residual_scale": 1.2,
         },
     }
@@ -169,20 +138,17 @@ def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
     return settings, needed_options(course) | from_the_gate
 
 
-_ANY_TRACK = {
-    "track": "random",
-    "gates_ahead": 2,
-    "relative_position": True,
-    "relative_heading": True,
-    "observe_obstacles": True,
-}
+_ANY_TRACK = {"track": "random", **FROM_THE_GATE, "observe_obstacles": True}
 _IDEAL = {"obs_noise": False, "action_smoothing": 1.0}
+_USUAL_FIT = functools.partial(_fit_to_gradients, 1220, _BY_GRADIENTS)
+_FAST_FIT = functools.partial(_fit_to_gradients, 2440, _BY_GRADIENTS)
+_LONG_FIT = functools.partial(_fit_to_gradients, 2800, _TIME_OPTIMAL)
 
 BPTT_RACE_RECIPES = (
-    Recipe(DEFAULT, "race", _BY_GRADIENTS | {"look_weight": 0.15}, fit=_fit_to_gradients),
-    Recipe("fast", "race", _BY_GRADIENTS, fit=_fit_to_speed),
-    Recipe("generalist", "race", _GENERALIST, _ANY_TRACK, fit=_fit_any_budget),
-    Recipe("time-optimal", "race", _TIME_OPTIMAL, _IDEAL, fit=_fit_any_budget),
+    Recipe(DEFAULT, "race", _BY_GRADIENTS | {"look_weight": 0.15}, fit=_USUAL_FIT),
+    Recipe("fast", "race", _BY_GRADIENTS, fit=_FAST_FIT),
+    Recipe("generalist", "race", _GENERALIST, _ANY_TRACK, fit=fit_options),
+    Recipe("time-optimal", "race", _TIME_OPTIMAL, _IDEAL, fit=_LONG_FIT),
 )
 PPO_RACE_RECIPE = Recipe(DEFAULT, "race", _BY_PPO, fit=_fit_to_ppo)
 _BY_SB3 = {"timesteps": 10_000_000, "n_steps": 64, "ent_coef": 0.003, "shaping": RACE_SHAPING}

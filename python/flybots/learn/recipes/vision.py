@@ -2,16 +2,11 @@
 
 from flybots.learn.recipes.course_statistics import CourseStatistics
 from flybots.learn.recipes.presets import DEFAULT, Recipe, Values
-from flybots.learn.recipes.race import STARTS, needed_options
+from flybots.learn.recipes.race import FROM_THE_GATE, STARTS, needed_options
 from flybots.model.camera import Camera
 from flybots.policy.mlp import MLPPolicy
 
-TEACHER: Values = {
-    "optimizer": "bptt",
-    "hidden_sizes": (64, 64),
-    "look_weight": 0.8,
-    "style": "centred",
-}
+TEACHERS_LAYERS = (64, 64)
 TEACHERS_VIEW: Values = {
     "sensing": "state",
     "history": 1,
@@ -37,6 +32,31 @@ def sensing_of(asked: Values, start: MLPPolicy | None) -> str:
     return str({"sensing": "state", **(start.options if start else {}), **asked}["sensing"])
 
 
+def teacher_for(options: Values) -> Values:
+    """The keywords of its run. A student strays, and from a blind start may turn the wrong way.
+    So its teacher trains in gusts and from wild starts, to know the way back from anywhere."""
+    course = CourseStatistics.of(options)
+    size = course.roominess * course.length
+    shaping = {
+        **STARTS,
+        "spawn_mid_course_prob": 0.7,
+        "spawn_jitter": round(2 + 9 * size, 1),
+        "gust_speed": round(4 * size, 1),
+        "residual_scale": 2.0,
+        "max_episode_steps": course.steps(300),
+    }
+    return {
+        "optimizer": "bptt",
+        "hidden_sizes": TEACHERS_LAYERS,
+        "timesteps": course.steps(round(6e6 * course.difficulty)),
+        "look_weight": 0.5,
+        "min_multiplier": 10.0,  # the margin for a student's errors, which no probe would show
+        "target_success": 50.0,  # so the multiplier stays there
+        "shaping": shaping,
+        **TEACHERS_VIEW,
+    }
+
+
 def _pooling_for(camera: Camera) -> int:
     width, height = camera.width, camera.height
     shrinkings = range(1, max(min(width, height) // MASK_CELLS, 1) + 1)
@@ -56,23 +76,26 @@ def _fit(options: Values) -> tuple[Values, Values]:
             "this track has only waypoints, which no camera sees; give it gates with frames, or "
             "race with the sensing state"
         )
+    rollouts = 400
     if options["sensing"] == "pixels":
+        rollouts = 750  # a mask does not say which gate is next
         pooling = options["mask_pooling"]
         pooling = pooling if pooling > 1 else _pooling_for(options["camera"])
         view = {"history": 6, "history_span": course.steps(48), "mask_pooling": pooling}
     else:
         view = {"history": 8, "history_span": course.steps(40), "fill_corners": True}
     settings = {
-        "timesteps": round(400 * course.difficulty) * 512 * 32,
+        "timesteps": round(rollouts * course.difficulty) * 512 * 32,
         "overtime": 1,
         "shaping": {
             "residual_scale": 1.3,
-            **STARTS,
-            "spawn_jitter": 2.0,
-            "max_episode_steps": course.steps(500),
+            "spawn_mid_course_prob": 0.8,  # the first second, with no history, is the hardest
+            "spawn_replay_prob": 0.6,
+            "spawn_jitter": 1.5,
+            "max_episode_steps": 160,
         },
     }
-    return settings, needed_options(course) | view
+    return settings, needed_options(course) | FROM_THE_GATE | view
 
 
 VISION_RECIPES = (

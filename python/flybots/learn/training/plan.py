@@ -13,11 +13,12 @@ from flybots import backends
 from flybots._support.checks import check_keys
 from flybots._support.files import StrPath, shipped
 from flybots._support.seeds import Seeds
+from flybots.episodes.evaluation import closing_options
 from flybots.episodes.loop import check_ends
 from flybots.learn.algorithms.learner import Learner
 from flybots.learn.algorithms.registry import LEARNERS, check_effects, choose_learner
 from flybots.learn.algorithms.widening import RIVAL_VIEWS
-from flybots.learn.recipes.catalogue import find_recipe, fine_tuning, tuned_config
+from flybots.learn.recipes.catalogue import find_recipe, fine_tuning, rate_ratio, tuned_config
 from flybots.learn.recipes.presets import DEFAULT, Recipe, Values
 from flybots.learn.selection import Criterion
 from flybots.learn.settings import (
@@ -87,11 +88,19 @@ class Plan:
     command: str | None = None
     """The fingerprint of a run that started from nothing, by which `resume="auto"` knows it."""
     requeued: bool = False
+    is_judged_from_line: bool = True
+    """As against from all of a race's starts."""
 
     @property
     def training_options(self) -> dict[str, Any]:
         shaped = {**self.task_options, **self.config.shaping}
         return resolve_options(self.task, shaped) | self.machine
+
+    @property
+    def evaluation_options(self) -> dict[str, Any]:
+        if not self.is_judged_from_line:
+            return self.task_options | self.machine
+        return closing_options(self.task, self.task_options) | self.machine
 
     @property
     def criterion(self) -> Criterion:
@@ -127,7 +136,7 @@ class Plan:
         worlds = budget(self.config, options["drones"]).worlds
         sim = VecSim(self.task, worlds, Seeds.derive(self.config.seed).training, **options)
         sim.reset()  # from here on, a reset goes to the next episode
-        return kind(sim, self.config, self.start)
+        return kind(sim, self.config, self.start, self.evaluation_options)
 
     def continuing(self, checkpoint: Checkpoint) -> "Plan":
         return dataclasses.replace(self, start=checkpoint.policy, checkpoint=checkpoint)
@@ -208,9 +217,11 @@ def pretraining(plan: Plan, learner: Learner) -> list[Plan]:
             plans = [_resolve(request._replace(settings={**request.settings, "timesteps": limit}))]
     seeds = learner.random().integers(2**31, size=learner.pretraining_tries - 1).tolist()
     configs = [dataclasses.replace(plans[0].config, seed=seed) for seed in seeds[len(plans) - 1 :]]
-    return plans + [
+    plans += [
         dataclasses.replace(plans[0], config=one, start=None, checkpoint=None) for one in configs
     ]
+    from_line = learner.pretrains_from_line
+    return [dataclasses.replace(one, is_judged_from_line=from_line) for one in plans]
 
 
 def _sort(
@@ -252,9 +263,11 @@ def _resolve(
     assert recipe is not None
 
     options, derived, fitted = _options(request, recipe, source, start)
-    tuned = tuned_config(optimizer, fitted)
+    is_deep = bool(asked.get("hidden_sizes") or (start and start.hidden_sizes))
+    tuned = tuned_config(optimizer, fitted, rate_ratio(task, options), is_deep)
     if earlier and start and recipe.fit and "track" in start.options:
-        then = tuned_config(optimizer, recipe.fitted(trained_with(task, start))[0])
+        before = trained_with(task, start)
+        then = tuned_config(optimizer, recipe.fitted(before)[0], rate_ratio(task, before), is_deep)
         earlier = refitted(earlier, then, tuned)
 
     def completed(base: TrainConfig, is_new: bool = True) -> TrainConfig:
@@ -338,6 +351,10 @@ def _options(
         if "track" in start.options:  # what the recipe would add to its run, that run declined
             fixed |= recipe.fitted(trained_with(task, start))[1].keys()
     fitted, needed = recipe.fitted(options)
+    limit = round(declared(task)["max_episode_steps"].default * rate_ratio(task, options))
+    is_same_rate = start and start.options.get("control_rate") == options["control_rate"]
+    if limit > {**options, **needed}["max_episode_steps"] and not is_same_rate:
+        needed = {**needed, "max_episode_steps": limit}  # as many seconds as at the usual rate
     derived = {name: value for name, value in needed.items() if name not in fixed}
     options = flying_options(
         task, start, given if request.is_users else {}, preset | derived, resuming=True

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from flybots.learn.recipes.presets import Resuming, Values
-from flybots.learn.settings import SETTINGS, TrainConfig, budget, changed_settings
+from flybots.learn.settings import RETIRED, SETTINGS, TrainConfig, budget, changed_settings
 from flybots.learn.training.checkpoints import Checkpoint, files_of, last_of_each_run
 from flybots.learn.training.identity import Identity, fingerprint, fingerprints, upgraded
 from flybots.learn.training.outputs import Places
@@ -72,7 +72,7 @@ def difference(
         return f"{'optimizer' if 'optimizer' in changed else ', '.join(changed)} changed"
     if not checkpoint:
         return "it is a policy, not a checkpoint"
-    lost = [name for name in checkpoint.written["config"] if name not in SETTINGS]
+    lost = [name for name in checkpoint.written["config"] if name not in {*SETTINGS, *RETIRED}]
     return f"this flybots has no setting {', '.join(lost)}" if lost else ""
 
 

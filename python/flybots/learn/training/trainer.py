@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flybots._support.files import StrPath
-from flybots.episodes.evaluation import closing_options, evaluate
+from flybots.episodes.evaluation import evaluate
 from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
 from flybots.learn.algorithms.learner import one_blas_thread
@@ -92,7 +92,7 @@ class Run:
         self.learner, self.criterion = plan.make_learner(), plan.criterion
         earlier = plan.checkpoint.record if plan.checkpoint else None
         self.outputs = Outputs(self.learner, task_name(self.task), places, earlier, plan.requeued)
-        self.evaluation_options = closing_options(self.task, plan.task_options) | plan.machine
+        self.evaluation_options = plan.evaluation_options
         self._held_out = VecSim(self.task, HELD_OUT_EPISODES, **self.evaluation_options)
         self.pretraining = pretraining(plan, self.learner)
 
@@ -127,7 +127,7 @@ class Run:
             self.learner.steps,
             time.perf_counter() - self._started,
             self.outputs.policy_path,
-            is_solved(self.best_row),
+            is_solved(self.best_row, self.config.target_success),
             self.best_row["steps"],
         )
 
@@ -220,7 +220,7 @@ class Run:
         learner = self.learner
         is_spent = learner.iteration == learner.iterations
         has_round_left = learner.iterations <= learner.round_length * self.config.overtime
-        if is_spent and has_round_left and needs_overtime(self.best_row):
+        if is_spent and has_round_left and needs_overtime(self.best_row, self.config):
             learner.iterations += learner.round_length
         return learner.iteration < learner.iterations
 
@@ -247,7 +247,7 @@ class Run:
             **{f"train/{name}": value for name, value in figures.items()},
         }
         self.history.append(row)
-        if is_better(row, self.best_row, self.history, self.criterion):
+        if is_better(row, self.best_row, self.history, self.criterion, self.config.target_success):
             self.best, self._best_row = policy, len(self.history) - 1
 
     def _take_copy(self, finished: bool = False) -> None:

@@ -1,0 +1,122 @@
+"""A racer's objective: the least time, subject to succeeding often enough.
+
+The constraint is met by dual ascent. One multiplier weighs all the terms that stand for the risk of
+a crash, and probe flights in the true conditions move it. docs/gradients.md has the cost.
+"""
+
+import math
+
+import numpy as np
+
+from flybots.episodes.loop import fly
+from flybots.learn.recipes.course_statistics import USUAL_RATE, CourseStatistics
+from flybots.learn.recipes.presets import Values
+from flybots.learn.settings import TrainConfig
+from flybots.policy.mlp import MLPPolicy
+from flybots.sim.task import Task
+from flybots.sim.vecsim import VecSim
+
+FIRST_MULTIPLIER = 0.6
+"""With less, it pays to miss a gate. With more, a racer is cautious before it is quick, and
+settles on a long way round."""
+USUAL_MULTIPLIER = 4.0
+"""For a policy that can race already, and whose file holds none."""
+MOST_MULTIPLIER = 30.0
+"""In the first budget. Beyond it, progress drowns in the noise of the barriers' gradients."""
+PROBES = 20
+"""In a budget. Together they fly about as many steps as training does, at a sixth of the cost."""
+LOOK_CONE = 0.96
+"""The share of the camera's half view within which a gate costs nothing."""
+
+
+class MinimumTime:
+    def __init__(
+        self,
+        task: str | Task,
+        conditions: Values,
+        config: TrainConfig,
+        iterations: int,
+        start: MLPPolicy | None,
+    ) -> None:
+        """`conditions` are the options in which success is judged."""
+        self.course = CourseStatistics.of(conditions)
+        self._task, self._conditions = task, conditions
+        self._config, self._iterations = config, iterations
+        self._guided = min(config.guided, 0.35 * iterations)
+        first = FIRST_MULTIPLIER
+        if start and not self._guided:
+            first = float(start.training.get("multiplier", USUAL_MULTIPLIER))
+        self.multiplier = np.array(first)
+        self.gradient_limit = 100.0 if self.course.is_random or self.course.hides_gates else 1000.0
+        """On the norm of each drone's gradient with respect to its state. Where the course is
+        a surprise, a few hard episodes would drown the rest."""
+
+    def weights(self, iteration: int) -> dict[str, float]:
+        """Of the terms in the core's table, in metres of progress."""
+        course, config = self.course, self._config
+        done = iteration % self._iterations
+        age = done / self._guided if self._guided else math.inf
+        freedom = min(age, 1.0)
+        softness = min(course.clearance / 4, 0.07 if course.has_residuals else 0.02)
+        frames = 0.3  # with more, a flight that misses a gate is held outside its frame
+        bounds = 0.3 if course.has_residuals else 5  # an exact drone skims the ground
+        if course.is_random:  # frames that it has not learnt, and senses only roughly
+            softness, frames, bounds = course.clearance / 3, 0.9, 5
+        path, obstacles = 2 * (1 - freedom) / USUAL_RATE, 0.5
+        if course.hides_gates:  # on its own, a racer finds no pace between crashing and stalling
+            path, frames, obstacles = 0.1, 2 * frames, 1.0
+        risk = float(self.multiplier)
+        barrier = (50 if course.is_random else 10) * softness * risk
+        each_step = {
+            "reference_path": path,
+            "detour": freedom,
+            "frames": frames * barrier * freedom,
+            "obstacles": obstacles * barrier * freedom,
+            "bounds": bounds * barrier,
+            "yaw_rate": 1e-3 * risk,
+            "speed": 1e-5 * risk,
+            "rivals": 8 * risk,
+            "overspeed": 0.02 if config.top_speed else 0.0,
+            "look": 7 / 3 * config.look_weight,
+            "rates": 5e-4,
+            "action_change": 2e-3,
+        }
+        share = USUAL_RATE / course.control_rate
+        return {name: weight * share for name, weight in each_step.items()} | {
+            "progress": freedom,
+            "time": 3 * freedom,
+            "miss": barrier,
+            "softness": softness,
+            "length": course.length,
+            "top_speed": config.top_speed,
+            "path_acceleration": 0.25 * course.acceleration * math.sqrt(course.roominess),
+            "look_cone": math.cos(LOOK_CONE * course.half_view),
+            # At first a light weight must turn a drone round from a gate that is far out of view.
+            "look_softness": max(1 - 0.6 * age, 0.1) if config.look_weight < 0.3 else 0.1,
+        }
+
+    def update(self, policy: MLPPolicy, iteration: int, seed: int) -> None:
+        """Call it before each iteration. Now and then it probes, and moves the multiplier."""
+        rounds, done = divmod(iteration, self._iterations)
+        left, gap = 1 - done / self._iterations, max(self._iterations // PROBES, 25)
+        if done == 0 or done % gap or done < self._guided or left < 0.07:
+            return
+        failing = self._probe(policy, gap * self._config.n_envs * self._config.n_steps, seed)
+        allowed = 1 - self._config.target_success / 100
+        # Aim a sampling error under it. Early on, the optimiser's own noise makes drones crash.
+        aim = max(allowed - 0.06 * math.sqrt(allowed), 0.3 * allowed) + 0.02 * left**2
+        rise = min(1.2 * left * (failing - aim) / (aim + 0.008), 0.55)
+        least = self._config.min_multiplier  # a high one is reached by half of the budget
+        least = min(least, max(2 * (1 - left) * least, FIRST_MULTIPLIER))
+        most = max(MOST_MULTIPLIER * 2**rounds, least)
+        self.multiplier[...] = np.clip(self.multiplier * math.exp(rise), least, most)
+
+    def _probe(self, policy: MLPPolicy, steps: int, seed: int) -> float:
+        """The share of fresh episodes that crash within a few laps. One that is too slow to finish
+        does not count, as more caution would slow it further."""
+        course = self.course
+        limit = math.ceil(course.slow_race_time * course.control_rate)
+        limit = min(limit, course.time_limit)
+        worlds = min(max(steps // limit, 128), 4096) // course.drones
+        sim = VecSim(self._task, worlds, seed, **{**self._conditions, "max_episode_steps": limit})
+        return 1 - float(np.mean(sim.reason_truncates[fly(sim, policy).reasons]))
