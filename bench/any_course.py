@@ -25,7 +25,7 @@ class Solved(Exception):
 
 
 def stop_if_solved(run: Run) -> None:
-    if not needs_overtime(run.best_row):
+    if not needs_overtime(run.best_row, run.config):
         raise Solved
 
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-SURVIVAL = ("pct_time_limit", "{:.1f}", "% last")
+SURVIVAL = ("pct_time_limit", "{:.1f}", "% survive")
 RETURN = ("mean_return", "{:.0f}", " return")
 REACHED = ("pct_goal_reached", "{:.1f}", "% reach the goal")
 LANDED = ("pct_landed", "{:.1f}", "% land")

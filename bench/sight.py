@@ -43,7 +43,7 @@ def main() -> None:
     parser.add_argument("recipes", nargs="*", default=["default", *IMAGES])
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
-    print("| recipe | gates | last, % | lap, s | CPU, s | blank: last, % | blank: gates |")
+    print("| recipe | gates | survival, % | lap, s | CPU, s | blind: survival, % | blind: gates |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for recipe in arguments.recipes:
         for label, course in COURSES.items():
