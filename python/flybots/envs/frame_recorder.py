@@ -25,21 +25,22 @@ class FrameRecorder:
                 f"{sim.num_envs:,}. Record in a second, smaller env"
             )
         self._sim = sim
-        self._steps = np.zeros(sim.num_envs, int)
-        """Of each drone's episode."""
+        self._steps = 0  # adding to an array would cost half as much as a single env's step
+        self._started = np.zeros(sim.num_envs, int)
+        """The step at which each drone's episode began."""
         self._reasons: Any = 0
         """Of the last step: a single env's name, or a batch's codes."""
         self._live: LiveFrames | None = None
 
     def restart(self, mask: np.ndarray | None = None) -> None:
-        self._steps[slice(None) if mask is None else mask] = 0
+        self._started[slice(None) if mask is None else mask] = self._steps
         self._update(mask)
 
     def record(self, reasons: str | np.ndarray, restarted: np.ndarray | None = None) -> None:
         self._steps += 1
         self._reasons = reasons
         if restarted is not None:
-            self._steps[restarted] = 0
+            self._started[restarted] = self._steps
         self._update()
 
     def draw(self, drone: int) -> np.ndarray:
@@ -56,4 +57,4 @@ class FrameRecorder:
         sim, reasons = self._sim, self._reasons
         names = reasons if isinstance(reasons, str) else np.take(sim.reasons, reasons)
         drones = np.arange(sim.num_envs) if mask is None else np.flatnonzero(mask)
-        self._live.note(drones, self._steps.copy(), np.broadcast_to(names, sim.num_envs))
+        self._live.note(drones, self._steps - self._started, np.broadcast_to(names, sim.num_envs))
