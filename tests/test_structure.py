@@ -23,7 +23,7 @@ LAYERS = [
     "viewer",
     "envs",
     "pettingzoo sb3 torch",
-    "learn export fit",
+    "learn export fit _flying",
     "__init__",
     "sweep",
     "cli",
