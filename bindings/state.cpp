@@ -58,6 +58,35 @@ void set_state(PySimulator& sim, const NamedArrays& state, const Optional<bool>&
   sim.run([&] { sim.core->set_state(arrays, mask_data); });
 }
 
+/// With no actions no time has passed. A single drone's state has no axis of rows. Returns the
+/// observations, and the first drone's reason.
+py::tuple follow(PySimulator& sim, const Optional<float>& actions, const Input<double>& position,
+                 const Input<double>& velocity, const Input<double>& quaternion,
+                 const Input<double>& body_rates) {
+  const auto part = [&](const Input<double>& rows, const char* name, py::ssize_t width) {
+    const double* data =
+        sim.size == 1 ? checked(rows, name, {width}) : checked(rows, name, {sim.size, width});
+    // Far below where an observation would overflow, and spoil the history.
+    if (!std::all_of(data, data + rows.size(), [](double x) { return std::abs(x) < 1e9; }))
+      throw py::value_error(text(name, " must be finite, and under 1e9"));
+    return data;
+  };
+  const std::vector<double> units = unit_quaternions(part(quaternion, "quaternion", 4), sim.size);
+  const StateArrays<const double> state{part(position, "position", 3),
+                                        part(velocity, "velocity", 3), units.data(),
+                                        part(body_rates, "body_rates", 3)};
+  const float* given = checked(actions, "actions", {sim.size, kActionSize});
+  py::array observations = sim.arrays.take_observation();
+  auto* data = data_of<float>(observations);
+  std::vector<std::uint8_t> reasons(sim.size, kFlying);
+  sim.run([&] {
+    given != nullptr ? sim.core->follow(given, state, reasons.data())
+                     : sim.core->set_state(state, nullptr);
+    sim.core->observe(Sight::kObservation, data);
+  });
+  return py::make_tuple(observations, reasons[0]);
+}
+
 py::dict get_conditions(PySimulator& sim) {
   py::dict result;
   const ConditionArrays arrays{
@@ -177,6 +206,7 @@ void restore(PySimulator& sim, const NamedArrays& arrays) {
 void bind_state(py::class_<PySimulator>& simulator) {
   simulator.def("get_state", &get_state, py::arg("estimated") = false)
       .def("set_state", &set_state)
+      .def("follow", &follow)
       .def("get_conditions", &get_conditions)
       .def("get_goal", &get_goal)
       .def("set_goal", &set_goal)

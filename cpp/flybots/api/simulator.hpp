@@ -176,6 +176,11 @@ class Simulator {
   /// Takes an extension's frames, whenever they have changed.
   virtual void present(const float* frames, const bool* mask) = 0;
 
+  /// A step that was flown elsewhere: `actions` were given, and led to `state`. The task's progress
+  /// and the history move on, and no episode ends. `reasons` says what the task makes of the step.
+  virtual void follow(const float* actions, const StateArrays<const double>& state,
+                      std::uint8_t* reasons) = 0;
+
   /// `estimated` adds the observation residual.
   virtual void get_state(const StateArrays<double>& state, bool estimated) = 0;
   /// The same as `kStateColumns` columns, each with a number for every drone.

@@ -179,6 +179,8 @@ class Fleet {
   }
   /// Call `refresh` once a group's states are set.
   void set_state(std::size_t block, Mask who, const State<Real>& state);
+  /// The same, at the end of a step that was flown elsewhere with the move's action.
+  void follow(std::size_t block, Move& move, const State<Real>& measured);
   void refresh(std::size_t group);
   [[nodiscard]] Imu imu(std::size_t block) const;
   [[nodiscard]] Conditions conditions(std::size_t block) const;

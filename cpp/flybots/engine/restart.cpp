@@ -83,6 +83,22 @@ void Fleet::set_state(std::size_t block, Mask who, const State<Real>& state) {
   own = select(who, state, own);
 }
 
+void Fleet::follow(std::size_t block, Move& move, const State<Real>& measured) {
+  Block& drones = blocks_[block];
+  const Mask all = occupied(block);
+  move.from = drones.state.position;
+  clip_action(move.action);
+  set_state(block, all, measured);
+  drones.steps = drones.steps + 1U;
+  move.score.reason = kFlying;
+  task_->follow(
+      block,
+      {move.from, drones.state, move.action, drones.previous_action, time(block), all, move.gap},
+      move.score);
+  drones.previous_action = move.action;
+  if (history_) history_.push(block, all, move.action, kDirect);
+}
+
 void Fleet::refresh(std::size_t group) {
   Lookahead none;
   disturb(group, {}, kDirect, none);

@@ -150,6 +150,22 @@ void Stepper::present(const float* frames, const bool* mask) {
   });
 }
 
+void Stepper::follow(const float* actions, const StateArrays<const double>& state,
+                     std::uint8_t* reasons) {
+  check_finite(actions, fleet_.size());
+  for_each_group(fleet_, threads_, [&](std::size_t group) {
+    fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
+      Move& move = own_scratch().moves[seat];
+      move.action = load_rows4<Real>(actions, fleet_.rows(block));
+      State<Real> measured = fleet_[block].state;
+      read_state(fleet_.rows(block), fleet_.occupied(block), state, measured);
+      fleet_.follow(block, move, measured);
+      store_column(move.score.reason, fleet_.rows(block), reasons);
+    });
+    fleet_.refresh(group);
+  });
+}
+
 [[gnu::flatten]] void Stepper::move(std::size_t group, const float* actions, std::span<Move> moves,
                                     Lookahead& ahead) {
   fleet_.for_each_seat(group, [&](std::size_t block, int seat) {

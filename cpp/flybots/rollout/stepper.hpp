@@ -20,6 +20,8 @@ class Stepper : public Simulator {
   void settle(const Judgement& judgement, Autoreset autoreset, const StepOutput& output,
               bool* restarted) final;
   void present(const float* frames, const bool* mask) final;
+  void follow(const float* actions, const StateArrays<const double>& state,
+              std::uint8_t* reasons) final;
 
  protected:
   template <class Work>

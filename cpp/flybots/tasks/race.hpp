@@ -26,6 +26,12 @@ class Race final : public Task {
   State<Real> spawn(std::size_t block, Spawn& spawn) override;
   void observe(std::size_t block, const View& view, FrameWriter out) const override;
   void score(std::size_t block, const Transition& step, Score& score) override;
+  /// A drone that flies on has not crashed, whatever the map says. So every pass counts.
+  void follow(std::size_t block, const Transition& step, Score& score) override {
+    Pass<Real> pass = find_pass(standings_[block].gate, step.from, step.after.position);
+    pass.passed = pass.passed && step.live;
+    if (any(pass.passed)) count_passes(block, step, pass, score);
+  }
   void sense(std::size_t block, const Sensed& drone, Real* frame) const override {
     sensors_.sense(scenery(block), standings_[block].gate, drone, frame);
   }

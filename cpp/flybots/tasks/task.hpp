@@ -123,6 +123,10 @@ class Task {
   virtual void observe(std::size_t block, const View& view, FrameWriter out) const = 0;
   virtual void score(std::size_t block, const Transition& step, Score& score) = 0;
 
+  /// In place of `score`, for a step that was flown elsewhere.
+  virtual void follow(std::size_t block, const Transition& step, Score& own) {
+    score(block, step, own);
+  }
   /// In place of `observe`, for a task whose layout has a `truth`.
   virtual void sense(std::size_t /*block*/, const Sensed& /*drone*/, Real* /*frame*/) const {}
   /// With several drones: called for a group, from its first block, once each has been scored.
