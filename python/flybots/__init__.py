@@ -17,6 +17,7 @@ from flybots.model.path import FlightPath
 from flybots.model.residuals import Residuals
 from flybots.model.vehicle import Battery, Vehicle
 from flybots.planning.time_optimal import NotConvergedError, Optimum, optimum
+from flybots.policy.closed_loop import Command, Pilot
 from flybots.policy.deployment import race_observation
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import pretrained
@@ -28,6 +29,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Battery",
     "Camera",
+    "Command",
     "Draws",
     "Drones",
     "FlightPath",
@@ -36,6 +38,7 @@ __all__ = [
     "NotConvergedError",
     "Obstacle",
     "Optimum",
+    "Pilot",
     "Residuals",
     "Task",
     "Track",

@@ -7,9 +7,7 @@ from flybots._support.files import StrPath, check_writable, write_bytes
 from flybots.export.header import c_header, identifier
 from flybots.export.interface import Interface, interface_of
 from flybots.export.onnx_model import onnx_model
-from flybots.policy.mlp import MLPPolicy
-from flybots.policy.pilots import as_pilot
-from flybots.policy.sb3_model import ModelPilot
+from flybots.policy.pilots import as_network
 from flybots.sim.options import TaskLike
 
 
@@ -50,12 +48,7 @@ def export_policy(
             "name is the prefix of the names in a C header, and does not apply to ONNX"
         )
     check_writable(target)
-    network = as_pilot(policy, vec_normalize)
-    if isinstance(network, ModelPilot):
-        network = network.network()
-    if not isinstance(network, MLPPolicy):
-        raise ValueError(f"only an MLPPolicy or an SB3 model can be exported; got {policy!r}")
-
+    network = as_network(policy, vec_normalize)
     interface = interface_of(network, task, **options)
     if suffix == ".h":
         content = c_header(network, interface, name or identifier(target.stem)).encode()

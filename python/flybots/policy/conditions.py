@@ -44,7 +44,7 @@ def flying_options(
     asked = preset | without_none(given)
     handed: dict[str, Any] = {}
     if isinstance(policy, Trained):
-        offered, base = declared(task), _base_of(policy)
+        offered, base = declared(task), base_task(policy)
         is_own = policy.task == task_name(task) and base in (base_of(task), None)
         is_related = base == base_of(task) and not resuming
         overruled = set(own_options(task) if not is_own and (is_related or resuming) else ())
@@ -76,12 +76,13 @@ def check_task(task: str | Task, *policies: Pilot) -> None:
     base = base_of(task)
     has_own_rules = not declared(base)["max_episode_steps"].default  # bare physics beneath
     for one in policies:
-        if isinstance(one, Trained) and _base_of(one) not in (base, None) and not has_own_rules:
+        if isinstance(one, Trained) and base_task(one) not in (base, None) and not has_own_rules:
             raise ValueError(
                 f"the policy was trained on {one.task}, not {task_name(task)}. "
                 "To fly it there anyway, give --transfer (in Python, transfer=True)"
             )
 
 
-def _base_of(policy: Trained) -> str | None:
+def base_task(policy: Trained) -> str | None:
+    """The built-in task that it was trained on, or that its task extends."""
     return policy.task if policy.task in built_in_tasks() else policy.base

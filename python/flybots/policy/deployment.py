@@ -25,7 +25,7 @@ from flybots.track.placed import PlacedTrack
 from flybots.track.track import MAX_GATES
 
 _MOST_RIVALS = 7  # in one world of the core
-_FAR_START = (0.0, 0.0, 2e4)  # above any track, so that nothing blocks the starting grid
+FAR_START = (0.0, 0.0, 2e4)  # above any track, so that nothing blocks the starting grid
 _ANY_TRACK = Track((0, -2, 2), [Gate((0, 0, 2), yaw_deg=0)], unusual=True)
 _recent = collections.deque[tuple[Any, "_Observer"]](maxlen=8)
 """A control loop asks with the same options in every step."""
@@ -117,7 +117,7 @@ class _Observer:
         view = for_core({name: options[name] for name in (*tagged("race", "view"), "vehicle")})
         self._view = view | {"obs_noise": False, "spawn_mid_course_prob": 0}
         self._core = functools.lru_cache(maxsize=4)(self._make_core)
-        self.any_course = PlacedTrack(_FAR_START, tuple(_ANY_TRACK.placed_gates()))
+        self.any_course = PlacedTrack(FAR_START, tuple(_ANY_TRACK.placed_gates()))
         self.slices = slices_of(self._core(self.any_course, 1, 1).layout()["observation"])
 
     def columns(self, part: str) -> list[slice]:
@@ -127,11 +127,11 @@ class _Observer:
     def course(
         self, gates: Sequence[PlacedGate] | None, obstacles: Sequence[PlacedObstacle] | None
     ) -> PlacedTrack:
-        known = self._gates if gates is None else _hashable(gates)
+        known = self._gates if gates is None else hashable(gates, PlacedGate)
         if not known:
             raise ValueError("this observation needs a map: give track, a name, a file or a Track")
-        things = self._obstacles if obstacles is None else _hashable(obstacles)
-        return PlacedTrack(_FAR_START, known[: self._raced], things)
+        things = self._obstacles if obstacles is None else hashable(obstacles, PlacedObstacle)
+        return PlacedTrack(FAR_START, known[: self._raced], things)
 
     def observe(
         self, course: PlacedTrack, state: Mapping[str, np.ndarray], rivals: np.ndarray
@@ -212,8 +212,14 @@ def _make_observer(policy: Trained | None, given: Mapping[str, Any]) -> _Observe
     return _Observer(chosen, track, whole_number("num_gates", raced, 0, MAX_GATES))
 
 
-def _hashable(things: Sequence[Any]) -> tuple[Any, ...]:
+def hashable(things: Sequence[Any], kind: type) -> tuple[Any, ...]:
     """A corrected position or size may be a list or an array."""
+    for one in things:
+        if not isinstance(one, kind):
+            raise ValueError(
+                f"expected a {kind.__name__}, as a track's placed_gates() and placed_obstacles() "
+                f"give; got {one!r}"
+            )
     return tuple(
         one._make([tuple(x) if isinstance(x, list | np.ndarray) else x for x in one])
         for one in things

@@ -49,6 +49,18 @@ def as_pilot(policy: Any, vec_normalize: Any = None) -> Pilot:
     return act
 
 
+def as_network(policy: Any, vec_normalize: Any = None) -> MLPPolicy:
+    """For work that needs the weights, and not just the actions."""
+    network = as_pilot(policy, vec_normalize)
+    if isinstance(network, ModelPilot):
+        network = network.network()
+    if not isinstance(network, MLPPolicy):
+        raise ValueError(
+            f"only an MLPPolicy or an SB3 model can be exported or flown by a Pilot; got {policy!r}"
+        )
+    return network
+
+
 def _find_file(name: StrPath) -> StrPath:
     policies = shipped("policies")
     if name in policies and not Path(name).is_file():
