@@ -122,6 +122,16 @@ def zoo_step() -> Callable[[int], None]:
     return step
 
 
+def pilot_step() -> Callable[[int], object]:
+    """Along the states of a race."""
+    pilot, states = flybots.Pilot("race"), []
+    sim = VecSim("race", obs_noise=False, spawn_mid_course_prob=0)
+    for _ in range(500):
+        states.append([part[0] for part in sim.get_state().values()][:4])
+        sim.step(pilot.step(*states[-1]).action[None])
+    return lambda index: pilot.step(*states[index % 500])
+
+
 def on(task: str, make: Callable[[VecSim], Call], **options: Any) -> Callable[[int], Call]:
     return lambda size: make(VecSim(task, size, **options))
 
@@ -221,6 +231,7 @@ ENTRY_POINTS = [
         HOVER_ENV,
     ),
     EntryPoint("PettingZoo, 4 drones", 200, "steps", repeated(zoo_step), RACE_ENV),
+    EntryPoint("Pilot.step", 6000, "steps", repeated(pilot_step), RACE_ENV),
     EntryPoint("rollout hover", 500, "steps", rollout("hover"), HOVER_ENV),
     EntryPoint("rollout race", 500, "steps", rollout("race", spawn_mid_course_prob=0), RACE_ENV),
     call_entry("policy.act race", act, RACE),

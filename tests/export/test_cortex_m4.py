@@ -23,7 +23,7 @@ SHIPPED = sorted(file.stem for file in Path(flybots.__file__).parent.glob("data/
 OVERFLOWS = ["tanh", "relu", "leaky_relu", "elu", "output"]
 NAMES = SHIPPED + OVERFLOWS
 
-ACT, RESET, STEP, COMMAND, SEE_AND_STEP = range(5)
+ACT, RESET, STEP, COMMAND, SEE_AND_STEP, START, FLY = range(7)
 REPLY = np.dtype([("status", "i4"), ("stack", "i4"), ("out", "f4", 4)])
 CODE, OUT, IN, RETURN, STACK_TOP, MEMORY = 0x10000, 0x1000, 0x2000, 0x4000, 0x10000, 8 << 20
 PAINT = b"\xa5" * 8192
@@ -51,6 +51,11 @@ static int call_$p(int function, const float *in, float *out) {
 #endif
     return ${p}_step(&state, frame, out);
   }
+#endif
+#ifdef ${P}_HAS_PILOT
+  static ${p}_pilot pilot;
+  if (function == 5) ${p}_start(&pilot);
+  if (function == 6) return ${p}_fly(&pilot, (const ${p}_pose *)in, out);
 #endif
   return 0;
 }
@@ -86,6 +91,10 @@ def overflowing(where):
     return policy
 
 
+def course_for(policy):
+    return {"track": "split-s"} if policy.options.get("track") == "random" else {}
+
+
 @pytest.fixture(scope="module")
 def policies():
     return {n: flybots.pretrained(n) if n in SHIPPED else overflowing(n) for n in NAMES}
@@ -96,7 +105,7 @@ def source(policies, tmp_path_factory):
     file = tmp_path_factory.mktemp("firmware") / "policies.c"
     prefixes = [f"p{i}" for i in range(len(policies))]
     for prefix, policy in zip(prefixes, policies.values(), strict=True):
-        export_policy(policy, file.with_name(f"{prefix}.h"))
+        export_policy(policy, file.with_name(f"{prefix}.h"), **course_for(policy))
     callers = "".join(CALLER.substitute(p=p, P=p.upper()) for p in prefixes)
     file.write_text(callers + ENTRY.substitute(calls=", ".join(f"call_{p}" for p in prefixes)))
     return file
@@ -163,6 +172,18 @@ def test_a_shipped_policy_acts_as_in_python_on_a_small_stack(board, policies, na
     )
     assert not replies["status"].any()
     np.testing.assert_allclose(replies["out"][[0, 2]], [policy.act(observation)] * 2, atol=2e-5)
+    assert 0 < replies["stack"].max() < 800
+
+
+@pytest.mark.parametrize("name", ["hover", "trajectory", "race", "race-generalist", "race-rivals"])
+def test_the_pilot_commands_as_in_python_and_refuses_nan(board, policies, name):
+    pilot = flybots.Pilot(policies[name], **course_for(policies[name]))
+    poses = np.float32(np.random.default_rng(0).normal(size=(3, 13)))
+    bad = [(FLY, pose) for pose in spoilt(poses[0])]
+    replies = board(name, (START, []), *bad, *[(FLY, pose) for pose in poses])
+    assert_refused(replies[1:-3])
+    wanted = [pilot.step(*np.split(pose, [3, 6, 10])).values for pose in poses]
+    np.testing.assert_allclose(replies["out"][-3:], wanted, rtol=0, atol=1e-4)
     assert 0 < replies["stack"].max() < 800
 
 

@@ -5,12 +5,11 @@ import string
 import textwrap
 from collections.abc import Iterator
 
-import numpy as np
-from numpy.typing import ArrayLike
-
+from flybots.export.c_text import literals
 from flybots.export.camera_code import camera_code
 from flybots.export.description import describe
 from flybots.export.interface import Interface
+from flybots.export.pilot_code import pilot_code
 from flybots.policy.layers import layers_of
 from flybots.policy.mlp import MLPPolicy
 
@@ -211,11 +210,11 @@ def c_header(policy: MLPPolicy, interface: Interface | None, name: str) -> str:
         functions += _TANH.substitute(name=name)
     if policy.hidden_sizes and policy.activation != "tanh":
         hidden = _ELU if policy.activation == "elu" else _RECTIFIER
-        functions += hidden.substitute(name=name, leak=_literals(policy.leak))
+        functions += hidden.substitute(name=name, leak=literals(policy.leak))
 
     scaled = f"(observation[i] - {name}_centre[i]) * {name}_gain[i]"
     if policy.input_limit is not None:
-        scaled = f"{name}_clip({scaled}, {_literals(min(policy.input_limit, 1e38))})"
+        scaled = f"{name}_clip({scaled}, {literals(min(policy.input_limit, 1e38))})"
     last = f"{'ba'[len(policy.hidden_sizes) % 2]}[i]"
     return _TEMPLATE.substitute(
         name=name,
@@ -246,19 +245,19 @@ def _control(interface: Interface, name: str) -> str:
     names = {"name": name, "NAME": name.upper()}
     text = _STATE.substitute(
         names,
-        initial=_literals(interface.initial_action or 0),
+        initial=literals(interface.initial_action or 0),
         ages=", ".join(map(str, interface.ages)),
         memory=max(interface.ages[-1], 1),
     )
     text += camera_code(interface, name)
     if interface.action:
-        commands = (f"  {{{_literals(channel[2:])}}}," for channel in interface.action)
+        commands = (f"  {{{literals(channel[2:])}}}," for channel in interface.action)
         text += _COMMAND.substitute(names, commands="\n".join(commands))
     if interface.gates:
-        corners = ([f"{{{_literals(corner)}}}" for corner in gate] for gate in interface.gates)
+        corners = ([f"{{{literals(corner)}}}" for corner in gate] for gate in interface.gates)
         gates = ("  {" + ",\n   ".join(gate) + "}," for gate in corners)
         text += _GATES.substitute(names, count=len(interface.gates), gates="\n".join(gates))
-    return text
+    return text + pilot_code(interface, name)
 
 
 def _comment(paragraphs: list[str]) -> str:
@@ -281,13 +280,13 @@ def _macros(policy: MLPPolicy, interface: Interface | None, prefix: str) -> Iter
         return
     yield f"#define {prefix}_FRAME_SIZE {interface.frame_size}"
     yield f"#define {prefix}_HISTORY {interface.history}"
-    yield f"#define {prefix}_CONTROL_RATE_HZ {_literals(interface.control_rate)}"
-    yield f"#define {prefix}_ACTION_SMOOTHING {_literals(interface.action_smoothing)}"
+    yield f"#define {prefix}_CONTROL_RATE_HZ {literals(interface.control_rate)}"
+    yield f"#define {prefix}_ACTION_SMOOTHING {literals(interface.action_smoothing)}"
     if camera := interface.camera:
         yield f"#define {prefix}_CAMERA_WIDTH {camera.width}"
         yield f"#define {prefix}_CAMERA_HEIGHT {camera.height}"
-        yield f"#define {prefix}_CAMERA_FOV_DEG {_literals(camera.fov_deg)}"
-        yield f"#define {prefix}_CAMERA_TILT_DEG {_literals(camera.tilt_deg)}"
+        yield f"#define {prefix}_CAMERA_FOV_DEG {literals(camera.fov_deg)}"
+        yield f"#define {prefix}_CAMERA_TILT_DEG {literals(camera.tilt_deg)}"
     if interface.mask_shape:
         yield f"#define {prefix}_MASK_ROWS {interface.mask_shape[0]}"
         yield f"#define {prefix}_MASK_COLUMNS {interface.mask_shape[1]}"
@@ -310,7 +309,7 @@ def _arrays(policy: MLPPolicy, name: str) -> Iterator[str]:
         arrays |= {f"weights{layer}": weights.ravel(), f"bias{layer}": bias}
     for key, values in arrays.items():
         yield f"static const float {name}_{key}[{values.size}] = {{"
-        yield from (f"  {_literals(values[at : at + 6])}," for at in range(0, values.size, 6))
+        yield from (f"  {literals(values[at : at + 6])}," for at in range(0, values.size, 6))
         yield "};"
 
 
@@ -323,9 +322,3 @@ def _layers(policy: MLPPolicy, name: str) -> Iterator[str]:
         weights = f"{name}_weights{layer}, {name}_bias{layer}"
         outputs = policy.sizes[layer + 1]
         yield f"  if (!{name}_layer({source}, {inputs}, {weights}, {target}, {outputs})) return -1;"
-
-
-def _literals(values: ArrayLike) -> str:
-    """The shortest digits that give the same float32 back."""
-    # `str` of a float32 always has a point or an exponent, as a C float needs.
-    return ", ".join(f"{value!s}f" for value in np.asarray(values, np.float32).ravel())

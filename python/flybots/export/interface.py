@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from flybots._support.checks import unknown, without_none
 from flybots.model.camera import Camera
-from flybots.policy.conditions import flying_options
+from flybots.policy.conditions import deployed_options
 from flybots.policy.matching import check_fit
 from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.sim.codes import COMPUTED_IN_PYTHON
@@ -78,6 +78,8 @@ class Interface:
     initial_action: list[float]
     """What the smoothing starts from: the action that hovers."""
     action: list[Channel]
+    options: Mapping[str, Any] = dataclasses.field(repr=False)
+    """All that are in force. `to_dict` leaves them out."""
 
     @property
     def frame(self) -> list[Part]:
@@ -85,7 +87,8 @@ class Interface:
 
     def to_dict(self) -> dict[str, Any]:
         rows = {k: [row._asdict() for row in getattr(self, k)] for k in ("observation", "action")}
-        return vars(self) | rows | {"camera": self.camera and self.camera.to_dict()}
+        facts = {name: value for name, value in vars(self).items() if name != "options"}
+        return facts | rows | {"camera": self.camera and self.camera.to_dict()}
 
 
 def interface_of(
@@ -103,7 +106,7 @@ def interface_of(
     name = str(policy.task) if lacks_class else task_name(chosen)
     if policy.task not in (None, name):
         raise ValueError(f"the policy was trained on {policy.task}, not on {name}")
-    sim = VecSim(chosen, threads=1, **flying_options(chosen, policy, given))
+    sim = VecSim(chosen, threads=1, **deployed_options(chosen, policy, given))
     if lacks_class:
         parts = _stored_parts(policy, given)
     else:
@@ -149,6 +152,7 @@ def interface_of(
         action_smoothing=sim.options["action_smoothing"],
         initial_action=list(sim.hover_action) if knows_vehicle else [],
         action=sim.action_channels if knows_vehicle else [],
+        options=dict(sim.options),
     )
 
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from flybots import backends
 from flybots._support.checks import check_keys, whole_number, without_none
-from flybots.policy.conditions import base_task, flying_options
-from flybots.policy.deployment import FAR_START, hashable
+from flybots.policy.conditions import base_task, deployed_options
+from flybots.policy.deployment import FAR_START, MOST_RIVALS, hashable
 from flybots.policy.matching import check_fit, check_observes_base
 from flybots.policy.mlp import MLPPolicy
 from flybots.policy.pilots import as_network
@@ -30,7 +30,6 @@ _RULES = (
 """With a policy's own options, these say where to fly and when that is done. The other options
 describe a simulated world or a reward."""
 _DONE = ("finished", "goal_reached", "landed")
-_MOST_RIVALS = 7  # in one world of the core
 
 
 class Command(NamedTuple):
@@ -80,9 +79,7 @@ class Pilot:
         first_goal = given.pop("goal", None) if draws_goal else None
         own = [*tagged(self.task, "policy"), *(k for k in _RULES if k in declared(self.task))]
         check_keys("option of a Pilot", given, own)
-        # A track that is named here is where its file says.
-        preset = {"gate_offset": (0, 0, 0)} if "track" in given else {}
-        sim = VecSim(self.task, threads=1, **flying_options(self.task, self.policy, given, preset))
+        sim = VecSim(self.task, threads=1, **deployed_options(self.task, self.policy, given))
         _check_flyable(sim, self.policy)
 
         self.options = sim.options
@@ -105,8 +102,8 @@ class Pilot:
         self._course: PlacedTrack | None = None
         if self.track:
             self._core_options |= {"gate_offset": [0, 0, 0], "spawn_mid_course_prob": 0}
-            placed = self.track.placed_gates(), self.track.placed_obstacles()
-            self._course = PlacedTrack(FAR_START, *map(tuple, placed))
+            gates, obstacles = self.track.placed_gates(), self.track.placed_obstacles()
+            self._course = PlacedTrack(FAR_START, tuple(gates), tuple(obstacles))
         self._drones = 1
         self._core = self._make_core(self._course, 1)
         self._needs_goal = draws_goal
@@ -235,7 +232,7 @@ class Pilot:
         sim = VecSim(self.task, 64, threads=1, **self.options)
         act, observation = self.policy.in_core(sim.num_envs), sim.reset()
         low, high = observation.copy(), observation.copy()
-        for _ in range(min(sim.options["max_episode_steps"] or math.inf, 1500)):
+        for _ in range(min(sim.options["max_episode_steps"] or 1500, 1500)):
             observation = sim.step(act(observation))[0]
             np.minimum(low, observation, out=low)
             np.maximum(high, observation, out=high)
@@ -353,4 +350,4 @@ def _nearest(rivals: ArrayLike | None, position: ArrayLike) -> np.ndarray:
     if rows.shape[1:] != (6,):
         raise ValueError(f"rivals must be rows of position and velocity; got shape {rows.shape}")
     distances = np.linalg.norm(rows[:, :3] - clean_rows("position", position, 1, 3), axis=1)
-    return rows[distances.argsort()[:_MOST_RIVALS]]
+    return np.asarray(rows[distances.argsort()[:MOST_RIVALS]])

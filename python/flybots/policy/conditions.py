@@ -59,6 +59,13 @@ def flying_options(
     return resolve_options(task, given, handed | preset)
 
 
+def deployed_options(task: str | Task, policy: Pilot, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The same outside the simulator, where a track that is given stands as its file says."""
+    return flying_options(
+        task, policy, given, {"gate_offset": (0, 0, 0)} if "track" in given else {}
+    )
+
+
 def unmet_needs(
     task: str | Task, policy: Pilot, options: Mapping[str, Any], exempt: Collection[str] = ()
 ) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from flybots.track import Gate, PlacedGate, PlacedObstacle, Track
 from flybots.track.placed import PlacedTrack
 from flybots.track.track import MAX_GATES
 
-_MOST_RIVALS = 7  # in one world of the core
+MOST_RIVALS = 7  # in one world of the core
 FAR_START = (0.0, 0.0, 2e4)  # above any track, so that nothing blocks the starting grid
 _ANY_TRACK = Track((0, -2, 2), [Gate((0, 0, 2), yaw_deg=0)], unusual=True)
 _recent = collections.deque[tuple[Any, "_Observer"]](maxlen=8)
@@ -137,7 +137,7 @@ class _Observer:
         self, course: PlacedTrack, state: Mapping[str, np.ndarray], rivals: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The observation at an episode's start, and the rotation from body to world."""
-        if rivals.shape[-2] > _MOST_RIVALS:
+        if rivals.shape[-2] > MOST_RIVALS:
             return self._observe_crowd(course, state, rivals)
         batch = _batch_of(rivals.shape[:-2], *(rows.shape[:-1] for rows in state.values()))
         worlds, drones = math.prod(batch), 1 + rivals.shape[-2]
@@ -163,8 +163,8 @@ class _Observer:
         distances = np.linalg.norm(rivals[..., :3] - state["position"][..., None, :], axis=-1)
         rivals = np.broadcast_to(rivals, (*distances.shape, 6))
         rivals = np.take_along_axis(rivals, distances.argsort(kind="stable")[..., None], axis=-2)
-        observation, rotation = self.observe(course, state, rivals[..., :_MOST_RIVALS, :])
-        rest, _ = self.observe(course, state, rivals[..., _MOST_RIVALS:, :])
+        observation, rotation = self.observe(course, state, rivals[..., :MOST_RIVALS, :])
+        rest, _ = self.observe(course, state, rivals[..., MOST_RIVALS:, :])
         for columns in self.columns("traffic"):
             observation[..., columns] += rest[..., columns]
         return observation, rotation
