@@ -88,7 +88,7 @@ py::dict write_layout(const Layout& layout) {
       "privileged"_a = write_slices(layout.privileged), "frame_size"_a = size_of(layout.frame),
       "task_frame"_a = write_slices(layout.task.frame), "kinds"_a = write_kinds(layout.columns),
       "task_kinds"_a = write_kinds(layout.task.columns), "truncates"_a = truncates,
-      "action"_a = action, "hover_action"_a = layout.hover_action,
+      "action"_a = action, "hover_action"_a = layout.hover_action, "tune"_a = layout.tune,
       "has_goal"_a = layout.task.has_goal, "shown"_a = layout.task.shown);
 }
 

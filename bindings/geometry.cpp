@@ -29,6 +29,7 @@ TrackGate read_gate(py::handle object) {
   take(object, "is_round", gate.is_round);
   take(object, "frame_width", gate.frame_width);
   take(object, "frame_index", gate.frame_index);
+  take(object, "stand", gate.stand);
   return gate;
 }
 
@@ -50,6 +51,10 @@ void bind_geometry(py::module_& module) {
   });
   module.def("gate_clearance", [](const py::object& gate, double drone_radius) {
     return clearance_in(read_gate(gate), drone_radius);
+  });
+  module.def("gate_stand", [](const py::object& gate, double frame_width) {
+    const TrackObstacle post = stand_of(read_gate(gate), frame_width);
+    return std::tuple(post.position, post.yaw, post.half_extent);
   });
   module.def("frame_distances",
              [](const py::object& gate, double width, double depth, const Input<double>& points) {

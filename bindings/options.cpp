@@ -30,6 +30,11 @@ Vehicle read_vehicle(py::handle object) {
     take(source, "capacity_ah", battery.capacity_ah);
     take(source, "efficiency", battery.efficiency);
   }
+  take(object, "body", vehicle.body);
+  if (const py::object source = object.attr("controller"); !source.is_none()) {
+    take(source, "name", vehicle.controller);
+    take(source, "tune", vehicle.tune);
+  }
   return vehicle;
 }
 
@@ -41,6 +46,7 @@ Track read_track(py::handle object) {
   for (const py::handle obstacle : object.attr("placed_obstacles")())
     track.obstacles.push_back(read_obstacle(obstacle));
   take(object, "bounds", track.bounds);
+  take(object, "start_yaw", track.start_yaw);
   return track;
 }
 

@@ -100,6 +100,8 @@ void bind_simulator(py::module_& module) {
     }
     return tasks;
   });
+  module.attr("CONTROLLERS") = controller_names();
+  module.def("read_tune", read_tune);
   module.def("resolve_options", [](const std::string& task, const py::dict& options) {
     return write_values(resolve_options(task, read_options(options)));
   });

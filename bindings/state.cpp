@@ -95,7 +95,10 @@ py::dict get_conditions(PySimulator& sim) {
       add_array(result, "action_delay", {sim.size}),
       add_array(result, "wind", {sim.size, 3}),
       add_array(result, "force", {sim.size, 3}),
-      add_array(result, "torque", {sim.size, 3})};
+      add_array(result, "torque", {sim.size, 3}),
+      add_array(result, "controller_gain_factor", {sim.size}),
+      add_array(result, "rotor_thrust_factors", {sim.size, 4}),
+      add_array(result, "centre_of_mass", {sim.size, 3})};
   sim.run([&] { sim.core->get_conditions(arrays); });
   return result;
 }

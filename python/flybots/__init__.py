@@ -13,6 +13,7 @@ from flybots.learn.settings import TrainConfig
 from flybots.learn.training.trainer import TrainResult, train
 from flybots.model import camera as camera  # for `flybots.camera.LABELS`
 from flybots.model.camera import Camera
+from flybots.model.controller import Controller
 from flybots.model.path import FlightPath
 from flybots.model.residuals import Residuals
 from flybots.model.vehicle import Battery, Vehicle
@@ -30,6 +31,7 @@ __all__ = [
     "Battery",
     "Camera",
     "Command",
+    "Controller",
     "Draws",
     "Drones",
     "FlightPath",

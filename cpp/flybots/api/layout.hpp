@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "flybots/api/vehicle.hpp"
+
 namespace flybots {
 
 inline constexpr int kActionSize = 4;
@@ -100,6 +102,7 @@ struct Layout {
   bool has_success;
   std::vector<Channel> action;
   std::array<double, kActionSize> hover_action{};
+  Tune tune;  // of a real controller
 };
 
 }  // namespace flybots

@@ -64,12 +64,15 @@ inline constexpr int kStateColumns = 26;
 
 /// What the drones are subject to at present.
 struct ConditionArrays {
-  double* factors;       // kFactorCount + kExtraFactorCount, in the order of their options
-  double* voltage;       // 1, of the battery; 0 with none
-  double* action_delay;  // 1, s
-  double* wind;          // 3, world frame
-  double* force;         // 3, body frame: all but gravity
-  double* torque;        // 3, body frame
+  double* factors;          // kFactorCount + kExtraFactorCount, in the order of their options
+  double* voltage;          // 1, of the battery; 0 with none
+  double* action_delay;     // 1, s
+  double* wind;             // 3, world frame
+  double* force;            // 3, body frame: all but gravity
+  double* torque;           // 3, body frame
+  double* controller_gain;  // 1, a factor
+  double* rotor_thrust;     // 4 factors
+  double* centre_of_mass;   // 3, its shift in the body frame, m
 };
 
 /// What one drone flies among.
@@ -246,6 +249,11 @@ std::vector<TaskSummary> list_tasks();
 
 /// Every option in force, checked.
 std::vector<Option> resolve_options(const std::string& task, OptionValues values);
+
+std::vector<std::string> controller_names();
+
+/// Every key of a controller's tune, with its value in force. Keys that it lacks are ignored.
+Tune read_tune(const std::string& controller, const Tune& given);
 
 std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues values,
                                           const BatchSpec& batch,

@@ -23,6 +23,7 @@ struct TrackGate {
   bool is_round = false;
   std::optional<double> frame_width = {};  // in place of the option
   std::optional<int> frame_index = {};     // of an earlier gate whose frame this is
+  double stand = 0;                        // the width of a square post under the frame
 };
 
 enum class ObstacleShape : std::uint8_t { kCylinder, kBox, kSphere };
@@ -45,6 +46,7 @@ struct Track {
   std::vector<TrackGate> gates;
   std::vector<TrackObstacle> obstacles = {};
   std::optional<Bounds> bounds = {};
+  std::optional<double> start_yaw = {};  // rad from x towards y; if none, towards the first gate
 };
 
 /// A gate's geometry, in the world frame.
@@ -57,6 +59,9 @@ GateShape shape_of(const TrackGate& gate);
 
 /// How far from a gate's centre a drone of this radius may pass, m.
 double clearance_in(const TrackGate& gate, double drone_radius);
+
+/// The post under a gate that has a `stand`, with bars of this width unless it has its own.
+TrackObstacle stand_of(const TrackGate& gate, double frame_width);
 
 /// From each point to a gate's frame, with bars of this size unless it has its own.
 void measure_distances(const TrackGate& gate, double frame_width, double frame_depth,

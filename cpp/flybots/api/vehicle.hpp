@@ -1,11 +1,16 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
+#include <string>
 
 namespace flybots {
 
 using Triple = std::array<double, 3>;
+
+/// A flight controller's settings, under its firmware's own names.
+using Tune = std::map<std::string, double>;
 
 /// How many of a drone's randomised factors belong to the fields that every vehicle has, and how
 /// many to the optional ones.
@@ -40,6 +45,9 @@ struct Vehicle {
   std::optional<double> motor_time_constant_down = {};
   double rotor_radius = 0;  // m
   std::optional<Battery> battery = {};
+  std::optional<Triple> body = {};  // the sides of a box that collides in place of the sphere, m
+  std::string controller = "ideal";
+  Tune tune = {};  // where it differs from the firmware's defaults
 
   [[nodiscard]] bool has_airflow() const {
     return rotor_drag != std::array<double, 2>{} || translational_lift != 0 ||

@@ -2,7 +2,7 @@
 // flying and for differentiating.
 #pragma once
 
-#include "flybots/control/autopilot.hpp"
+#include "flybots/control/firmware.hpp"
 #include "flybots/physics/full_step.hpp"
 #include "flybots/physics/residuals.hpp"
 
@@ -47,6 +47,8 @@ struct Carry {
   const Drift<S>* drift;  // null if it knows its state
   State<S>& state;
   CascadeMemory<S>& cascade;
+  Firmware<S> firmware;
+  S gain;  // a factor on those of its controller
   Signals<S>& signals;
   ExtraCarry<S> extra;
 };
@@ -102,9 +104,9 @@ void command_rotors(const Autopilot<S>& autopilot, const Vec4<S>& action, Vec4<S
 FLYBOTS_DIFFERENTIATE(command_rotors);
 
 template <class S>
-void control_rates(const Autopilot<S>& autopilot, const RateCommand<S>& command,
+void control_rates(const Autopilot<S>& autopilot, S gain, const RateCommand<S>& command,
                    const Vec3<S>& body_rates, Vec4<S>& rotors) {
-  rotors = autopilot.rotor_speeds(command, body_rates);
+  rotors = autopilot.rotor_speeds(command, body_rates, gain);
 }
 FLYBOTS_DIFFERENTIATE(control_rates);
 
@@ -136,7 +138,7 @@ void interpret(const Model<S>& model, ActionMode mode, const Vec4<S>& action, in
   }
 }
 
-/// Flies physics steps `first` to `until`. `control()` sets the rotor commands of each.
+/// Flies physics steps `first` to `until`. `control(step)` sets the rotor commands of each.
 ///
 /// Each step's `spin` waits on the last through a long chain of results, and `travel` is another
 /// such chain. One step behind, it fills those waits, which takes a quarter off the time.
@@ -144,18 +146,18 @@ template <class S, class Run, class Control>
 void integrate(const Constants<S>& constants, const Carry<S>& drone, const Disturbance<S>& outside,
                int first, int until, Run& run, const Control& control) {
   Signals<S>& signals = drone.signals;
-  const auto turn = [&] {
-    control();
+  const auto turn = [&](int step) {
+    control(step);
     run(stage<spin<S>>, constants, drone.airframe, signals.rotor_commands, outside, drone.state,
         signals.spun);
   };
   const auto follow = [&] {
     run(stage<travel<S>>, constants, drone.airframe, signals.travelling, outside, drone.state);
   };
-  turn();
+  turn(first);
   for (int step = first + 1; step < until; ++step) {
     run.copy(signals.spun, signals.travelling);
-    turn();
+    turn(step);
     follow();
   }
   run.copy(signals.spun, signals.travelling);
@@ -168,11 +170,18 @@ void advance(const Model<S>& model, Schedule schedule, const Carry<S>& drone,
              AppliedAction<S>& action, const Disturbance<S>& outside, Run& run,
              const Meanwhile& meanwhile) {
   Signals<S>& signals = drone.signals;
-  const auto control = [&] {
+  const S arrival = schedule.delays_differ ? action.early_steps : S(schedule.early_steps);
+  // Real controllers remember the command before, so a delay need not split their step.
+  if (drone.firmware) schedule = {schedule.mode, schedule.physics_steps};
+  const auto control = [&](int step) {
     meanwhile();
+    if (drone.firmware) {
+      return drone.firmware.control(drone.gain, S(step + 1.0) - arrival, drone.state,
+                                    signals.rotor_commands, run);
+    }
     if (!has_rate_loop(schedule.mode)) return;
-    run(stage<control_rates<S>>, model.autopilot, signals.rate_command, drone.state.body_rates,
-        signals.rotor_commands);
+    run(stage<control_rates<S>>, model.autopilot, drone.gain, signals.rate_command,
+        drone.state.body_rates, signals.rotor_commands);
   };
   for (int done = 0; done < schedule.physics_steps;) {
     const bool is_early = schedule.delays_differ || (schedule.early_steps > 0 && done == 0);
@@ -181,13 +190,17 @@ void advance(const Model<S>& model, Schedule schedule, const Carry<S>& drone,
       run.copy(action.early_steps == S(done), action.late.data(), action.early.data(), 4);
       until = done + 1;
     }
-    interpret(model, schedule.mode, is_early ? action.early : action.late, until - done, drone,
-              run);
+    if (drone.firmware) {
+      drone.firmware.receive(model.autopilot, action.late, run);
+    } else {
+      interpret(model, schedule.mode, is_early ? action.early : action.late, until - done, drone,
+                run);
+    }
     if (drone.extra.model == nullptr) {
       integrate(model.constants, drone, outside, done, until, run, control);
     } else {
       for (int step = done; step < until; ++step) {
-        control();
+        control(step);
         integrate_fully(model.constants, drone.airframe, drone.extra, signals.rotor_commands,
                         outside, step == 0, drone.state, run);
       }

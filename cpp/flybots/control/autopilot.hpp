@@ -22,6 +22,8 @@ struct ActionScales {
   double wrench_angular_acceleration = 12;  // rad/s^2
   double speed = 3;                         // m/s
   double tilt = 45 * kDegree;               // roll and pitch, rad
+  double yaw = 0;                           // rad, if `attitude` commands a heading and not a rate
+  std::array<double, 2> thrust{0, 1};       // at -1 and at 1, as shares of the vehicle's most
 };
 
 constexpr bool has_rate_loop(ActionMode mode) {
@@ -41,10 +43,14 @@ class Autopilot {
         wrench_thrust_(scales.wrench_thrust),
         max_speed_(scales.speed),
         max_tilt_(scales.tilt),
+        max_yaw_(scales.yaw),
+        attitude_yaw_(scales.yaw > 0 ? scales.yaw : vehicle.max_body_rates[2]),
         max_rotor_speed_(vehicle.max_rotor_speed),
         max_rates_(broadcast<S>(vehicle.max_body_rates)),
         max_torque_(broadcast<S>(vehicle.inertia) * S(scales.wrench_angular_acceleration)),
         mixer_(vehicle),
+        less_thrust_(weight_ - mixer_.max_thrust() * scales.thrust[0]),
+        more_thrust_(mixer_.max_thrust() * scales.thrust[1] - weight_),
         rate_loop_(vehicle, physics_step),
         slow_rate_loop_(vehicle, control_step),
         cascade_(vehicle, gravity, authority(vehicle, mode, scales, gravity, control_step)) {}
@@ -72,10 +78,10 @@ class Autopilot {
     return action.cwiseProduct(Vec4<S>(max_speed_, max_speed_, max_speed_, max_rates_.z()));
   }
 
-  /// Collective thrust, roll, pitch and the yaw rate.
+  /// Collective thrust, roll, pitch, and the yaw rate or the heading.
   [[nodiscard]] Vec4<S> attitude_command(const Vec4<S>& action) const {
     return {rate_command(action).thrust, max_tilt_ * action[1], max_tilt_ * action[2],
-            max_rates_.z() * action[3]};
+            attitude_yaw_ * action[3]};
   }
 
   /// Whichever of those five the mode reads.
@@ -112,8 +118,9 @@ class Autopilot {
   }
 
   /// What the rate loop tells the rotors in one physics step.
-  [[nodiscard]] Vec4<S> rotor_speeds(const RateCommand<S>& command, const Vec3<S>& rates) const {
-    return mixer_.rotor_speeds(command.thrust, rate_loop_.torque(command.rates, rates));
+  [[nodiscard]] Vec4<S> rotor_speeds(const RateCommand<S>& command, const Vec3<S>& rates,
+                                     S gain) const {
+    return mixer_.rotor_speeds(command.thrust, rate_loop_.torque(command.rates, rates, gain));
   }
 
   [[nodiscard]] Vec4<S> hover_action(ActionMode mode) const {
@@ -137,11 +144,17 @@ class Autopilot {
     }
     if (mode == ActionMode::kAttitude) {
       const auto [thrust, push] = cascade_.push_for(velocity, goal, state, control_step_, memory);
-      const Vec3<S> tilted = heading_of(state.attitude.toRotationMatrix())
-                                 .from_world(push + goal.jerk * cascade_.tilting_time());
+      Yaw<S> heading = heading_of(state.attitude.toRotationMatrix());
+      S yaw = yaw_rate;
+      if (any(max_yaw_ > 0.0)) {
+        yaw = clamp<S>(goal.has_heading * kTurn * wrap_turns(goal.heading / kTurn), -max_yaw_,
+                       max_yaw_);
+        heading = {cos_turns(yaw / kTurn), sin_turns(yaw / kTurn)};
+      }
+      const Vec3<S> tilted = heading.from_world(push + goal.jerk * cascade_.tilting_time());
       const S roll = atan2(-tilted.y(), sqrt(square(tilted.x()) + square(tilted.z())));
       action << thrust_action(thrust), roll / max_tilt_, atan2(tilted.x(), tilted.z()) / max_tilt_,
-          yaw_rate / max_rates_.z();
+          yaw / attitude_yaw_;
       return clamp_each(action, 1.0);
     }
     const auto [thrust, rates] =
@@ -158,7 +171,7 @@ class Autopilot {
 
  private:
   [[nodiscard]] S thrust_span(MaskOf<S> above_weight) const {
-    return select(above_weight, mixer_.max_thrust() - weight_, weight_);
+    return select(above_weight, more_thrust_, less_thrust_);
   }
 
   [[nodiscard]] S thrust_action(S thrust) const {
@@ -176,7 +189,7 @@ class Autopilot {
   static Authority authority(const Vehicle& vehicle, ActionMode mode, const ActionScales& scales,
                              double gravity, double control_step) {
     const double weight = vehicle.mass * gravity;
-    const double max_thrust = Mixer<double>(vehicle).max_thrust();
+    const double max_thrust = Mixer<double>(vehicle).max_thrust() * scales.thrust[1];
     // The torque that each rotor's thrust to spare at hover gives, about the weaker axis.
     const double spare = std::min(weight, max_thrust - weight) / 4;
     const Eigen::Vector4d levers = allocation_matrix(vehicle).cwiseAbs().rowwise().sum();
@@ -198,10 +211,14 @@ class Autopilot {
   S wrench_thrust_;
   S max_speed_;
   S max_tilt_;
+  S max_yaw_;
+  S attitude_yaw_;  // that, or the yaw rate
   S max_rotor_speed_;
   Vec3<S> max_rates_;
   Vec3<S> max_torque_;
   Mixer<S> mixer_;
+  S less_thrust_;  // than the weight, at an action of -1
+  S more_thrust_;
   RateLoop<S> rate_loop_;
   RateLoop<S> slow_rate_loop_;  // for `pursue`, which runs at the control rate
   Cascade<S> cascade_;

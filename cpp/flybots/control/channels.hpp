@@ -10,7 +10,8 @@
 namespace flybots {
 
 inline std::vector<Channel> action_channels(const Vehicle& vehicle,
-                                            const Autopilot<double>& autopilot, ActionMode mode) {
+                                            const Autopilot<double>& autopilot, ActionMode mode,
+                                            bool commands_heading) {
   std::vector<Channel> channels{{"collective thrust", "N", {}}};
   constexpr std::array kTurns{"roll", "pitch", "yaw"};
   if (mode == ActionMode::kRotors || mode == ActionMode::kVelocity) channels.clear();
@@ -26,7 +27,8 @@ inline std::vector<Channel> action_channels(const Vehicle& vehicle,
       channels.push_back({text(kTurns[axis], " angle, about body ", letter), "rad", {}});
   }
   if (mode == ActionMode::kVelocity || mode == ActionMode::kAttitude)
-    channels.push_back({"yaw rate", "rad/s", {}});
+    channels.push_back(commands_heading ? Channel{"yaw angle, from world x towards y", "rad", {}}
+                                        : Channel{"yaw rate", "rad/s", {}});
   if (mode == ActionMode::kRotors) {
     for (const Triple& at : vehicle.rotor_positions) {
       channels.push_back(

@@ -50,22 +50,19 @@ class Mixer {
     S lowest = least(load);
     const Vec4<S> above = load - Vec4<S>::Constant(lowest);
     // Rare, so the branch takes a division off the step's longest chain of dependencies.
-    if (const S excess = greatest(above.cwiseProduct(inverse_max_load_)); any(excess > 1.0)) {
+    if (const S excess = greatest<S>(above.cwiseProduct(inverse_max_load_)); any(excess > 1.0)) {
       load /= max(excess, 1.0);
       lowest = least(load);
     }
-    load += Vec4<S>::Constant(clamp(thrust, -lowest, least(max_load_ - load)));
+    load += Vec4<S>::Constant(clamp(thrust, -lowest, least<S>(max_load_ - load)));
 
     const Vec4<S> used = load.cwiseProduct(yaw_per_load_);
-    const S yaw = clamp(torque.z(), greatest(least_yaw_ - used), least(most_yaw_ - used));
+    const S yaw = clamp(torque.z(), greatest<S>(least_yaw_ - used), least<S>(most_yaw_ - used));
     const Vec4<S> speeds2 = speed2_per_yaw_ * yaw + load.cwiseProduct(speed2_per_load_);
     return speeds2.unaryExpr([&](const S& speed2) { return root_above(speed2, least_speed2_); });
   }
 
  private:
-  static S least(const Vec4<S>& v) { return min(min(v[0], v[1]), min(v[2], v[3])); }
-  static S greatest(const Vec4<S>& v) { return max(max(v[0], v[1]), max(v[2], v[3])); }
-
   Vec4<S> shares_;
   S max_thrust_;
   Eigen::Matrix<S, 4, 3> load_per_torque_;

@@ -39,8 +39,9 @@ class RateLoop {
                        .cwiseProduct(Vec3<S>(S(1.0), S(1.0), S(yaw_share(vehicle, period)))) *
                    S(rate_gain(vehicle, period))) {}
 
-  [[nodiscard]] Vec3<S> torque(const Vec3<S>& wanted, const Vec3<S>& rates) const {
-    return stiffness_.cwiseProduct(wanted - rates) - moments_.cwiseProduct(rate_products(rates));
+  [[nodiscard]] Vec3<S> torque(const Vec3<S>& wanted, const Vec3<S>& rates, S gain = 1.0) const {
+    return stiffness_.cwiseProduct((wanted - rates) * gain) -
+           moments_.cwiseProduct(rate_products(rates));
   }
 
  private:

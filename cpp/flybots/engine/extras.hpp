@@ -22,20 +22,41 @@ class ExtraPhysics {
     build_extras<Real>(constants, model_->constants, {}, {}, nominal_);
     varies_ = varies(settings.extra_factors) || varies(settings.factors);
     own_ = storage.share_variable(nominal_, varies_);
+    if (settings.has_imbalance()) imbalances_ = storage.allocate<Imbalance<Real>>();
     if (!vehicle.battery) return;
     cells_ = storage.allocate_variable<Cell<Real>>();
     storage.name("battery_state", cells_, cells_[0]);
   }
 
-  /// Where a task has no ground, the effect takes it to be at a height of 0.
+  /// Where a task has no ground, it is taken to be at a height of 0, and no touch is too hard.
   void place_ground(const Scenery& scenery) {
-    if (model_ && scenery.ground != Scenery::kNoGround) model_->constants.ground = scenery.ground;
+    if (!model_) return;
+    const bool has_ground = scenery.ground != Scenery::kNoGround;
+    if (has_ground) model_->constants.ground = scenery.ground;
+    if (!settings_.floor) return;
+    model_->floor =
+        has_ground ? Floor<Real>{scenery.ground + Floor<Real>::kGap} : Floor<Real>{0.0, 1e9, -2.0};
   }
 
   [[nodiscard]] const ExtraModel<Real>* model() const { return model_ ? &*model_ : nullptr; }
   const Extras<Real>& operator[](std::size_t block) const { return own_[block]; }
   /// Null with no battery.
   [[nodiscard]] Cell<Real>* cell(std::size_t block) const { return cells_.row(block); }
+
+  /// Null with none.
+  [[nodiscard]] const Imbalance<Real>* imbalance(std::size_t block) const {
+    return imbalances_.row(block);
+  }
+
+  [[nodiscard]] Imbalance<Real> draw_imbalance(const EpisodeKey<Real>& key) const {
+    Random<Real> random(key, Stream::kFlaws, Word{} + 1U);
+    Imbalance<Real> result;
+    for (Real& factor : result.rotor_thrust)
+      factor = random.uniform(settings_.rotor_thrust.low, settings_.rotor_thrust.high);
+    result.centre_of_mass = random.within(settings_.centre_of_mass_jitter);
+    result.centre_of_mass.z() = 0.0;
+    return result;
+  }
 
   [[nodiscard]] ExtraFactors<Real> factors(const EpisodeKey<Real>& key) const {
     Random<Real> random(key, Stream::kExtras);
@@ -52,6 +73,7 @@ class ExtraPhysics {
       build_extras(constants_, model_->constants, airframes_.variation(key), factors(key),
                    own_[block]);
     }
+    if (imbalances_) imbalances_[block] = draw_imbalance(key);
     if (!cells_) return;
     cells_[block] = select(who, Cell<Real>{}, cells_[block]);
     cells_[block].voltage =
@@ -64,19 +86,24 @@ class ExtraPhysics {
     return battery ? voltage_of_cell(block, rotor_speeds) * battery->cells : Real(0.0);
   }
 
-  /// What the air and the ground add now, in the body frame.
+  /// What the air, the ground and an imbalance add now, in the body frame.
   [[nodiscard]] Wrench<Real> wrench(std::size_t block, const State<Real>& state,
                                     const Vec3<Real>& wind) const {
     Wrench<Real> result;
     if (!model_) return result;
     const Extras<Real>& own = (*this)[block];
-    const Drive<Real> drive{state.rotor_speeds, 0.0, Vec3<Real>::Zero(), 0.0};
+    const Real thrust = rotor_thrusts(airframes_[block], state.rotor_speeds).sum();
+    Drive<Real> drive{state.rotor_speeds, thrust, Vec3<Real>::Zero(), 0.0};
     Motion<Real> motion;
     take_motion<Real>({wind, {}}, state, motion);
     feel_air(model_->constants, own, drive, motion, result);
     if (model_->has_ground_effect) {
       add_ground_effect(model_->constants, airframes_[block], own, drive, motion, result);
     }
+    if (!imbalances_) return result;
+    unbalance(constants_, airframes_[block], imbalances_[block], drive);
+    result.force.z() += drive.thrust - thrust;
+    result.torque += drive.torque;
     return result;
   }
 
@@ -94,6 +121,7 @@ class ExtraPhysics {
   bool varies_ = false;
   PerBlock<Extras<Real>> own_ = PerBlock<Extras<Real>>::shared(&nominal_);
   PerBlock<Cell<Real>> cells_;
+  PerBlock<Imbalance<Real>> imbalances_;
 };
 
 }  // namespace flybots

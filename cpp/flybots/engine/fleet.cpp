@@ -40,6 +40,8 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
       residuals_(settings_, wind_, storage_),
       cascades_(storage_.allocate_variable<CascadeMemory<Real>>(
           1, settings.action_mode == ActionMode::kVelocity ? Use::kEveryStep : Use::kSparse)),
+      controllers_(settings_, storage_),
+      dropouts_(settings_, storage_),
       rivals_(settings_, storage_),
       layout_(prepare_task(), extension, settings.ages()),
       senses_itself_(!extension.frame),
@@ -48,11 +50,13 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
       truth_size_(size_of(has_sensors() ? layout_.task.truth : layout_.task.frame)),
       rivals_size_(size_of(rivals_.slices())) {
   const Autopilot<double> exact = settings.autopilot<double>();
-  layout_.action = action_channels(settings.vehicle, exact, settings.action_mode);
+  layout_.action = action_channels(settings.vehicle, exact, settings.action_mode,
+                                   settings.action_scales.yaw > 0);
+  layout_.tune = settings.tune;
   std::ranges::copy(exact.hover_action(settings.action_mode), layout_.hover_action.begin());
   layout_.privileged = has_sensors() ? layout_.task.truth : layout_.task.frame;
   for (const Slice& slice : privileged_slices(settings)) layout_.privileged.push_back(slice);
-  if (extras_.model() != nullptr) {
+  if (settings.has_optional_fields()) {
     layout_.privileged.push_back(
         {"extra_factors", kExtraFactorCount, "on optional fields", {0.1}, {1}});
     layout_.privileged.push_back({"sag", 1, "of a cell of the battery, V", {0.5}});
@@ -118,9 +122,10 @@ double Fleet::tape_bytes_per_step() const {
   // Each thing may be near enough for a cost, and for three proximity features.
   const Scenery scenery = task_->scenery(0);
   const auto things = static_cast<double>(scenery.gates.size() + scenery.obstacles.size());
-  const double stages = (settings_.has_extras() ? 12.0 : 4.0) * settings_.physics_steps +
-                        delay * settings_.control_rate + 10 * settings_.history +
-                        2 * settings_.history_span + 6 * seats() + 4 * things + 50;
+  const double stages =
+      ((settings_.has_extras() ? 14.0 : 4.0) + (settings_.law ? 2 : 0)) * settings_.physics_steps +
+      delay * settings_.control_rate + 10 * settings_.history + 2 * settings_.history_span +
+      6 * seats() + 4 * things + 50;
   return seats() * stages * (40 * sizeof(Real) + 100);
 }
 

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "flybots/control/advance.hpp"
+#include "flybots/engine/controllers.hpp"
+#include "flybots/engine/dropouts.hpp"
 #include "flybots/engine/effects.hpp"
 #include "flybots/engine/extras.hpp"
 #include "flybots/engine/history.hpp"
@@ -63,6 +65,8 @@ class Fleet {
     Real action_delay;  // s
     Vec3<Real> wind;
     Wrench<Real> wrench;
+    Real controller_gain;
+    Imbalance<Real> imbalance;
   };
 
   Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSpec& batch,
@@ -87,6 +91,9 @@ class Fleet {
   const Block& operator[](std::size_t block) const { return blocks_[block]; }
   [[nodiscard]] const CascadeMemory<Real>& cascade(std::size_t block) const {
     return cascades_[block];
+  }
+  [[nodiscard]] Firmware<Real> firmware(std::size_t block) const {
+    return controllers_.firmware(block);
   }
 
   /// Calls `visit(block, seat)`.
@@ -174,6 +181,7 @@ class Fleet {
   void sense(std::size_t block, Run& run = kDirect);
 
   [[nodiscard]] State<Real> estimate(std::size_t block) const {
+    if (dropouts_) return dropouts_[block];
     const Drift<Real>* drift = residuals_.drift(block);
     return drift != nullptr ? drift->applied_to(blocks_[block].state) : blocks_[block].state;
   }
@@ -199,6 +207,16 @@ class Fleet {
     const Wrench<Real>* wrench = residuals_.wrench(block);
     return wrench != nullptr ? *wrench : Wrench<Real>{};
   }
+  /// Calls `use` with the state as the drone's estimator has it, but for dropouts.
+  template <class Run, class Use>
+  void believe(std::size_t block, Run& run, const Use& use) const {
+    const Drift<Real>* drift = residuals_.drift(block);
+    if (drift == nullptr) return use(blocks_[block].state);
+    State<Real> believed;
+    [[maybe_unused]] const auto scope = run.watch_locals(believed);
+    run(stage<estimate_state<Real>>, *drift, blocks_[block].state, believed);
+    use(believed);
+  }
   void collide(std::size_t first, std::span<Move> moves);
   /// The task's view of the state, and that of the rivals.
   void observe_state(std::size_t block, const View& view, FrameWriter out) const {
@@ -208,19 +226,23 @@ class Fleet {
     rivals_.observe(block, blocks_[block].state, out);
   }
   void begin_episode(std::size_t block, Mask who, Mask reseeded);
+  /// Returns the thrust that the drones start with, N.
+  Real fit_start(std::size_t block, const Spawn& spawn, State<Real>& state) const;
   [[nodiscard]] Mask is_fresh(std::size_t block) const {
     return to_real(blocks_[block].steps) == 0.0;
   }
   [[nodiscard]] Vec4<Real> hover_speeds(std::size_t block) const;
   [[nodiscard]] Mask succeeds(std::size_t block, const Score& score) const;
 
-  /// From the action to the next state. With `holds`, a drone that has ended or diverges now stays
-  /// as it was. Returns the others.
+  /// From the action to the next state. Under the task's true rules, a drone that has ended or
+  /// diverges now stays as it was. Returns the others.
   template <class Run>
-  Mask propel(std::size_t block, const Move& move, bool holds, Run& run, Lookahead& ahead);
-  /// A plain flight is in `Mode`, with no optional fields and no delay that ends within a step.
-  template <bool IsPlain, ActionMode Mode, class Run>
-  Mask propel_as(std::size_t block, const Move& move, bool holds, Run& run, Lookahead& ahead);
+  Mask propel(std::size_t block, const Move& move, Rules rules, Run& run, Lookahead& ahead);
+  /// A plain flight has the ideal controller, no optional fields and no delay that ends within a
+  /// step.
+  enum class Case : std::uint8_t { kPlainRates, kPlainWrench, kIdeal, kAny };
+  template <Case Known, class Run>
+  Mask propel_as(std::size_t block, const Move& move, Rules rules, Run& run, Lookahead& ahead);
   template <class Run>
   void score(std::size_t block, Move& move, Scoring scoring, Run& run);
 
@@ -237,6 +259,8 @@ class Fleet {
   ActionFilter filter_;
   Residuals residuals_;
   PerBlock<CascadeMemory<Real>> cascades_;
+  Controllers controllers_;
+  Dropouts dropouts_;
   Rivals rivals_;
   Layout layout_;
   bool senses_itself_;

@@ -30,12 +30,9 @@ template <class Run>
   const auto observe_as = [&](const State<Real>& believed) {
     observe_state(block, {believed, drones.previous_action, time(block)}, {frame, tape_of(run)});
   };
-  const Drift<Real>* drift = residuals_.drift(block);
-  if (drift == nullptr) return observe_as(drones.state);
-  State<Real> believed;
-  [[maybe_unused]] const auto scope = run.watch_locals(believed);
-  run(stage<estimate_state<Real>>, *drift, drones.state, believed);
-  observe_as(believed);
+  if (dropouts_) [[unlikely]]
+    return observe_as(dropouts_[block]);
+  believe(block, run, observe_as);
 }
 
 template <class Run>
@@ -58,7 +55,7 @@ void Fleet::observe_privileged(std::size_t block, Real* privileged) const {
                airframes_.variation(drones.key).as_vector(), wind_[block], residual.force,
                residual.torque, filter_.applied(block, drones.previous_action));
   Real* rest = std::ranges::copy(usual, privileged + truth_size_).out;
-  if (extras_.model() == nullptr) return;
+  if (!settings_.has_optional_fields()) return;
   rest = std::ranges::copy(extras_.factors(drones.key).as_vector(), rest).out;
   const Cell<Real>* cell = extras_.cell(block);
   *rest = cell != nullptr ? kFullCellVolts - cell->voltage : Real(0.0);
@@ -77,7 +74,14 @@ void Fleet::observe_privileged(std::size_t block, Real* privileged) const {
 
 [[gnu::noinline]] Imu Fleet::imu(std::size_t block) const {
   const Block& drones = blocks_[block];
-  const Imu exact{drones.state.body_rates, wrench(block).force * airframes_[block].inverse_mass};
+  Imu exact{drones.state.body_rates, wrench(block).force * airframes_[block].inverse_mass};
+  if (settings_.floor) {  // which pushes a standing drone up as hard as gravity pulls
+    const Vec3<Real> up = drones.state.attitude.conjugate() * Vec3<Real>::UnitZ();
+    const Mask stands = drones.state.velocity.squaredNorm() == 0.0 &&
+                        drones.state.position.z() < extras_.model()->constants.ground + 1e-3;
+    exact.accelerometer =
+        select<Real, 3>(stands, up * Real(settings_.gravity), exact.accelerometer);
+  }
   return settings_.imu_errors.added_to(exact, drones.key, drones.steps);
 }
 
@@ -87,7 +91,9 @@ Fleet::Conditions Fleet::conditions(std::size_t block) const {
           extras_.voltage(block, drones.state.rotor_speeds),
           filter_.delay(block) * settings_.physics_step(),
           wind_[block],
-          wrench(block)};
+          wrench(block),
+          controllers_.gain(block),
+          extras_.draw_imbalance(drones.key)};
 }
 
 Vec4<Real> Fleet::cascaded_action(std::size_t block) {

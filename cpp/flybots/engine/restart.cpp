@@ -42,13 +42,29 @@ Vec3<Real> Fleet::grid_offset(std::size_t block) const {
   filter_.restart(block, who, drones.key, model_.autopilot.hover_action(schedule_.mode));
   residuals_.restart(block, who, drones.key);
   history_.restart(block, who);
+  dropouts_.restart(block, who);
 
   Spawn spawn{who, reseeded, world, Random<Real>(world, Stream::kSpawn), grid_offset(block)};
   State<Real> state = task_->spawn(block, spawn);
-  state.rotor_speeds = hover_speeds(block);
+  const Real thrust = fit_start(block, spawn, state);
   if (extras_.model() != nullptr) extras_.restart(block, who, drones.key, state.rotor_speeds);
   set_state(block, who, state);
   cascades_[block].restart(who, state.velocity);
+  if (!controllers_.are_plain()) controllers_.restart(block, who, drones.key, thrust, state);
+}
+
+Real Fleet::fit_start(std::size_t block, const Spawn& spawn, State<Real>& state) const {
+  state.rotor_speeds = hover_speeds(block);
+  if (const double reach = settings_.action_scales.yaw; reach > 0) {
+    // Mellinger's torque fades to nothing half a turn off its command, so start within reach.
+    const Real heading = -heading_error<Real>(state.attitude, 1.0, 0.0);
+    const Real turn = select(abs(heading) > reach, heading * (reach / kPi - 1), Real(0.0));
+    state.attitude = from_euler<Real>(0.0, 0.0, turn) * state.attitude;
+  }
+  const Real weight = settings_.vehicle.mass * settings_.gravity;
+  if (!settings_.floor) return weight;
+  state = select(spawn.is_under_way, state, extras_.model()->floor->standing(state));
+  return select(spawn.is_under_way, weight, Real(0.0));
 }
 
 /// Starting the stored episode anew rebuilds all that follows from its key, and gives an array
@@ -80,6 +96,7 @@ Vec4<Real> Fleet::hover_speeds(std::size_t block) const {
 void Fleet::set_state(std::size_t block, Mask who, const State<Real>& state) {
   State<Real>& own = blocks_[block].state;
   cascades_[block].shift(who, state.velocity - own.velocity);
+  controllers_.shift(block, who, state.body_rates - own.body_rates);
   own = select(who, state, own);
 }
 

@@ -15,8 +15,68 @@ const char* attitude_scale_name(const Options& options) {
   return is_taken ? "attitude_tilt_deg" : "max_tilt_deg";
 }
 
-ActionScales read_action_scales(Options& options) {
+/// The task's own, if the controller has it.
+std::string_view usual_mode(Controller controller, std::string_view of_task) {
+  if (controller == Controller::kIdeal) return of_task;
+  return has_mode(controller, ActionMode::kRates) ? "rates" : "attitude";
+}
+
+int usual_physics_steps(Controller controller, int of_task, double control_rate) {
+  if (controller == Controller::kIdeal) return of_task;
+  return static_cast<int>(std::ceil(kFirmwareRate / control_rate));
+}
+
+void check_mode(Controller controller, ActionMode mode) {
+  if (has_mode(controller, mode)) return;
+  std::vector<std::string_view> modes;
+  for (std::size_t i = 0; i < kActionModeNames.size(); ++i) {
+    if (has_mode(controller, static_cast<ActionMode>(i))) modes.push_back(kActionModeNames[i]);
+  }
+  throw std::invalid_argument(text(
+      "the controller ", kControllerNames[static_cast<int>(controller)], " has no action_mode ",
+      kActionModeNames[static_cast<int>(mode)], "; choose from ", joined(modes)));
+}
+
+/// The vehicle's tune may be for another controller, which shares none or some of its keys.
+void read_law(Settings& settings) {
+  check_mode(settings.controller, settings.action_mode);
+  const auto& given = settings.vehicle.tune;
+  Options tune({given.begin(), given.end()});
+  settings.law = make_law<Real>(settings.controller, settings.vehicle,
+                                {settings.control_step(), settings.physics_step()},
+                                settings.action_mode, tune);
+  for (const Option& key : tune.declared()) settings.tune[key.name] = std::get<double>(key.value);
+  const auto [low, high] =
+      std::visit([](const auto& law) { return law.thrust_range(); }, *settings.law);
+  settings.action_scales.thrust = {get_lane(low, 0), get_lane(high, 0)};
+}
+
+void read_flaws(Options& options, Settings& settings) {
+  settings.controller_gain = options.interval(
+      "controller_gain_range", {1, 1}, {0, 10},
+      "range of each episode's random factor on the gains of the controller's innermost loop");
+  settings.rotor_thrust =
+      options.interval("rotor_thrust_range", {1, 1}, {0, 10},
+                       "range of each episode's random factor on each single rotor's thrust");
+  settings.centre_of_mass_jitter = options.number(
+      "centre_of_mass_jitter", 0, {0, 1},
+      "largest random shift of the centre of mass along body x and y, drawn for each episode, m");
+  settings.pose_dropout = options.number(
+      "pose_dropout", 0, kShare,
+      "probability in each step that the observed position, velocity and attitude freeze");
+  settings.pose_dropout_time = options.number("pose_dropout_time", 0.1, {1e-4, 10},
+                                              "longest time for which the pose stays frozen, s");
+  settings.floor = options.flag("floor", false,
+                                "start at rest on the ground with the motors stopped, and count "
+                                "a gentle touch as no crash");
+}
+
+ActionScales read_action_scales(Options& options, Controller controller) {
   const ActionScales standard;
+  const double yaw = options.number(
+      "max_yaw_deg", 90, {1, 180},
+      "with the controller crazyflie-mellinger, the heading that an action of 1 commands, degrees",
+      tag::kPolicy);
   return {
       options.number(
           "wrench_thrust", standard.wrench_thrust, kPositive,
@@ -33,7 +93,8 @@ ActionScales read_action_scales(Options& options) {
       kDegree * options.number(
                     attitude_scale_name(options), 45, {1, 89},
                     "in the mode attitude, the roll or pitch that an action of 1 commands, degrees",
-                    tag::kPolicy)};
+                    tag::kPolicy),
+      controller == Controller::kMellinger ? kDegree * yaw : 0};
 }
 
 Grid read_grid(Options& options, const Vehicle& vehicle) {
@@ -87,6 +148,11 @@ void state_needs(Options& options, const Settings& settings) {
   need_mode({"wrench_thrust", "wrench_angular_acceleration"}, ActionMode::kWrench);
   need_mode({"max_speed"}, ActionMode::kVelocity);
   need_mode({attitude_scale_name(options)}, ActionMode::kAttitude);
+  options.need({"max_yaw_deg"}, settings.controller == Controller::kMellinger,
+               "the controller crazyflie-mellinger");
+  options.need({"controller_gain_range"}, has_rate_loop(settings.action_mode),
+               "an action_mode with a rate loop: rates, attitude or velocity");
+  options.need({"pose_dropout_time"}, settings.pose_dropout > 0, "a pose_dropout");
 
   options.need({"action_delay", "action_delay_range"}, settings.action_delay_steps()[1] > 0,
                text("to reach half a physics step, ", settings.physics_step() / 2,
@@ -150,13 +216,18 @@ void check_residuals(const Settings& settings) {
 Settings::Settings(Options& options, const TaskDefaults& defaults, double duration)
     : vehicle(options.vehicle(defaults.vehicle,
                               "the airframe: a preset's name or the path of a TOML file")),
-      action_mode(static_cast<ActionMode>(
-          options.choice("action_mode", defaults.action_mode, kActionModeNames,
-                         "what the four actions command: thrust and body rates (rates), thrust and "
-                         "torques (wrench), rotor speeds (rotors), velocity and yaw rate "
-                         "(velocity), or thrust, roll, pitch and yaw rate (attitude)",
-                         tag::kPolicy))),
-      action_scales(read_action_scales(options)),
+      controller(static_cast<Controller>(options.choice(
+          "controller", vehicle.controller, kControllerNames,
+          "what turns an action into motor commands: an ideal controller, or a model of real "
+          "firmware; by default the vehicle's own",
+          tag::kPolicy))),
+      action_mode(static_cast<ActionMode>(options.choice(
+          "action_mode", usual_mode(controller, defaults.action_mode), kActionModeNames,
+          "what the four actions command: thrust and body rates (rates), thrust and "
+          "torques (wrench), rotor speeds (rotors), velocity and yaw rate "
+          "(velocity), or thrust, roll, pitch and yaw rate (attitude)",
+          tag::kPolicy))),
+      action_scales(read_action_scales(options, controller)),
       action_smoothing(options.number(
           "action_smoothing", defaults.action_smoothing, {0.001, 1},
           "weight of the newest action in a moving average of the actions; 1 is no smoothing",
@@ -169,8 +240,12 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
           "range of a random action delay for each episode, s; in place of action_delay")),
       control_rate(options.number("control_rate", defaults.control_rate, {1, 10'000},
                                   "rate at which the policy acts, Hz", tag::kPolicy)),
-      physics_steps(options.integer("physics_steps", defaults.physics_steps, {1, 1000},
-                                    "physics steps in each control step", tag::kPolicy)),
+      physics_steps(options.integer(
+          "physics_steps", usual_physics_steps(controller, defaults.physics_steps, control_rate),
+          {1, 1000},
+          "physics steps in each control step; with a real controller, by default enough for 500 "
+          "Hz",
+          tag::kPolicy)),
       max_episode_steps(options.integer(
           "max_episode_steps",
           std::max(defaults.max_episode_steps,
@@ -214,6 +289,7 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
   residual_scale = options.number("residual_scale", 1, {0, 100},
                                   "factor on the amplitudes of both residual models");
   read_factors(options, *this);
+  read_flaws(options, *this);
   ground_effect =
       options.flag("ground_effect", false,
                    "model the extra thrust near the ground; the vehicle needs a rotor_radius");
@@ -221,6 +297,7 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
   gust_speed =
       options.number("gust_speed", 0, {0, 100}, "standard deviation of gusts on each axis, m/s");
   gust_time = options.number("gust_time", 1, kPositive, "correlation time of gusts, s");
+  if (controller != Controller::kIdeal) read_law(*this);
   state_needs(options, *this);
 }
 
@@ -234,10 +311,15 @@ std::vector<int> Settings::ages() const {
 }
 
 void Settings::check() const {
-  const double lift = Mixer<double>(vehicle).max_thrust();
+  const double lift = Mixer<double>(vehicle).max_thrust() * action_scales.thrust[1];
   if (lift <= vehicle.mass * gravity) {
     throw std::invalid_argument(text("the vehicle cannot hover at this gravity: it lifts ", lift,
                                      " N and weighs ", vehicle.mass * gravity, " N"));
+  }
+  if (const double least = lift / action_scales.thrust[1] * action_scales.thrust[0];
+      least >= vehicle.mass * gravity) {
+    throw std::invalid_argument(text("the vehicle cannot come down: its idling motors lift ", least,
+                                     " N, and it weighs ", vehicle.mass * gravity, " N"));
   }
   if (action_delay > 0 && action_delay_range.high > 0) {
     throw std::invalid_argument("give action_delay or action_delay_range, and set the other to 0");

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "flybots/api/options.hpp"
-#include "flybots/control/autopilot.hpp"
+#include "flybots/control/firmware.hpp"
 #include "flybots/sensors/imu.hpp"
 #include "flybots/tasks/task.hpp"
 
@@ -30,13 +30,24 @@ struct Settings {
     return static_cast<int>(std::lround(observation_delay * control_rate));
   }
 
+  [[nodiscard]] int pose_dropout_steps() const {
+    return std::max(1, static_cast<int>(std::lround(pose_dropout_time * control_rate)));
+  }
+  [[nodiscard]] bool has_imbalance() const {
+    return rotor_thrust.low != 1 || rotor_thrust.high != 1 || centre_of_mass_jitter > 0;
+  }
+
   /// Of the history's frames, in steps.
   [[nodiscard]] std::vector<int> ages() const;
 
   /// Whether any of the vehicle's optional fields acts.
-  [[nodiscard]] bool has_extras() const {
+  [[nodiscard]] bool has_optional_fields() const {
     return vehicle.has_airflow() || vehicle.rotor_inertia > 0 || vehicle.motor_time_constant_down ||
            vehicle.battery || ground_effect;
+  }
+  /// Whether it takes the physics step that has room for those.
+  [[nodiscard]] bool has_extras() const {
+    return has_optional_fields() || has_imbalance() || floor;
   }
 
   template <class S>
@@ -45,6 +56,7 @@ struct Settings {
   }
 
   Vehicle vehicle;
+  Controller controller;
   ActionMode action_mode;
   ActionScales action_scales;
   double action_smoothing;
@@ -71,10 +83,19 @@ struct Settings {
 
   std::array<Range, kFactorCount> factors;             // in the order of Variation's fields
   std::array<Range, kExtraFactorCount> extra_factors;  // and of ExtraFactors'
+  Range controller_gain;
+  Range rotor_thrust;
+  double centre_of_mass_jitter;  // m
+  double pose_dropout;
+  double pose_dropout_time;  // s
+  bool floor;
   bool ground_effect;
   Triple wind;
   double gust_speed;
   double gust_time;
+
+  std::optional<Law<Real>> law;  // of a real controller
+  Tune tune;                     // all of its keys
 };
 
 }  // namespace flybots

@@ -13,7 +13,7 @@ template <class Run>
     move.began = ends ? drones.flying() : occupied(block);
     if (rules.scoring != Scoring::kNone) run.copy(drones.state.position, move.from);
     run(stage<clip_action<Real>>, move.action);
-    move.score.live = propel(block, move, ends, run, ahead);
+    move.score.live = propel(block, move, rules, run, ahead);
     drones.steps = select(move.began, drones.steps + 1U, drones.steps);
   });
 }
@@ -41,26 +41,31 @@ template <class Run>
 
 /// Where the compiler knows the case, it keeps the signals in registers.
 template <class Run>
-Mask Fleet::propel(std::size_t block, const Move& move, bool holds, Run& run, Lookahead& ahead) {
+Mask Fleet::propel(std::size_t block, const Move& move, Rules rules, Run& run, Lookahead& ahead) {
   if constexpr (!Run::kIsTaped) {
-    const bool is_plain =
-        schedule_.early_steps == 0 && !schedule_.delays_differ && extras_.model() == nullptr;
+    const bool is_plain = schedule_.early_steps == 0 && !schedule_.delays_differ &&
+                          extras_.model() == nullptr && controllers_.are_plain();
     if (is_plain && schedule_.mode == ActionMode::kRates)
-      return propel_as<true, ActionMode::kRates>(block, move, holds, run, ahead);
+      return propel_as<Case::kPlainRates>(block, move, rules, run, ahead);
     if (is_plain && schedule_.mode == ActionMode::kWrench)
-      return propel_as<true, ActionMode::kWrench>(block, move, holds, run, ahead);
+      return propel_as<Case::kPlainWrench>(block, move, rules, run, ahead);
+    if (!controllers_.firmware(block))
+      return propel_as<Case::kIdeal>(block, move, rules, run, ahead);
   }
-  return propel_as<false, ActionMode::kRates>(block, move, holds, run, ahead);
+  return propel_as<Case::kAny>(block, move, rules, run, ahead);
 }
 
 /// Never inlined, so that every caller gets the same bits.
-template <bool IsPlain, ActionMode Mode, class Run>
+template <Fleet::Case Known, class Run>
 [[gnu::flatten, gnu::noinline]] Mask Fleet::propel_as(std::size_t block, const Move& move,
-                                                      bool holds, Run& run, Lookahead& ahead) {
+                                                      Rules rules, Run& run, Lookahead& ahead) {
   Block& drones = blocks_[block];
+  constexpr bool kIsPlain = Known == Case::kPlainRates || Known == Case::kPlainWrench;
+  constexpr ActionMode kMode =
+      Known == Case::kPlainRates ? ActionMode::kRates : ActionMode::kWrench;
   // A copy can stay in registers, but the tape knows a variable by its address.
   std::conditional_t<Run::kIsTaped, State<Real>&, State<Real>> next = drones.state;
-  Cell<Real>* cell = IsPlain ? nullptr : extras_.cell(block);
+  Cell<Real>* cell = kIsPlain ? nullptr : extras_.cell(block);
   const Cell<Real> cell_before = cell != nullptr ? *cell : Cell<Real>{};
   Signals<Real> signals;
   Disturbance<Real> outside;
@@ -71,15 +76,23 @@ template <bool IsPlain, ActionMode Mode, class Run>
   filter_.apply(block, move.action, applied, run);
   wind_.read(block, outside.wind, run);
   if (const Wrench<Real>* residual = residuals_.wrench(block)) run.copy(*residual, outside.wrench);
-  const ExtraCarry<Real> extra{IsPlain ? nullptr : extras_.model(), extras_[block], cell,
+  const ExtraCarry<Real> extra{kIsPlain ? nullptr : extras_.model(),
+                               extras_[block],
+                               cell,
+                               extras_.imbalance(block),
+                               rules.is_exact,
                                extra_signals};
-  advance(model_, IsPlain ? Schedule{Mode, schedule_.physics_steps} : schedule_,
-          {airframes_[block], residuals_.drift(block), next, cascades_[block], signals, extra},
+  const Firmware<Real> firmware =
+      Known == Case::kAny ? controllers_.firmware(block) : Firmware<Real>{};
+  advance(model_, kIsPlain ? Schedule{kMode, schedule_.physics_steps} : schedule_,
+          {airframes_[block], residuals_.drift(block), next, cascades_[block], firmware,
+           kIsPlain ? Real(1.0) : controllers_.gain(block), signals, extra},
           applied, outside, run, [&] { ahead.fetch(); });
+  if (firmware) controllers_.note(block, signals.rotor_commands);
 
   const Mask live = move.began && is_sound(model_.constants, next);
   if constexpr (!Run::kIsTaped) {
-    if (holds && any(!live)) {
+    if (rules.scoring == Scoring::kReward && any(!live)) {
       next = select(live, next, drones.state);
       if (cell != nullptr) *cell = select(live, *cell, cell_before);
     }
@@ -129,6 +142,10 @@ void Fleet::disturb(std::size_t group, std::span<const Move> moves, Run& run, Lo
     if (wind_.has_gusts() && !moves.empty())
       wind_.advance(block, moves[seat].score.live, world_key(block), drones.steps);
     residuals_.update(block, drones.state, run, ahead, is_exact);
+    if (!dropouts_) return;
+    if (!moves.empty()) dropouts_.advance(block, moves[seat].score.live, drones.key, drones.steps);
+    believe(block, run,
+            [&](const State<Real>& believed) { dropouts_.track(block, believed, run); });
   });
 }
 

@@ -21,6 +21,24 @@ std::size_t gates_raced(const CourseSettings& settings) {
 
 bool moves(const Triple& jitter) { return jitter != Triple{}; }
 
+std::vector<std::size_t> gates_on_stands(const CourseSettings& settings) {
+  std::vector<std::size_t> indices;
+  for (std::size_t i = 0; i < std::min(gates_raced(settings), settings.track.gates.size()); ++i) {
+    const TrackGate& gate = settings.track.gates[i];
+    const auto own = static_cast<int>(i);
+    if (gate.stand > 0 && gate.frame_index.value_or(own) == own) indices.push_back(i);
+  }
+  return indices;
+}
+
+/// About the frame's own axes, so that a frame that is flown through twice turns as one.
+[[gnu::noinline]] void tilt_gate(const Gate<Real>& frame, const Vec3<Real>& angles,
+                                 Gate<Real>& gate) {
+  const Quat<Real> turn = from_euler<Real>(angles.x(), angles.y(), 0.0);
+  for (Vec3<Real>* axis : {&gate.right, &gate.normal, &gate.up})
+    *axis = frame.to_world(turn * frame.from_world(*axis));
+}
+
 }  // namespace
 
 CourseSettings::CourseSettings(Options& options)
@@ -44,13 +62,21 @@ CourseSettings::CourseSettings(Options& options)
       gate_yaw_jitter(kDegree * options.number("gate_yaw_jitter_deg", 0, {0, 180},
                                                "largest random turn of each gate about the "
                                                "vertical, drawn for each episode, degrees")),
+      gate_tilt_jitter(
+          kDegree *
+          options.number(
+              "gate_tilt_jitter_deg", 0, {0, 45},
+              "largest random pitch and roll of each gate, drawn for each episode, degrees")),
       obstacle_jitter(options.numbers<3>(
           "obstacle_jitter", {0, 0, 0}, {0, 100},
           "largest random shift of each obstacle on each axis, drawn for each episode, m")),
       sensor_range(
           options.number("sensor_range", 0, kNotNegative,
                          "a drone observes a jittered gate or obstacle at its nominal pose until "
-                         "it has come this near, m; 0 always shows the true pose")) {
+                         "it has come this near, m; 0 always shows the true pose")),
+      is_range_horizontal(options.flag(
+          "horizontal_sensor_range", false,
+          "measure sensor_range horizontally, to the centre of each gate and obstacle")) {
   const auto has_gate = [&](const auto& test) {
     const std::size_t count = std::min(gates_raced(*this), track.gates.size());
     return count == 0 || std::any_of(track.gates.begin(), track.gates.begin() + count, test);
@@ -63,9 +89,9 @@ CourseSettings::CourseSettings(Options& options)
                "a gate with a frame, and with no frame_width of its own");
   options.need({"bounds_margin"}, !track.bounds, "a track without bounds");
   options.need({"obstacle_jitter"}, !track.obstacles.empty(), "a track with obstacles");
-  options.need({"sensor_range"},
-               moves(gate_jitter) || gate_yaw_jitter > 0 || moves(obstacle_jitter),
-               "gate_jitter, gate_yaw_jitter_deg or obstacle_jitter");
+  options.need({"sensor_range"}, moves_gates() || moves(obstacle_jitter),
+               "gate_jitter, gate_yaw_jitter_deg, gate_tilt_jitter_deg or obstacle_jitter");
+  options.need({"horizontal_sensor_range"}, sensor_range > 0, "a sensor_range");
 
   const std::size_t available = gates_available(track);
   if (available > kMaxGates || track.obstacles.size() > kMaxObstacles) {
@@ -81,18 +107,23 @@ CourseSettings::CourseSettings(Options& options)
 
 std::optional<TrackGate> describe(const Gate<double>& gate) {
   if (gate.centre.z() < kOutOfReach / 2) return std::nullopt;
-  const Eigen::Vector3d normal = gate.yaw.from_world(gate.normal);
-  return TrackGate{
-      as_triple(gate.centre),
-      std::atan2(gate.yaw.sin, gate.yaw.cos),
-      std::atan2(normal.z(), normal.y()),
-      std::atan2(gate.yaw.from_world(gate.up).x(), gate.yaw.from_world(gate.right).x()),
-      2 * gate.half_width,
-      2 * gate.half_height,
-      gate.radius,
-      gate.is_round > 0,
-      gate.frame_width,
-      static_cast<int>(gate.frame_index)};
+  // A tilt swings the way through out of the plane of `yaw`, if the gate was not upright before.
+  Yaw<double> yaw = gate.yaw;
+  if (std::abs(yaw.from_world(gate.normal).x()) > 1e-5) {
+    const double angle = std::atan2(-gate.normal.x(), gate.normal.y());
+    yaw = {std::cos(angle), std::sin(angle)};
+  }
+  const Eigen::Vector3d normal = yaw.from_world(gate.normal);
+  return TrackGate{as_triple(gate.centre),
+                   std::atan2(yaw.sin, yaw.cos),
+                   std::atan2(normal.z(), normal.y()),
+                   std::atan2(yaw.from_world(gate.up).x(), yaw.from_world(gate.right).x()),
+                   2 * gate.half_width,
+                   2 * gate.half_height,
+                   gate.radius,
+                   gate.is_round > 0,
+                   gate.frame_width,
+                   static_cast<int>(gate.frame_index)};
 }
 
 TrackObstacle describe(const Obstacle<double>& obstacle) {
@@ -106,19 +137,28 @@ TrackObstacle describe(const Obstacle<double>& obstacle) {
 
 Course::Course(const CourseSettings& settings, Storage& storage)
     : settings_(settings),
+      stands_(gates_on_stands(settings)),
       gates_(gates_raced(settings),
-             {is_random(), moves(settings.gate_jitter) || settings.gate_yaw_jitter > 0,
-              settings.sensor_range > 0},
-             "gates_seen", storage),
-      obstacles_(settings.track.obstacles.size(),
-                 {false, moves(settings.obstacle_jitter), settings.sensor_range > 0},
-                 "obstacles_seen", storage),
+             {is_random(), settings.moves_gates(), settings.sensor_range > 0}, "gates_seen",
+             storage),
+      obstacles_(
+          settings.track.obstacles.size() + stands_.size(),
+          {false, moves(settings.obstacle_jitter) || (!stands_.empty() && settings.moves_gates()),
+           settings.sensor_range > 0},
+          "obstacles_seen", storage),
       shared_outline_{Vec3<Real>::Zero(), Vec3<Real>::Zero(), Vec3<Real>::Zero(), 0.0, 0.0},
       outlines_(is_random() ? storage.allocate<Outline>()
                             : PerBlock<Outline>::shared(&shared_outline_)) {
   std::ranges::transform(settings.track.obstacles, obstacles_.planned(0).begin(),
                          make_obstacle<Real>);
   if (!is_random()) lay_out(settings.track, 0, mask_from<Real>(~0U));
+  for (std::size_t i = settings.track.obstacles.size(); i < obstacles_.planned(0).size(); ++i)
+    obstacles_.planned(0)[i] = stand(i, gates_.planned(0));
+}
+
+Obstacle<Real> Course::stand(std::size_t index, std::span<const Gate<Real>> gates) const {
+  const std::size_t gate = stands_[index - settings_.track.obstacles.size()];
+  return stand_under(gates[gate], settings_.track.gates[gate].stand);
 }
 
 void Course::redraw(std::size_t block, Mask who, const EpisodeKey<Real>& key) {
@@ -132,19 +172,35 @@ void Course::redraw(std::size_t block, Mask who, const EpisodeKey<Real>& key) {
     gate.centre += random.within(1.0).cwiseProduct(broadcast<Real>(settings_.gate_jitter));
     const auto [cos, sin] =
         cos_sin_turns(wrap_turns(random.uniform(-1.0, 1.0) * (settings_.gate_yaw_jitter / kTurn)));
+    if (settings_.gate_tilt_jitter > 0) {
+      Random<Real> more(key, Stream::kJitter, to_word(gate.frame_index) + 4U * kMaxObstacles);
+      tilt_gate(pick(gates_.planned(block), gate.frame_index),
+                more.within(settings_.gate_tilt_jitter), gate);
+    }
     const Yaw<Real> turn{cos, sin};
     for (Vec3<Real>* axis : {&gate.right, &gate.normal, &gate.up}) *axis = turn.to_world(*axis);
     const Vec3<Real> turned = turn.to_world({gate.yaw.cos, gate.yaw.sin, Real(0.0)});
     gate.yaw = {turned.x(), turned.y()};
   });
   Random<Real> random(key, Stream::kJitter, Word{} + 2U * kMaxGates);
-  obstacles_.restart(block, who, [&](std::size_t /*index*/, Obstacle<Real>& obstacle) {
+  obstacles_.restart(block, who, [&](std::size_t index, Obstacle<Real>& obstacle) {
+    if (index >= settings_.track.obstacles.size()) {
+      obstacle = stand(index, gates_.actual(block));
+      return;
+    }
     obstacle.centre += random.within(1.0).cwiseProduct(broadcast<Real>(settings_.obstacle_jitter));
   });
 }
 
 [[gnu::noinline]] void Course::reveal(std::size_t block, Mask who, const Vec3<Real>& position) {
   const Real range = settings_.sensor_range;
+  if (settings_.is_range_horizontal) {
+    const auto sees = [&](const auto& thing) {
+      return who && (thing.centre - position).template head<2>().squaredNorm() <= square(range);
+    };
+    gates_.reveal(block, sees);
+    return obstacles_.reveal(block, sees);
+  }
   gates_.reveal(block, [&](const Gate<Real>& gate) {
     return who && (gate.centre - position).squaredNorm() <= square(range);
   });

@@ -17,6 +17,10 @@ inline constexpr int kMaxObstacles = 256;
 struct CourseSettings {
   explicit CourseSettings(Options& options);
 
+  [[nodiscard]] bool moves_gates() const {
+    return gate_jitter != Triple{} || gate_yaw_jitter > 0 || gate_tilt_jitter > 0;
+  }
+
   Track track;
   int num_gates;       // 0 keeps all
   Triple gate_offset;  // moves the gates, and nothing else
@@ -25,8 +29,10 @@ struct CourseSettings {
   double bounds_margin;
   Triple gate_jitter;
   double gate_yaw_jitter;  // rad
+  double gate_tilt_jitter;
   Triple obstacle_jitter;
   double sensor_range;  // 0 is no limit
+  bool is_range_horizontal;
 };
 
 /// As a track would give them. A drone's course may have no gate in this place.
@@ -111,7 +117,11 @@ class Course {
  private:
   void lay_out(const Track& track, std::size_t block, Mask who);
 
+  /// Of the obstacle with this index, which comes after the track's own.
+  [[nodiscard]] Obstacle<Real> stand(std::size_t index, std::span<const Gate<Real>> gates) const;
+
   const CourseSettings& settings_;
+  std::vector<std::size_t> stands_;  // the gates that have one
   Placement<Gate<Real>> gates_;
   Placement<Obstacle<Real>> obstacles_;
   Outline shared_outline_;

@@ -34,6 +34,17 @@ Obstacle<S> make_obstacle(const TrackObstacle& source) {
           swell};
 }
 
+/// A square post from the ground up to the middle of a gate's lowest bar.
+template <class S>
+Obstacle<S> stand_under(const Gate<S>& gate, double width) {
+  const Vec3<S> across = select<S, 3>(abs(gate.right.z()) > abs(gate.up.z()) + 1e-3,
+                                      gate.right * (gate.half_width + gate.frame_width),
+                                      gate.up * (gate.half_height + gate.frame_width));
+  const Vec3<S> top = gate.centre - across * select(across.z() < 0.0, S(-1.0), S(1.0));
+  const Vec3<S> half(width / 2, width / 2, max(0.5 * top.z(), 0.0));
+  return {{top.x(), top.y(), top.z() - half.z()}, half.norm(), gate.yaw, half, 0.0, 0.0};
+}
+
 template <class S>
 MaskOf<S> may_be_within(const Obstacle<S>& obstacle, const Vec3<S>& point, S reach) {
   return (point - obstacle.centre).squaredNorm() <= square(obstacle.reach + reach);

@@ -1,5 +1,5 @@
 // The geometry of single gates and obstacles, for callers that check or draw a track.
-#include "flybots/geometry/obstacle.hpp"
+#include "flybots/geometry/course.hpp"
 
 namespace flybots {
 
@@ -13,6 +13,10 @@ GateShape shape_of(const TrackGate& gate) {
 
 double clearance_in(const TrackGate& gate, double drone_radius) {
   return make_gate<double>(gate, 0, 0, 0).clearance(drone_radius);
+}
+
+TrackObstacle stand_of(const TrackGate& gate, double frame_width) {
+  return describe(stand_under(make_gate<double>(gate, 0, frame_width, 0), gate.stand));
 }
 
 void measure_distances(const TrackGate& gate, double frame_width, double frame_depth,

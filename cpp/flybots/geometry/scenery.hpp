@@ -25,9 +25,10 @@ struct SceneryOf {
   };
 
   /// For those of `who` that fly a straight line. The ground is touched by a drone's centre, and
-  /// all else by its sphere.
-  [[nodiscard]] Contact hits(const Vec3<S>& from, const Vec3<S>& to, double radius,
-                             MaskOf<S> who) const {
+  /// all else by its sphere. For a body within that, `confirm(thing, who)` says who really touch.
+  template <class Confirm = std::nullptr_t>
+  [[nodiscard]] Contact hits(const Vec3<S>& from, const Vec3<S>& to, double radius, MaskOf<S> who,
+                             const Confirm& confirm = nullptr) const {
     const S swept = (to - from).norm() + radius;
     const auto hits_any = [&](auto things) {
       MaskOf<S> hit{};
@@ -36,7 +37,10 @@ struct SceneryOf {
         if (!any(near)) continue;
         const auto distance = [&](const Vec3<S>& point) { return distance_to(thing, point); };
         const MaskOf<S> close = near && who && thing.is_solid() && distance(from) <= swept;
-        if (any(close)) hit = hit || touches(distance, radius, from, to, close);
+        if (!any(close)) continue;
+        MaskOf<S> touched = touches(distance, radius, from, to, close);
+        if constexpr (!std::is_null_pointer_v<Confirm>) touched = confirm(thing, touched);
+        hit = hit || touched;
       }
       return hit;
     };

@@ -2,8 +2,12 @@
 // fields' stages between them.
 #pragma once
 
+#include <optional>
+
 #include "flybots/physics/airflow.hpp"
 #include "flybots/physics/battery.hpp"
+#include "flybots/physics/floor.hpp"
+#include "flybots/physics/imbalance.hpp"
 
 namespace flybots {
 
@@ -13,6 +17,7 @@ struct ExtraModel {
   ExtraConstants<S> constants;
   bool has_ground_effect;
   bool has_mixer;
+  std::optional<Floor<S>> floor = {};
 };
 
 /// What passes from stage to stage within a control step.
@@ -29,7 +34,9 @@ template <class S>
 struct ExtraCarry {
   const ExtraModel<S>* model;  // null for a vehicle with no such field
   const Extras<S>& extras;
-  Cell<S>* cell;  // null with no battery
+  Cell<S>* cell;                  // null with no battery
+  const Imbalance<S>* imbalance;  // null with none
+  bool is_exact;  // if not, the floor's push has a stop-gradient, which shows what lifts off
   ExtraSignals<S>& signals;
 };
 
@@ -81,6 +88,8 @@ void integrate_fully(const Constants<S>& constants, const Airframe<S>& airframe,
   }
   run(stage<drive_rotors<S>>, constants, nominal, airframe, drone.extras, signals.allowed,
       state.rotor_speeds, signals.drive);
+  if (drone.imbalance != nullptr)
+    run(stage<unbalance<S>>, constants, airframe, *drone.imbalance, signals.drive);
   if (drone.cell != nullptr) {
     run(stage<draw_power<S>>, constants, nominal, airframe, drone.extras, signals.drive,
         state.rotor_speeds, *drone.cell);
@@ -101,6 +110,9 @@ void integrate_fully(const Constants<S>& constants, const Airframe<S>& airframe,
   feel();
   run(stage<leave_midpoint<S>>, constants, airframe, signals.drive, signals.air, outside,
       signals.motion, state);
+  if (!drone.model->floor) return;
+  if (Run::kIsTaped && !drone.is_exact) return rest_on_floor(constants, *drone.model->floor, state);
+  run(stage<rest_on_floor<S>>, constants, *drone.model->floor, state);
 }
 
 }  // namespace flybots

@@ -40,6 +40,16 @@ Quat<S> from_euler(S roll, S pitch, S yaw) {
           sy * cp * cr - cy * sp * sr};
 }
 
+/// Upright, with the nose along a direction as seen from above.
+template <class S>
+Quat<S> level_towards(const Vec3<S>& direction) {
+  // Both (length + x, y) and (y, length - x) point along half the heading; one of them is long.
+  const S x = direction.x();
+  const S y = direction.y();
+  const S sum = max(direction.template head<2>().norm() + abs(x), 1e-9);
+  return unit(Quat<S>(select(x >= 0.0, sum, y), 0.0, 0.0, select(x >= 0.0, y, sum)));
+}
+
 /// The angle between body z and world z.
 template <class S>
 S tilt(const Quat<S>& q) {

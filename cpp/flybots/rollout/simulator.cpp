@@ -114,13 +114,17 @@ class Engine final : public Stepper {
 
   void get_conditions(const ConditionArrays& conditions) override {
     for_each_block([&](std::size_t block) {
-      const auto [factors, voltage, delay, wind, wrench] = fleet_.conditions(block);
+      const auto [factors, voltage, delay, wind, wrench, gain, imbalance] =
+          fleet_.conditions(block);
       write_rows(fleet_.rows(block), factors.as_row(), conditions.factors);
       write_rows(fleet_.rows(block), std::array{voltage}, conditions.voltage);
       write_rows(fleet_.rows(block), std::array{delay}, conditions.action_delay);
       write_rows(fleet_.rows(block), wind, conditions.wind);
       write_rows(fleet_.rows(block), wrench.force, conditions.force);
       write_rows(fleet_.rows(block), wrench.torque, conditions.torque);
+      write_rows(fleet_.rows(block), std::array{gain}, conditions.controller_gain);
+      write_rows(fleet_.rows(block), imbalance.rotor_thrust, conditions.rotor_thrust);
+      write_rows(fleet_.rows(block), imbalance.centre_of_mass, conditions.centre_of_mass);
     });
   }
 
@@ -295,6 +299,15 @@ std::vector<Option> resolve_options(const std::string& task, OptionValues values
   const Setup setup(find_task(task), std::move(values));
   setup.check();
   return setup.options.declared();
+}
+
+std::vector<std::string> controller_names() {
+  return {kControllerNames.begin(), kControllerNames.end()};
+}
+
+Tune read_tune(const std::string& controller, const Tune& given) {
+  return Setup(Free::kKind, {{"controller", controller}, {"vehicle", Vehicle{.tune = given}}})
+      .settings.tune;
 }
 
 std::unique_ptr<Simulator> make_simulator(const std::string& task, OptionValues values,

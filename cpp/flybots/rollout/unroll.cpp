@@ -104,12 +104,15 @@ class OpenLoop {
     });
   }
 
-  /// As `set_state` would change the state: a quaternion keeps its norm, and the cascade is told.
+  /// As `set_state` would change the state: a quaternion keeps its norm, and the controllers are
+  /// told.
   void write_first(std::size_t block, const Fleet::Factors& factors, const Vec4<Real>& attitude) {
     const Rows at = fleet_.rows(block);
     State<Real> in_state = tape_.gradient(fleet_[block].state);
     in_state.attitude.coeffs() -= attitude * attitude.dot(in_state.attitude.coeffs());
     in_state.velocity += tape_.gradient(fleet_.cascade(block)).expected_velocity;
+    if (const Firmware<Real> firmware = fleet_.firmware(block))
+      in_state.body_rates += tape_.gradient(*firmware.last_rates);
     for_each_part(result_.state, in_state,
                   [&](double* rows, const auto& columns) { write_rows(at, columns, rows); });
     write_rows(at, tape_.gradient(factors).as_row(), result_.factors);

@@ -46,6 +46,7 @@ enum class Stream : std::uint8_t {
   kImu,
   kDetections,
   kReplay,
+  kFlaws,  // index 0 is the controller's gain, 1 to 7 the imbalance, and the rest dropouts
 };
 
 /// Names one episode of one drone.

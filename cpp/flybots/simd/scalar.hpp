@@ -3,6 +3,7 @@
 
 #include <Eigen/Core>
 #include <Eigen/Geometry>
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -117,6 +118,24 @@ S square(S value) {
 template <class S>
 Vec4<S> four_of(std::type_identity_t<S> value) {
   return {value, value, value, value};
+}
+
+template <class S>
+S least(const Vec4<S>& v) {
+  return min(min(v[0], v[1]), min(v[2], v[3]));
+}
+
+template <class S>
+S greatest(const Vec4<S>& v) {
+  return max(max(v[0], v[1]), max(v[2], v[3]));
+}
+
+/// For a struct of scalars alone.
+template <class T, class S>
+T zeros() {
+  T result;
+  std::fill_n(reinterpret_cast<S*>(&result), count_in<T, S>(), S(0.0));
+  return result;
 }
 
 /// The same vector for every drone.

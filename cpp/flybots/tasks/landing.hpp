@@ -21,6 +21,10 @@ class Landing final : public ReachTask {
     check_inside("the start", {offset_, offset_, height_.high});
   }
 
+  void state_needs(Options& options, const Grid& /*grid*/) const override {
+    options.need({"floor"}, false, "a task other than landing, which ends on the ground");
+  }
+
   TaskLayout prepare(const Context& context, Storage& storage) override {
     check_grid(context.grid, {offset_, offset_, height_.high});
     return reach_layout(context, storage, "crashed", "landed");

@@ -1,5 +1,7 @@
 #include "flybots/tasks/race.hpp"
 
+#include "flybots/geometry/body.hpp"
+
 namespace flybots {
 namespace {
 
@@ -82,6 +84,7 @@ Race::Race(Options& options)
 
 void Race::state_needs(Options& options, const Grid& grid) const {
   options.need({"rank_weight"}, grid.seats > 1, "2 or more drones");
+  options.need({"pose_dropout"}, !sensors_, "a racer that observes its state");
   start_.state_needs(options, grid, settings_.track.gates.empty());
 }
 
@@ -90,6 +93,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   commands_rates_ = context.action_mode == ActionMode::kRates;
   control_step_ = context.control_step;
   radius_ = context.vehicle.radius;
+  body_ = context.vehicle.body;
   course_ = std::make_unique<Course>(settings_, storage);
   follower_ = std::make_unique<PathFollower>(*course_, radius_, storage.blocks() * kWidth);
   if (guide_acceleration_ == 0)
@@ -108,7 +112,8 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   storage.name("steps_in_view", standings_, first.steps_in_view);
   storage.name("place_on_line", standings_, first.place);
   storage.name("trim", standings_, first.trim);
-  start_.prepare(*course_, radius_, laps_, context.grid, storage);
+  start_.prepare(*course_, body_ ? broadcast<double>(*body_).norm() / 2 : radius_, laps_,
+                 context.grid, storage);
   ranks_.prepare(context.grid.seats, storage);
 
   TaskLayout layout{observation_.slices(),
@@ -141,6 +146,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
 [[gnu::flatten]] State<Real> Race::spawn(std::size_t block, Spawn& spawn) {
   course_->redraw(block, spawn.who, spawn.key);
   const RaceStart::Place place = start_.draw(block, spawn);
+  spawn.is_under_way = place.is_mid_course;
   Standing& standing = standings_[block];
   const Real at_line = select(place.is_mid_course, Real(0.0), Real(1.0));
   copy_lanes(spawn.who, {place.next_gate, 0.0, 0.0, -1.0, 0.0, {0.0, at_line}, Vec3<Real>::Zero()},
@@ -163,7 +169,8 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   Real* columns = score.columns.data();
   const Gate<Real>& gate = standing.gate;  // which a pass changes
   const auto [at_frame, at_obstacle, grounded] =
-      scenery(block).hits(step.from, position, radius_, step.live);
+      body_ ? box_hits(scenery(block), *body_, step.from, position, step.after.attitude, step.live)
+            : scenery(block).hits(step.from, position, radius_, step.live);
   const Mask collided = at_frame || at_obstacle || step.gap <= 0.0;
   Pass<Real> pass = find_pass(gate, step.from, position);
   pass.passed = pass.passed && step.live && !collided;

@@ -44,7 +44,7 @@ class Race final : public Task {
   void prepare_to_pursue() override { follower_->switch_on(); }
   Goal<Real> pursue(std::size_t block, Mask who, const State<Real>& estimate, Real time) override;
   void read_cost(Options& options) override {
-    cost_ = RaceCost(options, radius_);
+    cost_ = RaceCost(options, radius_, body_);
     path_acceleration_ = options.number("path_acceleration", 1, kPositive,
                                         "sets the speeds on the reference path, m/s^2");
     follower_->switch_on();
@@ -109,6 +109,7 @@ class Race final : public Task {
   bool commands_rates_ = true;
   double control_step_ = 0;
   double radius_ = 0;
+  std::optional<Triple> body_;
   double least_clearance_ = 1;  // in any gate, on each side of the drone, m
   std::unique_ptr<Course> course_;
   std::unique_ptr<PathFollower> follower_;

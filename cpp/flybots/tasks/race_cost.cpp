@@ -12,6 +12,15 @@ struct CostTerm {
   void (*add)(const Margins& margins, const RaceStep& step, CostWriter cost);
 };
 
+/// The direction in which the distance to a thing grows.
+template <class Thing>
+[[gnu::noinline]] Vec3<Real> away_from(const Thing& thing, const Vec3<Real>& point, Real distance) {
+  Vec3<Real> away;
+  for (int axis = 0; axis < 3; ++axis)
+    away[axis] = distance_to<Real>(thing, point + Vec3<Real>::Unit(axis) * Real(1e-3)) - distance;
+  return away / max(away.norm(), 1e-9);
+}
+
 /// Adds a term for each of the things that any drone is near, where its step comes nearest.
 template <auto Function, class Thing>
 [[gnu::flatten]] void add_for_near(Stage<Function> term, std::span<const Thing> things,
@@ -32,8 +41,11 @@ template <auto Function, class Thing>
     }
     const Mask counts = thing.is_solid() && least < near;
     if (!any(counts)) continue;
-    cost.only(counts).add(term, margins, thing, Passage<Real>{step.from + path * share, way}, share,
-                          step.from, step.after);
+    const Vec3<Real> point = step.from + path * share;
+    const Vec3<Real> away =
+        any(margins.is_box()) ? away_from(thing, point, least) : Vec3<Real>::Zero();
+    cost.only(counts).add(term, margins, thing, Nearest<Real>{{point, way}, share, away}, step.from,
+                          step.after);
   }
 }
 
@@ -121,9 +133,10 @@ constexpr std::array kTerms{
 
 }  // namespace
 
-RaceCost::RaceCost(Options& options, double drone_radius)
+RaceCost::RaceCost(Options& options, double drone_radius, const std::optional<Triple>& body)
     : margins_{
           drone_radius,
+          broadcast<Real>(body.value_or(Triple{})) * Real(0.5),
           options.number("length", 1, kPositive, "the scale of the gates, m: 1 for those of 1.2 m"),
           options.number("softness", 0.1, kPositive, "over which a barrier falls to 1/e, m"),
           options.number("top_speed", 0, kNotNegative, "m/s"),

@@ -24,7 +24,7 @@ struct RaceStep : Transition {
 class RaceCost {
  public:
   RaceCost() = default;
-  RaceCost(Options& options, double drone_radius);
+  RaceCost(Options& options, double drone_radius, const std::optional<Triple>& body);
 
   void add(const RaceStep& step, CostWriter cost) const;
 

@@ -16,14 +16,6 @@ constexpr double kAngleNoise = 0.1;     // rad
 constexpr double kVelocityNoise = 0.5;  // m/s
 constexpr double kRateNoise = 0.5;      // rad/s
 
-Quat<Real> level_towards(const Vec3<Real>& direction) {
-  // Both (length + x, y) and (y, length - x) point along half the heading; one of them is long.
-  const Real x = direction.x();
-  const Real y = direction.y();
-  const Real sum = max(direction.head<2>().norm() + abs(x), 1e-9);
-  return unit(Quat<Real>(select(x >= 0.0, sum, y), 0.0, 0.0, select(x >= 0.0, y, sum)));
-}
-
 }  // namespace
 
 RaceStart::RaceStart(Options& options)
@@ -109,8 +101,10 @@ void RaceStart::record(std::size_t block, Mask who, Real gate_index, State<Real>
 State<Real> RaceStart::at_line(std::size_t block, const Vec3<Real>& offset) const {
   State<Real> state;
   state.position = course_->outline(block).start;
-  state.attitude = level_towards(course_->gates().planned(block)[0].centre - state.position);
+  state.attitude = level_towards<Real>(course_->gates().planned(block)[0].centre - state.position);
   state.position += state.attitude * offset;
+  if (const auto yaw = course_->settings().track.start_yaw)
+    state.attitude = from_euler<Real>(0.0, 0.0, *yaw);
   return state;
 }
 
@@ -135,7 +129,7 @@ State<Real> RaceStart::past_gate(std::size_t block, const Spawn& spawn, Real ind
   const Real scale = min(gate.half_size() / kUsualHalfSize, 1.0);
   state.position = gate.normal * (kStepPastGate * scale);
   state.velocity = gate.normal * (kSpeedPastGate * scale);
-  state.attitude = level_towards(gate.yaw.to_world(Vec3<Real>::UnitY()));
+  state.attitude = level_towards<Real>(gate.yaw.to_world(Vec3<Real>::UnitY()));
   if (crossings_) {
     Crossing<Real> crossing;
     Mask who = spawn.who;

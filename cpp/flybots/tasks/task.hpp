@@ -35,7 +35,8 @@ struct Spawn {
   Mask reseeded;                // those of them that must keep nothing from earlier episodes
   const EpisodeKey<Real>& key;  // the world's, so that its drones draw alike
   Random<Real> random;
-  Vec3<Real> offset;  // of their place on the grid
+  Vec3<Real> offset;    // of their place on the grid
+  Mask is_under_way{};  // the task sets those that start in flight even with a floor
 };
 
 /// One control step, in true states and raw actions.

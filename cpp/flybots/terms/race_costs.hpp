@@ -13,7 +13,10 @@ template <class S>
 struct RaceMargins {
   static constexpr Role kRole = Role::kConstant;
 
+  [[nodiscard]] MaskOf<S> is_box() const { return half_body.x() > 0.0; }
+
   S drone_radius;
+  Vec3<S> half_body;  // zero for a sphere
   S length;
   S softness;
   S top_speed;
@@ -26,6 +29,17 @@ template <class S>
 S barrier(const RaceMargins<S>& margins, S clearance) {
   const S depth = -clearance / margins.softness;
   return exp(min(depth, 0.0)) + max(depth, 0.0);
+}
+
+/// How far a drone reaches along a direction, times the `length` of that.
+template <class S>
+S reach_along(const RaceMargins<S>& margins, const Quat<S>& attitude, const Vec3<S>& direction,
+              S length) {
+  const MaskOf<S> is_box = margins.is_box();
+  if (!any(is_box)) return margins.drone_radius * length;
+  const Vec3<S> own = attitude.conjugate() * direction;
+  return select(is_box, margins.half_body.dot(Vec3<S>(abs(own.x()), abs(own.y()), abs(own.z()))),
+                margins.drone_radius * length);
 }
 
 /// How far off the way in a drone is, seen from just behind the gate: 0 on the axis in front, and
@@ -104,15 +118,16 @@ S miss_cost(const RaceMargins<S>& margins, const Gate<S>& gate, const Vec3<S>& f
   const Vec3<S> offset =
       gate.from_world(from - gate.centre) + path * crossing_time<S>(gate, 1e-6, from, after);
   const auto [beside, above] = gate.beyond_opening(offset);
-  // At a slant, the drone's radius and the frame's depth narrow the opening.
-  const auto side = [&](S beyond, S across) {
-    const S tan = min(abs(across) / max(path.y(), 1e-3), 4.0);
-    return barrier<S>(margins, -beyond - 0.5 * gate.frame_depth * tan -
-                                   margins.drone_radius * sqrt(1.0 + square(tan)));
+  // At a slant, the drone's size and the frame's depth narrow the opening.
+  const auto side = [&](S beyond, S across, const Vec3<S>& axis) {
+    const S tan = clamp(across / max(path.y(), 1e-3), -4.0, 4.0);
+    const S reach =
+        reach_along<S>(margins, after.attitude, axis - gate.normal * tan, sqrt(1.0 + square(tan)));
+    return barrier<S>(margins, -beyond - 0.5 * gate.frame_depth * abs(tan) - reach);
   };
   const S across = select(gate.is_round > 0.0, sqrt(square(path.x()) + square(path.z())), path.x());
   return select(gate.radius > 0.0, barrier<S>(margins, gate.radius - offset.norm()),
-                side(beside, across) + side(above, path.z()));
+                side(beside, across, gate.right) + side(above, path.z(), gate.up));
 }
 FLYBOTS_DIFFERENTIATE(miss_cost);
 
@@ -131,25 +146,35 @@ struct Passage {
   }
 };
 
-/// At the point `share` of the way through a step.
+/// Where a step comes nearest to a thing.
+template <class S>
+struct Nearest {
+  static constexpr Role kRole = Role::kStopGradient;
+
+  Passage<S> passage;
+  S share;       // of the step
+  Vec3<S> away;  // from the thing; only a box needs it
+};
+
 template <class S, class Thing>
-S nearness_cost(const RaceMargins<S>& margins, const Thing& thing, const Passage<S>& passage,
-                S share, const Vec3<S>& from, const State<S>& after) {
-  const Vec3<S> point = passage.across(from + (after.position - from) * share);
-  return barrier<S>(margins, distance_to(thing, point) - margins.drone_radius);
+S nearness_cost(const RaceMargins<S>& margins, const Thing& thing, const Nearest<S>& nearest,
+                const Vec3<S>& from, const State<S>& after) {
+  const Vec3<S> point = nearest.passage.across(from + (after.position - from) * nearest.share);
+  return barrier<S>(margins, distance_to(thing, point) -
+                                 reach_along<S>(margins, after.attitude, nearest.away, 1.0));
 }
 
 template <class S>
-S frame_cost(const RaceMargins<S>& margins, const Gate<S>& gate, const Passage<S>& passage, S share,
+S frame_cost(const RaceMargins<S>& margins, const Gate<S>& gate, const Nearest<S>& nearest,
              const Vec3<S>& from, const State<S>& after) {
-  return nearness_cost(margins, gate, passage, share, from, after);
+  return nearness_cost(margins, gate, nearest, from, after);
 }
 FLYBOTS_DIFFERENTIATE(frame_cost);
 
 template <class S>
 S obstacle_cost(const RaceMargins<S>& margins, const Obstacle<S>& obstacle,
-                const Passage<S>& passage, S share, const Vec3<S>& from, const State<S>& after) {
-  return nearness_cost(margins, obstacle, passage, share, from, after);
+                const Nearest<S>& nearest, const Vec3<S>& from, const State<S>& after) {
+  return nearness_cost(margins, obstacle, nearest, from, after);
 }
 FLYBOTS_DIFFERENTIATE(obstacle_cost);
 

@@ -5,12 +5,14 @@ import dataclasses
 import difflib
 import importlib
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from numbers import Integral, Real
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 _REAL, _WHOLE = (float, int, Real), (int, Integral)  # plain types are tested many times faster
 
@@ -122,6 +124,14 @@ def refuse_doubts(what: str, doubts: Iterable[str], unusual: object) -> None:
             f"{'; '.join(found)}. If the {what} is really meant so, put `unusual = true` at the "
             "top of its file, or give it unusual=True in Python"
         )
+
+
+def even_if_unusual(build: Callable[[Mapping[str, Any]], T], keys: Mapping[str, Any]) -> T:
+    """For what a policy or checkpoint stores: it was flown, so it was meant."""
+    try:
+        return build(keys)
+    except ValueError:
+        return build({**keys, "unusual": True})
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -6,16 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flybots._support.checks import number
 from flybots._support.files import StrPath
 from flybots.fit.flight_log import FlightLog
 from flybots.fit.topics import RPM
-from flybots.model.vehicle import GRAVITY, Vehicle
+from flybots.model.typical import short, typical_fields
+from flybots.model.vehicle import Vehicle
 
 NEEDED = {"mass": "its take-off mass in kg", "diagonal": "the distance of opposite motors in m"}
 """What no log can give."""
 
-_CORNERS = ((1, -1), (-1, -1), (-1, 1), (1, 1))
 _POLE_COUNT = "Check the motors' pole count in the autopilot's parameters"
 _PLAUSIBLE = 10  # a thrust coefficient is within this factor of the typical one for its size
 
@@ -32,32 +31,14 @@ def load_vehicle(
 
 
 def typical_vehicle(mass: float | None, diagonal: float | None) -> Vehicle:
-    """An X of this mass and size. Its ratios are about the presets' medians."""
+    """An X of this mass and size."""
     if missing := [n for n, value in zip(NEEDED, (mass, diagonal), strict=True) if value is None]:
         wanted = " and ".join(f"{NEEDED[name]} (--{name})" for name in missing)
         raise ValueError(
             f"a log cannot tell everything about the drone. Give {wanted}, or a preset or "
             "file as --vehicle"
         )
-    mass = number("mass, in kg,", mass, 0.005, 150)
-    arm = number("diagonal, in m,", diagonal, 0.03, 4) / 2
-    if not 2 < mass / arm**2 < 1000:  # the presets have from 15 to 50
-        raise ValueError(f"no drone has {mass:g} kg on a diagonal of {2 * arm:g} m: mind the units")
-    coefficient = 5e-3 * arm**4
-    reach, moment = _short(arm / math.sqrt(2)), mass * arm**2
-    return Vehicle(
-        name="drone",
-        mass=mass,
-        inertia=(_short(0.2 * moment), _short(0.2 * moment), _short(0.35 * moment)),
-        rotor_positions=tuple((x * reach, y * reach, 0) for x, y in _CORNERS),
-        rotor_spins=(1, -1, 1, -1),
-        thrust_coefficient=_short(coefficient),
-        torque_per_thrust=_short(0.13 * arm),
-        max_rotor_speed=_short(math.sqrt(2 * mass * GRAVITY / (4 * coefficient))),
-        motor_time_constant=0.05,
-        drag=(_short(0.25 * mass),) * 3,
-        radius=_short(1.4 * arm),
-    )
+    return Vehicle(name="drone", **typical_fields(mass, diagonal, thrust_to_weight=2))
 
 
 def without_false_speeds(flight: FlightLog, vehicle: Vehicle, notes: list[str]) -> FlightLog:
@@ -86,8 +67,8 @@ def with_measured_thrust(typical: Vehicle, flights: Sequence[FlightLog]) -> Vehi
         )
     return dataclasses.replace(
         typical,
-        thrust_coefficient=_short(typical.thrust_coefficient * ratio),
-        max_rotor_speed=_short(typical.max_rotor_speed / math.sqrt(ratio)),
+        thrust_coefficient=short(typical.thrust_coefficient * ratio),
+        max_rotor_speed=short(typical.max_rotor_speed / math.sqrt(ratio)),
     )
 
 
@@ -120,10 +101,6 @@ def _unit_advice(ratio: float) -> str:
                 f"Rotor speeds must be in rad/s. If these are in {unit}, give --columns {columns}"
             )
     return "Rotor speeds must be in rad/s"
-
-
-def _short(value: float) -> float:
-    return float(f"{value:.4g}")
 
 
 def _thrust_ratio(flight: FlightLog, vehicle: Vehicle) -> float:

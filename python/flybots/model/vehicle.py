@@ -1,7 +1,9 @@
 """A quadrotor's physical description."""
 
 import dataclasses
+import functools
 import itertools
+import logging
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,10 +11,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from flybots._support.checks import check_fields, items, number, refuse_doubts, triple, whole_number
+from flybots._support.checks import (
+    check_fields,
+    check_keys,
+    even_if_unusual,
+    items,
+    number,
+    refuse_doubts,
+    triple,
+    whole_number,
+)
 from flybots._support.files import StrPath, load_toml, shipped
+from flybots.model.controller import Controller
+from flybots.model.typical import GRAVITY as GRAVITY
+from flybots.model.typical import completed
 
-GRAVITY = 9.81
 Triple = tuple[float, float, float]
 
 OPTIONAL_UNITS = {
@@ -23,9 +36,12 @@ OPTIONAL_UNITS = {
     "motor_time_constant_down": "s",
     "rotor_radius": "m",
     "battery": "capacity in Ah",
+    "body": "m: length, width, height",
+    "controller": "in the firmware's own units",
 }
 """The fields that are off unless they are given."""
 
+_THREE_NUMBERS = ("mass", "diagonal", "thrust_to_weight")
 _CELL_VOLTS = 3.7  # of a lithium-polymer cell, over a whole discharge
 _TINY = 1e-12  # float32 must be able to hold a parameter, its inverse and their products
 _HUGE = 1e6
@@ -54,13 +70,32 @@ class Battery:
         )
 
 
+def _check_table(table: str, value: object, own: str = "") -> None:
+    keys = {*Vehicle.__dataclass_fields__, *_THREE_NUMBERS} - {own}
+    if isinstance(value, Mapping) and (astray := value.keys() & keys):
+        raise ValueError(
+            f"[{table}] holds {', '.join(sorted(astray))}: every key below that line is the "
+            f"{table}'s, so move [{table}] and its keys to the end of the file"
+        )
+
+
+def _as_controller(value: object) -> Controller | None:
+    if isinstance(value, str):
+        return Controller(value)
+    if isinstance(value, Mapping):
+        return Controller.from_dict(value)
+    if not isinstance(value, Controller | None):
+        raise ValueError(f"controller must be a name, or a table with one; got {value!r}")
+    return value
+
+
+@functools.lru_cache(maxsize=1)  # a command loads its vehicle many times
+def _report(message: str) -> None:
+    logging.getLogger("flybots").warning(message)
+
+
 def _as_battery(value: object) -> Battery | None:
     if isinstance(value, Mapping):
-        if astray := value.keys() & {*Vehicle.__dataclass_fields__}:
-            raise ValueError(
-                f"[battery] holds {', '.join(sorted(astray))}: every key below that line is the "
-                "battery's, so move [battery] and its keys to the end of the file"
-            )
         check_fields("battery key", value, Battery)
         return Battery(**value)
     if not isinstance(value, Battery | None):
@@ -92,7 +127,7 @@ class Vehicle:
     drag: Triple
     """Force over airspeed along each body axis, N s/m."""
     radius: float
-    """Of the collision sphere."""
+    """Of the collision sphere. With a `body`, it serves planning and other drones."""
     max_body_rates: Triple = (12.0, 12.0, 4.0)
     """What an action of 1 commands."""
     name: str = dataclasses.field(default="custom", compare=False)
@@ -114,6 +149,10 @@ class Vehicle:
     rotor_radius: float = 0.0
     """For the option `ground_effect`."""
     battery: Battery | None = None
+    body: Triple | None = None
+    """The sides of a box about the centre, which hits gates and obstacles in the sphere's place."""
+    controller: Controller | None = None
+    """The default of the option of that name, with its tune. A name or a table will do."""
 
     def __post_init__(self, unusual: bool) -> None:
         if np.size(np.array(self.inertia, dtype=object)) in (6, 9):
@@ -151,22 +190,32 @@ class Vehicle:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """A vehicle as a policy or checkpoint stores it. It was flown, so it may be unusual."""
-        try:
-            return cls._from_keys(values)
-        except ValueError:
-            return cls._from_keys({**values, "unusual": True})
+        """A vehicle as a policy or checkpoint stores it."""
+        return even_if_unusual(cls._from_keys, values)
 
     @classmethod
     def _from_keys(cls, values: Mapping[str, Any]) -> Self:
-        if isinstance(values.get("battery"), Mapping):  # first, as it may hold the missing keys
-            _as_battery(values["battery"])
-        check_fields("vehicle key", values, cls, also=["unusual"])
-        return cls(**values)
+        _check_table("battery", values.get("battery"))  # first, as it may hold the missing keys
+        _check_table("controller", values.get("controller"), own="name")
+        keys = dict(values)
+        if keys.get("body") is not None:
+            keys.setdefault("radius", max(triple("body", keys["body"], 0.001, _HUGE)[:2]) / 2)
+        if not keys.keys() & _THREE_NUMBERS[1:]:
+            check_fields("vehicle key", keys, cls, also=["unusual", *_THREE_NUMBERS[1:]])
+            return cls(**keys)
+        check_keys(
+            "vehicle key", keys, [*cls.__dataclass_fields__, *_THREE_NUMBERS], _THREE_NUMBERS
+        )
+        estimates = completed(keys)
+        vehicle = cls(**estimates)
+        lines = [f"  {k} = {np.array(v).tolist()}" for k, v in estimates.items() if k not in keys]
+        _report("\n".join([f"Estimated for the vehicle {vehicle.name}:", *lines]))
+        return vehicle
 
     def to_dict(self) -> dict[str, Any]:
         """Without the optional fields that are off, which thus change no stored run's identity."""
-        return {name: value for name, value in dataclasses.asdict(self).items() if self.has(name)}
+        values = {name: value for name, value in dataclasses.asdict(self).items() if self.has(name)}
+        return values | {"controller": self.controller.to_dict()} if self.controller else values
 
     def has(self, field: str) -> bool:
         """False for an optional field that is off."""
@@ -202,6 +251,8 @@ class Vehicle:
             "rotor_drag": tuple(number("rotor_drag", item, 0, _HUGE) for item in pair),
             "quadratic_drag": triple("quadratic_drag", self.quadratic_drag, 0, _HUGE),
             "battery": _as_battery(self.battery),
+            "body": None if self.body is None else triple("body", self.body, 0.001, _HUGE),
+            "controller": _as_controller(self.controller),
         }
 
     def _check_inertia(self) -> None:
@@ -269,6 +320,8 @@ class Vehicle:
                 yield f"{name} is {lag:g} s: it is in seconds, not ms"
         if self.radius > 30 * arm:
             yield f"radius is {self.radius:g} m on arms of {arm:.3g} m: it is in m, not mm or cm"
+        if self.body and max(self.body) > 30 * arm:
+            yield f"body is {list(self.body)} on arms of {arm:.3g} m: it is in m, not mm or cm"
         if (rate := max(self.max_body_rates)) > 40:
             yield (
                 f"max_body_rates reach {rate:g}: they are in rad/s "

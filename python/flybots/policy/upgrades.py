@@ -27,8 +27,7 @@ def stored_options(meta: Mapping[str, Any]) -> dict[str, Any]:
         options.setdefault("spawn_replay_prob", 1.0)
     if options and meta.get("base") in built_in_tasks():
         with contextlib.suppress(ValueError):  # whatever flies with them will say what is wrong
-            in_force = resolve_options(meta["base"], {}, options)
-            return {name: in_force[name] for name in options}
+            return resolve_options(meta["base"], {}, options)
     return options
 
 

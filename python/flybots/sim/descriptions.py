@@ -31,6 +31,7 @@ class Scenery(NamedTuple):
     gates: tuple[PlacedGate, ...]
     """Those that are raced. Like the obstacles, they have this episode's jitter."""
     obstacles: tuple[PlacedObstacle, ...]
+    """The track's own, and then the gates' stands."""
     bounds: Bounds | None
     """The track's own."""
     frame_depth: float
@@ -48,4 +49,7 @@ class Scenery(NamedTuple):
             gate._replace(frame_width=FRAME_WIDTH) if gate.frame_width is None else gate
             for gate in track.placed_gates()
         )
-        return cls(0.0, gates, tuple(track.placed_obstacles()), track.bounds, FRAME_DEPTH, 0.0, 0.0)
+        posts = [gate.post(FRAME_WIDTH) for gate in gates if gate.stand]
+        return cls(
+            0.0, gates, (*track.placed_obstacles(), *posts), track.bounds, FRAME_DEPTH, 0.0, 0.0
+        )

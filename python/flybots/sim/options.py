@@ -13,6 +13,7 @@ from flybots.model.camera import Camera
 from flybots.model.path import FlightPath
 from flybots.model.residuals import Residuals
 from flybots.model.vehicle import Vehicle
+from flybots.sim.stability import check_stability
 from flybots.sim.task import Task
 from flybots.sim.task_source import load_task
 from flybots.track import RANDOM, Track
@@ -163,6 +164,7 @@ def resolve_options(
     options |= {name: values[name] for name in _FILE_TYPES if name in values}
     if has_course(task):
         _check_track(options)
+    check_stability(options)
     return options
 
 
@@ -208,6 +210,13 @@ def inherited(
         tracks = kept.get("track"), plain_value("track", given["track"])
         if any(isinstance(one, Track) and kept["num_gates"] >= len(one.gates) for one in tracks):
             del kept["num_gates"]
+    if given.get("vehicle") is not None and "vehicle" in kept:
+        new, old = plain_value("vehicle", given["vehicle"]).controller, kept["vehicle"].controller
+        if new and new != old:  # a vehicle that names another controller brings it along
+            kept["controller"] = new.name
+    chosen = kept | without_none(given)
+    if trained_with.get("controller", "ideal") == "ideal" != chosen.get("controller", "ideal"):
+        kept.pop("physics_steps", None)  # too few to follow real firmware
     return kept | without_none(given)
 
 
@@ -238,6 +247,10 @@ def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
             _check_track(options)
         except (ValueError, KeyError):  # it was flown, so it was meant
             options["track"] = Track.from_dict(stored["track"] | {"unusual": True})
+    try:
+        check_stability({"controller": "ideal"} | options)
+    except ValueError:
+        options["vehicle"] = Vehicle.from_dict(stored["vehicle"] | {"unusual": True})
     return options
 
 

@@ -113,6 +113,11 @@ class VecSim:
         return vehicle
 
     @property
+    def tune(self) -> dict[str, float]:
+        """Every setting of a real controller, under its firmware's name. Empty for "ideal"."""
+        return dict(self._layout["tune"])
+
+    @property
     def dt(self) -> float:
         """Seconds in one step."""
         return float(1 / self.options["control_rate"])
@@ -169,13 +174,20 @@ class VecSim:
         `force` and `torque` are all but gravity, in the body frame, and `wind` is in the world
         frame. `mass_factor`, `inertia_factor`, `thrust_factor`, `motor_lag_factor` and
         `drag_factor` are this episode's draws, and each optional field of the vehicle adds its
-        own. A battery adds `voltage`, and `action_delay_range` adds `action_delay`.
+        own. A battery adds `voltage`, and `action_delay_range` adds `action_delay`. So do the
+        options for `controller_gain_factor`, `rotor_thrust_factors` and `centre_of_mass`.
         """
         conditions = dict(self.engine.get_conditions())
         if self.vehicle.battery is None:
             del conditions["voltage"]
         if not any(self.options["action_delay_range"]):
             del conditions["action_delay"]
+        if self.options["controller_gain_range"] == (1, 1):
+            del conditions["controller_gain_factor"]
+        if self.options["rotor_thrust_range"] == (1, 1):
+            del conditions["rotor_thrust_factors"]
+        if not self.options["centre_of_mass_jitter"]:
+            del conditions["centre_of_mass"]
         factors = named_factors(conditions.pop("factors"), self.vehicle)
         return conditions | factors
 

@@ -33,6 +33,7 @@ class Sizes(NamedTuple):
     gate_jitter: Triple = (0, 0, 0)
     obstacle_jitter: Triple = (0, 0, 0)
     gate_yaw_jitter_deg: float = 0
+    floor: bool = False
 
 
 class _Solid(NamedTuple):
@@ -77,7 +78,7 @@ def check_random_clearance(gate_offset: Triple, sizes: Sizes) -> None:
 
 def _problems(track: Track, sizes: Sizes) -> Iterator[str]:
     """Jitter is blamed only if the track is fine without it."""
-    steady = Sizes(sizes.radius, sizes.frame_width, sizes.frame_depth)
+    steady = Sizes(sizes.radius, sizes.frame_width, sizes.frame_depth, floor=sizes.floor)
     if faults := _faults(track, steady):
         yield from faults
     elif sizes != steady:
@@ -98,7 +99,7 @@ def _faults(track: Track, sizes: Sizes) -> tuple[str, ...]:
     kinds = [
         _too_narrow(gates, sizes),
         _out_of_reach(track, gates, sizes),
-        _blocked_start(track.start, solids, sizes),
+        _blocked_start((*track.start[:2], 0) if sizes.floor else track.start, solids, sizes),
         _overlapping(gates, sizes),
         _blocked_gates(gates, solids, sizes),
     ]
@@ -199,6 +200,11 @@ def _solids(track: Track, gates: Sequence[PlacedGate], sizes: Sizes) -> list[_So
     ]
     for index, gate in enumerate(gates):
         if not gate.radius and gate.frame_index == index:
+            if gate.stand:
+                post = functools.partial(obstacle_distances, gate.post(sizes.frame_width))
+                solids.append(
+                    _Solid(f"the stand of gate {index + 1}", post, sizes.gate_jitter, index)
+                )
             name = f"the frame of gate {index + 1}"
             for turned in _turns(gate, sizes):
                 frame = functools.partial(

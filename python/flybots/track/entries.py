@@ -14,6 +14,7 @@ MAX_COORDINATE = 10_000.0  # m; float32 resolves 1 mm there
 GATE_SIZE = 1.2
 FRAME_WIDTH = 0.10
 FRAME_DEPTH = 0.08
+STAND_WIDTH = 0.10
 GATE_SHAPES = ("rectangle", "circle")
 OBSTACLE_SIZES = {"cylinder": ("radius", "height"), "box": ("size",), "sphere": ("radius",)}
 
@@ -39,6 +40,8 @@ class Gate:
     shape: str = "rectangle"
     frame_width: float | None = None
     """In place of the option of that name."""
+    stand: float = 0.0
+    """The width of a square post under the frame, which moves with it. True is 0.1 m."""
 
     def __post_init__(self) -> None:
         clean: dict[str, object] = {"position": point("position", self.position)}
@@ -58,11 +61,13 @@ class Gate:
         if self.shape == "circle" and width != height:
             raise ValueError(f"a circle's size is one number, its diameter; got {self.size!r}")
         bar = self.frame_width
+        stand = self.stand * STAND_WIDTH if isinstance(self.stand, bool) else self.stand
         return {
             "size": width if width == height else (width, height),
             "pitch_deg": pitch,
             "roll_deg": number("roll_deg", self.roll_deg),
             "frame_width": None if bar is None else number("frame_width", bar, 0, 10),
+            "stand": number("stand", stand, 0, 5),
         }
 
     def _as_waypoint(self) -> dict[str, object]:
@@ -90,7 +95,7 @@ class Gate:
         width, height = size if isinstance(size, tuple) else (size, size)
         yaw, pitch, roll = map(math.radians, (self.yaw_deg or 0, self.pitch_deg, self.roll_deg))
         outline = width, height, self.radius or 0.0, self.shape == "circle", self.frame_width
-        return PlacedGate(self.position, yaw, pitch, roll, *outline, index)
+        return PlacedGate(self.position, yaw, pitch, roll, *outline, index, self.stand)
 
 
 @dataclasses.dataclass(frozen=True)

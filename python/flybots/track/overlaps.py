@@ -29,7 +29,9 @@ def as_repeat(gate: PlacedGate, first: PlacedGate) -> PlacedGate:
     misfit = abs(gate.width - first.width) if first.is_round else apart
     if misfit > slack or (gate.is_round, gate.frame_width) != (first.is_round, first.frame_width):
         raise ValueError(f"{again}, but its size, shape, roll_deg or frame_width differs")
-    return gate._replace(frame_index=first.frame_index)
+    if gate.stand not in (0, first.stand):
+        raise ValueError(f"{again}, so give its stand there")
+    return gate._replace(stand=0.0, frame_index=first.frame_index)
 
 
 def overlaps(gates: Sequence[PlacedGate], depth: float) -> Iterator[tuple[int, int]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots._core_baseline import gate_shape
+from flybots._core_baseline import gate_shape, gate_stand
 from flybots.model.vehicle import Triple
 
 
@@ -26,6 +26,8 @@ class PlacedGate(NamedTuple):
     """None where the option of that name holds."""
     frame_index: int
     """Of the first gate listed with this frame: its own, unless it is a repeat."""
+    stand: float = 0.0
+    """The width of its post. A simulator reports that post as an obstacle, and 0 here."""
 
     @property
     def axes(self) -> np.ndarray:
@@ -42,6 +44,11 @@ class PlacedGate(NamedTuple):
         """Top-right, top-left, bottom-left and bottom-right, as seen flying through. Those of a
         round gate are of the square about it."""
         return np.array(gate_shape(self)[1])
+
+    def post(self, frame_width: float) -> "PlacedObstacle":
+        """Its stand, under bars of this width unless it has its own."""
+        position, yaw, half_extent = gate_stand(self, frame_width)
+        return PlacedObstacle("box", tuple(position), yaw, tuple(half_extent))
 
     @property
     def bottom(self) -> float:
@@ -72,6 +79,7 @@ class PlacedTrack:
     obstacles: tuple[PlacedObstacle, ...] = ()
     name: str = "custom"
     bounds = None
+    start_yaw = None
 
     def placed_gates(self) -> tuple[PlacedGate, ...]:
         return self.gates

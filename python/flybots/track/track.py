@@ -7,7 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from flybots._support.checks import check_fields, check_keys, items, naming, refuse_doubts
+from flybots._support.checks import (
+    check_fields,
+    check_keys,
+    even_if_unusual,
+    items,
+    naming,
+    number,
+    refuse_doubts,
+    without_none,
+)
 from flybots._support.files import StrPath, load_toml
 from flybots.model.vehicle import Triple
 from flybots.track.entries import Gate, Obstacle, point
@@ -36,6 +45,8 @@ class Track:
     """Accepts numbers that look like mistakes of unit, and too little clearance for the drone."""
     obstacles: tuple[Obstacle, ...] = ()
     bounds: Bounds | None = None
+    start_yaw_deg: float | None = None
+    """Where the nose points at the start, from x towards y. None is towards the first gate."""
 
     def __init__(
         self,
@@ -46,6 +57,7 @@ class Track:
         *,
         obstacles: Sequence[Obstacle | Mapping[str, Any]] = (),
         bounds: Sequence[Sequence[float]] | None = None,
+        start_yaw_deg: float | None = None,
     ) -> None:
         _check_count("gate", gates, 1, MAX_GATES)
         _check_count("obstacle", obstacles, 0, MAX_OBSTACLES)
@@ -56,6 +68,7 @@ class Track:
             unusual=unusual,
             obstacles=_read_obstacles(obstacles),
             bounds=None if bounds is None else _read_bounds(bounds),
+            start_yaw_deg=None if start_yaw_deg is None else number("start_yaw_deg", start_yaw_deg),
         )
         self._check_places()
         refuse_doubts("track", unit_mistakes(self.start, self.gates), unusual)
@@ -69,15 +82,12 @@ class Track:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """A track as a policy or checkpoint stores it. It was flown, so it may be unusual."""
-        try:
-            return cls._from_keys(values)
-        except ValueError:
-            return cls._from_keys({**values, "unusual": True})
+        """A track as a policy or checkpoint stores it."""
+        return even_if_unusual(cls._from_keys, values)
 
     @classmethod
     def _from_keys(cls, values: Mapping[str, Any]) -> Self:
-        keys = "start", "gates", "obstacles", "bounds", "name", "unusual"
+        keys = "start", "gates", "obstacles", "bounds", "start_yaw_deg", "name", "unusual"
         check_keys("track key", values, keys, ("start", "gates"))
         return cls(**values)
 
@@ -86,12 +96,17 @@ class Track:
         gates = [gate.to_dict() for gate in self.gates]
         extras = {"obstacles": [one.to_dict() for one in self.obstacles], "bounds": self.bounds}
         present = {key: value for key, value in extras.items() if value}
+        present |= without_none({"start_yaw_deg": self.start_yaw_deg})
         return {"start": self.start, "gates": gates, "name": self.name} | present
 
     def shifted(self, offset: Sequence[float]) -> Self:
         """The track with its gates moved, and all else where it was."""
         moved = [g.to_dict() | {"position": np.add(g.position, offset)} for g in self.gates]
         return dataclasses.replace(self, gates=moved)  # type: ignore[arg-type]
+
+    @property
+    def start_yaw(self) -> float | None:
+        return None if self.start_yaw_deg is None else math.radians(self.start_yaw_deg)
 
     def placed_gates(self) -> list[PlacedGate]:
         placed: list[PlacedGate] = []
@@ -144,7 +159,7 @@ def _check_count(what: str, entries: object, low: int, high: int) -> None:
 def _keys_of(kind: type[Gate | Obstacle], entry: object, *usual: str) -> dict[str, Any]:
     if not isinstance(entry, Mapping):
         raise ValueError(f"expected a {' and a '.join(usual)}, by name; got {entry!r}")
-    if misplaced := entry.keys() & {"start", "bounds", "unusual"}:
+    if misplaced := entry.keys() & {"start", "start_yaw_deg", "bounds", "unusual"}:
         raise ValueError(f"{misplaced.pop()} belongs to the track: put it at the top of the file")
     check_fields("key", entry, kind)
     return dict(entry)
