@@ -58,7 +58,7 @@ class Twins:
 
     def step(self, state, **found):
         state = [np.float32(part) for part in state]
-        for i, gate in enumerate(found.get("gates", ())):
+        for i, gate in enumerate(found.get("gates", ())[: len(self.compiled.interface.gates)]):
             assert not self.tell("gate", [*gate.position, gate.yaw, gate.pitch, gate.roll], i)
         for i, obstacle in enumerate(found.get("obstacles", ())):
             assert not self.tell("obstacle", [*obstacle.position, obstacle.yaw], i)
@@ -122,9 +122,9 @@ def test_it_takes_gates_and_obstacles_as_they_are_found():
 ODD_TRACK = Track(
     (0, -3, 2),
     [
-        Gate((0, 0, 2), yaw_deg=20, pitch_deg=25, roll_deg=15, size=(2.5, 1.5)),
+        Gate((0, 0, 2), yaw_deg=20, pitch_deg=25, roll_deg=15, size=(2.5, 1.5), stand=0.3),
         Gate((0.5, 0.6, 2), radius=0.7),
-        Gate((-1, 1, 3), yaw_deg=100, size=3, shape="circle"),
+        Gate((-1, 1, 3), yaw_deg=100, roll_deg=-70, size=3, shape="circle", stand=True),
         Gate((1, -1, 2), yaw_deg=-150, size=2.5),
         Gate((1, -1, 2), yaw_deg=30, size=2.5),
     ],
@@ -146,7 +146,11 @@ ODD_TRACK = Track(
 )
 def test_it_sees_and_counts_every_kind_of_gate_and_obstacle(options):
     seeing = {"gates_ahead": 3, "observe_obstacles": True, "observe_body_rates": True}
-    options = options | seeing | {"obstacle_scale": 0.7, "gate_offset": (0.1, -0.2, 0.3)}
+    options = (
+        options
+        | seeing
+        | {"obstacle_scale": 0.7, "frame_width": 0.2, "gate_offset": (0.1, -0.2, 0.3)}
+    )
     has_rivals = "observe_traffic" in options
     twins = Twins(untrained("race", track=ODD_TRACK, **options), RIVAL * has_rivals)
     random = np.random.default_rng(0)
@@ -154,9 +158,10 @@ def test_it_sees_and_counts_every_kind_of_gate_and_obstacle(options):
         one._replace(position=np.add(one.position, 0.3), yaw=1.0)
         for one in ODD_TRACK.placed_obstacles()
     ]
+    turned = [one._replace(yaw=one.yaw + 0.2, roll=0.3) for one in ODD_TRACK.placed_gates()]
     for step in range(300):
         rivals = [np.hstack(anywhere(random)[:2]) for _ in range(step // 80 * has_rivals)]
-        found = {"obstacles": moved} if step == 150 else {}
+        found = {"gates": turned, "obstacles": moved} if step == 150 else {}
         twins.step(anywhere(random), **found, **{"rivals": rivals} if rivals else {})
     assert twins.pilot.finished
 

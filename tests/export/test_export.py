@@ -329,3 +329,15 @@ def test_bad_input_gets_a_message_and_writes_nothing(words, cause, capsys, monke
     assert main(["export", *words.split()]) == 2
     assert cause in capsys.readouterr().err
     assert [path.name for path in Path().iterdir()] == ["p.npz"]
+
+
+def test_an_export_names_the_controller_and_its_tune():
+    tuned = flybots.Controller("crazyflie-pid", {"pid_rate.roll_kp": 180})
+    vehicle = dataclasses.replace(flybots.Vehicle.load("crazyflie-brushless"), controller=tuned)
+    exported = export_policy(random_policy(18, "hover", {"vehicle": vehicle}), "p.h")
+    facts, text = exported.interface.to_dict(), exported.path.read_text()
+    assert facts["controller"] == "crazyflie-pid"
+    assert (facts["tune"]["pid_rate.roll_kp"], facts["tune"]["pid_rate.pitch_kp"]) == (180, 200)
+    assert "crazyflie-pid" in text
+    assert "pid_rate.roll_kp=180," in text
+    assert export_policy("race", "p.h").interface.to_dict()["controller"] == "ideal"

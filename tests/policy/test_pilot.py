@@ -84,6 +84,22 @@ def test_it_repeats_a_race_with_history_jitter_and_a_sensor_range(history):
     assert sim.snapshot()["obstacles_seen"].any()
 
 
+def test_it_sees_stands_and_tilted_gates_and_commands_a_yaw_angle():
+    seeing = {"gates_ahead": 2, "observe_obstacles": True, "history": 2, "action_smoothing": 0.6}
+    jitter = {"gate_jitter": (0.1, 0.1, 0.1), "gate_yaw_jitter_deg": 9, "gate_tilt_jitter_deg": 5}
+    policy = untrained("race", track="lsy-5", vehicle="crazyflie-lsy", **seeing, **jitter)
+    sim, pilot = VecSim("race", autoreset=False, **policy.options | FROM_THE_LINE), Pilot(policy)
+
+    def found(sim):
+        pairs = zip(sim.get_scenery().gates, pilot.track.placed_gates(), strict=True)
+        return {"gates": [true._replace(stand=planned.stand) for true, planned in pairs]}
+
+    fly_beside(sim, pilot, 10, found, tolerance=3e-4)
+    command = pilot.step(*AT_REST)
+    assert np.array_equal([command.thrust, *command.attitude], command.values)
+    assert (command.body_rates, command.yaw_rate) == (None, None)
+
+
 def widened(policy, options):
     """It flies nearly as before, and every input that the options add has a small weight."""
     size, width = VecSim("race", **options).observation_size, policy.hidden_sizes[0]

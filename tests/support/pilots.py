@@ -20,14 +20,15 @@ def untrained(task, **options):
 
 
 def known_course(sim):
-    """The true place of what the drone has seen, and the track's for the rest."""
+    """The true place of what the drone has seen, and the track's for the rest. The scenery's last
+    obstacles are the stands, which a Pilot places by itself."""
     seen, track, scenery = sim.snapshot(), sim.get_track(), sim.get_scenery()
     planned = {"gates": track.placed_gates(), "obstacles": track.placed_obstacles()}
     return {
         kind: [
             true if is_seen else nominal
             for true, nominal, is_seen in zip(
-                getattr(scenery, kind), things, seen[f"{kind}_seen"].ravel(), strict=True
+                getattr(scenery, kind), things, seen[f"{kind}_seen"].ravel(), strict=False
             )
         ]
         for kind, things in planned.items()

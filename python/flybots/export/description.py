@@ -25,6 +25,7 @@ def describe(interface: Interface | None) -> list[str]:
         *_sensors(interface),
         *_delays(interface),
         *_action(interface),
+        *_controller(interface),
     ]
 
 
@@ -134,3 +135,17 @@ def _action(interface: Interface) -> Iterator[str]:
     )
     for i, c in enumerate(interface.action):
         yield f"  [{i}] {c.name}: {c.at_minus_one:.6g}, {c.at_zero:.6g}, {c.at_one:.6g} {c.unit}"
+
+
+def _controller(interface: Interface) -> Iterator[str]:
+    if interface.tune:
+        settings = ", ".join(f"{key}={value:g}" for key, value in interface.tune.items())
+        yield (
+            f"It was trained with the controller {interface.controller}, and expects the drone's "
+            f"firmware to have the same tune: {settings}."
+        )
+    elif interface.controller:
+        yield (
+            f"It was trained with the controller {interface.controller}, which no firmware "
+            "matches. For a real drone, train with its firmware's controller."
+        )

@@ -73,6 +73,10 @@ class Interface:
     """The least and the most, if it was drawn for each episode in place of `action_delay`."""
     control_rate: float
     """Hz."""
+    controller: str | None
+    """What turned its commands into motor speeds in training."""
+    tune: dict[str, float]
+    """Every setting of that controller, under its firmware's names."""
     action_mode: str | None
     action_smoothing: float
     initial_action: list[float]
@@ -148,6 +152,8 @@ def interface_of(
         action_delay=sim.options["action_delay"],
         action_delay_range=list(sim.options["action_delay_range"]),
         control_rate=sim.options["control_rate"],
+        controller=sim.options["controller"] if knows_vehicle else None,
+        tune=sim.tune if knows_vehicle else {},
         action_mode=sim.options["action_mode"] if knows_vehicle else None,
         action_smoothing=sim.options["action_smoothing"],
         initial_action=list(sim.hover_action) if knows_vehicle else [],

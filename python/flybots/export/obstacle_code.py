@@ -10,11 +10,10 @@ typedef struct {
   float position[3], axes[9];
 } ${name}_obstacle;
 
-/* Position and yaw. Then the half extents of a box, which is grown sideways by `girth` and all
- * round by `swell`. */
+/* Position and yaw, and then a shape as ${name}_way_to takes it. */
 #define ${NAME}_OBSTACLE_COUNT %d
 static const struct {
-  float pose[4], core[3], girth, swell;
+  float pose[4], shape[5];
 } ${name}_track_obstacles[${NAME}_OBSTACLE_COUNT] = {
 %s
 };
@@ -30,25 +29,6 @@ static inline int ${name}_place_obstacle(${name}_pilot *pilot, int index, const 
   ${name}_yaw_matrix(yaw, pilot->obstacles[index].axes);
   return 0;
 }
-
-/* From a point to the obstacle's nearest one, in the world frame. Zero inside it. */
-static inline void ${name}_way_to(const ${name}_pilot *pilot, int index, const float point[3],
-    float way[3]) {
-  const ${name}_obstacle *obstacle = &pilot->obstacles[index];
-  const float grown[2] = {${name}_track_obstacles[index].girth,
-      ${name}_track_obstacles[index].swell};
-  float own[3];
-  ${name}_offset(obstacle->axes, point, obstacle->position, own);
-  for (int i = 0; i < 3; ++i) {
-    own[i] -= ${name}_clip(own[i], ${name}_track_obstacles[index].core[i]);
-  }
-  for (int n = 0; n < 2; ++n) { /* sideways, and then all round */
-    const float up = n ? own[2] : 0.0f;
-    const float length = ${name}_sqrt(own[0] * own[0] + own[1] * own[1] + up * up);
-    for (int i = 0; i < 2 + n; ++i) own[i] *= length > grown[n] ? 1.0f - grown[n] / length : 0.0f;
-  }
-  for (int i = 0; i < 3; ++i) way[i] = ${name}_dot(obstacle->axes + 3 * i, own);
-}
 """
 
 _START = """\
@@ -60,7 +40,8 @@ _START = """\
 
 _SEE_EACH = """\
     for (int index = 0; index < ${NAME}_OBSTACLE_COUNT; ++index) {
-      ${name}_way_to(pilot, index, tip, way);
+      const ${name}_obstacle *one = &pilot->obstacles[index];
+      ${name}_way_to(one->position, one->axes, ${name}_track_obstacles[index].shape, tip, way);
       ${name}_add_proximity(pilot, way, scale, out);
     }
 """
@@ -81,10 +62,6 @@ def obstacle_code(obstacles: Sequence[PlacedObstacle]) -> TaskCode:
 
 def _row(obstacle: PlacedObstacle) -> str:
     x, y, z = obstacle.half_extent
-    core, girth, swell = {
-        "box": ((x, y, z), 0, 0),
-        "cylinder": ((0, 0, z), x, 0),
-        "sphere": ((0, 0, 0), 0, x),
-    }[obstacle.shape]
-    pose = literals([*obstacle.position, obstacle.yaw])
-    return f"  {{{{{pose}}}, {{{literals(core)}}}, {literals([girth, swell])}}},"
+    shapes = {"box": (x, y, z, 0, 0), "cylinder": (0, 0, z, x, 0), "sphere": (0, 0, 0, 0, x)}
+    pose, shape = literals([*obstacle.position, obstacle.yaw]), literals(shapes[obstacle.shape])
+    return f"  {{{{{pose}}}, {{{shape}}}}},"

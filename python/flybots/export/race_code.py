@@ -3,6 +3,7 @@
 from flybots.export.c_text import TaskCode, literals
 from flybots.export.obstacle_code import obstacle_code
 from flybots.sim.vecsim import VecSim
+from flybots.track import PlacedGate
 
 _TYPES = """
 typedef struct {
@@ -11,10 +12,11 @@ typedef struct {
   float level[9]; /* that of its yaw alone */
 } ${name}_gate;
 
-/* Position, yaw, pitch and roll. Then half the opening's width and height, and the radius of a
- * waypoint. Last, whether it is round, and the first gate that has its frame. */
+/* Position, yaw, pitch and roll. Then half the opening's width and height, the radius of a
+ * waypoint, and the widths of a bar and of the stand. Last, whether it is round, and the first gate
+ * that has its frame. */
 static const struct {
-  float pose[6], half_width, half_height, radius;
+  float pose[6], half_width, half_height, radius, bar, stand;
   int is_round, frame;
 } ${name}_track_gates[${NAME}_GATE_COUNT] = {
 %(gates)s
@@ -119,6 +121,41 @@ static inline void ${name}_see_gate(const ${name}_pilot *pilot, const ${name}_po
   }
 }
 
+/* From a point to a solid's nearest one, in the world frame. Zero inside it. The shape is the half
+ * extents of a box, which is grown sideways by shape[3], and then all round by shape[4]. */
+static inline void ${name}_way_to(const float centre[3], const float axes[9], const float shape[5],
+    const float point[3], float way[3]) {
+  float own[3];
+  ${name}_offset(axes, point, centre, own);
+  for (int i = 0; i < 3; ++i) own[i] -= ${name}_clip(own[i], shape[i]);
+  for (int n = 0; n < 2; ++n) {
+    const float up = n ? own[2] : 0.0f, grown = shape[3 + n];
+    const float length = ${name}_sqrt(own[0] * own[0] + own[1] * own[1] + up * up);
+    for (int i = 0; i < 2 + n; ++i) own[i] *= length > grown ? 1.0f - grown / length : 0.0f;
+  }
+  for (int i = 0; i < 3; ++i) way[i] = ${name}_dot(axes + 3 * i, own);
+}
+
+/* The same for the post from the ground up to a gate's lowest bar. */
+static inline void ${name}_way_to_stand(const ${name}_pilot *pilot, int index, const float point[3],
+    float way[3]) {
+  const ${name}_gate *gate = &pilot->gates[index];
+  const float right = gate->axes[6] < 0.0f ? -gate->axes[6] : gate->axes[6];
+  const float up = gate->axes[8] < 0.0f ? -gate->axes[8] : gate->axes[8];
+  const int is_on_side = right > up + 1e-3f;
+  const float *axis = gate->axes + (is_on_side ? 0 : 2);
+  const float reach = (axis[6] < 0.0f ? -1.0f : 1.0f) * (${name}_track_gates[index].bar +
+      (is_on_side ? ${name}_track_gates[index].half_width
+                  : ${name}_track_gates[index].half_height));
+  float centre[3], shape[5];
+  for (int i = 0; i < 3; ++i) centre[i] = gate->position[i] - reach * axis[3 * i];
+  shape[0] = shape[1] = 0.5f * ${name}_track_gates[index].stand;
+  shape[2] = centre[2] > 0.0f ? 0.5f * centre[2] : 0.0f;
+  shape[3] = shape[4] = 0.0f;
+  centre[2] -= shape[2];
+  ${name}_way_to(centre, gate->level, shape, point, way);
+}
+
 static inline void ${name}_see_obstacles(const ${name}_pilot *pilot, const ${name}_pose *pose,
     float scale, float out[13]) {
   const int next_frame = ${name}_track_gates[pilot->next_gate].frame;
@@ -127,8 +164,12 @@ static inline void ${name}_see_obstacles(const ${name}_pilot *pilot, const ${nam
     for (int i = 0; i < 3; ++i) tip[i] = pose->position[i] + 0.25f * (float)n * pose->velocity[i];
     for (int i = 0; i < 4; ++i) out[i] = 0.0f;
     for (int index = 0; index < ${NAME}_GATE_COUNT; ++index) {
-      if (${name}_track_gates[index].frame != index || index == next_frame) continue;
-      if (${name}_track_gates[index].radius > 0.0f) continue;
+      if (${name}_track_gates[index].frame != index) continue;
+      if (${name}_track_gates[index].stand > 0.0f) {
+        ${name}_way_to_stand(pilot, index, tip, way);
+        ${name}_add_proximity(pilot, way, scale, out);
+      }
+      if (${name}_track_gates[index].radius > 0.0f || index == next_frame) continue;
       for (int i = 0; i < 3; ++i) way[i] = pilot->gates[index].position[i] - tip[i];
       ${name}_add_proximity(pilot, way, scale, out);
     }
@@ -163,14 +204,9 @@ for (int i = 0; i < 9; ++i) {
 def race_code(sim: VecSim) -> TaskCode:
     options, track = sim.options, sim.get_track()
     raced = track.placed_gates()[: len(sim.get_scenery().gates)]
-    gates = [
-        f"  {{{{{literals([*g.position, g.yaw, g.pitch, g.roll])}}},\n   "
-        f"{literals([g.width / 2, g.height / 2, g.radius])}, {g.is_round:d}, {g.frame_index}}},"
-        for g in raced
-    ]
     obstacles = obstacle_code(track.placed_obstacles())
     numbers = {
-        "gates": "\n".join(gates),
+        "gates": "\n".join(_row(gate, options["frame_width"]) for gate in raced),
         "see_each_obstacle": obstacles.parts.get("obstacles", ""),
         "is_whole_track": len(raced) == len(track.gates),
         "laps": options["laps"],
@@ -196,3 +232,10 @@ def race_code(sim: VecSim) -> TaskCode:
         refusal="  if ((unsigned)pilot->next_gate >= ${NAME}_GATE_COUNT) return -1;\n",
         progress="  ${name}_count_passes(pilot, pose->position);\n",
     )
+
+
+def _row(gate: PlacedGate, frame_width: float) -> str:
+    pose = literals([*gate.position, gate.yaw, gate.pitch, gate.roll])
+    bar = frame_width if gate.frame_width is None else gate.frame_width
+    sizes = literals([gate.width / 2, gate.height / 2, gate.radius, bar, gate.stand])
+    return f"  {{{{{pose}}},\n   {sizes}, {gate.is_round:d}, {gate.frame_index}}},"

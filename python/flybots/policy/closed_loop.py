@@ -22,7 +22,7 @@ from flybots.track import PlacedGate, PlacedObstacle, Track
 from flybots.track.placed import PlacedTrack
 
 _RULES = (
-    *("gravity", "laps", "gate_offset", "goal", "heading"),
+    *("gravity", "laps", "gate_offset", "frame_width", "goal", "heading"),
     *("path", "path_centre", "path_amplitude", "path_frequency"),
     *("ground_height", "arena_half_width", "arena_height"),
     *("goal_radius", "goal_speed", "hold_time", "pad_radius", "landing_speed"),
@@ -141,7 +141,8 @@ class Pilot:
             quaternion: Body to world, as x, y, z, w.
             body_rates: About the body's forward, left and up axes, rad/s.
             gates, obstacles: Where they have been found to be, in place of the track's
-                `placed_gates()` and `placed_obstacles()`. They hold until others are given.
+                `placed_gates()` and `placed_obstacles()`. They hold until others are given. A
+                gate's stand moves with it.
             rivals: For a racer that observes them: a row of position and velocity for each other
                 drone that flies now.
         """
