@@ -75,7 +75,7 @@ def finishing(episodes=8, **options):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("track", [*shipped("tracks"), "random", pytest.param(MIXED, id="mixed")])
 def test_it_finishes_a_race(track, mode):
-    vehicle = "crazyflie-brushless" if track == "lsy" else "racer"
+    vehicle = "crazyflie-brushless" if str(track).startswith("lsy") else "racer"
     assert finishing(track=track, vehicle=vehicle, action_mode=mode) == 100
 
 

@@ -100,7 +100,7 @@ std::optional<std::array<double, 2>> compare(const AnyStage& stage, std::mt19937
 void check(const char* name, const AnyStage& stage) {
   std::mt19937 random(1);  // NOLINT(cert-msc51-cpp)
   int compared = 0;
-  for (int trial = 0; trial < 400; ++trial) {
+  for (int trial = 0; trial < 1500; ++trial) {
     const auto both = compare(stage, random);
     if (!both) continue;
     ++compared;

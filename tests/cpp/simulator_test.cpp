@@ -35,6 +35,20 @@ std::vector<std::pair<std::string, OptionValues>> every_task() {
                  {"guide_weight", 1.0},
                  {"observe_obstacles", true},
                  {"action_delay_range", std::vector{0.01, 0.05}}});
+  for (const char* controller : {"betaflight", "crazyflie-pid", "crazyflie-mellinger"}) {
+    OptionValues& real = tasks.emplace_back("race", every_effect()).second;
+    Track posted = loop_track();
+    posted.gates[0].stand = 0.1;
+    Vehicle boxed = lopsided_vehicle();
+    boxed.body = {0.3, 0.3, 0.1};
+    real.insert({{"controller", std::string(controller)},
+                 {"track", posted},
+                 {"vehicle", boxed},
+                 {"floor", true},
+                 {"pose_dropout", 0.1},
+                 {"centre_of_mass_jitter", 0.005},
+                 {"gate_tilt_jitter_deg", 5.0}});
+  }
   return tasks;
 }
 

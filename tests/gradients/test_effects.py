@@ -5,7 +5,7 @@ import pytest
 
 from flybots import VecSim, backends
 from flybots.sim.state import STATE_WIDTHS
-from support.flight import FULL, SAGGING, generic_state, worst
+from support.flight import FULL, REAL, SAGGING, generic_state, worst
 from support.flight_logs import made_up_residuals
 
 STEPS, WORLDS = 12, 3
@@ -21,6 +21,12 @@ EFFECTS = {
     "everything": FITTED
     | {"drones": 2, "downwash": True, "vehicle": SAGGING, "ground_effect": True, "randomize": 0.1}
     | {"gust_speed": 1, "action_delay_range": (0.01, 0.04), "action_mode": "attitude"},
+    "lopsided": {"rotor_thrust_range": (0.8, 1.2), "centre_of_mass_jitter": 0.01}
+    | {"controller_gain_range": (0.5, 1.5)},
+    **{
+        name: options | {"action_delay_range": (0, 0.03), "controller_gain_range": (0.8, 1.2)}
+        for name, options in REAL.items()
+    },
 }
 
 
@@ -63,11 +69,22 @@ def test_backward_agrees_with_central_differences(options):
         return loss(sim, actions, seeds)
 
     for name in ("actions", *STATE_WIDTHS):
-        size = 1e-3 if name == "rotor_speeds" else 1e-6
+        size = 1e-3 if name == "rotor_speeds" else 3e-7
         changes = np.random.default_rng(1).normal(0, size, (4, *gradients[name].shape))
         expected = [(loss_with(name, one) - loss_with(name, -one)) / 2 for one in changes]
         found = [(gradients[name] * one).sum() for one in changes]
         assert worst(found, expected) < 1e-6 * worst(expected), name
+
+
+def test_backward_agrees_with_central_differences_from_the_floor():
+    sim = VecSim("free", WORLDS, backend="reference", floor=True)
+    actions, seeds = problem(sim)
+    actions[:, :, 0] += 0.7
+    flight = sim.unroll(actions)
+    assert worst(flight.velocity[0]) == 0 < flight.position[-1, :, 2].min()
+    change = np.random.default_rng(1).normal(0, 1e-6, actions.shape)
+    expected = (loss(sim, actions + change, seeds) - loss(sim, actions - change, seeds)) / 2
+    assert (flight.backward(**seeds)["actions"] * change).sum() == pytest.approx(expected, rel=1e-6)
 
 
 def test_each_drone_of_a_world_has_its_own_factors_gradient():

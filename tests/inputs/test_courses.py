@@ -21,9 +21,11 @@ VEHICLES = {
 
 
 @pytest.mark.parametrize("folder", SETS, ids=lambda folder: folder.name)
-def test_the_index_names_every_course_and_every_preset(folder):
+def test_the_index_names_every_course_and_every_preset_with_the_ideal_controller(folder):
     assert {row["course"] for row in SETS[folder]} == {path.stem for path in folder.glob("*.toml")}
-    assert {row["vehicle"] for row in SETS[folder]} == shipped("vehicles").keys()
+    assert {row["vehicle"] for row in SETS[folder]} == {
+        name for name in shipped("vehicles") if not Vehicle.load(name).controller
+    }
 
 
 @pytest.mark.parametrize("course", VEHICLES, ids=lambda course: course.stem)

@@ -54,6 +54,9 @@ CHANGED = {
     "camera": "64x64,fov_deg=120",
     "detection_dropout": 0.5,
     "history_span": 5,
+    "controller": "crazyflie-pid",
+    "centre_of_mass_jitter": 0.01,
+    "max_yaw_deg": 40,
 }
 
 # What has to be in force for the option to have a say.
@@ -71,6 +74,11 @@ PRECONDITIONS = {
     "attitude_tilt_deg": {"action_mode": "attitude"},
     "laps": {"track": Track((0, 0, 0.5), [Gate((0, 4, 1.5), 0)])},
     "sensor_range": {"gate_jitter": (0.1, 0, 0)},
+    "horizontal_sensor_range": {"gate_jitter": (0.1, 0, 0), "sensor_range": 1}
+    | {"gate_offset": (0, 0, 2)},
+    "pose_dropout_time": {"pose_dropout": 0.3},
+    "max_yaw_deg": {"vehicle": "crazyflie-lsy"},
+    "controller_gain_range": {"action_mode": "rates"},
     "obstacle_jitter": {"track": MIXED, "observe_obstacles": True},
     "obstacle_scale": {"observe_obstacles": True},
     "guide_acceleration": {"guide_weight": 1},
@@ -142,7 +150,7 @@ def test_an_option_is_refused_exactly_where_it_changes_nothing(setting):
     task, base = SETTINGS[setting]
     usual, refused = flight(batch(task, **base)), set()
     for name, option in declared(task).items():
-        if name in (*base, *ON_REQUEST, "residuals", "laps"):
+        if name in (*base, *ON_REQUEST, "residuals", "laps", "controller"):
             continue
         try:
             changed = flight(batch(task, **base, **{name: other_value(option)}))
@@ -161,6 +169,8 @@ def test_an_option_is_refused_exactly_where_it_changes_nothing(setting):
         ("hover", {"action_delay_range": (0, 0.004)}),
         ("hover", {"observation_delay": 0.009}),
         ("pixels", {"pixel_noise": 2}),
+        ("pixels", {"pose_dropout": 0.1}),
+        ("landing", {"floor": True}),
         ("pixels", {"residual_scale": 2}),
         ("rivals", {"spawn_mid_course_prob": 0.5}),
         ("waypoints", {"frame_width": 0.2}),
@@ -207,6 +217,8 @@ def test_every_option_changes_an_output_and_is_the_same_when_set_later(task):
     np.testing.assert_array_equal(flight(VecSim(task, DRONES)), usual)
     for name, option in declared(task).items():
         if name in (*EXTRA_RANGES, *IMU) and task != "race":  # they know nothing of the task
+            continue
+        if (name, task) == ("floor", "landing"):
             continue
         base, change = PRECONDITIONS.get(name, {}), {name: other_value(option)}
         made = batch(task, **base | change)

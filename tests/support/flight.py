@@ -40,6 +40,18 @@ OPTIONAL = AIR | {
 FULL = replace(LOPSIDED, **OPTIONAL)
 SAGGING = replace(FULL, max_rotor_speed=1350)  # its voltage limits it even in gentle flight
 
+REAL = {
+    "betaflight": {"vehicle": "fpv", "controller": "betaflight"},
+    "pid-rates": {"vehicle": "crazyflie-brushless", "controller": "crazyflie-pid"},
+    "pid-attitude": {
+        "vehicle": "crazyflie",
+        "controller": "crazyflie-pid",
+        "action_mode": "attitude",
+    },
+    "mellinger": {"vehicle": "crazyflie", "controller": "crazyflie-mellinger"},
+}
+"""Each real controller, in each of its modes."""
+
 EVERY_EFFECT = {
     "obs_noise": True,
     "randomize": 0.1,

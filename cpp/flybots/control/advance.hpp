@@ -154,6 +154,13 @@ void integrate(const Constants<S>& constants, const Carry<S>& drone, const Distu
   const auto follow = [&] {
     run(stage<travel<S>>, constants, drone.airframe, signals.travelling, outside, drone.state);
   };
+  if (drone.firmware) {  // which may read the attitude, so that must not be a step behind
+    for (int step = first; step < until; ++step) {
+      turn(step);
+      run(stage<travel<S>>, constants, drone.airframe, signals.spun, outside, drone.state);
+    }
+    return;
+  }
   turn(first);
   for (int step = first + 1; step < until; ++step) {
     run.copy(signals.spun, signals.travelling);

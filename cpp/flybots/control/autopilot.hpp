@@ -147,8 +147,8 @@ class Autopilot {
       Yaw<S> heading = heading_of(state.attitude.toRotationMatrix());
       S yaw = yaw_rate;
       if (any(max_yaw_ > 0.0)) {
-        yaw = clamp<S>(goal.has_heading * kTurn * wrap_turns(goal.heading / kTurn), -max_yaw_,
-                       max_yaw_);
+        constexpr double kLead = 0.1;  // s: a heading that leads by this turns at the wanted rate
+        yaw = clamp<S>(atan2(heading.sin, heading.cos) + kLead * yaw_rate, -max_yaw_, max_yaw_);
         heading = {cos_turns(yaw / kTurn), sin_turns(yaw / kTurn)};
       }
       const Vec3<S> tilted = heading.from_world(push + goal.jerk * cascade_.tilting_time());

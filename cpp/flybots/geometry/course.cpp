@@ -31,10 +31,12 @@ std::vector<std::size_t> gates_on_stands(const CourseSettings& settings) {
   return indices;
 }
 
-/// About the frame's own axes, so that a frame that is flown through twice turns as one.
+/// About the frame's own axes, so that a frame that is flown through twice turns as one. It rolls
+/// first, which keeps an upright gate's yaw.
 [[gnu::noinline]] void tilt_gate(const Gate<Real>& frame, const Vec3<Real>& angles,
                                  Gate<Real>& gate) {
-  const Quat<Real> turn = from_euler<Real>(angles.x(), angles.y(), 0.0);
+  const Quat<Real> turn =
+      from_euler<Real>(angles.x(), 0.0, 0.0) * from_euler<Real>(0.0, angles.y(), 0.0);
   for (Vec3<Real>* axis : {&gate.right, &gate.normal, &gate.up})
     *axis = frame.to_world(turn * frame.from_world(*axis));
 }
@@ -194,18 +196,18 @@ void Course::redraw(std::size_t block, Mask who, const EpisodeKey<Real>& key) {
 
 [[gnu::noinline]] void Course::reveal(std::size_t block, Mask who, const Vec3<Real>& position) {
   const Real range = settings_.sensor_range;
-  if (settings_.is_range_horizontal) {
-    const auto sees = [&](const auto& thing) {
-      return who && (thing.centre - position).template head<2>().squaredNorm() <= square(range);
-    };
-    gates_.reveal(block, sees);
-    return obstacles_.reveal(block, sees);
-  }
-  gates_.reveal(block, [&](const Gate<Real>& gate) {
-    return who && (gate.centre - position).squaredNorm() <= square(range);
-  });
-  obstacles_.reveal(block, [&](const Obstacle<Real>& obstacle) {
-    return who && distance_to(obstacle, position) <= range;
+  const auto sees_centre = [&](const auto& thing) {
+    Vec3<Real> offset = thing.centre - position;
+    if (settings_.is_range_horizontal) offset.z() = 0.0;
+    return who && offset.squaredNorm() <= square(range);
+  };
+  gates_.reveal(block,
+                [&](std::size_t /*index*/, const Gate<Real>& gate) { return sees_centre(gate); });
+  obstacles_.reveal(block, [&](std::size_t index, const Obstacle<Real>& obstacle) {
+    const std::size_t own = settings_.track.obstacles.size();
+    if (index >= own) return sees_centre(gates_.actual(block)[stands_[index - own]]);
+    return settings_.is_range_horizontal ? sees_centre(obstacle)
+                                         : who && distance_to(obstacle, position) <= range;
   });
 }
 

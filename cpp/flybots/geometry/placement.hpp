@@ -76,12 +76,12 @@ class Placement {
     recall(block);
   }
 
-  /// `sees(thing)` gives the drones that have it in range. They know its place from then on.
+  /// `sees(index, thing)` gives the drones that have it in range. They know its place from then on.
   template <class Sees>
   void reveal(std::size_t block, const Sees& sees) {
     for (std::size_t i = 0; hides() && i < count_; ++i) {
       Real& seen = seen_.row(block)[i];
-      const Mask fresh = seen == 0.0 && sees(actual(block)[i]);
+      const Mask fresh = seen == 0.0 && sees(i, actual(block)[i]);
       if (!any(fresh)) continue;
       seen = select(fresh, Real(1.0), seen);
       copy_lanes(fresh, actual(block)[i], known(block)[i]);

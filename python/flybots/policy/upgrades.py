@@ -27,7 +27,9 @@ def stored_options(meta: Mapping[str, Any]) -> dict[str, Any]:
         options.setdefault("spawn_replay_prob", 1.0)
     if options and meta.get("base") in built_in_tasks():
         with contextlib.suppress(ValueError):  # whatever flies with them will say what is wrong
-            return resolve_options(meta["base"], {}, options)
+            in_force = resolve_options(meta["base"], {}, options)
+            is_whole = options.keys() >= {"vehicle", "gravity"}  # so it gains the newer options
+            return in_force if is_whole else {name: in_force[name] for name in options}
     return options
 
 

@@ -62,13 +62,20 @@ class Course:
             outward = np.round(middles - middles.mean(axis=0), 6)
             edges = edges[(outward * (eye - middles) > 0).sum(axis=1) < 2]
         things = [Shape.of(edges, style.BOUNDS)] if len(edges) else []
-        feet = [foot for index in self.uses for foot in solids.gate_feet(self.gates[index])]
+        bare = [self.gates[index] for index in self.uses if not self._is_held(self.gates[index])]
+        feet = [foot for gate in bare for foot in solids.gate_feet(gate)]
         for obstacle in self.obstacles:
             things += solids.obstacle_shapes(obstacle, self.floor, self.is_bulky(obstacle))
             feet.append(obstacle.position - obstacle.half_extent[2] * Z)
         if legs := [(foot, self.on_floor(foot)) for foot in feet if foot[2] > self.floor + 1e-6]:
             things.append(Shape.of(legs, style.MUTED, 0.55, 0.02 * self.scale))
         return shapes.merge(things)
+
+    def _is_held(self, gate: PlacedGate) -> bool:
+        """Whether an obstacle, such as its stand, ends at its lowest bar."""
+        bottom = gate.position - gate.axes[2] * (gate.height / 2 + (gate.frame_width or 0))
+        tops = (one.position + one.half_extent[2] * Z for one in self.obstacles)
+        return any(math.dist(top, bottom) < 0.01 for top in tops)
 
     def markings(self) -> list[Shape]:
         """On the floor: the start, what is above, and the finish."""

@@ -118,7 +118,8 @@ def drone_span(vehicle: Vehicle) -> float:
 
 
 def drone_shapes(vehicle: Vehicle, colour: str, front_colour: str) -> list[Shape]:
-    """In the body frame, with each rotor in its true place. The nose is red."""
+    """In the body frame, with each rotor in its true place. The nose is red. A `body` is
+    drawn by its edges."""
     radius = rotor_radius(vehicle)
     shapes = [
         Shape.of(box((0, 0, 0), radius * np.array([0.8, 0.36, 0.16])), style.INK),
@@ -134,4 +135,9 @@ def drone_shapes(vehicle: Vehicle, colour: str, front_colour: str) -> list[Shape
             Shape.of([[motor, hub]], style.INK, width=0.3 * radius),
             Shape.of([rim], tint, opacity=0.45),
         ]
+    if vehicle.body:
+        faces = box((0, 0, 0), np.divide(vehicle.body, 2))
+        edges = np.stack([faces, np.roll(faces, 1, axis=1)], axis=2).reshape(-1, 2, 3)
+        edges = np.unique(np.sort(edges, axis=1), axis=0)
+        shapes.append(Shape.of(edges, style.MUTED, width=0.06 * radius))
     return merge(shapes)
