@@ -131,6 +131,7 @@ inline Symbol select(SymbolMask mask, Symbol yes, Symbol no) {
 inline Symbol min(Symbol a, Symbol b) { return Symbol::of("min($0, $1)", a, b); }
 inline Symbol max(Symbol a, Symbol b) { return Symbol::of("max($0, $1)", a, b); }
 inline Symbol abs(Symbol a) { return Symbol::of("abs($0)", a); }
+inline Symbol nearest_integer(Symbol a) { return Symbol::of("nearest_integer($0)", a); }
 inline Symbol sqrt(Symbol a) { return Symbol::of("sqrt($0)", a); }
 inline Symbol exp(Symbol a) { return Symbol::of("exp($0)", a); }
 inline Symbol log(Symbol a) { return Symbol::of("log($0)", a); }

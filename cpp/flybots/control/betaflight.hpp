@@ -20,19 +20,26 @@ struct Betaflight {
     Vec3<S> feedforward;
   };
 
+  struct Stick {
+    S pulse;      // from the centre, in whole microseconds
+    S move;       // the size of its last change
+    S is_repeat;  // 1 or 0
+    S speed;      // of the setpoint, smoothed from packet to packet
+    S speed_change;
+  };
+
   struct Memory {
     Packet packet;
     Packet previous;
-    Vec3<S> stick_speed;  // of the setpoint, smoothed from packet to packet
-    Vec3<S> stick_speed_change;
+    std::array<Stick, 3> sticks;
     S yaw_hold;
-    std::array<Vec4<S>, 3> setpoint;
+    std::array<S, 3> throttle;
+    std::array<Vec3<S>, 3> setpoint;
     std::array<Vec3<S>, 3> feedforward;
     Vec3<S> gyro_lag;  // the filtered rates less the true ones
     Vec3<S> acceleration;
     Vec3<S> integral;
     std::array<S, 2> slow_setpoint;
-    std::array<S, 2> d_boost;
     S yaw_p;
     std::array<S, 2> throttle_speed;
     S slow_throttle;
@@ -52,6 +59,8 @@ struct Betaflight {
     const auto gain_at = [&](double cutoff_hz) {
       return lowpass_gain(lowpass_delay(cutoff_hz), periods.loop);
     };
+    // Without smoothing, the firmware never starts the filter that its feedforward passes.
+    const double is_smoothed = read("rc_smoothing", 1, 1);
     constexpr std::array<std::array<double, 5>, 3> kGains{
         {{45, 80, 30, 40, 120}, {47, 84, 34, 46, 125}, {45, 80, 0, 0, 120}}};
     const std::array<std::string, 3> axes{"roll", "pitch", "yaw"};
@@ -63,9 +72,11 @@ struct Betaflight {
       const double d_max = read("d_max_" + name, kGains[axis][3], 250);
       kd[axis] = 0.000529 * d;
       more_kd[axis] = d > 0 ? 0.000529 * std::max(d_max - d, 0.0) : 0;
-      kf[axis] = 0.00013754 * read("f_" + name, kGains[axis][4], 1000);
-      // The link undoes the curve of the Actual rates, so only their top matters here.
-      const double centre = read(name + "_rc_rate", 7, 255);
+      kf[axis] = is_smoothed * 0.00013754 * read("f_" + name, kGains[axis][4], 1000);
+      // The link undoes the curve of the Actual rates. Its expo would change only which packets
+      // repeat, and is left out.
+      const double centre = std::max(read(name + "_rc_rate", 7, 255), 1.0);
+      centre_rates[axis] = 10 * centre;
       max_rates[axis] = 10 * std::max(centre, read(name + "_srate", 67, 255));
       read(name + "_expo", 0, 100);
     }
@@ -77,11 +88,11 @@ struct Betaflight {
 
     const double d_max_gain = 0.00008 / 35 * read("d_max_gain", 37, 100);
     d_max_per_acceleration = d_max_gain;
-    d_max_per_feedforward = d_max_gain * read("d_max_advance", 20, 200) / 100;
-    d_max_smoothing = gain_at(35 * kSecondOrder / 2);
+    d_max_per_feedforward = is_smoothed * d_max_gain * read("d_max_advance", 20, 200) / 100;
     tpa_breakpoint = (std::clamp(read("tpa_breakpoint", 1350, 2000), 1000.0, 1990.0) - 1000) / 1000;
     tpa_slope = S(read("tpa_rate", 65, 100) / 100) / (1.0 - tpa_breakpoint);
     anti_gravity = read("anti_gravity_gain", 80, 250);
+    anti_gravity_p = 0.0034 * read("anti_gravity_p_gain", 100, 250) / 100;
     anti_gravity_smoothing = gain_at(read("anti_gravity_cutoff_hz", 5, 50) * kSecondOrder);
 
     // The cutoffs that rise with the throttle are taken at half of it.
@@ -97,14 +108,26 @@ struct Betaflight {
     d_gain = lowpass_gain(
         chain_delay("dterm", 75, 150) - periods.loop / 2 + std::min(gyro_delay, 0.0), periods.loop);
 
-    const double is_smoothed = read("rc_smoothing", 1, 1);
-    const double share = 1.5 / (1 + read("rc_smoothing_auto_factor", 30, 250) / 10);
-    stick_gain = gain_at(is_smoothed * kThirdOrder * std::max(15.0, share / periods.command));
+    // An automatic cutoff is truncated to whole hertz, from an estimate just under the link's rate.
+    const auto smoothing = [&](const std::string& name, double factor) {
+      const double fixed = read("rc_smoothing_" + name + "_cutoff", 0, 255);
+      const double automatic = std::floor(1.4999 / (1 + factor / 10) / periods.command);
+      return gain_at(is_smoothed * kThirdOrder * (fixed > 0 ? fixed : std::max(15.0, automatic)));
+    };
+    const double factor = read("rc_smoothing_auto_factor", 30, 250);
+    setpoint_gain = smoothing("setpoint", factor);
+    feedforward_gain = smoothing("feedforward", factor);
+    throttle_gain = smoothing("throttle", read("rc_smoothing_auto_factor_throttle", 30, 250));
+
+    // Firmware whose serialrx_provider is CRSF takes every packet as new.
+    repeat_threshold = 0.5 * read("build.extrapolate_repeats", 1, 1);
+    jitter_share = 1 / (1 + read("feedforward_jitter_factor", 7, 20));
     feedforward_smoothing = 1 - read("feedforward_smooth_factor", 25, 95) / 100;
     feedforward_boost = read("feedforward_boost", 15, 50) / 1000 / periods.command;
     feedforward_limit = read("feedforward_max_rate_limit", 90, 200);
-    yaw_hold = read("feedforward_yaw_hold_gain", 15, 100);
-    yaw_hold_gain = lowpass_gain(0.1, periods.command);
+    const double hold_ms = read("feedforward_yaw_hold_time", 100, 250);
+    yaw_hold = read("feedforward_yaw_hold_gain", 15, 100) * std::max(150 / (hold_ms + 50), 1.0);
+    yaw_hold_gain = lowpass_gain(hold_ms / 1000, periods.command);
 
     throttle_boost = read("throttle_boost", 5, 100) / 10;
     boost_gain = gain_at(read("throttle_boost_cutoff", 15, 50));
@@ -118,11 +141,19 @@ struct Betaflight {
     return (sqrt(thrust * per_thrust) - idle) / (1.0 - idle);
   }
 
+  /// The stick that commands a rate, in whole microseconds from its centre.
+  [[nodiscard]] S pulse_for(int axis, S rate) const {
+    const S centre = centre_rates[axis];
+    const S root = sqrt(square(centre) + 4.0 * (max_rates[axis] - centre) * abs(rate));
+    return nearest_integer(1000.0 * rate / (centre + root));
+  }
+
   /// After a long time of holding this thrust, N.
   [[nodiscard]] Memory settled(S thrust, const State<S>& /*state*/) const {
     auto memory = zeros<Memory, S>();
     memory.slow_throttle = memory.packet.setpoint[0] = max(throttle_for(thrust), 0.0);
-    memory.setpoint.fill(memory.packet.setpoint);
+    memory.throttle.fill(memory.slow_throttle);
+    for (Stick& stick : memory.sticks) stick.is_repeat = 2.0 * repeat_threshold;
     return memory;
   }
 
@@ -136,12 +167,40 @@ struct Betaflight {
   Eigen::Matrix<S, 4, 3> signs;
   S max_rotor_speed;
   S per_thrust;
-  Vec3<S> kp, ki, kd, more_kd, kf, max_rates, limits;
-  S windup, relax_gain, yaw_gain, gyro_gain, d_gain, stick_gain;
-  S d_max_per_acceleration, d_max_per_feedforward, d_max_smoothing, tpa_breakpoint, tpa_slope;
-  S anti_gravity, anti_gravity_smoothing, throttle_boost, boost_gain, idle;
+  Vec3<S> kp, ki, kd, more_kd, kf, centre_rates, max_rates, limits;
+  S windup, relax_gain, yaw_gain, gyro_gain, d_gain, setpoint_gain, feedforward_gain, throttle_gain;
+  S repeat_threshold, jitter_share;
+  S d_max_per_acceleration, d_max_per_feedforward, tpa_breakpoint, tpa_slope;
+  S anti_gravity, anti_gravity_p, anti_gravity_smoothing, throttle_boost, boost_gain, idle;
   S feedforward_smoothing, feedforward_boost, feedforward_limit, yaw_hold, yaw_hold_gain;
 };
+
+/// Follows one stick to a new packet. Returns the share of the feedforward that passes, which is
+/// less for a stick that barely moves.
+///
+/// The firmware takes a packet with the same pulse as the last for a lost one, and extrapolates
+/// over it. Only a second such packet tells it that the stick has stopped.
+template <class S>
+S follow_stick(const Betaflight<S>& law, int axis, S rate, S rate_before,
+               typename Betaflight<S>::Stick& stick) {
+  const S pulse = law.pulse_for(axis, rate);
+  const S moved = abs(pulse - stick.pulse);
+  const MaskOf<S> is_repeat = moved < law.repeat_threshold;
+  const MaskOf<S> was_repeat = stick.is_repeat > 0.0;
+  const MaskOf<S> extrapolates = is_repeat && !was_repeat && abs(rate) < 0.9 * law.max_rates[axis];
+  const S measured = (rate - rate_before) * select(was_repeat, 0.5 * law.link_rate, law.link_rate);
+  const S speed =
+      select(extrapolates, stick.speed + stick.speed_change, select(is_repeat, S(0.0), measured));
+  const S before = stick.speed = select(is_repeat && was_repeat, S(0.0), stick.speed);
+  lowpass<S>(law.feedforward_smoothing, speed, stick.speed);
+  lowpass<S>(law.feedforward_smoothing, stick.speed - before, stick.speed_change);
+
+  const S move_before = stick.move;
+  stick.move = select(extrapolates, move_before, moved);
+  stick.pulse = pulse;
+  stick.is_repeat = select(is_repeat, S(1.0), S(0.0));
+  return min((1.0 + 0.5 * (stick.move + move_before)) * law.jitter_share, 1.0);
+}
 
 /// Takes one packet of sticks, and finds the feedforward from how they have moved.
 template <class S>
@@ -154,18 +213,14 @@ void receive_betaflight(const Autopilot<S>& autopilot, const Betaflight<S>& law,
   for (int axis = 0; axis < 3; ++axis) {
     const S top = law.max_rates[axis];
     const S rate = setpoint[axis + 1] = clamp(command.rates[axis] * (1 / kDegree), -top, top);
-    const S before = memory.stick_speed[axis];
-    const S speed = lowpass<S>(law.feedforward_smoothing,
-                               (rate - memory.previous.setpoint[axis + 1]) * law.link_rate,
-                               memory.stick_speed[axis]);
-    const S change =
-        lowpass<S>(law.feedforward_smoothing, speed - before, memory.stick_speed_change[axis]);
+    auto& stick = memory.sticks[axis];
+    const S share = follow_stick<S>(law, axis, rate, memory.previous.setpoint[axis + 1], stick);
     if (axis == 2) {
-      feedforward[axis] =
-          speed + law.yaw_hold * (rate - lowpass(law.yaw_hold_gain, rate, memory.yaw_hold));
+      const S fading = rate - lowpass(law.yaw_hold_gain, rate, memory.yaw_hold);
+      feedforward[axis] = share * stick.speed + law.yaw_hold * fading;
       continue;
     }
-    const S boosted = speed + change * law.feedforward_boost;
+    const S boosted = share * (stick.speed + stick.speed_change * law.feedforward_boost);
     const S limit = (top - abs(rate)) * law.feedforward_limit;
     feedforward[axis] = select(boosted * rate > 0.0 && law.feedforward_limit > 0.0,
                                clamp(boosted, -limit, limit), boosted);
@@ -191,15 +246,15 @@ void control_betaflight(const Betaflight<S>& law, S gain, S has_arrived, const S
                         Vec3<S>& last_rates, typename Betaflight<S>::Memory& memory,
                         Vec4<S>& rotors) {
   const MaskOf<S> is_new = has_arrived > 0.0;
-  const S throttle_before = memory.setpoint.back()[0];
-  const Vec4<S> setpoint =
-      lowpass(law.stick_gain, select(is_new, memory.packet.setpoint, memory.previous.setpoint),
-              memory.setpoint);
+  const Vec4<S> sticks = select(is_new, memory.packet.setpoint, memory.previous.setpoint);
+  const S throttle_before = memory.throttle.back();
+  const S throttle = lowpass<S>(law.throttle_gain, sticks[0], memory.throttle);
+  const Vec3<S> setpoint =
+      lowpass<Vec3<S>>(law.setpoint_gain, sticks.template tail<3>(), memory.setpoint);
   const Vec3<S> feedforward = lowpass(
-      law.stick_gain, select(is_new, memory.packet.feedforward, memory.previous.feedforward),
+      law.feedforward_gain, select(is_new, memory.packet.feedforward, memory.previous.feedforward),
       memory.feedforward);
 
-  const S throttle = setpoint[0];
   const S spare = 1.0 - throttle;
   const S throttle_speed = (throttle - throttle_before) * law.frequency * square(spare);
   const S anti_gravity =
@@ -217,20 +272,20 @@ void control_betaflight(const Betaflight<S>& law, S gain, S has_arrived, const S
   Vec3<S> sums;
 #pragma GCC unroll 3
   for (int axis = 0; axis < 3; ++axis) {
-    const S wanted = setpoint[axis + 1];
+    const S wanted = setpoint[axis];
     const S error = wanted - (state.body_rates[axis] * (1 / kDegree) + lag[axis]);
     S p = law.kp[axis] * error;
     S i = law.ki[axis] * error;
-    S kd = law.kd[axis];
+    // D-max. The firmware's smoothing of this boost hardly shows in a response.
+    const S d_boost = max(abs(memory.acceleration[axis]) * law.d_max_per_acceleration,
+                          abs(feedforward[axis]) * law.d_max_per_feedforward);
+    const S kd = law.kd[axis] + law.more_kd[axis] * min(d_boost, 1.0);
     if (axis == 2) {
       p = lowpass(law.yaw_gain, p, memory.yaw_p);
     } else {
-      p *= 1.0 + 0.0034 * 50 * anti_gravity / max(abs(wanted), 50.0);
+      p *= 1.0 + 50.0 * law.anti_gravity_p * anti_gravity / max(abs(wanted), 50.0);
       const S haste = abs(wanted - lowpass(law.relax_gain, wanted, memory.slow_setpoint[axis]));
       i = (i + 0.34 * anti_gravity * error) * max(1.0 - haste * (1.0 / 40), 0.0);
-      const S boost = max(abs(memory.acceleration[axis]) * law.d_max_per_acceleration,
-                          abs(feedforward[axis]) * law.d_max_per_feedforward);
-      kd += law.more_kd[axis] * min(lowpass(law.d_max_smoothing, boost, memory.d_boost[axis]), 1.0);
     }
     const S limit = law.limits[axis];
     S& integral = memory.integral[axis];
