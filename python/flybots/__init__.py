@@ -3,6 +3,7 @@
 import sys
 
 from flybots import backends
+from flybots._flying.session import FlightResult, fly
 from flybots.envs.registration import make, register, register_built_in_tasks
 from flybots.episodes import seats
 from flybots.episodes.evaluation import evaluate
@@ -35,6 +36,7 @@ __all__ = [
     "Draws",
     "Drones",
     "FlightPath",
+    "FlightResult",
     "Gate",
     "MLPPolicy",
     "NotConvergedError",
@@ -51,6 +53,7 @@ __all__ = [
     "Vehicle",
     "backends",
     "evaluate",
+    "fly",
     "make",
     "optimum",
     "pretrained",

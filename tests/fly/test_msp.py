@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import pytest
 
 from flybots._flying import msp
@@ -34,8 +33,6 @@ def test_the_default_curves():
 
 
 def test_other_rates_and_a_deadband():
-    """A rate of 1.0 with a super rate of 0.7 is well known to end at 667 deg/s."""
-    settings = {"rates_type": "BETAFLIGHT", "roll_rc_rate": "100", "roll_srate": "70"}
-    sticks = Sticks(settings | {"deadband": "20"}, 40)
-    assert np.degrees(sticks.max_rates[0]) == pytest.approx(666.7, abs=0.1)
-    assert sticks.pulses(0, (math.radians(100 / 0.65), 0, 0))[0] == 1500 + 20 + 240
+    """With full expo, half stick is 200 / 2 + 640 / 64 deg/s."""
+    settings = {"roll_rc_rate": "20", "roll_srate": "84", "roll_expo": "100", "deadband": "20"}
+    assert Sticks(settings, 40).pulses(0, (math.radians(110), 0, 0))[0] == 1500 + 20 + 240

@@ -11,7 +11,8 @@ import numpy as np
 
 from flybots._flying import msp
 from flybots._flying.link import Telemetry, refuse_settings
-from flybots._flying.sticks import AXES, RATE_TYPES, Sticks
+from flybots._flying.poses import Pose
+from flybots._flying.sticks import Sticks
 
 ARM, OVERRIDE = 0, 50
 OTHER_MODES = {1: "ANGLE", 2: "HORIZON", 3: "ALTHOLD", 6: "HEADFREE", 11: "POSHOLD"}
@@ -24,6 +25,7 @@ BLOCKERS = (
 )
 """The reasons not to arm, in the order of their flags."""
 NEUTRAL = {
+    "rates_type": "ACTUAL",
     "thr_expo": 0,
     "throttle_limit_type": "OFF",
     "thrust_linear": 0,
@@ -63,23 +65,21 @@ class Dump(NamedTuple):
 
     @property
     def has_radio(self) -> bool:
-        """Whether a pilot's radio is the receiver, which the link overrides."""
-        return "RX_MSP" not in self.features
+        """Whether a pilot's radio is the receiver, which the link overrides. The feature RX_MSP,
+        with which the link is the receiver, has no name in the CLI."""
+        return any(name.startswith("RX_") for name in self.features)
 
 
 def find_faults(dump: Dump, tune: Mapping[str, Any], control_rate: float) -> list[str]:
     """Each says what to type in Betaflight's CLI."""
     settings, faults = dump.settings, []
     for name, wanted in (NEUTRAL | {"thr_hover": settings.get("thr_mid")} | dict(tune)).items():
-        if isinstance(wanted, bool):
-            wanted = "ON" if wanted else "OFF"
-        wanted = f"{wanted:g}" if isinstance(wanted, float) else str(wanted).upper()
-        found = settings.get(name, "missing" if name in tune else wanted)
-        if found != wanted:
+        found = settings.get(name, "missing" if name in tune else str(wanted))
+        if isinstance(wanted, float):
+            wanted = ("OFF", "ON")[bool(wanted)] if found in ("OFF", "ON") else f"{wanted:g}"
+        if found != str(wanted):
             advice = ", or train with the firmware's value" if name in tune else ""
             faults.append(f"{name} is {found}: `set {name} = {wanted}`{advice}")
-    if settings.get("rates_type") not in RATE_TYPES:
-        faults.append(f"rates_type must be {' or '.join(RATE_TYPES)}")
     # The firmware reads one frame in each poll, and a control step sends two.
     if int(settings.get("serial_update_rate_hz", 0)) < 4 * control_rate:
         faults.append("the port is polled too slowly: `set serial_update_rate_hz = 1000`")
@@ -108,26 +108,19 @@ class BetaflightLink:
     Args:
         tune: The settings that the policy was trained with, by their names in the CLI.
         max_thrust: At full throttle, in N.
-        max_rates: The largest body rates that will be commanded, in rad/s.
     """
 
     def __init__(
-        self,
-        url: str,
-        tune: Mapping[str, Any],
-        control_rate: float,
-        max_thrust: float,
-        max_rates: Any,
+        self, url: str, tune: Mapping[str, Any], control_rate: float, max_thrust: float
     ) -> None:
         self._port, self._decoder = msp.Port(url), msp.Decoder()
         try:
             self._boxes, dump = self._read_setup(url)
             refuse_settings("Betaflight", find_faults(dump, tune, control_rate))
-            self._sticks = Sticks(dump.settings, max_thrust)
-            refuse_settings("Betaflight", self._rates_out_of_reach(max_rates))
         except BaseException:
             self.close()
             raise
+        self._sticks = Sticks(dump.settings, max_thrust)
         self._dump, self._dt, self._unanswered = dump, 1 / control_rate, 0
         asked = [msp.STATUS, msp.RAW_IMU, msp.MOTOR]
         asked += [msp.MOTOR_TELEMETRY] * (dump.settings.get("dshot_bidir") == "ON")
@@ -139,10 +132,10 @@ class BetaflightLink:
         self._unanswered -= len(reports)
         return self._parse(*msp.split(reports[-1])) if reports else None
 
-    def send(self, command: np.ndarray) -> None:
+    def send(self, command: np.ndarray, pose: Pose | None) -> None:
         self._write(self._sticks.pulses(command[0], command[1:]), arm=True)
 
-    def idle(self, arm: bool) -> None:
+    def idle(self, arm: bool, pose: Pose | None) -> None:
         centre = self._sticks.centre
         self._write((centre, centre, 900, centre), arm)
 
@@ -173,6 +166,7 @@ class BetaflightLink:
             is_armed=ARM in modes,
             has_control=not others,
             gyro=np.frombuffer(imu, "<i2", 3, offset=6) * GYRO_UNIT,
+            accelerometer=np.frombuffer(imu, "<i2", 3).astype(float),
             motors=(np.frombuffer(motors, "<u2", 4) / 1000 - 1).clip(0, 1),
             rotor_speeds=None if rpm is None else np.array(rpm) * (math.pi / 30),
             round_trip=(self._unanswered + 1) * self._dt,
@@ -197,11 +191,3 @@ class BetaflightLink:
         if not boxes:
             raise ConnectionError(f"the reply from {url} was damaged: check the wiring")
         return boxes, Dump.parse(dump[0].decode("ascii", "replace"))
-
-    def _rates_out_of_reach(self, needed: Any) -> list[str]:
-        return [
-            f"full stick gives {math.degrees(most):.0f} deg/s of {axis}, and the policy commands "
-            f"up to {math.degrees(wanted):.0f}: raise {axis}_srate, or lower max_body_rates"
-            for axis, most, wanted in zip(AXES, self._sticks.max_rates, needed, strict=True)
-            if wanted > 1.05 * most
-        ]

@@ -4,15 +4,19 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from flybots._flying.poses import Pose
+
 
 class Telemetry(NamedTuple):
-    """One report from the flight controller."""
+    """One report from the flight controller. Vectors are along forward, left and up."""
 
     is_armed: bool
     has_control: bool
     """Whether the firmware obeys this link, and not the pilot's radio or its own failsafe."""
     gyro: np.ndarray
-    """Body rates in rad/s, about forward, left and up."""
+    """In rad/s."""
+    accelerometer: np.ndarray
+    """Specific force, in a unit of the firmware's own."""
     motors: np.ndarray
     """The four motor commands, from 0 to 1."""
     rotor_speeds: np.ndarray | None = None
@@ -24,15 +28,18 @@ class Telemetry(NamedTuple):
 
 
 class Link(Protocol):
-    """No method waits. Each control step calls `receive`, and then `send` or `idle`."""
+    """No method waits. Each control step calls `receive`, and then `send` or `idle`.
+
+    `pose` is that step's measurement, if it has a good one, for the firmware's own estimator.
+    """
 
     def receive(self) -> Telemetry | None:
         """The newest report, if any has come since the last call."""
 
-    def send(self, command: np.ndarray) -> None:
+    def send(self, command: np.ndarray, pose: Pose | None) -> None:
         """Flies a command, in the units of the simulator's action channels."""
 
-    def idle(self, arm: bool) -> None:
+    def idle(self, arm: bool, pose: Pose | None) -> None:
         """Asks for no thrust, and to be armed or disarmed."""
 
     def close(self) -> None: ...

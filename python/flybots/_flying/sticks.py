@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 AXES = ("roll", "pitch", "yaw")
-RATE_TYPES = ("ACTUAL", "BETAFLIGHT")
 DEFAULTS: dict[str, Any] = {
-    "rates_type": "ACTUAL",
     **{f"{axis}_rc_rate": 7 for axis in AXES},
     **{f"{axis}_srate": 67 for axis in AXES},
     **{f"{axis}_expo": 0 for axis in AXES},
@@ -24,15 +22,11 @@ DEFAULTS: dict[str, Any] = {
 
 
 def rate_curve(settings: Mapping[str, Any], axis: str, stick: np.ndarray) -> np.ndarray:
-    """The rate in deg/s that a deflection from 0 to 1 commands."""
+    """The rate in deg/s that a deflection from 0 to 1 commands, with `rates_type = ACTUAL`."""
     centre, outer, expo = (float(settings[f"{axis}_{key}"]) for key in ("rc_rate", "srate", "expo"))
     expo /= 100
-    if settings["rates_type"] == "ACTUAL":
-        bend = stick**2 * (1 - expo + expo * stick**4)
-        rate = 10 * (centre * stick + max(outer - centre, 0) * bend)
-    else:
-        slope = 2 * (centre + 14.54 * max(centre - 200, 0))
-        rate = slope * stick * (1 - expo + expo * stick**3) / (1 - stick * outer / 100).clip(0.01)
+    bend = stick**2 * (1 - expo + expo * stick**4)
+    rate = 10 * (centre * stick + max(outer - centre, 0) * bend)
     return np.asarray(np.minimum(rate, float(settings[f"{axis}_rate_limit"])))
 
 
@@ -57,7 +51,6 @@ class Sticks:
             offsets = np.arange(deadband, 501.0)
             stick = (offsets - deadband) / (500 - deadband)
             self._curves.append((np.radians(rate_curve(settings, axis, stick)), offsets))
-        self.max_rates = [float(rates[-1]) for rates, _ in self._curves]
 
     def pulses(self, thrust: float, body_rates: Any) -> tuple[int, int, int, int]:
         """Roll, pitch, throttle and yaw in µs, for a thrust in N and body rates in rad/s."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from flybots._support.checks import name_of, unknown
 from flybots.learn.settings import OPTIMIZERS, SETTINGS, USERS
-from flybots.sim.options import declared, task_name
+from flybots.sim.options import Option, declared, task_name
 from flybots.sim.task import Task
 
 _ALIASES = {
@@ -20,6 +20,7 @@ _USUAL = """
     --policy --rivals --episodes --seconds --gif --record --html --plot --live
     --output --recipe --resume --optimizer --timesteps --iterations --seed --keep
     --task --track --vehicle --drones --mass --diagonal --dry-run --json -h
+    --link --pose --arm --check --log --bounds
 """
 
 
@@ -69,26 +70,31 @@ def add_task_options(
     group = parser.add_argument_group(f"more options of {task_name(task)}")
     options = declared(task)
     for option in (options[name] for name in only or options):
-        add = functools.partial(
-            (parser if _is_usual(flag(option.name)) else group).add_argument,
-            flag(option.name),
-            *_ALIASES.get(option.name, []),
-            help=f"{option.help} [{spell(option.default)}]".replace("%", "%%"),
-        )
-        if option.kind == "flag":
-            add(action=argparse.BooleanOptionalAction)
-        elif option.kind == "numbers":
-            names = ("X", "Y", "Z") if len(option.default) == 3 else ("LOW", "HIGH")
-            add(type=float, nargs=len(names), metavar=names)
-        elif option.kind == "choice":
-            add(choices=option.choices)
-        elif option.kind in ("residuals", "path"):
-            add(metavar="FILE")
-        elif option.kind == "camera":
-            add(metavar="WxH[,KEY=N...]")
-        else:
-            kind = {"integer": whole, "number": float}.get(option.kind, str)
-            add(type=kind, metavar="NAME" if kind is str else "N")
+        add_option(parser if _is_usual(flag(option.name)) else group, option)
+
+
+def add_option(group: Any, option: Option, shows_default: bool = True) -> None:
+    default = f" [{spell(option.default)}]" * shows_default
+    add = functools.partial(
+        group.add_argument,
+        flag(option.name),
+        *_ALIASES.get(option.name, []),
+        help=(option.help + default).replace("%", "%%"),
+    )
+    if option.kind == "flag":
+        add(action=argparse.BooleanOptionalAction)
+    elif option.kind == "numbers":
+        names = ("X", "Y", "Z") if len(option.default) == 3 else ("LOW", "HIGH")
+        add(type=float, nargs=len(names), metavar=names)
+    elif option.kind == "choice":
+        add(choices=option.choices)
+    elif option.kind in ("residuals", "path"):
+        add(metavar="FILE")
+    elif option.kind == "camera":
+        add(metavar="WxH[,KEY=N...]")
+    else:
+        kind = {"integer": whole, "number": float}.get(option.kind, str)
+        add(type=kind, metavar="NAME" if kind is str else "N")
 
 
 def add_learner_settings(parser: argparse.ArgumentParser) -> None:

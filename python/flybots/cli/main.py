@@ -18,6 +18,7 @@ COMMANDS = {
     "play": "Watch a policy fly, live or as a video or an HTML replay",
     "visualize": "Draw a track from above and in 3-D, or open it in the live viewer",
     "sweep": "Train over a grid of seeds and settings, here or on a cluster",
+    "fly": "Fly a policy on a real drone, or rehearse that flight in simulation",
     "fit": "Fit a vehicle and residual models to flight logs",
     "export": "Write a policy as ONNX or as a C header",
     "list": "Show the tasks, vehicles, tracks and shipped policies",

@@ -1,0 +1,146 @@
+"""Estimates the drone's state: the simulator predicts each step, and the pose corrects it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from flybots._flying import quaternions
+from flybots._flying.poses import Pose
+from flybots._support.rotations import rotation_matrix
+from flybots.sim.descriptions import Channel
+from flybots.sim.options import inherited, resolve_options, tagged
+from flybots.sim.vecsim import VecSim
+
+# The time constants in s with which the estimate forgets an error.
+MOTION_TIME, BIAS_TIME, ATTITUDE_TIME = 0.03, 0.3, 0.01
+GAP = 0.1  # s without a pose, after which one error no longer tells velocity from position
+EMPTY_SPACE = {"ground_height": -1e5, "arena_half_width": 1e5, "arena_height": 1e5}
+EMPTY_SPACE |= {"max_tilt_deg": 180}
+"""The options with which `hover` has no endings."""
+
+
+def nominal_model(options: Mapping[str, Any], copies: int = 1) -> VecSim:
+    """The policy's drone and controller in empty space, with a goal for the cascaded controller."""
+    own = inherited("hover", options, {})
+    own = {name: value for name, value in own.items() if name not in tagged("hover", "view")}
+    own |= {"gravity": options["gravity"], "action_smoothing": 1, "observe_heading": True}
+    own["action_delay"] = sum(options["action_delay_range"]) / 2 or options["action_delay"]
+    own |= EMPTY_SPACE | {"max_episode_steps": 0}
+    return VecSim("hover", copies, 0, 1, False, **resolve_options("hover", {}, own))
+
+
+class Scale:
+    """Between actions from -1 to 1, and commands in physical units."""
+
+    def __init__(self, channels: Sequence[Channel]) -> None:
+        low, self._zero, high = np.array([channel[2:] for channel in channels]).T
+        self._down, self._up = self._zero - low, high - self._zero
+
+    def command(self, action: np.ndarray) -> np.ndarray:
+        return np.asarray(self._zero + action * np.where(action > 0, self._up, self._down))
+
+    def action(self, command: np.ndarray) -> np.ndarray:
+        change = command - self._zero
+        return np.asarray(change / np.where(change > 0, self._up, self._down))
+
+
+class Tracker:
+    """An alpha-beta-gamma filter about the nominal model, which also bridges a gap in the poses."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.model = nominal_model(options)
+        self._scale = Scale(self.model.action_channels)
+        self._hover_speeds = self.model.get_state()["rotor_speeds"][0]
+        self.place(Pose(-math.inf, np.zeros(3), np.array([0, 0, 0, 1.0])))
+
+    @property
+    def state(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """As `Pilot.step` takes it."""
+        return self.position, self.velocity, self.quaternion, self.body_rates
+
+    @property
+    def speed(self) -> float:
+        return math.hypot(*self.velocity)
+
+    @property
+    def misfit(self) -> float:
+        """Under 1 for a drone that flies at all like its model. One that hangs in a net does not."""
+        return max(math.hypot(*self._bias) / 8, math.hypot(*self._rate_error) / 2)
+
+    def place(self, pose: Pose) -> None:
+        """For a drone at rest."""
+        self.position, self.quaternion = pose.position, pose.quaternion
+        self.velocity, self.body_rates = np.zeros(3), np.zeros(3)
+        self.seen = pose.time
+        """When the last pose that was believed was measured."""
+        self._bias = np.zeros(3)
+        """The acceleration that the model misses in a hover, in the body frame. It grows with the
+        thrust, as the errors of mass, thrust and alignment do."""
+        self._rate_error = np.zeros(3)
+        """By how much the drone has lately turned faster than the model, in rad/s."""
+        self._load = 1.0
+        self._has_jumped = False
+        self._write()
+
+    def predict(self, command: np.ndarray) -> None:
+        """Flies one control step."""
+        self.model.step(self._scale.action(command)[None])
+        state = {name: rows[0].astype(float) for name, rows in self.model.get_state().items()}
+        self._load = float((state["rotor_speeds"] ** 2).sum() / (self._hover_speeds**2).sum())
+        change = rotation_matrix(state["quaternion"]) @ self._bias * (self._load * self.model.dt)
+        self.position = state["position"] + change * (self.model.dt / 2)
+        self.velocity = state["velocity"] + change
+        self.quaternion, self.body_rates = state["quaternion"], state["body_rates"]
+        self._write()
+
+    def correct(self, pose: Pose, now: float, knows_commands: bool) -> bool:
+        """Returns False, and keeps the prediction, for a pose that the drone cannot have reached.
+
+        Args:
+            knows_commands: Whether the drone has flown the commands that `predict` was given.
+        """
+        age, span = now - pose.time, max(pose.time - self.seen, self.model.dt / 2)
+        error = pose.position - (self.position - self.velocity * age)
+        then = quaternions.turned(self.quaternion, self.body_rates * -age)
+        turn = quaternions.turn_between(then, pose.quaternion)
+        doubt = 1 if knows_commands else 8
+        reach = 0.1 + 0.01 * self.speed + doubt * 5 * span**2  # m
+        swing = 0.5 + (doubt - 1) * (0.1 + span) + span  # rad
+        if math.hypot(*error) > reach or math.hypot(*turn) > swing:
+            self._has_jumped = True
+            return False
+
+        if span > GAP or self._has_jumped:
+            self.position = self.position + error
+            self.quaternion = quaternions.turned(self.quaternion, turn)
+            if not self._has_jumped:
+                self.velocity = self.velocity + error / span
+        else:
+            fast, slow = math.exp(-span / MOTION_TIME), math.exp(-span / BIAS_TIME)  # the poles
+            alpha, gamma = 1 - fast**2 * slow, (1 - fast) ** 2 * (1 - slow)
+            beta = 3 - alpha - gamma / 2 - 2 * fast - slow
+            self.position = self.position + error * alpha
+            self.velocity = self.velocity + error * (beta / span)
+            if knows_commands:
+                missed = error @ rotation_matrix(self.quaternion) * (gamma / span**2)
+                self._bias += missed / max(self._load, 1)
+                self._rate_error += (turn / span - self._rate_error) * (1 - slow)
+            share = 1 - math.exp(-span / ATTITUDE_TIME)
+            self.quaternion = quaternions.turned(self.quaternion, turn * share)
+            self.body_rates = self.body_rates + turn * (0.5 / span)
+        self.seen, self._has_jumped = pose.time, False
+        self._write()
+        return True
+
+    def _write(self) -> None:
+        # `set_state` would hide the change from the cascaded controller's integrator. The model
+        # keeps its own body rates, since its rate loop would amplify their noise.
+        stored = self.model.snapshot()
+        stored["position"][:], stored["position_remainder"][:] = self.position, 0
+        stored["velocity"][:] = self.velocity
+        stored["quaternion"][:] = self.quaternion / math.hypot(*self.quaternion)
+        if not self.velocity.any():
+            stored["body_rates"][:] = stored["expected_velocity"][:] = 0
+        self.model.restore(stored)
