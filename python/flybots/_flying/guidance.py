@@ -89,20 +89,11 @@ class Guidance:
     def brake(self, stop: Stop) -> np.ndarray:
         return self.towards(self._tracker.position + stop.swerve * self._tracker.speed)
 
-    def skip_step(self) -> None:
-        """Keeps the integrator from learning from a step that this controller did not fly."""
-        stored = self._tracker.model.snapshot()
-        stored["expected_velocity"][:] = stored["velocity"]
-        self._tracker.model.restore(stored)
-
     def best_stop(self) -> Stop:
         """Flies every way to brake in the simulator, and takes the clearest."""
         trials = self._trials
         stored = {k: v.repeat(len(SWERVES), 0) for k, v in self._tracker.model.snapshot().items()}
-        stored["expected_velocity"][:], stored["unexplained_acceleration"][:] = (
-            stored["velocity"],
-            0,
-        )
+        stored["unexplained_acceleration"][:] = 0  # the trials fly the nominal drone
         trials.restore(stored)
         path = []
         for step in range(round(STOPPING_TIME / trials.dt)):

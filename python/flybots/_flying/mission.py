@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots._flying import quaternions
+from flybots._flying.corridor import Corridor
 from flybots._flying.guidance import Surroundings
 from flybots._flying.poses import Pose
 from flybots._support.checks import check_keys, doubles, number, without_none
@@ -22,6 +23,7 @@ CONDITIONS = (
     *("action_delay", "action_delay_range", "wind", "gust_speed", "residuals", "obs_noise"),
 )
 """The options that change a rehearsal's drone and air."""
+STRAYED = 0.5  # the limit on `Pilot.strayed`
 LOWEST_HOVER = 0.3  # m
 NEAR, FACING = 1.0, math.radians(45)
 """How near to a race's start, in m, and to its heading the drone must stand."""
@@ -70,6 +72,14 @@ class Mission:
         pilot.step(self.start, (0, 0, 0), (0, 0, 0, 1), (0, 0, 0))
         _ = pilot.strayed
         pilot.reset()
+        self.corridor = Corridor(pilot) if pilot.track else None
+
+    def has_strayed(self, position: np.ndarray, velocity: np.ndarray) -> bool:
+        """Whether the pilot's last step was far from all that the policy meets in simulation."""
+        pilot, corridor = self.pilot, self.corridor
+        if corridor and corridor.distance(pilot.next_gate, position, velocity) > corridor.width:
+            return True
+        return pilot.strayed > STRAYED
 
     def route_from(self, position: np.ndarray) -> np.ndarray:
         """Straight up from the floor, and then across to the start."""

@@ -11,6 +11,15 @@ def multiply(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.array([*vector, d * z + c * w + a * y - b * x, d * w - a * x - b * y - c * z])
 
 
+def inverse(attitude: np.ndarray) -> np.ndarray:
+    return attitude * np.array([-1, -1, -1, 1])
+
+
+def rotate(attitude: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """From the body frame to the world's."""
+    return multiply(multiply(attitude, np.array([*vector, 0])), inverse(attitude))[:3]
+
+
 def turned(attitude: np.ndarray, turn: np.ndarray) -> np.ndarray:
     """After a turn, which is a rotation vector in the body frame."""
     angle = math.hypot(*turn) + 1e-12
@@ -20,7 +29,7 @@ def turned(attitude: np.ndarray, turn: np.ndarray) -> np.ndarray:
 
 def turn_between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """The shortest turn that `turned` would need."""
-    change = multiply(start * (-1, -1, -1, 1), end)
+    change = multiply(inverse(start), end)
     sine = math.hypot(*change[:3]) + 1e-12
     angle = math.copysign(2 * math.atan2(sine, abs(change[3])), change[3])
     return change[:3] * (angle / sine)

@@ -20,7 +20,6 @@ from flybots._flying.tracker import Tracker
 
 LATE = 0.06  # s, after which a pose, a report or a control step is missing
 LOST = 0.5  # s without a pose or a report, after which the motors are stopped
-STRAYED = 2.0  # the limit on `Pilot.strayed`
 GATE_TIME = 15.0  # s, the longest from one gate to the next
 STEEP = math.radians(60)
 
@@ -141,8 +140,6 @@ class Supervisor:
                     self.pose = pose
                 else:
                     self.stop("pose_jump", "a pose was far from where the drone should be")
-        if not self.pose or self._doubted == self.now:
-            self._guidance.skip_step()
         if self.now - self.heard > self._late or elapsed > self._late:  # nothing was steering it
             self._fastest = max(self._fastest, self.tracker.speed + 6)
 
@@ -223,9 +220,9 @@ class Supervisor:
     def _take_off(self) -> np.ndarray:
         if self.tracker.position[2] > self._route[1][2] - 0.1:
             self._enter(Phase.MOVE)
-        elif self._height < 0.05 * (self._time_in_phase - 2):
+        elif self._height < 0.05 * (self._time_in_phase - 4):
             self.disarm("lost_control", "the drone did not climb")
-        return self._guidance.towards(self._route[1], lead=0.6)
+        return self._guidance.towards(self._route[1] + (0, 0, self._height < 0.03), lead=0.6)
 
     def _move(self) -> np.ndarray:
         tracker, mission = self.tracker, self._mission
@@ -259,7 +256,7 @@ class Supervisor:
         elif pilot.finished and self.finish_time is None:
             self.finish_time = pilot.time
             self._enter(Phase.FINISH if mission.flies_on and pilot.track else Phase.BRAKE)
-        elif pilot.strayed > STRAYED and self.finish_time is None:
+        elif self.finish_time is None and mission.has_strayed(*self.tracker.state[:2]):
             self.brake("strayed", "the drone left the states that the policy was trained in")
         elif pilot.track and self.now - self._progress[1] > GATE_TIME:
             self.brake("strayed", f"the drone passed no gate in {GATE_TIME:g} s")
@@ -316,7 +313,6 @@ class Supervisor:
         elif phase == Phase.LAND:
             self._route = np.array([tracker.position, guidance.landing_place()])
             self._progress = math.inf, self.now
-        guidance.skip_step()
 
     def _wants_arming(self) -> bool:
         """Betaflight refuses a switch that was on before it was ready."""

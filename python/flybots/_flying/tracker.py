@@ -8,7 +8,7 @@ import numpy as np
 
 from flybots._flying import quaternions
 from flybots._flying.poses import Pose
-from flybots._support.rotations import rotation_matrix
+from flybots.model.vehicle import GRAVITY
 from flybots.sim.descriptions import Channel
 from flybots.sim.options import inherited, resolve_options, tagged
 from flybots.sim.vecsim import VecSim
@@ -67,7 +67,7 @@ class Tracker:
     @property
     def misfit(self) -> float:
         """Under 1 for a drone that flies at all like its model. One that hangs in a net does not."""
-        return max(math.hypot(*self._bias) / 8, math.hypot(*self._rate_error) / 2)
+        return max(math.hypot(*self._bias) / 8, math.hypot(*self._rate_error) / 3)
 
     def place(self, pose: Pose) -> None:
         """For a drone at rest."""
@@ -82,6 +82,7 @@ class Tracker:
         """By how much the drone has lately turned faster than the model, in rad/s."""
         self._load = 1.0
         self._has_jumped = False
+        self.model.set_state(body_rates=self.body_rates)
         self._write()
 
     def predict(self, command: np.ndarray) -> None:
@@ -89,7 +90,7 @@ class Tracker:
         self.model.step(self._scale.action(command)[None])
         state = {name: rows[0].astype(float) for name, rows in self.model.get_state().items()}
         self._load = float((state["rotor_speeds"] ** 2).sum() / (self._hover_speeds**2).sum())
-        change = rotation_matrix(state["quaternion"]) @ self._bias * (self._load * self.model.dt)
+        change = quaternions.rotate(state["quaternion"], self._bias) * (self._load * self.model.dt)
         self.position = state["position"] + change * (self.model.dt / 2)
         self.velocity = state["velocity"] + change
         self.quaternion, self.body_rates = state["quaternion"], state["body_rates"]
@@ -124,8 +125,8 @@ class Tracker:
             self.position = self.position + error * alpha
             self.velocity = self.velocity + error * (beta / span)
             if knows_commands:
-                missed = error @ rotation_matrix(self.quaternion) * (gamma / span**2)
-                self._bias += missed / max(self._load, 1)
+                missed = quaternions.rotate(quaternions.inverse(self.quaternion), error)
+                self._bias += missed * (gamma / span**2 / max(self._load, 1))
                 self._rate_error += (turn / span - self._rate_error) * (1 - slow)
             share = 1 - math.exp(-span / ATTITUDE_TIME)
             self.quaternion = quaternions.turned(self.quaternion, turn * share)
@@ -135,12 +136,14 @@ class Tracker:
         return True
 
     def _write(self) -> None:
-        # `set_state` would hide the change from the cascaded controller's integrator. The model
-        # keeps its own body rates, since its rate loop would amplify their noise.
+        # The model keeps its own body rates, since its rate loop would amplify their noise. The
+        # bias replaces the cascaded controller's integrator, which knows nothing of gaps and jumps.
         stored = self.model.snapshot()
         stored["position"][:], stored["position_remainder"][:] = self.position, 0
-        stored["velocity"][:] = self.velocity
+        stored["velocity"][:] = stored["expected_velocity"][:] = self.velocity
+        hover_load = GRAVITY / max(GRAVITY + self._bias[2], 1)
+        stored["unexplained_acceleration"][:] = quaternions.rotate(
+            self.quaternion, self._bias * hover_load
+        )
         stored["quaternion"][:] = self.quaternion / math.hypot(*self.quaternion)
-        if not self.velocity.any():
-            stored["body_rates"][:] = stored["expected_velocity"][:] = 0
         self.model.restore(stored)
