@@ -78,6 +78,14 @@ def test_the_pose_alone_gives_the_lag_and_the_delay(log, fit):
     assert motors.lag + motors.delay == pytest.approx(0.075, rel=0.02)
 
 
+@pytest.mark.parametrize("lag", [0.025, 0.04])
+def test_poses_at_a_control_rate_give_a_short_lag(fit, lag):
+    """At 50 Hz, a difference blurs the force by almost as much as these motors do."""
+    log = fly_by_commands(10, dataclasses.replace(TRUE, motor_time_constant=lag), 0, rate=50)
+    _, motors = fit(without(log, "rotor", "v", "w", "a"))
+    assert motors.lag == pytest.approx(lag, rel=0.05)
+
+
 def test_an_autopilots_thinned_commands_give_the_delay(log, tmp_path):
     """Held for 0.01 s, a command of the simulator is on average 0.005 s old."""
     (tmp_path / "log.bin").write_bytes(as_dataflash(log))

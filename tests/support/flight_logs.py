@@ -54,9 +54,10 @@ def fly_logs(count: int, seconds: float, rate: float = 100, seed: int = 0, **opt
     return [dict(zip(names.split(), table, strict=True)) for table in np.transpose(rows, (1, 2, 0))]
 
 
-def fly_by_commands(seconds: float, vehicle: Vehicle, delay: float) -> Log:
+def fly_by_commands(seconds: float, vehicle: Vehicle, delay: float, rate: float = 100) -> Log:
     """A climb on restless motor commands, whose square is the share of the top thrust."""
-    sim = VecSim("free", 1, threads=1, vehicle=vehicle, action_mode="rotors", action_delay=delay)
+    options = {"action_mode": "rotors", "action_delay": delay, "control_rate": rate}
+    sim = VecSim("free", 1, threads=1, vehicle=vehicle, **options)
     hover = vehicle.thrust_to_weight**-0.5
     random, rows = np.random.default_rng(0), []
     for step in range(round(seconds / sim.dt)):

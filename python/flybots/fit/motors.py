@@ -196,9 +196,13 @@ def _speed_errors(flights: Sequence[FlightLog], hover: float, noise: float) -> E
 
 def _blurred(values: np.ndarray, flight: FlightLog) -> np.ndarray:
     """As much as the flight's specific force is, or the blur would pass for lag."""
+    from scipy.ndimage import convolve1d
+
     for _ in range(flight.differences):
         clock = Clock(np.arange(len(values)) * flight.step, flight.step, flight.takeoffs)
-        values = clock.windows(DIFFERENCE_SPAN).mean(values)
+        # The trapezoid rule blurs by a variance of step^2 / 6 itself, which this takes out.
+        sharpened = convolve1d(values, np.array([-1, 14, -1]) / 12, axis=0, mode="nearest")
+        values = clock.windows(DIFFERENCE_SPAN).mean(sharpened)
     return values
 
 
