@@ -49,6 +49,7 @@ class Trial(NamedTuple):
     result: FlightResult
     began: float
     """When the fault began, on the drone's clock."""
+    crashed: float
     stopped: float
     """When the motors last ran."""
     motors_run: bool
@@ -64,7 +65,8 @@ class Injector:
 
     def __init__(self, fault, delay, duration=0.2, phase="fly"):
         self.fault, self._delay, self._duration, self._phase = fault, delay, duration, phase
-        self._start, self._has_struck, self._now, self._stopped = math.inf, False, 0.0, 0.0
+        self._start = self._crashed = math.inf
+        self._has_struck, self._now, self._stopped = False, 0.0, 0.0
 
     def fly(self, mission, drone, link=None, **settings):
         """`drone` has `sample`, `sim`, `crash` and `motors_run`."""
@@ -82,7 +84,7 @@ class Injector:
             self._step_drone()
         state = drone.sim.get_state()
         is_down = not drone.crash and state["position"][0, 2] < 0.2 and not state["velocity"].any()
-        return Trial(result, self._start, self._stopped, drone.motors_run, is_down)
+        return Trial(result, self._start, self._crashed, self._stopped, drone.motors_run, is_down)
 
     def receive(self):
         report = self._link.receive()
@@ -107,6 +109,7 @@ class Injector:
     def _step_drone(self):
         sample = np.array(self._drone.sample())
         self._now = sample[0]
+        self._crashed = min(self._crashed, self._now if self._drone.crash else math.inf)
         self._stopped = self._now if self._drone.motors_run else self._stopped
         return sample
 

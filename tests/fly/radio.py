@@ -55,6 +55,7 @@ class Radio:
 
     def __init__(self, sim, seed=0, parameters=None, arms_itself=False):
         self.drone = Rehearsal(sim, seed)
+        self.sim = sim
         self.parameters = BRUSHLESS | (parameters or {})
         self.arms_itself = arms_itself
         self.armed_at = -1.0 if arms_itself else math.inf
@@ -74,6 +75,10 @@ class Radio:
             cflib.crtp.CLASSES.clear()
 
     @property
+    def crash(self):
+        return self.drone.crash
+
+    @property
     def motors_run(self):
         """A brushless Crazyflie idles while it is armed."""
         return self.armed_at < math.inf and (self.thrust > 0 or not self.arms_itself)
@@ -84,13 +89,13 @@ class Radio:
             self.armed_at, self.thrust = math.inf, 0
         if can_fly and self.thrust:
             turns = (0, 0, 0) if silence > 0.5 else self._setpoint
-            top = self.drone.sim.vehicle.max_thrust
+            top = self.sim.vehicle.max_thrust
             self.drone.send(np.array([self.thrust / 65535 * top, *turns]), None)
         else:
             self.drone.idle(can_fly, None)
         sample = self.drone.sample()
         if self._is_logging and self._is_open:
-            self._reply(LOG, 2, self._log_data(self.drone.receive(), can_fly))
+            self._reply(LOG, 2, self._log_data(can_fly))
             self._replies.join()  # so that cflib's thread has passed it on
         return sample
 
@@ -135,7 +140,7 @@ class Radio:
     def _decode_setpoint(self, roll, pitch, yaw, thrust):
         self._is_locked &= thrust != 0
         self.thrust = 0 if self._is_locked or thrust < 1000 else min(thrust, 60000)
-        options, modes = self.drone.sim.options, self.parameters
+        options, modes = self.sim.options, self.parameters
         is_mellinger = options["controller"] == "crazyflie-mellinger"
         if self.thrust:  # the model must be the firmware that the parameters have chosen
             assert modes["stabilizer.controller"] == 1 + is_mellinger
@@ -179,14 +184,16 @@ class Radio:
         kind = 7 if port == LOG else 6 if isinstance(self.parameters[name], float) else 9
         return data + bytes([kind]) + name.replace(".", "\0").encode() + b"\0"
 
-    def _log_data(self, report, can_fly):
-        m1, m2, m3, m4 = 65535 * report.motors**2
+    def _log_data(self, can_fly):
+        sim, imu = self.sim, self.sim.get_imu()
+        speeds = sim.engine.snapshot(["rotor_commands"])["rotor_commands"][0, 0]
+        m1, m2, m3, m4 = 65535 * (speeds / sim.vehicle.max_rotor_speed) ** 2
         outputs = (m1 + m2 + m3 + m4) / 4, (m3 + m4 - m1 - m2) / 2, (m1 + m4 - m2 - m3) / 2
         outputs = np.clip([*outputs, (m1 + m3 - m2 - m4) / 4], -60000, 60000)
         is_mellinger = self.parameters["stabilizer.controller"] == 2
         is_armed = self.armed_at < math.inf
         state = (not is_armed) | is_armed << 1 | self.arms_itself << 2 | can_fly << 3
-        values = [*np.degrees(report.gyro), *report.accelerometer / 9.81]
+        values = [*np.degrees(imu["gyro"][0]), *imu["accelerometer"][0] / 9.81]
         values += [*outputs * (not is_mellinger), *outputs * is_mellinger]
         values += [math.degrees(math.remainder(self._yaw, math.tau)), state]
         block, wanted = self._block

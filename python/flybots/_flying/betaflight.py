@@ -13,6 +13,7 @@ from flybots._flying import msp
 from flybots._flying.link import Telemetry, refuse_settings
 from flybots._flying.poses import Pose
 from flybots._flying.sticks import Sticks
+from flybots.model.vehicle import Vehicle
 
 ARM, OVERRIDE = 0, 50
 OTHER_MODES = {1: "ANGLE", 2: "HORIZON", 3: "ALTHOLD", 6: "HEADFREE", 11: "POSHOLD"}
@@ -70,10 +71,13 @@ class Dump(NamedTuple):
         return any(name.startswith("RX_") for name in self.features)
 
 
-def find_faults(dump: Dump, tune: Mapping[str, Any], control_rate: float) -> list[str]:
+def find_faults(
+    dump: Dump, tune: Mapping[str, Any], control_rate: float, vehicle: Vehicle
+) -> list[str]:
     """Each says what to type in Betaflight's CLI."""
     settings, faults = dump.settings, []
-    for name, wanted in (NEUTRAL | {"thr_hover": settings.get("thr_mid")} | dict(tune)).items():
+    tune = {name: value for name, value in tune.items() if not name.startswith("build.")}
+    for name, wanted in (NEUTRAL | {"thr_hover": settings.get("thr_mid")} | tune).items():
         found = settings.get(name, "missing" if name in tune else str(wanted))
         if isinstance(wanted, float):
             wanted = ("OFF", "ON")[bool(wanted)] if found in ("OFF", "ON") else f"{wanted:g}"
@@ -83,6 +87,13 @@ def find_faults(dump: Dump, tune: Mapping[str, Any], control_rate: float) -> lis
     # The firmware reads one frame in each poll, and a control step sends two.
     if int(settings.get("serial_update_rate_hz", 0)) < 4 * control_rate:
         faults.append("the port is polled too slowly: `set serial_update_rate_hz = 1000`")
+    # This guard disarms at a hard turn, until it has seen a hover at twice its throttle.
+    guard, idle = "runaway_takeoff_deactivate_throttle_percent", tune["motor_idle"] / 10_000
+    most = int(40 * (vehicle.thrust_to_weight**-0.5 - idle) / (1 - idle))  # with a fifth to spare
+    if settings.get("runaway_takeoff_prevention") == "ON" and int(settings[guard]) > most:
+        faults.append(f"it could take a race for a runaway: `set {guard} = {min(most, 10)}`")
+    if settings.get("failsafe_procedure") != "DROP":
+        faults.append("a failsafe must stop the motors: `set failsafe_procedure = DROP`")
     if "AIRMODE" not in dump.features:
         faults.append("air mode is off: `feature AIRMODE`")
     if "3D" in dump.features:
@@ -107,21 +118,21 @@ class BetaflightLink:
 
     Args:
         tune: The settings that the policy was trained with, by their names in the CLI.
-        max_thrust: At full throttle, in N.
     """
 
     def __init__(
-        self, url: str, tune: Mapping[str, Any], control_rate: float, max_thrust: float
+        self, url: str, tune: Mapping[str, Any], control_rate: float, vehicle: Vehicle
     ) -> None:
         self._port, self._decoder = msp.Port(url), msp.Decoder()
         try:
             self._boxes, dump = self._read_setup(url)
-            refuse_settings("Betaflight", find_faults(dump, tune, control_rate))
+            refuse_settings("Betaflight", find_faults(dump, tune, control_rate, vehicle))
         except BaseException:
             self.close()
             raise
-        self._sticks = Sticks(dump.settings, max_thrust)
-        self._dump, self._dt, self._unanswered = dump, 1 / control_rate, 0
+        self._sticks = Sticks(dump.settings, vehicle.max_thrust)
+        self._dump, self._dt = dump, 1 / control_rate
+        self._unanswered, self._round_trip = 0, math.inf
         asked = [msp.STATUS, msp.RAW_IMU, msp.MOTOR]
         asked += [msp.MOTOR_TELEMETRY] * (dump.settings.get("dshot_bidir") == "ON")
         self._request = msp.encode(msp.MULTIPLE, bytes(asked))
@@ -129,8 +140,12 @@ class BetaflightLink:
     def receive(self) -> Telemetry | None:
         frames = self._decoder.feed(self._port.read())
         reports = [payload for code, payload in frames if code == msp.MULTIPLE]
+        if not reports:
+            return None
         self._unanswered -= len(reports)
-        return self._parse(*msp.split(reports[-1])) if reports else None
+        # The least so far, since a frame that was lost would count as a step of delay for ever.
+        self._round_trip = min(self._round_trip, (self._unanswered + 1) * self._dt)
+        return self._parse(*msp.split(reports[-1]))
 
     def send(self, command: np.ndarray, pose: Pose | None) -> None:
         self._write(self._sticks.pulses(command[0], command[1:]), arm=True)
@@ -169,7 +184,7 @@ class BetaflightLink:
             accelerometer=np.frombuffer(imu, "<i2", 3).astype(float),
             motors=(np.frombuffer(motors, "<u2", 4) / 1000 - 1).clip(0, 1),
             rotor_speeds=None if rpm is None else np.array(rpm) * (math.pi / 30),
-            round_trip=(self._unanswered + 1) * self._dt,
+            round_trip=self._round_trip,
             blockers=", ".join(blockers + others),
         )
 

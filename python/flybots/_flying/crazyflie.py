@@ -41,7 +41,7 @@ class CrazyflieLink:
         self._has_heading = options["controller"] == "crazyflie-mellinger"
         code, self._group = CONTROLLERS[options["controller"]]
         self._newest: dict[str, Any] | None = None
-        self._wants_arming, self._heading = False, 0.0
+        self._wants_arming, self._arms_itself, self._heading = False, False, 0.0
         self._cf = _connect(url)
         try:
             refuse_settings("The Crazyflie", _find_faults(self._cf.param.values, tune))
@@ -65,6 +65,7 @@ class CrazyflieLink:
         if report is None:
             return None
         state = report["supervisor.info"]
+        self._arms_itself = bool(state & AUTO_ARMS)
         blockers = [name for bit, name in BLOCKERS.items() if state & bit]
         if not (blockers or state & (CAN_ARM | CAN_FLY) or self._wants_arming):
             blockers.append("its own checks have not passed")
@@ -78,7 +79,7 @@ class CrazyflieLink:
         motors = MIXER @ output
         return Telemetry(
             # A brushed Crazyflie arms itself, and then only the thrust stops its motors.
-            is_armed=bool(state & CAN_FLY) and (self._wants_arming or not state & AUTO_ARMS),
+            is_armed=bool(state & CAN_FLY) and (self._wants_arming or not self._arms_itself),
             has_control=True,
             gyro=np.radians([report[f"gyro.{axis}"] for axis in "xyz"]),
             accelerometer=np.array([report[f"acc.{axis}"] for axis in "xyz"]),
@@ -95,7 +96,8 @@ class CrazyflieLink:
 
     def idle(self, arm: bool, pose: Pose | None) -> None:
         self._cf.commander.send_setpoint(0, 0, 0, 0)  # which also unlocks the thrust
-        self._cf.supervisor.send_arming_request(arm)
+        if not self._arms_itself:
+            self._cf.supervisor.send_arming_request(arm)
         self._wants_arming = arm
         self._share(pose)
 

@@ -55,7 +55,7 @@ class Surroundings:
                 self._course.set_state(position=np.resize(batch, (self.BATCH, 3)))
                 distances = self._course.get_clearance(2 + self.radius)[: len(batch)]
                 found[start : start + self.BATCH] = distances
-        return found.reshape(points.shape[:-1]) - self.radius
+        return np.asarray(found.reshape(points.shape[:-1]) - self.radius)
 
     def clearance_along(self, corners: np.ndarray) -> np.ndarray:
         """The least clearance on slow routes (route x corner x 3), which may touch the floor."""

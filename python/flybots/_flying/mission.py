@@ -46,6 +46,8 @@ class Mission:
         check_keys(f"option for flying {trained.task}", options, offered(trained.task))
         places = {name: value for name, value in options.items() if name in PLACES}
         self.conditions = {name: value for name, value in options.items() if name not in PLACES}
+        if "goal_distance" in trained.options and "goal" not in places:
+            raise ValueError(f"{trained.task} needs a goal: give --goal X Y Z")
         if trained.track:
             places.setdefault("laps", trained.options["laps"] or 1)
         self.pilot = pilot = Pilot(trained.policy, **places)
@@ -66,7 +68,7 @@ class Mission:
         ]
         if (margins := self.around.inside(np.array(marks))).min() <= 0:
             what = f"gate {index}" if (index := margins.argmin()) else "the start"
-            raise ValueError(f"{what}, at {spell(marks[index])}, is outside the bounds")
+            raise ValueError(f"{what}, at {spell(np.array(marks)[index])}, is outside the bounds")
 
         # A first step finds what is wrong with the options, and `strayed` takes 0.1 s at first.
         pilot.step(self.start, (0, 0, 0), (0, 0, 0, 1), (0, 0, 0))
@@ -138,7 +140,7 @@ def _read_bounds(bounds: ArrayLike) -> np.ndarray:
         corners = corners.reshape(2, 3)
         if (corners[0] < corners[1]).all():
             return corners
-    raise ValueError(f"bounds are the least x, y and z and then the greatest, in m; got {bounds}")
+    raise ValueError(f"bounds are the least x, y and z and then the greatest, in m; got {bounds!r}")
 
 
 def spell(point: ArrayLike) -> str:

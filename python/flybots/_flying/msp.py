@@ -34,7 +34,7 @@ class Decoder:
 
     def feed(self, data: bytes) -> list[tuple[int, bytes]]:
         """The code and payload of each frame that `data` completes."""
-        buffer, frames = self._buffer, []
+        buffer, frames = self._buffer, list[tuple[int, bytes]]()
         buffer += data
         while (start := buffer.find(self._header)) >= 0:
             del buffer[:start]

@@ -148,6 +148,8 @@ class Clock:
         elif sample[0] != self._stamp:
             self._stamp = sample[0]
             return sample
+        else:
+            self.complaint = "the poses have stopped, or their time stamps do not advance"
         return None
 
 

@@ -12,7 +12,7 @@ def multiply(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def inverse(attitude: np.ndarray) -> np.ndarray:
-    return attitude * np.array([-1, -1, -1, 1])
+    return np.asarray(attitude * (-1, -1, -1, 1))
 
 
 def rotate(attitude: np.ndarray, vector: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ def turn_between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     change = multiply(inverse(start), end)
     sine = math.hypot(*change[:3]) + 1e-12
     angle = math.copysign(2 * math.atan2(sine, abs(change[3])), change[3])
-    return change[:3] * (angle / sine)
+    return np.asarray(change[:3] * (angle / sine))
 
 
 def tilt(attitude: np.ndarray) -> float:

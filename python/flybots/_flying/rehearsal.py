@@ -81,6 +81,14 @@ class Rehearsal:
         )
         return measured(self.time, after["position"][0], after["quaternion"][0], self._random)
 
+    def fall(self) -> str:
+        """Lets the disarmed drone come to rest, and returns `crash`."""
+        for _ in range(round(5 / self.sim.dt)):
+            if self.crash or not self.sim.get_state()["velocity"].any():
+                break
+            self.sample()
+        return self.crash
+
     def receive(self) -> Telemetry | None:
         report, self._report = self._report, None
         return report

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots._flying import ground_check
@@ -54,7 +55,7 @@ class Status(NamedTuple):
 
     phase: str
     time: float
-    position: ArrayLike
+    position: np.ndarray
     gate: int | None
     pose_age: float
     loop_time: float
@@ -123,7 +124,7 @@ def run_session(
             assert pose
             source = pose if callable(pose) else open_source(pose, stack, waits=lockstep)
             clock = (Lockstep if lockstep else Clock)(source, mission.pilot.dt)
-            drone = stack.enter_context(contextlib.closing(_open_link(link, mission)))
+            drone = stack.enter_context(contextlib.closing(open_link(link, mission)))
         if check:
             return run_check(mission, drone, clock, seconds or ground_check.SECONDS, watch)
         return run_flight(mission, drone, clock, arm or link == "sim", log, watch)
@@ -151,11 +152,11 @@ def _check_real(mission: Mission, link: str, pose: Any, lockstep: bool, needs_bo
         )
 
 
-def _open_link(url: str, mission: Mission) -> Link:
+def open_link(url: str, mission: Mission) -> Link:
     options, tune = mission.options, nominal_model(mission.options).tune
     if url.startswith("radio:"):
         return CrazyflieLink(url, options, tune)
-    return BetaflightLink(url, tune, options["control_rate"], options["vehicle"].max_thrust)
+    return BetaflightLink(url, tune, options["control_rate"], options["vehicle"])
 
 
 def run_flight(
@@ -207,7 +208,7 @@ def run_flight(
     faults, start = dict(flight.faults), min(flight.phases.values(), default=0)
     if "stale_pose" in faults and Phase.ARM not in flight.phases:
         faults["stale_pose"] += f": {clock.complaint}"
-    if crash := isinstance(link, Rehearsal) and link.crash:
+    if crash := isinstance(link, Rehearsal) and link.fall():
         faults.pop("disarmed", None)
         faults["crashed"] = f"the simulated drone crashed: {crash}"
     if signals:
@@ -233,7 +234,8 @@ def run_check(
     seconds: float,
     watch: Callable[[Status], object] | None = None,
 ) -> FlightResult:
-    recording, dt, seen, position = ground_check.Recording(), mission.pilot.dt, -math.inf, (0, 0, 0)
+    recording, dt = ground_check.Recording(), mission.pilot.dt
+    seen, position = -math.inf, np.zeros(3)
     for step in range(math.ceil(seconds / dt)):
         now, pose = clock.wait()
         began, report = time.perf_counter(), link.receive()

@@ -160,8 +160,8 @@ class Supervisor:
             self.disarm("disarmed", f"the flight controller disarmed: {self.report.blockers}")
         elif not self.report.has_control:
             self.disarm("taken_over", f"the link lost control: {self.report.blockers}")
-        elif max(unseen, unheard) > LOST:
-            self.disarm("timed_out", f"the pose or the link stayed away for {LOST} s")
+        elif max(unseen, unheard, elapsed) > LOST:
+            self.disarm("timed_out", f"the drone was out of control for {LOST} s")
         elif is_steep and self.pose and self._height < self._mission.around.radius / 2:
             self.disarm("crashed", "the drone is on the floor, and not upright")
         elif self.tracker.speed > self._fastest or self.tracker.misfit > 1:

@@ -66,7 +66,7 @@ class Tracker:
 
     @property
     def misfit(self) -> float:
-        """Under 1 for a drone that flies at all like its model. One that hangs in a net does not."""
+        """Under 1 for a drone that flies at all like its model, and over 1 in a net."""
         return max(math.hypot(*self._bias) / 8, math.hypot(*self._rate_error) / 3)
 
     def place(self, pose: Pose) -> None:
