@@ -2,7 +2,7 @@ find_package(pybind11 2.12 CONFIG REQUIRED)
 
 # The bindings see only flybots/api, so they are compiled once and linked with each backend.
 add_library(flybots_bindings OBJECT
-  descriptions.cpp geometry.cpp gradients.cpp module.cpp network.cpp options.cpp
+  closed_loop.cpp descriptions.cpp geometry.cpp gradients.cpp module.cpp network.cpp options.cpp
   python_task.cpp rollouts.cpp simulator.cpp state.cpp)
 target_link_libraries(flybots_bindings PRIVATE flybots::api pybind11::module)
 set_target_properties(flybots_bindings PROPERTIES

@@ -133,6 +133,7 @@ void bind_simulator(py::module_& module) {
   bind_python_task(module, simulator);
   bind_rollouts(simulator);
   bind_gradients(module, simulator);
+  bind_closed_loop(module, simulator);
 }
 
 }  // namespace flybots::bindings

@@ -51,6 +51,7 @@ auto state_arrays(const Part& part) {
 void bind_state(py::class_<PySimulator>& simulator);
 void bind_python_task(py::module_& module, py::class_<PySimulator>& simulator);
 void bind_gradients(py::module_& module, py::class_<PySimulator>& simulator);
+void bind_closed_loop(py::module_& module, py::class_<PySimulator>& simulator);
 void bind_rollouts(py::class_<PySimulator>& simulator);
 
 }  // namespace flybots::bindings

@@ -117,6 +117,7 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
     flybots/planning/reference_path.cpp
     flybots/planning/route.cpp
     flybots/rollout/bptt.cpp
+    flybots/rollout/closed_loop.cpp
     flybots/rollout/episodes.cpp
     flybots/rollout/simulator.cpp
     flybots/rollout/stepper.cpp

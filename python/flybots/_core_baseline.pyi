@@ -64,6 +64,12 @@ class Unrolled:
     states: _Arrays
     def backward(self, gradients: Mapping[str, ArrayLike], /) -> _Arrays: ...
 
+class RecordedStep:
+    nbytes: int
+    def backward(
+        self, gradients: Mapping[str, ArrayLike], was_reset: ArrayLike | None, /
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
 class Simulator:
     """`with` it, several calls are one turn among threads."""
 
@@ -141,6 +147,17 @@ class Simulator:
     ) -> _Arrays: ...
     def check_unroll(self, steps: int, /) -> None: ...
     def unroll(self, actions: ArrayLike, /) -> Unrolled: ...
+    def set_cost(self, weights: dict[str, float], /) -> None: ...
+    def variable_count(self) -> int: ...
+    def step_recorded(
+        self,
+        actions: ArrayLike,
+        restarts: bool,
+        with_cost: bool,
+        in_doubles: bool,
+        record: RecordedStep | None,
+        /,
+    ) -> tuple[_Step, _Arrays]: ...
     def policy_gradient(
         self,
         shape: Mlp,

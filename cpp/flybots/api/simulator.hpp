@@ -135,6 +135,30 @@ struct FlightGradients {
   double* factors;  // as in ConditionArrays
 };
 
+/// A step of a closed loop, for `step_backward`. Only the simulator that made it can read it.
+struct RecordedStep {
+  std::vector<double> actions;
+  std::vector<std::vector<std::byte>> starts;
+  std::vector<std::uint32_t> restarted;
+};
+
+/// A recorded step's results in doubles. What is null is not worked out.
+struct PreciseOutput {
+  double* observation = nullptr;
+  double* final_observation = nullptr;
+  double* cost = nullptr;  // as `set_cost` weighs it; 0 for a drone that had ended
+};
+
+/// A loss's gradient with respect to the results of a recorded step. What is null is zero.
+struct StepGradients {
+  const double* observation = nullptr;
+  const double* final_observation = nullptr;
+  const double* cost = nullptr;
+  StateArrays<const double> state = {};
+  const double* variables = nullptr;  // from the next step's `step_backward`
+  const bool* was_reset = nullptr;    // the drones whose worlds were reset before that next step
+};
+
 /// One horizon of backpropagation through time.
 struct Horizon {
   int steps = 1;
@@ -231,6 +255,18 @@ class Simulator {
   /// the mean cost of a step, and writes its gradient with respect to the policy's parameters.
   virtual double policy_gradient(const Mlp& shape, const float* parameters, const Horizon& horizon,
                                  float* gradient) = 0;
+
+  /// The weights and margins of the task's cost, for the next two. Throws if the task has none.
+  virtual void set_cost(const OptionValues& weights) = 0;
+  /// As `step`, with its bits. It `restarts` in the same step or never. `record` may be null.
+  virtual void step_recorded(std::span<const double> actions, bool restarts,
+                             const StepOutput& output, const PreciseOutput& precise,
+                             RecordedStep* record) = 0;
+  /// Writes the gradient with respect to the step's actions, and to the `variable_count` numbers
+  /// that it began with, in an order of the simulator's own. The simulator is left as it was.
+  virtual void step_backward(const RecordedStep& record, const StepGradients& given,
+                             double* actions, double* variables) = 0;
+  [[nodiscard]] virtual std::size_t variable_count() const = 0;
 
   /// All that changes in flight and does not follow from the seed. It is the same on any backend.
   [[nodiscard]] virtual std::vector<StoredArray> stored() const = 0;

@@ -27,6 +27,25 @@ void for_each_group(const Fleet& fleet, int threads, const Work& work) {
                });
 }
 
+/// Lends a group's memory to another flight, and gives it back as it was.
+class Borrowed {
+ public:
+  Borrowed(Storage& storage, std::size_t group)
+      : storage_(storage), group_(group), own_(storage.save_group(group)) {}
+  Borrowed(Storage& storage, std::size_t group, const std::vector<std::byte>& other)
+      : Borrowed(storage, group) {
+    storage.load_group(group, other);
+  }
+  ~Borrowed() { storage_.load_group(group_, own_); }
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+
+ private:
+  Storage& storage_;
+  std::size_t group_;
+  std::vector<std::byte> own_;
+};
+
 /// The block's part of `mask`, which is null for all.
 inline Mask chosen(const Fleet& fleet, std::size_t block, const bool* mask) {
   if (mask == nullptr) return fleet.occupied(block);

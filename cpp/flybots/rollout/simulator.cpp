@@ -5,8 +5,8 @@
 
 #include "flybots/geometry/random_track.hpp"
 #include "flybots/rollout/bptt.hpp"
+#include "flybots/rollout/closed_loop.hpp"
 #include "flybots/rollout/episodes.hpp"
-#include "flybots/rollout/stepper.hpp"
 #include "flybots/rollout/unroll.hpp"
 #include "flybots/sensors/raster.hpp"
 #include "flybots/tasks/registry.hpp"
@@ -65,9 +65,9 @@ void draw_images(const Fleet& fleet, int threads, const Camera& camera, const Im
   });
 }
 
-class Engine final : public Stepper {
+class Engine final : public ClosedLoopStepper {
  public:
-  using Stepper::Stepper;
+  using ClosedLoopStepper::ClosedLoopStepper;
 
   [[nodiscard]] std::size_t size() const override { return fleet_.size(); }
   [[nodiscard]] const Layout& layout() const override { return fleet_.layout(); }

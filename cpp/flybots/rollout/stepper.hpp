@@ -31,17 +31,19 @@ class Stepper : public Simulator {
     });
   }
 
+  Scratch& own_scratch() { return scratches_[thread_index()]; }
+  [[nodiscard]] bool is_extended() const { return !unsettled_.empty(); }
+  /// Settles a group that has moved. Returns the worlds that have restarted.
+  Mask finish(std::size_t group, Autoreset autoreset, const StepOutput& output, Scratch& scratch);
+
   Fleet fleet_;
   int threads_;
 
  private:
-  Scratch& own_scratch() { return scratches_[thread_index()]; }
   void step_groups(std::size_t begin, std::size_t end, const float* actions, Autoreset autoreset,
                    const StepOutput& output);
   void move(std::size_t group, const float* actions, std::span<Move> moves, Lookahead& ahead);
   void judge(std::size_t block, const Judgement& judgement, Score& score) const;
-  /// Settles a group that has moved. Returns the worlds that have restarted.
-  Mask finish(std::size_t group, Autoreset autoreset, const StepOutput& output, Scratch& scratch);
   void write_move(std::size_t block, const Move& move, const StepOutput& output) const;
   void write_observation(std::size_t block, Scratch& scratch, float* rows,
                          float* copy = nullptr) const;

@@ -5,23 +5,6 @@
 namespace flybots {
 namespace {
 
-/// Lends a group's memory to another flight, and gives it back as it was.
-class Borrowed {
- public:
-  Borrowed(Storage& storage, std::size_t group, const std::vector<std::byte>& other)
-      : storage_(storage), group_(group), own_(storage.save_group(group)) {
-    storage.load_group(group, other);
-  }
-  ~Borrowed() { storage_.load_group(group_, own_); }
-  Borrowed(const Borrowed&) = delete;
-  Borrowed& operator=(const Borrowed&) = delete;
-
- private:
-  Storage& storage_;
-  std::size_t group_;
-  std::vector<std::byte> own_;
-};
-
 std::size_t count_steps(const Fleet& fleet, const Unrolled& flight) {
   return flight.actions.size() / (fleet.size() * kActionSize);
 }
