@@ -1,6 +1,5 @@
-"""The physics as a function of tensors, under autograd. Importing this loads torch."""
+"""The physics as a function of tensors, under autograd."""
 
-# ruff: noqa: E402
 import functools
 import math
 import re
@@ -8,13 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-
-from flybots._support.checks import check_keys, import_extra
-
-import_extra("torch", "torch", "flybots.torch")
-
 import torch
 
+from flybots._support.checks import check_keys
 from flybots.sim.codes import ACTION_SIZE
 from flybots.sim.flight import Flight
 from flybots.sim.options import declared
