@@ -41,6 +41,10 @@ def entries(peers: list[str]) -> list[Entry]:
         ours("race, 2 threads", "as race", 2, **race),
         ours("race, residuals, 2 threads", "as race, residuals", 2, task="race"),
     ]
+    mellinger = {"task": "race", "obs_noise": False, "vehicle": "crazyflie-lsy", "control_rate": 50}
+    listed.append(
+        ours("race, Mellinger", "10 midpoint steps, Mellinger, rotor inertia", **mellinger)
+    )
     if "avx2" in flybots.backends.available()[1:]:
         listed += [
             ours("hover, AVX2", "as hover", task="hover", backend="avx2"),
@@ -51,6 +55,13 @@ def entries(peers: list[str]) -> list[Entry]:
         ours("task in NumPy", "examples/own_task.py: 4 midpoint steps, rate loop", task="Orbit"),
         Entry("l2f", "1 RK4 step, no controller", "l2f", [256, 1024, 4096]),
         Entry("crazyflow", "10 Euler steps, attitude model", "crazyflow", [1024, 4096, 16384]),
+        Entry(
+            "crazyflow, Mellinger",
+            "10 Euler steps, Mellinger, rotor inertia",
+            "crazyflow",
+            [1024, 4096, 16384],
+            {"dynamics": "first_principles"},
+        ),
         Entry("PyFlyt", "PyBullet, PID controller", "pyflyt", [1]),
     ]
     return [entry for entry in listed if entry.simulator in ("flybots", *peers)]

@@ -40,12 +40,12 @@ def flybots_step(count: int, task: str, **options: Any) -> Step:
     return step
 
 
-def crazyflow_step(count: int) -> Step:
+def crazyflow_step(count: int, **options: Any) -> Step:
     import crazyflow.envs  # noqa: F401 - registers the env
     import gymnasium
     import jax
 
-    env = gymnasium.make_vec("DroneReachPos-v0", num_envs=count, freq=50)
+    env = gymnasium.make_vec("DroneReachPos-v0", num_envs=count, freq=50, **options)
     env.reset(seed=0)
     space = env.single_action_space
     actions = [jax.device_put(rows) for rows in random_actions(count, space.low, space.high)]
