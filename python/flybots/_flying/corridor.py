@@ -16,13 +16,29 @@ class Corridor:
     policy's training. `Pilot.strayed` pools all gates, and so notices later."""
 
     def __init__(self, pilot: Pilot) -> None:
-        sim = VecSim(pilot.task, FLIGHTS, threads=1, **pilot.options)
-        act, observation, points, gates = pilot.policy.in_core(sim.num_envs), sim.reset(), [], []
+        sim = VecSim(
+            pilot.task, FLIGHTS, threads=1, **{**pilot.options, "spawn_mid_course_prob": 0}
+        )
+        act, observation = pilot.policy.in_core(sim.num_envs), sim.reset()
+        points, gates, endings = [], [], []
+        waited, longest = np.zeros(sim.num_envs), 0.0
         for _ in range(min(sim.options["max_episode_steps"] or 1500, 1500)):
-            state = sim.get_state()
+            state, progress = sim.get_state(), sim.get_task_state()
             points.append(np.hstack([state["position"], FORESIGHT * state["velocity"]]))
-            gates.append(sim.get_task_state()["next_gate"])
-            observation = sim.step(act(observation))[0]
+            gates.append(progress["next_gate"])
+            observation, _, terminated, truncated, info = sim.step(act(observation))
+            has_ended, has_passed = (
+                terminated | truncated,
+                info["gates_passed"] > progress["gates_passed"],
+            )
+            endings += [sim.reasons[code] for code in info["reason"][has_ended]]
+            longest = waited[has_passed].max(initial=longest)
+            waited = np.where(has_ended | has_passed, 0, waited + sim.dt)
+
+        crashes = sum(ending not in ("finished", "time_limit") for ending in endings)
+        self.crash_share = crashes / max(len(endings), FLIGHTS)
+        self.patience = 2 * longest + 1
+        """The time in s without a gate that counts as astray."""
         rows, gate_of_row = np.vstack(points), np.hstack(gates)
         order = np.random.default_rng(0).permutation(len(rows))
         self._points = {

@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -111,14 +111,13 @@ class CrazyflieLink:
             self._heading = quaternions.heading(pose.quaternion)
 
     def _set(self, parameters: Mapping[str, int]) -> None:
-        """Waits until the firmware has confirmed each one."""
-        deadline = time.monotonic() + SETUP_TIMEOUT
+        store = self._cf.param
         for name, value in parameters.items():
-            self._cf.param.set_value(name, value)
-            while int(self._cf.param.get_value(name)) != value:
-                if time.monotonic() > deadline:
-                    raise ConnectionError(f"the Crazyflie did not accept {name} = {value}")
-                time.sleep(0.002)
+            store.set_value(name, value)
+        _wait_until(
+            lambda: all(int(store.get_value(name)) == parameters[name] for name in parameters),
+            f"accept {', '.join(parameters)}",
+        )
 
     def _start_reports(self) -> None:
         log = import_extra("cflib.crazyflie.log", "fly", "a Crazyflie").LogConfig("flybots", 10)
@@ -133,6 +132,15 @@ class CrazyflieLink:
         except KeyError as error:
             raise ValueError(f"update the Crazyflie's firmware: {error.args[0]}") from error
         log.start()
+        _wait_until(lambda: log.started, "start its reports")
+
+
+def _wait_until(is_done: Callable[[], bool], what: str) -> None:
+    deadline = time.monotonic() + SETUP_TIMEOUT
+    while not is_done():
+        if time.monotonic() > deadline:
+            raise ConnectionError(f"the Crazyflie did not {what}")
+        time.sleep(0.002)
 
 
 def _connect(url: str) -> Any:

@@ -12,6 +12,7 @@ from flybots.sim.options import has_course, resolve_options, tagged
 from flybots.sim.vecsim import VecSim
 
 MARGIN = 0.25  # m of clearance, beyond which one way is as good as another
+LEAD = 0.6  # m, the farthest that a goal is set ahead, which limits the speed
 STOPPING_TIME = 1.5  # s; how far ahead a stop is predicted
 _AROUND = np.array([way for way in itertools.product((0, 1, -1), repeat=3) if any(way)])
 SWERVES = np.vstack([[0, 0, 0], 0.3 * _AROUND / np.linalg.norm(_AROUND, axis=1, keepdims=True)])
@@ -68,7 +69,7 @@ class Surroundings:
 class Stop(NamedTuple):
     swerve: np.ndarray
     clearance: float
-    """The least that is predicted, up to `MARGIN`."""
+    """The least that is predicted, from anything solid and from the bounds."""
 
 
 class Guidance:
@@ -76,18 +77,35 @@ class Guidance:
         self._tracker, self._around = tracker, around
         self._trials = nominal_model(options, len(SWERVES))
         self._scale = Scale(tracker.model.action_channels)
+        self._lacks_integrator = (options["controller"], options["action_mode"]) == (
+            "ideal",
+            "rates",
+        )
+        """Such a rate loop leaves an unbalanced drone a steady error."""
         self.heading = 0.0
         """The heading to turn to, rad."""
+        self._trim = np.zeros(3)
+        """Moves the goal, for a drone that stalls beside it. An attitude loop with no integrator,
+        such as Mellinger's, leaves an unbalanced drone a steady tilt from its command."""
 
-    def towards(self, goal: np.ndarray, lead: float = math.inf) -> np.ndarray:
-        """The command for this step. `lead` limits the goal's distance, and so the speed."""
-        offset = goal - self._tracker.position
-        offset *= min(lead / (math.hypot(*offset) + 1e-9), 1)
-        self._tracker.model.set_goal(self._tracker.position + offset, self.heading)
-        return self._scale.command(self._tracker.model.cascaded_actions()[0])
+    def towards(self, goal: np.ndarray) -> np.ndarray:
+        """The command for this step of a slow flight."""
+        tracker = self._tracker
+        offset = goal - tracker.position
+        offset *= min(LEAD / (math.hypot(*offset) + 1e-9), 1)
+        if math.hypot(*tracker.velocity[:2]) < 0.08:
+            self._trim[:2] = (self._trim + offset * tracker.model.dt)[:2].clip(-LEAD, LEAD)
+        return self._command(offset + self._trim)
 
     def brake(self, stop: Stop) -> np.ndarray:
-        return self.towards(self._tracker.position + stop.swerve * self._tracker.speed)
+        return self._command(stop.swerve * self._tracker.speed)
+
+    def _command(self, offset: np.ndarray) -> np.ndarray:
+        self._tracker.model.set_goal(self._tracker.position + offset, self.heading)
+        command = self._scale.command(self._tracker.model.cascaded_actions()[0])
+        if self._lacks_integrator:
+            command[1:] -= self._tracker.rate_error
+        return command
 
     def best_stop(self) -> Stop:
         """Flies every way to brake in the simulator, and takes the clearest."""
@@ -104,12 +122,13 @@ class Guidance:
                 trials.set_goal(state["position"] + SWERVES * speeds, self.heading)
             trials.step(trials.cascaded_actions())
         points = np.array(path[2:])  # no command changes the first two
-        inside = self._around.inside(points)
-        # To leave the bounds is bad, but to hit something is worse.
-        clearances = np.minimum(self._around.clearance(points), np.maximum(inside, inside / 100))
-        least = clearances.min(axis=0).clip(max=MARGIN)
-        best = int((least + 0.1 * clearances.clip(max=MARGIN).mean(axis=0)).argmax())
-        return Stop(SWERVES[best], float(least[best]))
+        clear, inside = self._around.clearance(points), self._around.inside(points).min(axis=0)
+        # The first 0.1 m of clearance counts most, and to leave the bounds is half as bad as a hit.
+        worth = np.interp(clear, [-1, 0, 0.1, MARGIN], [-4, 0, 0.8, 1])
+        scores = worth.min(axis=0) + 0.1 * worth.mean(axis=0)
+        scores += np.interp(inside, [-10, 0, 0.1, MARGIN], [-0.5, 0, 0.45, 0.5])
+        best = int(scores.argmax())
+        return Stop(SWERVES[best], float(min(clear[:, best].min(), inside[best])))
 
     def landing_place(self) -> np.ndarray:
         """The nearest point at the drone's height that has a clear way there and down."""

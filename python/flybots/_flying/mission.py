@@ -30,7 +30,8 @@ NEAR, FACING = 1.0, math.radians(45)
 
 
 def offered(task: str) -> list[str]:
-    return [name for name in (*PLACES, *CONDITIONS) if name in declared(task) or name == "goal"]
+    known = [*declared(task), *["goal"] * ("goal_distance" in declared(task))]
+    return [name for name in (*PLACES, *CONDITIONS) if name in known]
 
 
 class Mission:
@@ -51,9 +52,13 @@ class Mission:
         if trained.track:
             places.setdefault("laps", trained.options["laps"] or 1)
         self.pilot = pilot = Pilot(trained.policy, **places)
-        self.flies_on = not (trained.track and trained.options["laps"])
-        """Whether the policy has learnt to fly on after its finish."""
         self.options = pilot.options
+        self.flies_on = bool(
+            pilot.track
+            and not trained.options["laps"]
+            and not 0 < self.options["num_gates"] < len(pilot.track.gates)
+        )
+        """Whether it is a racer that has learnt to fly on after this finish."""
 
         episode = self.options["max_episode_steps"] * pilot.dt
         usual = math.inf if self.options.get("laps") else episode
@@ -113,7 +118,7 @@ class Mission:
         pilot = self.pilot
         if pilot.track:
             own = {name: self.options[name] for name in tagged(pilot.task, "policy")}
-            own |= {"gate_offset": self.options["gate_offset"]}
+            own |= {name: self.options[name] for name in ("gate_offset", "floor")}
             own |= {"spawn_mid_course_prob": 0, "spawn_jitter": 0}
             sim = VecSim(pilot.task, threads=1, **resolve_options(pilot.task, {}, own))
             state = sim.get_state()

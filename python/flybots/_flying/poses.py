@@ -119,7 +119,7 @@ class Clock:
         self._due = self._stamp = self._agreed = -math.inf
         self._offset = 0.0
         self.complaint = "no pose has come"
-        """Why there is no pose, for the user."""
+        """Why the last sample was no pose, for the user."""
 
     def wait(self) -> tuple[float, Pose | None]:
         """Returns at the next control step, with the time and any new pose."""
@@ -146,7 +146,7 @@ class Clock:
         if sample.shape not in [(1,), (8,)] or not math.isfinite(sample[0]):
             self.complaint = f"a pose must be the eight numbers `{LINE}`"
         elif sample[0] != self._stamp:
-            self._stamp = sample[0]
+            self._stamp, self.complaint = sample[0], ""
             return sample
         else:
             self.complaint = "the poses have stopped, or their time stamps do not advance"

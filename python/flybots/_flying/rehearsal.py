@@ -62,7 +62,10 @@ class Rehearsal:
             reason = sim.step(self._action[None])[4]["reason"][0]
         else:
             reason = self._step_without_thrust()
-        self.crash = self.crash or (sim.reasons[reason] if reason else "")
+        if sim.reasons[reason] == "finished":  # as with `num_gates`; the drone flies on
+            sim.restore(sim.snapshot() | {"reason": np.zeros_like(sim.snapshot()["reason"])})
+        elif reason and not self.crash:
+            self.crash = sim.reasons[reason]
         self.time += sim.dt
 
         after, vehicle = sim.get_state(), sim.vehicle

@@ -120,7 +120,7 @@ def run_session(
             drone = (Carried if check else Rehearsal)(standing_drone(mission, seed), seed)
             clock: Clock = Lockstep(drone.sample, mission.pilot.dt)
         else:
-            _check_real(mission, link, pose, lockstep, needs_bounds=not check)
+            _check_real(mission, link, pose, lockstep, flies=not check)
             assert pose
             source = pose if callable(pose) else open_source(pose, stack, waits=lockstep)
             clock = (Lockstep if lockstep else Clock)(source, mission.pilot.dt)
@@ -130,7 +130,7 @@ def run_session(
         return run_flight(mission, drone, clock, arm or link == "sim", log, watch)
 
 
-def _check_real(mission: Mission, link: str, pose: Any, lockstep: bool, needs_bounds: bool) -> None:
+def _check_real(mission: Mission, link: str, pose: Any, lockstep: bool, flies: bool) -> None:
     kind, controller = str(link).partition("://")[0], mission.options["controller"]
     if kind not in LINKS or "://" not in link:
         raise unknown("link", link, ["sim", "msp://PORT", "msp+tcp://HOST:PORT", "radio://..."])
@@ -145,7 +145,12 @@ def _check_real(mission: Mission, link: str, pose: Any, lockstep: bool, needs_bo
         raise ValueError("--lockstep is for a simulator: a real drone does not wait for a command")
     if mission.conditions:
         raise ValueError(f"only a rehearsal takes {', '.join(mission.conditions)}")
-    if needs_bounds and not mission.has_own_bounds:
+    if flies and mission.corridor and mission.corridor.crash_share > 0.5:
+        raise ValueError(
+            f"the policy crashes in {mission.corridor.crash_share:.0%} of its simulated flights on "
+            "this track, so it is not flown on a real drone: train it there"
+        )
+    if flies and not mission.has_own_bounds:
         raise ValueError(
             "a real flight needs the bounds of its space: give --bounds X Y Z X Y Z, the lowest "
             "corner and the highest, or put `bounds` in the track's file"
@@ -206,7 +211,7 @@ def run_flight(
                     flight.stop("exception", f"{type(errors[-1]).__name__}: {errors[-1]}")
 
     faults, start = dict(flight.faults), min(flight.phases.values(), default=0)
-    if "stale_pose" in faults and Phase.ARM not in flight.phases:
+    if "stale_pose" in faults and clock.complaint:
         faults["stale_pose"] += f": {clock.complaint}"
     if crash := isinstance(link, Rehearsal) and link.fall():
         faults.pop("disarmed", None)
@@ -249,7 +254,7 @@ def run_check(
             loop_time = time.perf_counter() - began
             watch(Status("check", step * dt, position, None, now - seen, loop_time, note))
     figures, faults = ground_check.judge(recording, mission.options)
-    if len(recording.poses) < recording.steps / 10:
+    if len(recording.poses) < recording.steps / 10 and clock.complaint:
         faults.append(clock.complaint)
     return FlightResult("failed" if faults else "passed", faults, figures=figures)
 

@@ -17,10 +17,10 @@ from flybots._flying.link import Link, Telemetry
 from flybots._flying.mission import Mission
 from flybots._flying.poses import Pose
 from flybots._flying.tracker import Tracker
+from flybots.model.vehicle import GRAVITY
 
 LATE = 0.06  # s, after which a pose, a report or a control step is missing
 LOST = 0.5  # s without a pose or a report, after which the motors are stopped
-GATE_TIME = 15.0  # s, the longest from one gate to the next
 STEEP = math.radians(60)
 
 
@@ -39,12 +39,8 @@ class Supervisor:
     """Call `step` once in each control step, until the phase is `DONE`."""
 
     def __init__(self, mission: Mission, link: Link, may_arm: bool) -> None:
-        self._mission, self._pilot, self._link, self._may_arm = (
-            mission,
-            mission.pilot,
-            link,
-            may_arm,
-        )
+        self._mission, self._pilot = mission, mission.pilot
+        self._link, self._may_arm = link, may_arm
         self.tracker = Tracker(mission.options)
         self._guidance = Guidance(mission.options, self.tracker, mission.around)
         self._late = max(LATE, 2.5 * self._pilot.dt)
@@ -75,6 +71,7 @@ class Supervisor:
         self._stop = self._guidance.best_stop()
         self._route = mission.route_from(mission.start)
         self._floor = self._fastest = 0.0
+        self._one_g = self._felt_climb = 0.0  # the accelerometer at rest, and its m/s since then
 
     # The three reactions to a fault.
 
@@ -190,7 +187,8 @@ class Supervisor:
         return None
 
     def _check(self) -> None:
-        if self._has_held(self._is_sensing, 1.0):
+        if self.report and self._has_held(self._is_sensing, 1.0):
+            self._one_g = self.report.accelerometer[2]
             if fault := self._fault_in_placing():
                 self.disarm("misplaced", fault)
             elif not self._may_arm:
@@ -218,21 +216,26 @@ class Supervisor:
             self.disarm("not_armed", f"the flight controller did not arm: {self.report.blockers}")
 
     def _take_off(self) -> np.ndarray:
+        if self.report and self._one_g > 0:
+            load = self.report.accelerometer[2] / self._one_g
+            self._felt_climb += (load - 1) * GRAVITY * self._pilot.dt
         if self.tracker.position[2] > self._route[1][2] - 0.1:
             self._enter(Phase.MOVE)
+        elif self._height < 0.03 and self._felt_climb > 1.5:  # or the thrust would only rise
+            self.disarm("stale_pose", "the drone climbs and its pose does not: is it another's?")
         elif self._height < 0.05 * (self._time_in_phase - 4):
             self.disarm("lost_control", "the drone did not climb")
-        return self._guidance.towards(self._route[1] + (0, 0, self._height < 0.03), lead=0.6)
+        return self._guidance.towards(self._route[1] + (0, 0, self._height < 0.03))
 
     def _move(self) -> np.ndarray:
         tracker, mission = self.tracker, self._mission
         turn = math.remainder(quaternions.heading(tracker.quaternion) - mission.heading, math.tau)
-        is_there = math.dist(tracker.position, mission.start) < 0.08 and abs(turn) < 0.1
+        is_there = math.dist(tracker.position, mission.start) < 0.08 and abs(turn) < 0.25
         if self._has_held(is_there and tracker.speed < 0.3, 0.5):
             self._enter(Phase.FLY)
         elif self._time_in_phase > 30:
             self.brake("lost_control", "the drone did not settle at the start")
-        return self._guidance.towards(mission.start, lead=0.6)
+        return self._guidance.towards(mission.start)
 
     def _fly(self) -> np.ndarray | None:
         pilot, mission = self._pilot, self._mission
@@ -255,11 +258,11 @@ class Supervisor:
             self.brake("nan", "the policy's command was not a number")
         elif pilot.finished and self.finish_time is None:
             self.finish_time = pilot.time
-            self._enter(Phase.FINISH if mission.flies_on and pilot.track else Phase.BRAKE)
+            self._enter(Phase.FINISH if mission.flies_on else Phase.BRAKE)
         elif self.finish_time is None and mission.has_strayed(*self.tracker.state[:2]):
             self.brake("strayed", "the drone left the states that the policy was trained in")
-        elif pilot.track and self.now - self._progress[1] > GATE_TIME:
-            self.brake("strayed", f"the drone passed no gate in {GATE_TIME:g} s")
+        elif mission.corridor and self.now - self._progress[1] > mission.corridor.patience:
+            self.brake("strayed", "the drone took too long to pass its next gate")
         return command
 
     def _brake(self) -> np.ndarray:
@@ -282,7 +285,7 @@ class Supervisor:
         elif self.now - self._progress[1] > 3:
             self.disarm("stuck", "the drone stopped sinking, so it stands or hangs on something")
         sink = min(max(self._height / 2, 0.2), 0.6) * max(1 - aside / 0.4, self._height < 0.1, 0.1)
-        return self._guidance.towards(np.array([*place[:2], position[2] - sink]), lead=0.6)
+        return self._guidance.towards(np.array([*place[:2], position[2] - sink]))
 
     def _disarm(self) -> None:
         """Where only the pilot's radio can disarm, the throttle stays at zero while it waits."""
@@ -299,10 +302,8 @@ class Supervisor:
         tracker, guidance = self.tracker, self._guidance
         self._fastest = tracker.speed + SPEEDING.get(phase, math.inf)
         if phase == Phase.TAKE_OFF:
-            self._floor, self._route = (
-                tracker.position[2],
-                self._mission.route_from(tracker.position),
-            )
+            self._floor = tracker.position[2]
+            self._route = self._mission.route_from(tracker.position)
             guidance.heading = quaternions.heading(tracker.quaternion)
         elif phase == Phase.MOVE:
             guidance.heading = self._mission.heading

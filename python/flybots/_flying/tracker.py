@@ -67,7 +67,7 @@ class Tracker:
     @property
     def misfit(self) -> float:
         """Under 1 for a drone that flies at all like its model, and over 1 in a net."""
-        return max(math.hypot(*self._bias) / 8, math.hypot(*self._rate_error) / 3)
+        return max(math.hypot(*self._bias) / 8, math.hypot(*self.rate_error) / 3)
 
     def place(self, pose: Pose) -> None:
         """For a drone at rest."""
@@ -78,7 +78,7 @@ class Tracker:
         self._bias = np.zeros(3)
         """The acceleration that the model misses in a hover, in the body frame. It grows with the
         thrust, as the errors of mass, thrust and alignment do."""
-        self._rate_error = np.zeros(3)
+        self.rate_error = np.zeros(3)
         """By how much the drone has lately turned faster than the model, in rad/s."""
         self._load = 1.0
         self._has_jumped = False
@@ -127,7 +127,7 @@ class Tracker:
             if knows_commands:
                 missed = quaternions.rotate(quaternions.inverse(self.quaternion), error)
                 self._bias += missed * (gamma / span**2 / max(self._load, 1))
-                self._rate_error += (turn / span - self._rate_error) * (1 - slow)
+                self.rate_error += (turn / span - self.rate_error) * (1 - slow)
             share = 1 - math.exp(-span / ATTITUDE_TIME)
             self.quaternion = quaternions.turned(self.quaternion, turn * share)
             self.body_rates = self.body_rates + turn * (0.5 / span)
