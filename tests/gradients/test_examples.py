@@ -22,3 +22,10 @@ def test_the_flip_goes_over_and_comes_to_rest_where_it_began(capsys):
 
 def test_the_mass_is_found(capsys):
     assert printed_numbers("find_mass.py", capsys)[0] == pytest.approx(0.9, abs=0.003)
+
+
+def test_the_gru_tracks_through_a_delay_and_gusts(capsys):
+    pytest.importorskip("torch")
+    error, crashed, drones = printed_numbers("gru.py", capsys)
+    assert error < 0.05  # measured 0.030
+    assert crashed < 0.05 * drones  # measured 0

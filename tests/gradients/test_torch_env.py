@@ -12,7 +12,10 @@ torch = pytest.importorskip("torch")
 MEMORY = EVERY_EFFECT | {"history": 2, "observation_delay": 0.02}
 del MEMORY["max_episode_steps"]
 FLIGHTS = {
-    "hover": ("hover", MEMORY | {"vehicle": SAGGING, "action_delay": 0, "action_delay_range": (0, 0.03)}),
+    "hover": (
+        "hover",
+        MEMORY | {"vehicle": SAGGING, "action_delay": 0, "action_delay_range": (0, 0.03)},
+    ),
     "trajectory": ("trajectory", {"action_mode": "velocity", "pose_dropout": 0.3}),
     "landing": ("landing", {"max_episode_steps": 25}),
     "waypoint": ("waypoint", {"drones": 3, "downwash": True, "rivals_observed": 1}),
@@ -202,6 +205,23 @@ def test_a_gradient_stops_at_a_restart_a_reset_and_a_detach():
     assert reached(fly(env, actions[5:])[0].sum()) == [[0, 0, 0, 0, 0, 1]] * 2
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_detach_returns_the_observation_now_and_a_first_step_needs_no_reset(dtype):
+    env = flybots.torch.Env("hover", 2, dtype=dtype)
+    sim = VecSim("hover", 2, backend=env.sim.backend)
+    for each in (env.sim, sim):
+        each.set_state(position=(1, 1, 1))
+    observation = env.step(some_actions(1, 2)[0])[0]
+    assert np.array_equal(
+        observation.detach().float(), sim.step(random_actions(1, 2, limit=0.5)[0])[0]
+    )
+    assert torch.equal(env.detach(), observation)
+    for each in (env.sim, sim):
+        each.set_goal((0, 1, 2))
+    assert np.array_equal(env.detach().float(), sim.observe())
+    assert np.array_equal(env.reset(), sim.reset())
+
+
 def test_a_drone_that_diverges_spoils_no_gradient():
     env = flybots.torch.Env("hover", 1, drones=2, downwash=True)
     actions = some_actions(3, 2, torch.float32)
@@ -258,6 +278,18 @@ def test_a_misused_window_is_named():
         env.step(observation[:, :4])[0].sum().backward()
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_forward_mode_and_function_transforms_are_refused():
+    env, action = flybots.torch.Env("hover"), torch.zeros(1, 4)
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level(), pytest.raises(RuntimeError, match="no forward mode"):
+        env.step(forward_ad.make_dual(action, action + 1))
+    with pytest.raises(RuntimeError, match=r"torch\.func"):
+        torch.func.grad(lambda action: env.step(action)[0].sum())(action)
+    with pytest.raises(RuntimeError, match="vectorize=True"):
+        torch.autograd.functional.jacobian(lambda one: env.step(one)[0], action, vectorize=True)
+
+
 def test_a_window_that_would_exhaust_memory_is_refused(monkeypatch):
     monkeypatch.setattr(backends, "usable_memory", lambda: 1 << 20)
     env, actions = flybots.torch.Env("hover", 64), torch.zeros(200, 64, 4, requires_grad=True)
@@ -283,6 +315,7 @@ class Untraceable(flybots.Task):
         (Untraceable(), {}, "methods that Untraceable has in Python"),
         ("race", {"cost": {"progres": 1}}, "progres.*progress"),
         ("race", {"cost": {"miss": -1}}, "miss"),
+        ("hover", {"cost": {"tilt_weight": 1}}, "reward options weigh its cost"),
         ("race", {"cost": 1.0}, "dict of weights"),
         ("race", {"track": "random", "guide_weight": 1}, "guide_weight on random tracks"),
         ("hover", {"dtype": torch.float16}, "float32 or torch.float64"),

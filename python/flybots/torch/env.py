@@ -14,11 +14,13 @@ from flybots.learn.settings import TrainConfig
 from flybots.sim.options import TaskLike, task_name
 from flybots.sim.state import STATE_WIDTHS, clean_mask
 from flybots.sim.vecsim import VecSim
-from flybots.torch.window import STATE_EDGES, StepNode, Window
+from flybots.torch.window import STATE_EDGES, StepNode, Window, as_array
 
 Tensor = torch.Tensor
 Step = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
 
+RISK_MULTIPLIER = 4.0
+"""On a race's barriers. `bptt` finds its own from the crashes that it measures."""
 _PATH_WEIGHTS = ("reference_path", "detour")
 
 
@@ -31,6 +33,10 @@ class Env:
         autoreset: True restarts a drone in the step that ends it, and False never.
         **options: Any of the task's options. The other arguments are `VecSim`'s too.
     """
+
+    # The last step's results that carry gradients back to it; None at the start of a window.
+    _variables: Tensor | None
+    _state: Tensor | None
 
     def __init__(
         self,
@@ -89,8 +95,8 @@ class Env:
     def step(self, action: Tensor | ArrayLike) -> Step:
         """As `VecSim.step`. The observation, `info["final_obs"]` and `info["cost"]` have
         gradients, and the reward has none."""
-        if self._observation is None:
-            self.reset()
+        if self._observation is None:  # restarts nobody, but the next reset is no longer the first
+            self.reset(mask=np.zeros(self.num_envs, bool))
         if self.sim.engine is not self._engine:  # after `set_options`
             self._adopt(self._given_weights)
             self._begin_window()
@@ -101,7 +107,7 @@ class Env:
         if torch.is_grad_enabled() and (action.requires_grad or is_linked):
             record = self._window.next_record(self.sim, self._memory)
         (observation, *signals, info), doubles = self._engine.step_recorded(
-            action.detach().to("cpu", torch.float64).numpy(),
+            as_array(action),
             self._autoreset,
             self._given_weights is not None,
             self.dtype == torch.float64,
@@ -129,17 +135,18 @@ class Env:
         columns = torch.from_numpy(np.hstack([state[name] for name in STATE_WIDTHS]))
         if self._state is not None:
             columns = columns + self._state
-        parts = columns.to(self.dtype).split(list(STATE_WIDTHS.values()), 1)
+        parts = torch.split(columns.to(self.dtype), list(STATE_WIDTHS.values()), 1)
         return dict(zip(STATE_WIDTHS, parts, strict=True))
 
     def detach(self) -> Tensor:
         """Ends the window: the drones fly on, and the steps so far are forgotten. Returns the
-        observation, without its gradient."""
+        observation now, which has no gradient."""
         self._begin_window(self._window.close())
-        self._observation = (
-            self.reset() if self._observation is None else self._observation.detach()
-        )
-        return self._observation
+        observation = torch.from_numpy(self.sim.observe())
+        if self._observation is not None:  # which in float64 has more digits
+            last = self._observation.detach()
+            observation = last.where(last.float() == observation, observation)
+        return observation.to(self.dtype)
 
     def set_cost(self, **weights: float) -> None:
         """Changes these weights of the cost. It ends the window, as `detach` does."""
@@ -151,8 +158,7 @@ class Env:
 
     def _begin_window(self, spare: list[Any] | None = None) -> None:
         self._window = Window(spare or [])
-        self._variables: Tensor | None = None
-        self._state: Tensor | None = None
+        self._variables = self._state = None
 
     def _link(self, action: Tensor, observation: Tensor, info: dict[str, Tensor]) -> Tensor:
         """Puts the step that has just been flown into the graph."""
@@ -183,7 +189,10 @@ class Env:
                 sim.engine.set_cost(weights)
             except ValueError as error:
                 if "no differentiable cost" not in str(error):
-                    raise ValueError(f"in the cost's weights: {error}") from None
+                    hint = (
+                        "" if sim.has_gates else ". This task's reward options weigh its cost too"
+                    )
+                    raise ValueError(f"in the cost's weights: {error}{hint}") from None
                 raise ValueError(
                     f"the task {task_name(sim.task)} has no differentiable cost. Pass cost=False, "
                     "and write a loss of your own from the observation or env.get_state()"
@@ -198,10 +207,11 @@ class Env:
 
 
 def _default_weights(sim: VecSim) -> dict[str, float]:
-    """Those with which `bptt` begins, once nothing guides it."""
+    """Those of `bptt`, once no reference path guides it."""
     weights = {"rivals": 10.0, "rival_margin": sim.vehicle.radius / 0.3}
     if not sim.has_gates:
         return weights
     race = MinimumTime(sim.task, sim.options, TrainConfig(), 1, None)
+    race.multiplier[...] = RISK_MULTIPLIER
     off = dict.fromkeys(_PATH_WEIGHTS, 0.0) if race.course.is_random else {}
     return weights | race.weights(0) | off

@@ -27,6 +27,20 @@ _NO_SECOND_DERIVATIVES = (
     "flybots.torch.Env has first derivatives only, and create_graph=True asks for second ones. "
     "Take finite differences of the gradient in float64, or use a Gauss-Newton product"
 )
+_ONLY_BACKWARD = (
+    "flybots.torch.Env takes plain tensors and plain backward passes: no forward mode, torch.func "
+    "or vectorize=True. Use backward() or torch.autograd.grad, or else flybots.torch.Dynamics"
+)
+
+
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    """In doubles. It refuses a tensor whose tangent or batch would be lost."""
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
+        raise RuntimeError(_ONLY_BACKWARD)
+    try:
+        return tensor.detach().to("cpu", torch.float64).numpy()
+    except RuntimeError as error:
+        raise RuntimeError(_ONLY_BACKWARD) from error
 
 
 class Window:
@@ -89,7 +103,7 @@ class StepNode(torch.autograd.Function):
             _ = ctx.saved_tensors
         except RuntimeError:
             raise RuntimeError(_TWICE) from None
-        given = {k: v.numpy() for k, v in zip(RESULTS, gradients, strict=True) if v is not None}
+        given = {k: as_array(v) for k, v in zip(RESULTS, gradients, strict=True) if v is not None}
         if "state" in given:
             given |= zip(
                 STATE_WIDTHS, np.split(given.pop("state"), STATE_EDGES[:-1], 1), strict=True
