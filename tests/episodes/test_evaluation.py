@@ -45,7 +45,7 @@ def test_a_function_is_reported_as_the_policy_that_it_calls():
     )
     assert outside.pop("crashes_by_gate") == inside.pop("crashes_by_gate")
     assert outside.pop("race_time") is inside.pop("race_time") is None
-    assert outside == pytest.approx(inside, rel=1e-2, abs=1e-2)
+    assert outside == {k: pytest.approx(v, rel=1e-2, abs=1e-2) for k, v in inside.items()}
 
 
 @pytest.mark.parametrize("task", ["hover", "race"])

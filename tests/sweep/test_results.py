@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
+from scipy import stats
 
 import flybots
 from flybots._support.files import shipped
@@ -16,7 +18,7 @@ from flybots.sweep.chart import MOST_ROWS, plot_sweep
 from flybots.sweep.definition import read_sweep
 from flybots.sweep.grid import expand
 from flybots.sweep.job import Outcome, run_job
-from flybots.sweep.study import Group
+from flybots.sweep.study import Group, Study
 
 
 @pytest.fixture
@@ -58,6 +60,10 @@ def test_a_sweep_gives_what_train_gives_and_sums_it_up_over_seeds(sweep):
     assert float(summary["mean_return"]) == pytest.approx(mean)
     assert float(summary["mean_return_std"]) == pytest.approx(std)
     assert f"{mean:.1f} ± {std:.1f}" in output
+    expected = stats.ttest_1samp(returns, 0).confidence_interval()
+    assert json.loads(summary["mean_return_interval"]) == pytest.approx(list(expected))
+    assert "{:.1f} to {:.1f}".format(*json.loads(summary["pct_success_interval"])) in output
+    assert "pct_success_interval" not in rows[0]
     assert "6/6" in output
     with Image.open("out/summary.png") as picture:
         assert np.asarray(picture).std() > 10
@@ -70,6 +76,7 @@ def test_a_race_with_ppo_reports_json(sweep, trained, no_plot):
     (run,), (summary,) = result["runs"], result["summary"]
     assert (run["status"], run["steps"], run["lap_time"]) == ("finished", 256, None)
     assert (summary["mean_return"], summary["mean_return_std"]) == (run["mean_return"], None)
+    assert summary["pct_success_interval"] is None
 
 
 def test_only_runs_that_are_new_or_damaged_are_made_again(sweep, trained, no_plot):
@@ -154,6 +161,33 @@ def test_no_column_can_hide_another():
         figures = flybots.evaluate(task, lambda o: o[:, :4] * 0, 1, max_episode_steps=2)
         axes = {*summary.options, *dataclasses.asdict(flybots.TrainConfig())}
         assert not axes & {*figures, *sim.reward_terms, "run", "status", "steps", "policy", "error"}
+
+
+def test_a_success_interval_counts_the_episodes_of_all_seeds(sweep):
+    sweep.write("seed = [0, 1, 2]")
+    study = Study(read_sweep("sweep.toml"))
+    study.outcomes = {name: Outcome({"pct_success": 100.0}) for name in study.cells}
+    expected = stats.binomtest(60, 60).proportion_ci(method="wilson")
+    assert study.summary()[0]["pct_success_interval"] == pytest.approx([100 * expected.low, 100])
+
+
+def test_the_plot_shows_success_and_lap_time_where_runs_have_them(tmp_path, monkeypatch):
+    def run(*laps):
+        rows = [{"mean_return": 1.0, "pct_success": 50.0, "lap_time": lap} for lap in laps]
+        return Outcome(rows[-1], [row | {"steps": 10 * n} for n, row in enumerate(rows)])
+
+    earlier_release = Outcome({"mean_return": 0.0}, [{"steps": 0, "mean_return": 0.0}])
+    seeds = [run(None, 6.0, 5.0, 4.0), run(None, None, 4.0, 3.0), run(None, None, None, None)]
+    groups = [Group({"lr": 1}, 3, seeds, 10), Group({"lr": 2}, 1, [earlier_release], 10)]
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    plot_sweep(groups, tmp_path / "plot.png", "laps")
+
+    *ends, _, _, lap_curves = figures[0].axes
+    assert [axes.get_xlabel() for axes in ends] == ["success, %", "return", "flying lap, s"]
+    assert list(ends[2].lines[0].get_xdata()) == [4.0, 3.0]
+    (curve,) = lap_curves.lines
+    np.testing.assert_allclose(curve.get_xydata()[[0, -1]], [[20, 4.5], [30, 3.5]])
 
 
 def test_the_plot_of_a_large_grid_stays_a_readable_size(tmp_path):

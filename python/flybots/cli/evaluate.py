@@ -2,14 +2,13 @@
 
 import argparse
 import contextlib
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from flybots._support.checks import name_of
 from flybots._support.files import check_writable
-from flybots.cli import flags, optimum, pilot, report
+from flybots.cli import flags, optimum, pilot, report, vary
 from flybots.episodes.evaluation import evaluate
 from flybots.episodes.recorder import record
 from flybots.sim.options import has_course, tagged, task_name
@@ -27,10 +26,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     text = f"episodes to fly; a race of several drones counts as one [{EPISODES}]"
     add("--episodes", type=flags.whole, metavar="N", help=text)
     add("--seed", type=flags.whole, default=0, metavar="N", help="random seed of the episodes [0]")
+    add("--vary", action="append", metavar="NAME=VALUES", help=vary.HELP)
     add("--per-episode", action="store_true", help="also list the result of each episode")
     text = "for a race, also solve for the quickest flight of an ideal drone (extra: optimum)"
     add("--optimum", action="store_true", help=text)
-    text = f"plot each episode, or only the first {USUAL_PLOTS} if you do not give --episodes"
+    text = (
+        f"plot each episode, or only the first {USUAL_PLOTS} if you do not give --episodes; "
+        "with --vary, plot the results against the values"
+    )
     add("--plot", action="store_true", help=text)
     add("--plot-dir", metavar="DIR", help="folder for the figures; implies --plot [plots]")
     parser.epilog = (
@@ -41,6 +44,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     choice = pilot.choose(arguments)
+    episodes = EPISODES if arguments.episodes is None else arguments.episodes
+    is_plotting = arguments.plot or arguments.plot_dir is not None
+    folder = Path(arguments.plot_dir or "plots")
+    if arguments.vary:
+        return vary.run(arguments, choice, episodes, folder if is_plotting else None)
+
     options = choice.options()
     courses = _courses(choice, options)
     first = next(iter(courses))
@@ -53,9 +62,6 @@ def run(arguments: argparse.Namespace) -> int:
         unset = dict.fromkeys(["residuals", "residual_scale"])  # if given, they would be refused
         cases = {first: {}, without_residuals: off | unset} | courses
 
-    episodes = EPISODES if arguments.episodes is None else arguments.episodes
-    is_plotting = arguments.plot or arguments.plot_dir is not None
-    folder = Path(arguments.plot_dir or "plots")
     if is_plotting:
         check_writable(folder / "episode.png")
         if (arguments.episodes or 0) > MOST_PLOTS:
@@ -130,8 +136,7 @@ def _plot(
     paths = []
     for name, changes in courses.items():
         sim = choice.simulator(arguments.episodes or USUAL_PLOTS, arguments.seed, **changes)
-        stem = f"{task_name(choice.task)}_{name}" if sim.has_gates else name
-        stem = re.sub(r"[^A-Za-z0-9_-]+", "-", stem)[:80]  # a name must not lead to another folder
+        stem = report.file_stem(f"{task_name(choice.task)}_{name}" if sim.has_gates else name)
         for n, flown in enumerate(record(sim, choice.pilot, rivals=choice.rivals, lean=True), 1):
             title = f"{default_title(sim, flown.track)}, episode {n}"
             paths.append(plot_episode(sim, flown, folder / f"{stem}_{n}.png", title, pilots=pilots))

@@ -17,7 +17,7 @@ _ALIASES = {
     "hidden_sizes": ["--hidden"],
 }
 _USUAL = """
-    --policy --rivals --episodes --seconds --gif --record --html --plot --live
+    --policy --rivals --episodes --vary --seconds --gif --record --html --plot --live
     --output --recipe --resume --optimizer --timesteps --iterations --seed --keep
     --task --track --vehicle --drones --mass --diagonal --dry-run --json -h
     --link --pose --arm --check --log --bounds

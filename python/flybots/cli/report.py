@@ -1,7 +1,8 @@
 """Prints evaluations."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -9,6 +10,10 @@ from rich.console import Console
 from rich.table import Table
 
 from flybots.cli.flags import spell
+from flybots.episodes import variation
+from flybots.episodes.intervals import SUFFIX, is_share
+from flybots.episodes.summaries import HEADLINES, headlines
+from flybots.render.style import one_line
 from flybots.sim.options import (
     TaskLike,
     as_task,
@@ -17,6 +22,9 @@ from flybots.sim.options import (
     has_course,
     resolve_options,
 )
+from flybots.sim.task import Task
+
+INTERVAL = "95% interval"
 
 _FIGURES = {
     "pct_wins": ("wins", "{:.1f}%"),
@@ -61,6 +69,22 @@ def print_moved(console: Console, moved: Mapping[Any, Any]) -> None:
         console.print(f"The earlier {path} is now {aside}")
 
 
+def print_unfolded(console: Console, table: Table) -> None:
+    """Wider than a terminal is better than folded numbers."""
+    table.width = console.measure(table, options=console.options.update_width(10_000)).maximum
+    console.print(table)
+
+
+def file_stem(name: str) -> str:
+    """A name must not lead to another folder."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:80]
+
+
+def interval_text(ends: Sequence[float] | None) -> str:
+    """Of a percentage."""
+    return "-" if ends is None else "{:.1f} to {:.1f}".format(*ends)
+
+
 def plain_table(*headers: str, numbers: bool = False) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, header in enumerate(headers):
@@ -82,9 +106,11 @@ def evaluation_table(reports: Mapping[str, Mapping[str, Any]]) -> Table:
     for key, (label, form) in _FIGURES.items():
         if any(key in report for report in reports.values()):
             add(label, form, column(key))
+        if key in HEADLINES and key + SUFFIX in first:
+            table.add_row(f"  {INTERVAL}", *map(interval_text, column(key + SUFFIX)))
     table.add_section()
-    for key in first:
-        if key.startswith("pct_") and key not in _FIGURES and any(column(key)):
+    for key in _endings(first):
+        if any(column(key)):
             add(f"ended by {key.removeprefix('pct_')}", "{:.1f}%", column(key))
     if "crashes_by_gate" in first:
         crashes = column("crashes_by_gate")
@@ -94,6 +120,27 @@ def evaluation_table(reports: Mapping[str, Mapping[str, Any]]) -> Table:
     for key in first:
         if key.startswith("reward_") and any(column(key)):
             add(f"reward: {key.removeprefix('reward_')}", "{:.1f}", column(key))
+    return table
+
+
+def _endings(report: Mapping[str, Any]) -> list[str]:
+    return [key for key in report if is_share(key) and key not in _FIGURES]
+
+
+def variation_table(names: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> Table:
+    """A row for each combination of the varied options, which are `names`."""
+    headers = list(names)
+    cells = [[one_line(variation.spell(row[name])) for row in rows] for name in names]
+    for key in headlines(rows):
+        label, decimals = HEADLINES[key]
+        headers.append(label)
+        cells.append([_cell(f"{{:.{decimals}f}}", row.get(key)) for row in rows])
+        if is_share(key):
+            headers.append(INTERVAL)
+            cells.append([interval_text(row.get(key + SUFFIX)) for row in rows])
+    table = plain_table(*headers, numbers=True)
+    for row in zip(*cells, strict=True):
+        table.add_row(*row)
     return table
 
 
@@ -128,11 +175,18 @@ def episode_table(title: str, episodes: list[dict[str, Any]]) -> Table:
     return table
 
 
-def describe_conditions(task: TaskLike, options: Mapping[str, Any]) -> str:
-    """To follow "on 100 episodes": how a race starts, and every option that is not as usual."""
-    task = as_task(task)
+def describe_conditions(task: TaskLike, *cases: Mapping[str, Any]) -> str:
+    """To follow "on 100 episodes": how a race starts, and every option that is not as usual.
+
+    Of several sets of options, it tells what they all share.
+    """
+    first, *others = (_conditions(as_task(task), options) for options in cases)
+    return "".join(f", {part}" for part in first if all(part in other for other in others))
+
+
+def _conditions(task: str | Task, options: Mapping[str, Any]) -> list[str]:
     options = resolve_options(task, {k: v for k, v in options.items() if k in declared(task)})
-    parts = [""]
+    parts = []
     if has_course(task) and options["drones"] > 1:
         parts.append("from the grid")
     elif has_course(task):
@@ -145,4 +199,4 @@ def describe_conditions(task: TaskLike, options: Mapping[str, Any]) -> str:
     told = ("obs_noise", "residuals", "spawn_mid_course_prob")
     chosen = chosen_options(task, options)
     parts += [f"{name} {spell(value)}" for name, value in chosen.items() if name not in told]
-    return ", ".join(parts)
+    return parts

@@ -13,6 +13,8 @@ from rich.table import Table
 from flybots import backends
 from flybots._support.checks import counted, whole_number
 from flybots.cli import flags, report
+from flybots.episodes.intervals import is_share
+from flybots.episodes.summaries import HEADLINES
 from flybots.learn.selection import is_solved
 from flybots.learn.training.interrupts import signals_as_exceptions
 from flybots.render.style import one_line
@@ -21,20 +23,11 @@ from flybots.sweep.definition import read_sweep
 from flybots.sweep.grid import Cell, describe, spell
 from flybots.sweep.job import Arrivals, Outcome
 from flybots.sweep.local import run_locally
-from flybots.sweep.study import Group, Study
+from flybots.sweep.study import Group, Study, headline_figures
 
 EXAMPLE = "flybots sweep examples/sweep.toml"
 TAKES_TASK = False
 
-_FIGURES = {
-    "mean_return": ("return", 1),
-    "pct_success": ("success, %", 1),
-    "lap_time": ("flying lap, s", 2),
-    "race_time": ("race, s", 2),
-    "tracking_error": ("error, m", 3),
-    "final_distance": ("distance, m", 3),
-}
-_MOST_FIGURES = 3
 _MOST_FAILURES = 10
 
 
@@ -147,10 +140,7 @@ def _conclude(study: Study, console: Console) -> None:
 
         episodes = f"{study.sweep.eval_episodes:,} held-out episodes"
         console.print(f"Mean ± standard deviation over seeds, each on {episodes}:\n")
-        table = _summary_table(study, groups)
-        # Wider than a terminal is better than folded numbers.
-        table.width = console.measure(table, options=console.options.update_width(10_000)).maximum
-        console.print(table)
+        report.print_unfolded(console, _summary_table(study, groups))
         console.print()
         plot_sweep(groups, store.plot, f"{study.sweep.path.stem}: {study.sweep.task}")
     else:
@@ -163,21 +153,24 @@ def _conclude(study: Study, console: Console) -> None:
 
 def _summary_table(study: Study, groups: list[Group]) -> Table:
     axes = [name for name in study.sweep.grid if name != "seed"]
-    figures = [name for name in _FIGURES if any(group.values(name) for group in groups)]
-    figures = figures[:_MOST_FIGURES]
-    table = report.plain_table(*axes, "seeds", *(_FIGURES[n][0] for n in figures), numbers=True)
-    for group in groups:
+    columns: list[tuple[str, list[str]]] = []
+    for name in headline_figures(groups):
+        columns.append((HEADLINES[name].label, [_spread_text(group, name) for group in groups]))
+        if is_share(name) and any(intervals := [group.interval(name) for group in groups]):
+            columns.append((report.INTERVAL, list(map(report.interval_text, intervals))))
+    table = report.plain_table(*axes, "seeds", *(header for header, _ in columns), numbers=True)
+    for row, group in enumerate(groups):
         values = (one_line(spell(group.point.get(name, "-"))) for name in axes)
         count = len(group.finished)
         seeds = str(count) if count == group.runs else f"{count} of {group.runs}"
-        table.add_row(*values, seeds, *(_spread_text(group, name) for name in figures))
+        table.add_row(*values, seeds, *(cells[row] for _, cells in columns))
     return table
 
 
 def _spread_text(group: Group, figure: str) -> str:
     if not (spread := group.spread(figure)):
         return "-"
-    text = " ± ".join(f"{v:.{_FIGURES[figure][1]}f}" for v in spread if v is not None)
+    text = " ± ".join(f"{v:.{HEADLINES[figure].decimals}f}" for v in spread if v is not None)
     count = len(group.values(figure))
     return text if count == len(group.finished) else f"{text} (of {count})"
 

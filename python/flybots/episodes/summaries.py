@@ -1,7 +1,7 @@
 """The figures of episodes that were flown."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,29 @@ from flybots.track import Track
 
 INFO_TYPES: dict[str, type] = {"count": int, "flag": bool}
 """By the kind of a key in `info`. Every other kind is a float."""
+
+
+class Headline(NamedTuple):
+    label: str
+    decimals: int
+
+
+HEADLINES = {
+    "pct_wins": Headline("wins, %", 1),
+    "pct_success": Headline("success, %", 1),
+    "mean_return": Headline("return", 1),
+    "lap_time": Headline("flying lap, s", 2),
+    "race_time": Headline("race time, s", 2),
+    "tracking_error": Headline("tracking error, m", 3),
+    "final_distance": Headline("final distance, m", 3),
+}
+"""The metrics by which tables and figures compare evaluations, the most telling first."""
+
+
+def headlines(reports: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Those that any of the reports has, with only the first of the task's own times and errors."""
+    keys = [key for key in HEADLINES if any(one.get(key) is not None for one in reports)]
+    return keys[: keys.index("mean_return") + 2]
 
 
 def progress(report: Mapping[str, Any]) -> float:

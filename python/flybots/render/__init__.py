@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from flybots.render.learning_curve import render_learning_curve as render_learning_curve
     from flybots.render.learning_curve import save_learning_curve as save_learning_curve
     from flybots.render.track_figure import render_track as render_track
+    from flybots.render.variation_figure import plot_variation as plot_variation
     from flybots.render.video import render_episode as render_episode
 
 _MODULES = {
     "plot_episode": "episode_figure",
+    "plot_variation": "variation_figure",
     "render_episode": "video",
     "render_learning_curve": "learning_curve",
     "render_track": "track_figure",

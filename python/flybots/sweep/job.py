@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import flybots
+from flybots.episodes.intervals import SUFFIX
 from flybots.learn.training.identity import fingerprint
 from flybots.learn.training.plan import Plan, make_plan
 from flybots.learn.training.trainer import Row, Run
@@ -83,7 +84,8 @@ def _train(name: str, job: Job, threads: int) -> Outcome:
     result = run.finish()
     evaluation = run.final_evaluation(job.eval_episodes)
     left_out = "episodes", "crashes_by_gate", "seats"
-    figures = {k: v for k, v in evaluation.items() if k not in left_out}
+    intervals = {key + SUFFIX for key in evaluation}  # the summary has its own, over seeds
+    figures = {k: v for k, v in evaluation.items() if k not in {*left_out, *intervals}}
     with tempfile.TemporaryDirectory() as folder:
         run.learner.save(result.policy, Path(folder, POLICY))
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}

@@ -6,11 +6,13 @@ import dataclasses
 import io
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from flybots._support.files import write_bytes
+from flybots.episodes.intervals import SUFFIX, over_seeds
+from flybots.episodes.summaries import headlines
 from flybots.sweep.definition import Sweep
 from flybots.sweep.grid import Cell, describe, expand, spell
 from flybots.sweep.job import Arrivals, Job, Outcome
@@ -29,6 +31,8 @@ class Group:
     point: dict[str, Any]
     runs: int = 0
     finished: list[Outcome] = dataclasses.field(default_factory=list)
+    episodes: int = 1
+    """In each run's final evaluation."""
 
     def values(self, figure: str) -> list[float]:
         """A run may lack one: no lap, no lap time."""
@@ -39,6 +43,14 @@ class Group:
         if not (values := self.values(figure)):
             return None
         return statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
+
+    def interval(self, figure: str) -> list[float] | None:
+        """The 95% interval of that mean, which one value does not have either."""
+        return over_seeds(figure, self.values(figure), self.episodes)
+
+
+def headline_figures(groups: Sequence[Group]) -> list[str]:
+    return headlines([outcome.figures for group in groups for outcome in group.finished])
 
 
 class Study:
@@ -95,7 +107,8 @@ class Study:
         groups: dict[str, Group] = {}
         for name, cell in self.cells.items():
             point = {axis: value for axis, value in cell.point.items() if axis != "seed"}
-            group = groups.setdefault(describe(point), Group(point))
+            empty = Group(point, episodes=self.sweep.eval_episodes)
+            group = groups.setdefault(describe(point), empty)
             group.runs += 1
             if name in self.outcomes and self.outcomes[name].error is None:
                 group.finished.append(self.outcomes[name])
@@ -122,6 +135,7 @@ class Study:
             row |= {"runs": group.runs, "finished": len(group.finished)}
             for name in figures:
                 row[name], row[f"{name}_std"] = group.spread(name) or (None, None)
+                row[name + SUFFIX] = group.interval(name)
             rows.append(row)
         return rows
 
