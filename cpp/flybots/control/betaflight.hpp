@@ -11,6 +11,44 @@
 
 namespace flybots {
 
+/// Three equal low-passes in a row, solved exactly for an input that holds through a step. A mere
+/// match of their delay would start a large feedforward early, and saturate the motors too soon.
+template <class S>
+struct StickFilter {
+  StickFilter() = default;
+
+  /// `cutoff_hz` is that of each low-pass, and 0 is no filter.
+  StickFilter(double cutoff_hz, double step) {
+    if (cutoff_hz == 0) return;
+    const double span = step / lowpass_delay(cutoff_hz);
+    double part = std::exp(-span);
+    double gone = 1;
+    for (int i = 0; i < 3; ++i) {
+      gone -= part;
+      after[i] = part;
+      mean[i] = gone / span;
+      part *= span / (i + 1);
+    }
+  }
+
+  /// Returns the output's mean over the step.
+  template <class T>
+  T operator()(const T& input, std::array<T, 3>& outputs) const {
+    const T first = outputs[0] - input;
+    const T second = outputs[1] - input;
+    const T third = outputs[2] - input;
+    outputs[0] = input + first * after[0];
+    outputs[1] = input + second * after[0] + first * after[1];
+    outputs[2] = input + third * after[0] + second * after[1] + first * after[2];
+    return input + third * mean[0] + second * mean[1] + first * mean[2];
+  }
+
+  // The share of a low-pass's error that shows 0, 1 and 2 low-passes on: after the step, and on
+  // average during it.
+  Vec3<S> after = Vec3<S>::Zero();
+  Vec3<S> mean = Vec3<S>::Zero();
+};
+
 template <class S>
 struct Betaflight {
   static constexpr Role kRole = Role::kConstant;
@@ -112,12 +150,13 @@ struct Betaflight {
     const auto smoothing = [&](const std::string& name, double factor) {
       const double fixed = read("rc_smoothing_" + name + "_cutoff", 0, 255);
       const double automatic = std::floor(1.4999 / (1 + factor / 10) / periods.command);
-      return gain_at(is_smoothed * kThirdOrder * (fixed > 0 ? fixed : std::max(15.0, automatic)));
+      const double cutoff = fixed > 0 ? fixed : std::max(15.0, automatic);
+      return StickFilter<S>(is_smoothed * kThirdOrder * cutoff, periods.loop);
     };
     const double factor = read("rc_smoothing_auto_factor", 30, 250);
-    setpoint_gain = smoothing("setpoint", factor);
-    feedforward_gain = smoothing("feedforward", factor);
-    throttle_gain = smoothing("throttle", read("rc_smoothing_auto_factor_throttle", 30, 250));
+    smooth_setpoint = smoothing("setpoint", factor);
+    smooth_feedforward = smoothing("feedforward", factor);
+    smooth_throttle = smoothing("throttle", read("rc_smoothing_auto_factor_throttle", 30, 250));
 
     // Firmware whose serialrx_provider is CRSF takes every packet as new.
     repeat_threshold = 0.5 * read("build.extrapolate_repeats", 1, 1);
@@ -168,7 +207,8 @@ struct Betaflight {
   S max_rotor_speed;
   S per_thrust;
   Vec3<S> kp, ki, kd, more_kd, kf, centre_rates, max_rates, limits;
-  S windup, relax_gain, yaw_gain, gyro_gain, d_gain, setpoint_gain, feedforward_gain, throttle_gain;
+  S windup, relax_gain, yaw_gain, gyro_gain, d_gain;
+  StickFilter<S> smooth_setpoint, smooth_feedforward, smooth_throttle;
   S repeat_threshold, jitter_share;
   S d_max_per_acceleration, d_max_per_feedforward, tpa_breakpoint, tpa_slope;
   S anti_gravity, anti_gravity_p, anti_gravity_smoothing, throttle_boost, boost_gain, idle;
@@ -248,15 +288,14 @@ void control_betaflight(const Betaflight<S>& law, S gain, S has_arrived, const S
   const MaskOf<S> is_new = has_arrived > 0.0;
   const Vec4<S> sticks = select(is_new, memory.packet.setpoint, memory.previous.setpoint);
   const S throttle_before = memory.throttle.back();
-  const S throttle = lowpass<S>(law.throttle_gain, sticks[0], memory.throttle);
-  const Vec3<S> setpoint =
-      lowpass<Vec3<S>>(law.setpoint_gain, sticks.template tail<3>(), memory.setpoint);
-  const Vec3<S> feedforward = lowpass(
-      law.feedforward_gain, select(is_new, memory.packet.feedforward, memory.previous.feedforward),
-      memory.feedforward);
+  const S throttle = law.smooth_throttle(sticks[0], memory.throttle);
+  const Vec3<S> setpoint = law.smooth_setpoint(Vec3<S>(sticks.template tail<3>()), memory.setpoint);
+  const Vec3<S> feedforward = law.smooth_feedforward(
+      select(is_new, memory.packet.feedforward, memory.previous.feedforward), memory.feedforward);
 
   const S spare = 1.0 - throttle;
-  const S throttle_speed = (throttle - throttle_before) * law.frequency * square(spare);
+  const S throttle_speed =
+      (memory.throttle.back() - throttle_before) * law.frequency * square(spare);
   const S anti_gravity =
       law.anti_gravity * lowpass<S>(law.anti_gravity_smoothing,
                                     max(0.5 * spare * throttle_speed, -throttle_speed),
