@@ -14,6 +14,7 @@ LOAD_SPREAD = 0.2
 """Of those on the mass and the thrust, for a drone that has thrust to spare."""
 LONGEST_DELAY = 0.05
 """s, from the pose to the flight controller."""
+MARGIN = 1.25
 
 _FOR_A_GOAL = {"hidden_sizes": (32, 32), "lr": 5e-3, "n_envs": 32, "timesteps": 2_560_000}
 # From its last actions and what they did, a policy infers the delay and its weight.
@@ -48,6 +49,16 @@ def ranges(options: Values) -> dict[str, Any]:
     return found
 
 
+def _margins(options: Values) -> Values:
+    """Training reaches further, since few draws are at the worst end of several ranges at once."""
+    exact = {"mass_range": 1, "thrust_range": 1, "action_delay_range": 0}
+    return {
+        name: [round(value + MARGIN * (end - value), 4) for end in options[name]]
+        for name, value in exact.items()
+        if options[name] != (value, value)
+    }
+
+
 @functools.cache  # a run fits its recipe several times
 def _warn_of_ideal(vehicle: str) -> None:
     logging.getLogger("flybots").warning(
@@ -61,8 +72,10 @@ def _fit(usual: Recipe, options: Values) -> tuple[Values, Values]:
     if options["controller"] == "ideal":
         _warn_of_ideal(options["vehicle"].name)
         added["action_mode"] = "rates"  # a policy's own rate loop cannot bear such a delay
-    fitted, needed = usual.fitted({**options, **added})
-    return fitted.settings, {**needed, **added}
+    options = {**options, **added}
+    fitted, needed = usual.fitted(options)
+    shaping = {**fitted.settings["shaping"], **_margins(options)}
+    return {**fitted.settings, "shaping": shaping}, {**needed, **added}
 
 
 def _widened(usual: Recipe, settings: Values, options: Values) -> Recipe:
