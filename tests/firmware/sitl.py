@@ -19,6 +19,7 @@ import numpy as np
 import pytest
 
 import flybots
+from flybots._flying import msp
 
 HERE = Path(__file__).resolve().parent
 PROGRAM = HERE.parents[1] / "build/betaflight/betaflight_SITL.elf"
@@ -36,13 +37,20 @@ SPINS = [1, 1, -1, -1]
 ARM_SWITCH = "aux 0 0 0 1700 2100 0 0"  # the fifth channel, high
 DISARMED, ARMED = (1500, 1500, 1000, 1500, 1000), (1500, 1500, 1000, 1500, 2000)
 
+BARE_ROTORS = {
+    "controller": "ideal",
+    "action_mode": "rotors",
+    "action_smoothing": 1,
+    "physics_steps": 1,
+}
+"""The options of a simulator for `Rig`, which leave the control to the firmware."""
+
 Tune = Mapping[str, object]
 
 
 def stick_frame(channels: Sequence[int]) -> bytes:
     """MSP_SET_RAW_RC: roll, pitch, throttle, yaw and the arming switch, in µs."""
-    body = struct.pack(f"<BB{len(channels)}H", 2 * len(channels), 200, *channels)
-    return b"$M<" + body + bytes([functools.reduce(int.__xor__, body)])
+    return msp.encode(msp.SET_RAW_RC, struct.pack(f"<{len(channels)}H", *channels))
 
 
 def sensor_packets(gyro, specific_force, quaternion) -> np.ndarray:
@@ -178,9 +186,9 @@ class Firmware(Sitl):
 class Rig(contextlib.ExitStack):
     """Flies each drone of `sim` under a Betaflight of its own, with its entry of `tunes`.
 
-    `sim` is in the mode `rotors`, and is stepped as fast as the gyro should be sampled. A motor
-    output from 0 to 1 commands that share of the top rotor speed. A drone whose episode has ended
-    stops, if `sim` has `autoreset=False`.
+    `sim` has the options `BARE_ROTORS`, and its control rate is that of the gyro's samples. A
+    motor output from 0 to 1 commands that share of the top rotor speed. A drone whose episode has
+    ended stops, if `sim` has `autoreset=False`.
     """
 
     def __init__(

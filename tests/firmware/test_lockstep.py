@@ -10,15 +10,15 @@ import numpy as np
 import pytest
 
 import flybots
-from firmware.sitl import Firmware, Rig, needs_betaflight, stick_frame
+from firmware.sitl import BARE_ROTORS, Firmware, Rig, needs_betaflight, stick_frame
 
 pytestmark = needs_betaflight
 
-RACER = dataclasses.replace(flybots.Vehicle.load("racer"), rotor_inertia=6e-6)
+FPV = flybots.Vehicle.load("fpv")
 
 
 def free_flight(vehicle, drones=1):
-    options = {"action_mode": "rotors", "control_rate": 1000, "physics_steps": 1}
+    options = BARE_ROTORS | {"control_rate": 1000}
     return flybots.VecSim("free", drones, vehicle=vehicle, max_episode_steps=10_000, **options)
 
 
@@ -32,7 +32,7 @@ def test_the_firmware_has_a_network_of_its_own():
 
 def test_a_flight_repeats_bit_for_bit_however_the_process_is_held_up():
     rng = np.random.default_rng(0)
-    with Rig(free_flight(RACER, 2)) as rig:
+    with Rig(free_flight(FPV, 2)) as rig:
         rig.arm(50)
         for frame in range(50):
             channels = [*rng.integers(1300, 1700, 4), 2000]
@@ -50,7 +50,7 @@ def test_a_flight_repeats_bit_for_bit_however_the_process_is_held_up():
 
 @pytest.mark.parametrize("spin", [1, -1])
 def test_each_stick_turns_the_drone_at_its_rate(spin):
-    vehicle = dataclasses.replace(RACER, rotor_spins=spin * np.array(RACER.rotor_spins))
+    vehicle = dataclasses.replace(FPV, rotor_spins=spin * np.array(FPV.rotor_spins))
     with Rig(free_flight(vehicle)) as rig:
         rig.arm(50)
         for _ in range(40):
