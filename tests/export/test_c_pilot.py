@@ -9,6 +9,7 @@ import pytest
 import flybots
 from flybots import FlightPath, Gate, Obstacle, Pilot, Track, VecSim
 from flybots.export import export_policy
+from flybots.policy.mlp import observation_parts
 from support.headers import Compiled
 from support.pilots import EXACT, known_course, state_of, untrained
 
@@ -214,6 +215,16 @@ def test_a_refused_pose_or_gate_changes_nothing():
     assert twins.compiled.status == -1
     assert twins.tell("gate", np.ones(6), 5) == -1
     twins.step(anywhere(random))
+
+
+@pytest.mark.parametrize("first", [("*/ #error", 3, "m"), ("rotation", 3, "m")])
+def test_there_is_no_pilot_for_a_file_that_lists_parts_of_its_own(first):
+    policy = flybots.pretrained("hover")
+    parts = observation_parts(VecSim("hover"))
+    policy.task, policy.base, policy.observation_parts = "Mine", "hover", parts
+    assert "int p_fly(" in export_policy(policy, "p.h").path.read_text()
+    policy.observation_parts = [first, *parts[1:]]
+    assert "int p_fly(" not in export_policy(policy, "p.h").path.read_text()
 
 
 @pytest.mark.parametrize("name", ["race-generalist", "race-detections"])

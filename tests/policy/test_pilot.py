@@ -94,7 +94,7 @@ def test_it_sees_stands_and_tilted_gates_and_commands_a_yaw_angle():
         pairs = zip(sim.get_scenery().gates, pilot.track.placed_gates(), strict=True)
         return {"gates": [true._replace(stand=planned.stand) for true, planned in pairs]}
 
-    fly_beside(sim, pilot, 10, found, tolerance=3e-4)
+    fly_beside(sim, pilot, 10, found, tolerance=2e-5)
     command = pilot.step(*AT_REST)
     assert np.array_equal([command.thrust, *command.attitude], command.values)
     assert (command.body_rates, command.yaw_rate) == (None, None)

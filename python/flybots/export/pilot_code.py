@@ -146,6 +146,10 @@ def pilot_code(interface: Interface, name: str) -> str:
     sim = VecSim(interface.base, threads=1, **interface.options)
     if sim.has_gates and not interface.gates:
         return string.Template(_NO_TRACK).substitute(names)
+    # A policy's file may list other parts than the base's, which the code below would not fill.
+    own = [(part, at.start, at.stop - at.start) for part, at in sim.observation_slices.items()]
+    if [part[:3] for part in interface.observation] != own:
+        return ""
     has_goal = "goal" in sim.get_task_state()
     task = race_code(sim) if sim.has_gates else goal_code(sim) if has_goal else TaskCode({})
     if sim.options["rivals_observed"] or sim.options["observe_traffic"]:
