@@ -262,7 +262,8 @@ def _resolve(
         earlier = None
     assert recipe is not None
 
-    options, derived, fitted = _options(request, recipe, source, start)
+    is_starts_recipe = not named or earlier is not None
+    options, derived, fitted = _options(request, recipe, source, start, is_starts_recipe)
     is_deep = bool(asked.get("hidden_sizes") or (start and start.hidden_sizes))
     tuned = tuned_config(optimizer, fitted, rate_ratio(task, options), is_deep)
     if earlier and start and recipe.fit and "track" in start.options:
@@ -331,7 +332,7 @@ def _resolve(
 
 
 def _options(
-    request: _Request, recipe: Recipe, source: str, start: MLPPolicy | None
+    request: _Request, recipe: Recipe, source: str, start: MLPPolicy | None, is_starts_recipe: bool
 ) -> tuple[dict[str, Any], Values, Recipe]:
     """The options in force, those that the recipe derived, and the recipe fitted to them."""
     task, given = request.task, request.options
@@ -348,7 +349,8 @@ def _options(
             )
         # A policy that is resumed observes what it did, and can gain only rivals.
         fixed |= {*tagged(task, "policy")} - {*RIVAL_VIEWS}
-        if "track" in start.options:  # what the recipe would add to its run, that run declined
+        # What its own recipe would add to its run, that run declined.
+        if is_starts_recipe and recipe.fit and ("track" in start.options or not has_course(task)):
             fixed |= recipe.fitted(trained_with(task, start))[1].keys()
     fitted, needed = recipe.fitted(options)
     limit = round(declared(task)["max_episode_steps"].default * rate_ratio(task, options))
