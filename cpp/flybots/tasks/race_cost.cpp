@@ -26,8 +26,12 @@ template <auto Function, class Thing>
 [[gnu::flatten]] void add_for_near(Stage<Function> term, std::span<const Thing> things,
                                    const Margins& margins, const RaceStep& step, CostWriter cost) {
   constexpr double kReach = 7;  // times the softness, where a barrier is 0.001
+  constexpr double kCrawl = 1;  // m/s
   const Vec3<Real> path = step.after.position - step.from;
-  const Vec3<Real> way = step.after.velocity / max(step.after.velocity.norm(), 1.0);
+  const Real speed = step.after.velocity.norm();
+  const Vec3<Real> way = step.after.velocity / max(speed, 1e-3);
+  // A drone that hovers near a thing would pay in every step, which outweighs the pull of its gate.
+  const CostWriter faded = cost.times(min(speed / kCrawl, 1.0));
   const Real near = margins.drone_radius + kReach * margins.softness;
   const Real swept = near + path.norm();
   for (const Thing& thing : things) {
@@ -44,7 +48,7 @@ template <auto Function, class Thing>
     const Vec3<Real> point = step.from + path * share;
     const Vec3<Real> away =
         any(margins.is_box()) ? away_from(thing, point, least) : Vec3<Real>::Zero();
-    cost.only(counts).add(term, margins, thing, Nearest<Real>{{point, way}, share, away}, step.from,
+    faded.only(counts).add(term, margins, thing, Nearest<Real>{{point, way}, share, away}, step.from,
                           step.after);
   }
 }
@@ -83,7 +87,10 @@ constexpr std::array kTerms{
     CostTerm{"bounds", 0, "the same for the ground and the track's bounds",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
                Walls<Real> walls = step.bounds;
-               walls.low.z() = max(walls.low.z(), 0.0);
+               // A climb counts as height, or the barrier would hold a take-off upright.
+               constexpr double kClimbTime = 0.2;  // s
+               const Real climb = kClimbTime * max(step.after.velocity.z(), 0.0);
+               walls.low.z() = max(walls.low.z(), 0.0) - climb;
                cost.add(stage<wall_cost<Real>>, margins, walls, step.after);
              }},
     CostTerm{"speed", 0, "for each step and (m/s)^2",

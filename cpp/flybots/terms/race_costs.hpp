@@ -131,7 +131,7 @@ S miss_cost(const RaceMargins<S>& margins, const Gate<S>& gate, const Vec3<S>& f
 }
 FLYBOTS_DIFFERENTIATE(miss_cost);
 
-/// A drone's position and direction of flight, which is shorter than 1 at a crawl.
+/// A drone's position and direction of flight.
 template <class S>
 struct Passage {
   static constexpr Role kRole = Role::kStopGradient;

@@ -15,6 +15,9 @@ SEARCHES = ("ars", "cem")
 COST_SETTINGS = {"look_weight", "top_speed", "min_multiplier"}
 """Those that change what a learner aims for, and not how it gets there."""
 RACE_SETTINGS = ("target_success", *sorted(COST_SETTINGS))
+FIRST_MULTIPLIER = 0.6
+"""Of a racer's risk terms. With less, it pays to miss a gate. With more, a racer is cautious before
+it is quick, and settles on a long way round."""
 RETIRED = ("caution_ramp", "style")
 """Stored runs and sweep files go on without these, since `bptt` now finds what they set."""
 
@@ -106,7 +109,9 @@ class TrainConfig:
     look_weight: float = _bptt(0.0, "cost of looking away from the next gate", (0, 100), "gates")
     guided: int = _bptt(0, "updates over which the reference path fades", (0, 10**9), "gates")
     top_speed: float = _bptt(0.0, "speed above this has a cost, m/s; 0 is off", (0, 1000), "gates")
-    min_multiplier: float = _bptt(0.6, "least weight of the risk terms", (1e-3, 1000), "gates")
+    min_multiplier: float = _bptt(
+        FIRST_MULTIPLIER, "least weight of the risk terms", (1e-3, 1000), "gates"
+    )
 
     def __post_init__(self) -> None:
         if self.optimizer not in OPTIMIZERS:

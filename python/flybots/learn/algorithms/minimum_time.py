@@ -11,14 +11,11 @@ import numpy as np
 from flybots.episodes.loop import fly
 from flybots.learn.recipes.course_statistics import USUAL_RATE, CourseStatistics
 from flybots.learn.recipes.presets import Values
-from flybots.learn.settings import TrainConfig
+from flybots.learn.settings import FIRST_MULTIPLIER, TrainConfig
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
 
-FIRST_MULTIPLIER = 0.6
-"""With less, it pays to miss a gate. With more, a racer is cautious before it is quick, and
-settles on a long way round."""
 USUAL_MULTIPLIER = 4.0
 """For a policy that can race already, and whose file holds none."""
 MOST_MULTIPLIER = 30.0
@@ -47,9 +44,18 @@ class MinimumTime:
         if start and not self._guided:
             first = float(start.training.get("multiplier", USUAL_MULTIPLIER))
         self.multiplier = np.array(first)
-        self.gradient_limit = 100.0 if self.course.is_random or self.course.hides_gates else 1000.0
-        """On the norm of each drone's gradient with respect to its state. Where the course is
-        a surprise, a few hard episodes would drown the rest."""
+
+    @property
+    def _slope(self) -> float:
+        """Of a barrier where it is touched, in cost for each metre."""
+        return (50 if self.course.is_random else 10) * float(self.multiplier)
+
+    @property
+    def gradient_limit(self) -> float:
+        """On the norm of each drone's gradient with respect to its state. A tumbling drone's grows
+        without bound, and would drown the rest. The root keeps that noise from growing as fast as
+        the multiplier, which would cause more crashes and so raise the multiplier again."""
+        return 10 * math.sqrt(self._slope)
 
     def weights(self, iteration: int) -> dict[str, float]:
         """Of the terms in the core's table, in metres of progress."""
@@ -58,22 +64,17 @@ class MinimumTime:
         age = done / self._guided if self._guided else math.inf
         freedom = min(age, 1.0)
         softness = min(course.clearance / 4, 0.07 if course.has_residuals else 0.02)
-        frames = 0.3  # with more, a flight that misses a gate is held outside its frame
-        bounds = 0.3 if course.has_residuals else 5  # an exact drone skims the ground
+        frames = bounds = 0.3  # with more, a flight that misses a gate is held outside its frame
         if course.is_random:  # frames that it has not learnt, and senses only roughly
             softness, frames, bounds = course.clearance / 3, 0.9, 5
-        path, obstacles = 2 * (1 - freedom) / USUAL_RATE, 0.5
-        if course.hides_gates:  # on its own, a racer finds no pace between crashing and stalling
-            path, frames, obstacles = 0.1, 2 * frames, 1.0
-        risk = float(self.multiplier)
-        barrier = (50 if course.is_random else 10) * softness * risk
+        risk, barrier = float(self.multiplier), self._slope * softness
         each_step = {
-            "reference_path": path,
+            "reference_path": 2 * (1 - freedom) / USUAL_RATE,
             "detour": freedom,
             "frames": frames * barrier * freedom,
-            "obstacles": obstacles * barrier * freedom,
+            "obstacles": 0.5 * barrier * freedom,
             "bounds": bounds * barrier,
-            "yaw_rate": 1e-3 * risk,
+            "yaw_rate": 0.0 if course.commands_heading else 1e-3 * risk,
             "speed": 1e-5 * risk,
             "rivals": 8 * risk,
             "overspeed": 0.02 if config.top_speed else 0.0,
@@ -105,6 +106,8 @@ class MinimumTime:
         allowed = 1 - self._config.target_success / 100
         # Aim a sampling error under it. Early on, the optimiser's own noise makes drones crash.
         aim = max(allowed - 0.06 * math.sqrt(allowed), 0.3 * allowed) + 0.02 * left**2
+        # Practice will cure many more early crashes, and caution would slow the learning.
+        aim = min(max(aim, failing), aim + 0.5 * left**4)
         rise = min(1.2 * left * (failing - aim) / (aim + 0.008), 0.55)
         least = self._config.min_multiplier  # a high one is reached by half of the budget
         least = min(least, max(2 * (1 - left) * least, FIRST_MULTIPLIER))

@@ -13,7 +13,9 @@ from flybots.track.entries import GATE_SIZE
 USUAL_CLEARANCE = 0.45
 """What a gate of the usual size leaves on each side of a racing drone, m."""
 USUAL_RATE = 48  # Hz
+LONG_LEG = 16  # m
 _DRIFT_AT_REST = 0.02  # m
+_TURNS = ("gate_yaw_jitter_deg", "gate_tilt_jitter_deg")
 _RANDOM_LEGS = (8.0,) * 6
 
 
@@ -42,10 +44,10 @@ class CourseStatistics:
     has_obstacles: bool
     has_bounds: bool
     gates_move: bool
-    hides_gates: bool
-    """Their true places show only from near by."""
     has_residuals: bool
     has_rate_loop: bool
+    commands_heading: bool
+    """The last action is a yaw angle in the world frame, so the drone cannot spin."""
     acceleration: float
     """The most that the drone has sideways in level flight, m/s^2."""
     motor_lag: float
@@ -83,10 +85,10 @@ class CourseStatistics:
             has_odd_gates=any(g.pitch or g.roll or g.frame_index != n for n, g in framed),
             has_obstacles=is_fixed and bool(track.obstacles),
             has_bounds=is_fixed and track.bounds is not None,
-            gates_move=any(options["gate_jitter"]) or options["gate_yaw_jitter_deg"] > 0,
-            hides_gates=options["sensor_range"] > 0 and any(options["gate_jitter"]),
+            gates_move=any(options["gate_jitter"]) or any(options[name] for name in _TURNS),
             has_residuals=options["observation_residual"] or options["dynamics_residual"],
             has_rate_loop=options["action_mode"] not in ("wrench", "rotors"),
+            commands_heading=options["controller"] == "crazyflie-mellinger",
             acceleration=math.sqrt(lift**2 - options["gravity"] ** 2),
             motor_lag=vehicle.motor_time_constant,
             delay=longest_delay + options["observation_delay"],
@@ -134,5 +136,5 @@ class CourseStatistics:
     def is_plain(self) -> bool:
         """Whether a nimble drone can fly it by heading for each gate in turn."""
         is_cluttered = self.has_obstacles or self.has_bounds or self.has_odd_gates
-        is_easy = self.roominess == 1 and self.top_speed >= 10 and max(self.legs) <= 16
+        is_easy = self.roominess == 1 and self.top_speed >= 10 and max(self.legs) <= LONG_LEG
         return is_easy and not is_cluttered

@@ -5,7 +5,7 @@ import math
 import statistics
 from typing import Any
 
-from flybots.learn.recipes.course_statistics import CourseStatistics
+from flybots.learn.recipes.course_statistics import LONG_LEG, CourseStatistics
 from flybots.learn.recipes.presets import DEFAULT, RACE_SHAPING, Recipe, Values
 
 SLOW_MOTORS = 0.05
@@ -94,9 +94,11 @@ def _fit_to_gradients(updates: int, own: Values, options: Values) -> tuple[Value
         settings = {"timesteps": steps * drones, "n_envs": drones, "lr": 4e-3}
     needed = needed_options(course)
     # Seen from the next gate, all gates look alike, so what is learnt at one serves at the rest.
-    # A policy that needs nothing else keeps the task's own observation.
-    if needed.keys() - {"max_episode_steps", "downwash", "observe_traffic"}:
-        needed |= FROM_THE_GATE
+    # On a large course, only that view shows a miss of a few centimetres. A policy that needs
+    # nothing else keeps the task's own observation.
+    is_large = max(course.legs) > LONG_LEG
+    if is_large or needed.keys() - {"max_episode_steps", "downwash", "observe_traffic"}:
+        needed |= FROM_THE_GATE | {"relative_heading": not course.commands_heading}
     return settings, needed
 
 
