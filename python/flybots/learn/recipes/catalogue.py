@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from flybots.learn.recipes.hardware import HARDWARE_RECIPES
+from flybots.learn.recipes.lsy import LSY_RECIPE
 from flybots.learn.recipes.presets import (
     ARS_HOVER,
     BPTT_GOAL_RECIPES,
@@ -28,7 +29,7 @@ RECIPES = {
     "cem": SEARCH_RECIPES,
     "ppo": (*PPO_RECIPES, PPO_HOVER, PPO_RACE_RECIPE),
     "sb3-ppo": (*PPO_RECIPES, SB3_RACE_RECIPE),
-    "bptt": (*BPTT_GOAL_RECIPES, *BPTT_RACE_RECIPES, *HARDWARE_RECIPES),
+    "bptt": (*BPTT_GOAL_RECIPES, *BPTT_RACE_RECIPES, *HARDWARE_RECIPES, LSY_RECIPE),
     "dagger": VISION_RECIPES,
 }
 RECIPE_NAMES = list(dict.fromkeys(recipe.name for own in RECIPES.values() for recipe in own))
