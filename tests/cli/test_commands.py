@@ -154,7 +154,7 @@ def test_help_begins_with_a_few_usual_flags(cli, line, usual, rare):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fly", "invalid choice"),
+        ("soar", "invalid choice"),
         ("train", "required: TASK"),
         ("train hovre", "Did you mean 'hover'"),
         ("train --seed 1 hovre", "Did you mean 'hover'"),

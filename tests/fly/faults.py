@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flybots._flying.poses import Lockstep
+from flybots._flying.pose_sources import Lockstep
 from flybots._flying.rehearsal import Rehearsal, standing_drone
 from flybots._flying.session import FlightResult, run_flight
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from flybots._flying import msp
 from flybots._flying.link import Telemetry, refuse_settings
-from flybots._flying.poses import Pose
+from flybots._flying.pose_sources import Pose
 from flybots._flying.sticks import Sticks
 from flybots.model.vehicle import Vehicle
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from flybots._flying import quaternions
 from flybots._flying.link import Telemetry, refuse_settings
-from flybots._flying.poses import Pose
+from flybots._flying.pose_sources import Pose
 from flybots._support.checks import import_extra
 
 CONTROLLERS = {"crazyflie-pid": (1, "controller"), "crazyflie-mellinger": (2, "ctrlMel")}

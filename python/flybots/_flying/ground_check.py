@@ -9,7 +9,7 @@ import numpy as np
 
 from flybots._flying import quaternions
 from flybots._flying.link import Telemetry
-from flybots._flying.poses import Pose
+from flybots._flying.pose_sources import Pose
 from flybots._support.rotations import rotation_matrix
 
 SECONDS = 15.0

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from flybots._flying.poses import Pose
+from flybots._flying.pose_sources import Pose
 
 
 class Telemetry(NamedTuple):

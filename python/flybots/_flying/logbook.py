@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import TextIO
 
-from flybots._flying.poses import Pose
+from flybots._flying.pose_sources import Pose
 from flybots._flying.supervisor import Phase, Supervisor
 from flybots._support.files import StrPath, move_aside
 

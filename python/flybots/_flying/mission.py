@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from flybots._flying import quaternions
 from flybots._flying.corridor import Corridor
 from flybots._flying.guidance import Surroundings
-from flybots._flying.poses import Pose
+from flybots._flying.pose_sources import Pose
 from flybots._support.checks import check_keys, doubles, number, without_none
 from flybots.policy.closed_loop import Pilot
 from flybots.sim.options import declared, resolve_options, tagged

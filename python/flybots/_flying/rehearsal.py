@@ -7,7 +7,7 @@ import numpy as np
 from flybots._flying import quaternions
 from flybots._flying.link import Telemetry
 from flybots._flying.mission import Mission
-from flybots._flying.poses import Pose, Sample
+from flybots._flying.pose_sources import Pose, Sample
 from flybots._flying.tracker import EMPTY_SPACE, Scale
 from flybots._support.rotations import rotation_matrix
 from flybots.sim.options import chosen_options, declared, inherited, resolve_options

@@ -19,7 +19,7 @@ from flybots._flying.crazyflie import CONTROLLERS, CrazyflieLink
 from flybots._flying.link import Link
 from flybots._flying.logbook import Logbook
 from flybots._flying.mission import Mission
-from flybots._flying.poses import Clock, Lockstep, Source, open_source
+from flybots._flying.pose_sources import Clock, Lockstep, Source, open_source
 from flybots._flying.rehearsal import Carried, Rehearsal, standing_drone
 from flybots._flying.supervisor import Phase, Supervisor
 from flybots._flying.tracker import nominal_model

@@ -15,7 +15,7 @@ from flybots._flying import quaternions
 from flybots._flying.guidance import MARGIN, Guidance
 from flybots._flying.link import Link, Telemetry
 from flybots._flying.mission import Mission
-from flybots._flying.poses import Pose
+from flybots._flying.pose_sources import Pose
 from flybots._flying.tracker import Tracker
 from flybots.model.vehicle import GRAVITY
 

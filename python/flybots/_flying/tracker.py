@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flybots._flying import quaternions
-from flybots._flying.poses import Pose
+from flybots._flying.pose_sources import Pose
 from flybots.model.vehicle import GRAVITY
 from flybots.sim.descriptions import Channel
 from flybots.sim.options import inherited, resolve_options, tagged
