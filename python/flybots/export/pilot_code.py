@@ -155,6 +155,8 @@ def pilot_code(interface: Interface, name: str) -> str:
     if sim.options["rivals_observed"] or sim.options["observe_traffic"]:
         task = _with_rivals(task, sim)
     parts = _PARTS | task.parts
+    if any(part.name not in parts for part in interface.frame):  # it does not follow from a pose
+        return ""
     frame = (
         f"  out = pilot->frame + {part.start}; /* {part.name} */\n  {parts[part.name]}\n"
         for part in interface.frame
