@@ -119,10 +119,13 @@ def test_list_names_everything(cli):
         "racer",
         "crazyflie",
         "crazyflie-brushless",
+        "crazyflie-lsy",
+        "fpv",
         "x500",
         "cpc",
     }
-    assert set(listed["tracks"]) == {"train", "eval", "uzh", "split-s", "lsy", "random"}
+    rooms = {"lsy", "lsy-4", "lsy-5"}
+    assert set(listed["tracks"]) == {"train", "eval", "uzh", "split-s", "random", *rooms}
     assert "race-split-s" in cli("list")
 
 
