@@ -1,5 +1,7 @@
 """A racer is as quick as its target for success allows."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -27,6 +29,14 @@ def test_the_multiplier_rises_only_while_too_many_episodes_fail(monkeypatch):
     assert multiplier_after(0, monkeypatch) == pytest.approx(0.6)
     assert multiplier_after(0, monkeypatch, min_multiplier=7) == pytest.approx(7)
     assert multiplier_after(1, monkeypatch) == 30
+
+
+def test_early_crashes_leave_the_multiplier_as_it_is(monkeypatch):
+    race = objective()
+    monkeypatch.setattr(race, "_probe", lambda *_: 0.05)
+    for iteration in range(500):
+        race.update(None, iteration, 0)
+    assert race.multiplier == 0.6
 
 
 def test_a_probe_counts_the_episodes_that_crash():
@@ -60,4 +70,48 @@ def test_four_gates_in_a_line_of_100_m_are_solved():
     gates = [flybots.Gate((0, y, 1.5), 0) for y in (10, 40, 70, 100)]
     result = flybots.train("race", track=flybots.Track((0, 0, 0.5), gates))
     assert result.solved
-    assert flybots.evaluate("race", result.policy, 300, seed=5)["pct_success"] >= 90
+    assert flybots.evaluate("race", result.policy, 300, seed=5)["pct_success"] >= 97
+
+
+def test_a_large_course_is_flown_near_its_optimum():
+    """With a loose limit on each drone's gradient, its laps take 5.5 to 9.5 s."""
+    course = Path(__file__).parents[2] / "bench/courses/stadium-dive.toml"
+    policy = flybots.train("race", track=course, vehicle="cpc", threads=1).policy
+    report = flybots.evaluate("race", policy, 200)
+    assert report["pct_success"] >= 97
+    assert report["lap_time"] < 1.14 * 4.372  # the optimum
+
+
+def cost_of_a_step(term, position, velocity):
+    track = flybots.Track((0, 0, 1), [flybots.Gate((0, 5, 1), 0)])
+    sim = flybots.VecSim("race", 1, track=track, obs_noise=False, spawn_mid_course_prob=0)
+    sim.reset()
+    sim.set_state(position=[position], velocity=[velocity], quaternion=[[0, 0, 0, 1]])
+    hovering = MLPPolicy(31, 4)
+    return sim.engine.policy_gradient(
+        hovering.core_shape(flybots.backends.load(sim.backend)),
+        hovering.parameters,
+        np.zeros_like(hovering.parameters),
+        steps=1,
+        gradient_limit=1,
+        is_exact=False,
+        cost={"progress": 0, "softness": 0.1, term: 1},
+        past=hovering.parameters,
+        past_seats=0,
+    )
+
+
+def test_a_frames_barrier_does_not_hold_back_a_drone_at_rest():
+    before_a_bar = 0.65, 4.7, 1
+    flying, crawling, still = (
+        cost_of_a_step("frames", before_a_bar, (0, 0, speed)) for speed in (2, 0.5, 0)
+    )
+    assert flying == pytest.approx(np.exp(-(0.3 - 0.04 - 0.15) / 0.1), rel=0.05)
+    assert crawling == pytest.approx(flying / 2, rel=0.1)
+    assert still < 0.05 * flying
+
+
+def test_the_grounds_barrier_spares_a_climb():
+    level, climbing = (cost_of_a_step("bounds", (0, 0, 0.1), (0, 0, up)) for up in (0, 1))
+    assert level == pytest.approx(np.exp(-1), rel=0.05)
+    assert climbing == pytest.approx(np.exp(-(0.1 + 1 / 48 + 0.2) / 0.1), rel=0.1)

@@ -42,6 +42,13 @@ def test_a_policy_gets_the_observation_that_it_needs(conditions, needed, optimiz
     assert {name: options[name] for name in needed} == needed
 
 
+def test_a_large_course_is_seen_from_the_gate_and_a_commanded_heading_from_the_world():
+    far = flybots.Track((0, 0, 1), [flybots.Gate((0, y, 1.5), 0) for y in (10, 40)])
+    assert plan_of(track=far).task_options["relative_heading"]
+    options = plan_of(track="lsy-4", vehicle="crazyflie-lsy").task_options
+    assert options["relative_position"] and not options["relative_heading"]
+
+
 def test_the_callers_options_and_a_resumed_policys_outrank_those():
     assert plan_of(action_delay=0.02, history=1).task_options["history"] == 1
     assert plan_of("race", action_delay=0.02).task_options["history"] == 1

@@ -9,6 +9,7 @@ LEVEL_2 = {
     "vehicle": "crazyflie-lsy",
     "laps": 1,
     "floor": True,
+    "spawn_mid_course_prob": 0.0,
     "control_rate": 50,
     "action_smoothing": 1.0,
     "max_tilt_deg": 89,
@@ -34,7 +35,7 @@ _SETTINGS = {
     "lr": 6.5e-3,
     "turn_every": 15,
     "overtime": 1,
-    "shaping": {"spawn_mid_course_prob": 0.0, "max_episode_steps": 500},  # a race is one lap
+    "shaping": {"max_episode_steps": 500},
 }
 
 
