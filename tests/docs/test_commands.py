@@ -30,7 +30,7 @@ def shortened(words):
     command, flags = words[0], set(words)
     if command == "train":
         searches = words[1] in ("hover", "waypoint", "landing") or flags & {"ars", "cem"}
-        by_steps = not searches or flags & {"ppo", "bptt", "--lr"}
+        by_steps = not searches or flags & {"ppo", "bptt", "--lr", "hardware"}
         budget = "--timesteps 64 --n-envs 2 --n-steps 32" if by_steps else "--iterations 1"
         return [*words, *budget.split(), "--eval-episodes", "2"]
     if command == "play":
