@@ -35,6 +35,37 @@ py::dict write_kinds(const std::vector<Column>& columns) {
   return kinds;
 }
 
+Code read_code(py::handle object) {
+  Code code;
+  take(object, "constants", code.constants);
+  take(object, "steps", code.steps);
+  take(object, "results", code.results);
+  return code;
+}
+
+std::vector<ScriptPort> read_ports(py::handle list) {
+  std::vector<ScriptPort> ports;
+  for (const auto& [array, seat, index] :
+       list.cast<std::vector<std::tuple<std::string, int, int>>>())
+    ports.push_back({array, seat, index});
+  return ports;
+}
+
+Script read_script(py::handle object) {
+  Script script;
+  take(object, "name", script.name);
+  take(object, "memory", script.memory);
+  take(object, "rays", script.rays);
+  take(object, "sets_goal", script.sets_goal);
+  for (std::size_t i = 0; i < script.programs.size(); ++i) {
+    const py::object given = object.attr("programs")[py::int_(i)];
+    script.programs[i] = {read_ports(given.attr("inputs")), read_ports(given.attr("outputs")),
+                          read_code(given.attr("forward")), read_code(given.attr("backward")),
+                          given.attr("differentiated").cast<std::vector<int>>()};
+  }
+  return script;
+}
+
 py::tuple as_tuple(const Triple& triple) { return {py::cast(triple)}; }
 
 py::list write_gates(const std::vector<TrackGate>& gates) {
@@ -67,7 +98,10 @@ std::optional<Extension> read_extension(const std::optional<py::dict>& extension
   Extension result{{},
                    given["reward_terms"].cast<std::optional<std::vector<std::string>>>(),
                    given["endings"].cast<std::vector<std::string>>(),
-                   given["judges_success"].cast<bool>()};
+                   given["judges_success"].cast<bool>(),
+                   given["has_force"].cast<bool>(),
+                   given["conditions"].cast<std::vector<int>>()};
+  if (given.contains("script")) result.script = read_script(given["script"]);
   if (!given["frame"].is_none()) {
     std::vector<Slice>& frame = result.frame.emplace();
     for (const py::handle slice : given["frame"]) frame.push_back(read_slice(slice));
@@ -89,7 +123,8 @@ py::dict write_layout(const Layout& layout) {
       "task_frame"_a = write_slices(layout.task.frame), "kinds"_a = write_kinds(layout.columns),
       "task_kinds"_a = write_kinds(layout.task.columns), "truncates"_a = truncates,
       "action"_a = action, "hover_action"_a = layout.hover_action, "tune"_a = layout.tune,
-      "has_goal"_a = layout.task.has_goal, "shown"_a = layout.task.shown);
+      "smooth_columns"_a = layout.task.smooth_columns, "has_goal"_a = layout.task.has_goal,
+      "shown"_a = layout.task.shown);
 }
 
 py::dict write_track(const Track& track) {

@@ -97,7 +97,9 @@ SharedPath read_path(py::handle object) {
 /// What fits no kind of option becomes its text, for the core to refuse with what it expected.
 OptionValue read_value(const std::string& name, py::handle value) {
   if (name == "vehicle") return read_vehicle(value);
-  if (name == "track") return read_track(value);
+  // A race's cost has a weight called obstacles too.
+  if (name == "track" || (name == "obstacles" && py::hasattr(value, "start")))
+    return read_track(value);
   if (name == "residuals") return read_residuals(value);
   if (name == "path") return read_path(value);
   if (py::isinstance<py::bool_>(value)) return value.cast<bool>();

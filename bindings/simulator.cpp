@@ -69,6 +69,18 @@ void present(PySimulator& sim, const Input<float>& frames, const Optional<bool>&
   sim.run([&] { sim.core->present(data, mask_data); });
 }
 
+void set_force(PySimulator& sim, const Input<double>& force, const Optional<bool>& mask) {
+  const double* data = checked(force, "force", {sim.size, 3});
+  const bool* mask_data = sim.read_mask(mask);
+  sim.run([&] { sim.core->set_force(data, mask_data); });
+}
+
+void set_conditions(PySimulator& sim, const Input<double>& conditions, const Optional<bool>& mask) {
+  const double* data = checked(conditions, "conditions", {sim.size, kConditionCount});
+  const bool* mask_data = sim.read_mask(mask);
+  sim.run([&] { sim.core->set_conditions(data, mask_data); });
+}
+
 py::array cascaded_actions(PySimulator& sim) {
   py::array_t<float> actions(Shape{sim.size, kActionSize});
   float* data = actions.mutable_data();
@@ -100,6 +112,7 @@ void bind_simulator(py::module_& module) {
     }
     return tasks;
   });
+  module.attr("OPERATIONS") = kOperationNames;
   module.attr("CONTROLLERS") = controller_names();
   module.def("read_tune", read_tune);
   module.def("resolve_options", [](const std::string& task, const py::dict& options) {
@@ -128,6 +141,8 @@ void bind_simulator(py::module_& module) {
       .def("move", &move)
       .def("settle", &settle)
       .def("present", &present)
+      .def("set_force", &set_force)
+      .def("set_conditions", &set_conditions)
       .def("cascaded_actions", &cascaded_actions);
   bind_state(simulator);
   bind_python_task(module, simulator);

@@ -102,8 +102,10 @@ file(CONFIGURE OUTPUT light_derivatives.cpp CONTENT "#include <derivatives.cpp>\
 
 foreach(backend IN LISTS FLYBOTS_BACKENDS)
   add_library(flybots_${backend} STATIC
+    flybots/engine/extension.cpp
     flybots/engine/fleet.cpp
     flybots/engine/observe.cpp
+    flybots/engine/programs.cpp
     flybots/engine/restart.cpp
     flybots/engine/rivals.cpp
     flybots/engine/settings.cpp

@@ -35,6 +35,8 @@ std::vector<std::pair<std::string, OptionValues>> every_task() {
                  {"guide_weight", 1.0},
                  {"observe_obstacles", true},
                  {"action_delay_range", std::vector{0.01, 0.05}}});
+  tasks.emplace_back("hover", every_effect())
+      .second.insert({{"obstacles", cluttered}, {"obstacle_jitter", jitter}});
   for (const char* controller : {"betaflight", "crazyflie-pid", "crazyflie-mellinger"}) {
     OptionValues& real = tasks.emplace_back("race", every_effect()).second;
     Track posted = loop_track();

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from flybots import Gate, Task, Track, VecSim
+from flybots import Gate, Obstacle, Task, Track, VecSim
 from flybots.sim.options import declared, resolve_options
 from flybots.sim.state import EXTRA_FACTORS
 from support.courses import MIXED
@@ -13,6 +13,7 @@ from support.flight import SAGGING, TASKS, random_actions, record
 from support.flight_logs import made_up_residuals
 
 DRONES = 24
+BALLS = [Obstacle("sphere", place, radius=0.5) for place in ((3, 0, 3), (1, 4.5, 1.5))]
 CHANGED = {
     "vehicle": "x500",
     "action_mode": "velocity",
@@ -35,6 +36,7 @@ CHANGED = {
     "num_gates": 2,
     "gate_offset": (0, 0, 1),
     "gate_jitter": (0.1, 0, 0),
+    "obstacles": BALLS,
     "obstacle_jitter": (0.1, 0, 0),
     "spawn_mid_course_prob": 0.3,
     "spawn_replay_prob": 0,
@@ -221,6 +223,8 @@ def test_every_option_changes_an_output_and_is_the_same_when_set_later(task):
         if (name, task) == ("floor", "landing"):
             continue
         base, change = PRECONDITIONS.get(name, {}), {name: other_value(option)}
+        if name == "obstacle_jitter" and task != "race":
+            base, change = {"obstacles": BALLS}, {name: (2, 2, 2)}
         made = batch(task, **base | change)
         changed = flight(made)
         unchanged = flight(batch(task, **base)) if base else usual

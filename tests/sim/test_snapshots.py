@@ -42,11 +42,12 @@ def test_another_simulator_flies_on_from_a_snapshot(task):
 @pytest.mark.parametrize("task", ["waypoint", "trajectory", Fuelled])
 def test_a_missing_array_is_as_its_episode_began(task):
     begun, whole = under_way(task, steps=0).snapshot(), under_way(task, steps=6).snapshot()
-    for name in whole.keys() - {"seed", "episode", "past_frames"}:
+    for name in whole.keys() - {"seed", "episode", "past_frames", "task_action"}:
         sim = under_way(task, seed=77)
         sim.restore({key: array for key, array in whole.items() if key != name})
         found = sim.snapshot()
         del found["past_frames"]  # whose newest is observed anew
+        found.pop("task_action", None)  # which is previous_action again
         assert_equal(found, {k: (begun if k == name else whole)[k] for k in found}, name)
 
 

@@ -69,7 +69,9 @@ def test_the_drones_fly_on_as_they_did(name, task):
 
 
 @pytest.mark.parametrize(("name", "task"), (BY_PPO | SEARCHES).items(), ids=[*BY_PPO, *SEARCHES])
-def test_the_run_ends_as_it_did(name, task):
+def test_the_run_ends_as_it_did(name, task, monkeypatch):
+    # In the core, a task of one's own would explore with other noise than it did then.
+    monkeypatch.setattr("flybots.sim.tracing.engine.MOST_TRACES", 0)
     run, released = resumed(name, task)
     history = run.finish().history
     assert [row["steps"] for row in history] == released["history_steps"].tolist()

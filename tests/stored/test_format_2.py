@@ -140,10 +140,10 @@ RELEARNT = ("bptt-race", "bptt-rivals", "dagger-detections", "dagger-pixels")
 REPEATED = {name: task for name, task in RUNS.items() if name not in RELEARNT}
 
 
-@pytest.mark.parametrize("name", RELEARNT)
+@pytest.mark.parametrize("name", [*RELEARNT, "ppo-python-task"])
 def test_the_run_trains_on_to_its_end(name, tmp_path):
     then = released(name)
-    history, parameters = resume(name, "race", tmp_path)
+    history, parameters = resume(name, RUNS[name], tmp_path)
     assert [row["steps"] for row in history] == then["steps"].tolist()
     stored = flybots.MLPPolicy.load(FOLDER / f"{name}.checkpoint.npz").parameters
     now, before = (np.linalg.norm(end - stored) for end in (parameters, then["parameters"]))
@@ -151,7 +151,9 @@ def test_the_run_trains_on_to_its_end(name, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "task"), REPEATED.items(), ids=list(REPEATED))
-def test_the_run_ends_as_it_did(name, task, tmp_path):
+def test_the_run_ends_as_it_did(name, task, tmp_path, monkeypatch):
+    # In the core, a task of one's own would explore with other noise than it did then.
+    monkeypatch.setattr("flybots.sim.tracing.engine.MOST_TRACES", 0)
     then = released(name)
     history, parameters = resume(name, task, tmp_path)
     assert [row["steps"] for row in history] == then["steps"].tolist()

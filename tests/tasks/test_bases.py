@@ -21,6 +21,7 @@ HANDING_ON = {
     "reward": lambda _, drones: drones.reward_terms,
     "ending": lambda _, drones: {},
 }
+IN_PYTHON = HANDING_ON | {"ending": lambda _, drones: {} if drones.time[0] >= 0 else None}
 STILL = np.zeros((4, 4))
 
 
@@ -29,7 +30,9 @@ def extending(base, **members):
 
 
 @pytest.mark.parametrize("autoreset", [True, "next_step", False])
-@pytest.mark.parametrize("methods", [{}, HANDING_ON], ids=["no methods", "handing on"])
+@pytest.mark.parametrize(
+    "methods", [{}, HANDING_ON, IN_PYTHON], ids=["no methods", "handing on", "in Python"]
+)
 @pytest.mark.parametrize("base", TASKS)
 def test_it_gives_the_bits_of_its_base(base, methods, autoreset):
     options = EVERY_EFFECT | {"history": 2, "observation_delay": 0.02, "max_episode_steps": 50}
@@ -37,7 +40,7 @@ def test_it_gives_the_bits_of_its_base(base, methods, autoreset):
         VecSim(task, 19, 3, autoreset=autoreset, **options)
         for task in (extending(base, **methods), base)
     )
-    assert mine.is_in_core == (not methods)
+    assert mine.is_in_core == (methods is not IN_PYTHON)
     for name in ("observation_meanings", "observation_spread", "observation_centre", "reasons"):
         assert_equal(getattr(mine, name), getattr(plain, name))
     assert_equal(mine.reset(), plain.reset())

@@ -208,16 +208,17 @@ def test_helpers_and_constants_are_left_alone():
 
 
 @pytest.mark.parametrize(
-    ("key", "option"),
-    [("mass_factor", "mass_range"), ("wind", "gust_speed"), ("action_delay", "action_delay_range")],
+    ("key", "value", "message"),
+    [
+        ("mass_factor", -1, "must give a mass_factor of at least 0.01"),
+        ("wind", 2, r"wind must have shape \(5, 3\)"),
+        ("action_delay", 0.02, "give an action_delay_range that holds it"),
+        ("capacity_factor", 0.5, "the vehicle has no battery"),
+    ],
 )
-def test_a_condition_that_spawn_cannot_set_is_refused_even_if_it_is_read(key, option):
-    task = with_members(
-        spawn=lambda _, random: {key: random.uniform()}, observe=lambda _, d: getattr(d, key)
-    )
-    with pytest.raises(ValueError, match=f"{key!r}, which it cannot set: use .*{option}"):
-        VecSim(task)
-    assert option in VecSim("free").options
+def test_a_condition_that_cannot_hold_is_refused(key, value, message):
+    with pytest.raises(ValueError, match=message):
+        VecSim(with_members(spawn=lambda _, random: {key: value}))
 
 
 @pytest.mark.parametrize(

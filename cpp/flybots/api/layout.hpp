@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "flybots/api/script.hpp"
 #include "flybots/api/vehicle.hpp"
 
 namespace flybots {
@@ -78,14 +79,28 @@ struct TaskLayout {
   bool has_goal = false;                // a point to fly to
   std::vector<std::string> shown = {};  // the stored arrays that tell how far a drone has come
   std::vector<Slice> truth = {};        // what `observe` gives, if the frame is that of `sense`
+  int smooth_columns = 0;               // the first, which `write_columns` gives
 };
 
-/// What a caller computes for itself between `move` and `settle`. What it leaves is the task's.
+using Names = std::vector<std::string>;
+
+/// The conditions that an extension can set: the factors, the controller's gain, the four rotors'
+/// thrusts, the centre of mass, the wind and the action delay.
+inline constexpr int kFirstImbalanceCondition = kFactorCount + kExtraFactorCount + 1;
+inline constexpr int kFirstWindCondition = kFirstImbalanceCondition + 7;
+inline constexpr int kDelayCondition = kFirstWindCondition + 3;
+inline constexpr int kConditionCount = kDelayCondition + 1;
+
+/// What a caller computes for itself, by its script or else between `move` and `settle`. What it
+/// leaves is the task's.
 struct Extension {
   std::optional<std::vector<Slice>> frame;
-  std::optional<std::vector<std::string>> reward_terms;
-  std::vector<std::string> endings;
+  std::optional<Names> reward_terms;
+  Names endings;
   bool judges_success = false;
+  bool has_force = false;
+  std::vector<int> conditions = {};  // those that it sets
+  std::optional<Script> script = {};
 };
 
 /// A task's layout, with its extension and all that the engine adds.

@@ -119,6 +119,12 @@ Track Options::track(const char* preset, const char* help) {
   return read_object<Track>("track", preset, help, tag::kPolicy | tag::kCourse);
 }
 
+std::vector<TrackObstacle> Options::obstacles(const char* help) {
+  std::vector<TrackObstacle> all = read_object<Track>("obstacles", "", help, 0).obstacles;
+  declared_.back().value = declared_.back().usual = SharedPath{};  // which reads as none
+  return all;
+}
+
 Camera Options::camera(const char* help) {
   const auto as_camera = [](const std::vector<double>& v) {
     const auto side = [](double x) { return inside(x, {0, 1e6}) ? static_cast<int>(x) : 0; };

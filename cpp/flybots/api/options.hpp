@@ -89,6 +89,9 @@ class Options {
   Vehicle vehicle(const char* preset, const char* help);
   Track track(const char* preset, const char* help);
 
+  /// Given as a track, of which only they are read. None unless given.
+  std::vector<TrackObstacle> obstacles(const char* help);
+
   /// Given as its five numbers.
   Camera camera(const char* help);
 
@@ -106,6 +109,9 @@ class Options {
   /// condition in words.
   void need(std::initializer_list<std::string_view> names, bool is_met, const std::string& what);
 
+  [[nodiscard]] bool has_read(std::string_view name) const {
+    return std::ranges::count(declared_, name, &Option::name) > 0;
+  }
   [[nodiscard]] const std::vector<Option>& declared() const { return declared_; }
 
   /// Throws if a value was given that nothing read, or a vehicle or track is missing.

@@ -202,6 +202,10 @@ class Simulator {
                       bool* restarted) = 0;
   /// Takes an extension's frames, whenever they have changed.
   virtual void present(const float* frames, const bool* mask) = 0;
+  /// The same for its force, in the world frame.
+  virtual void set_force(const double* force, const bool* mask) = 0;
+  /// And for drones that have just started, its `kConditionCount` conditions.
+  virtual void set_conditions(const double* conditions, const bool* mask) = 0;
 
   /// A step that was flown elsewhere: `actions` were given, and led to `state`. The task's progress
   /// and the history move on, and no episode ends. `reasons` says what the task makes of the step.

@@ -135,6 +135,13 @@ class Tape {
     kDirect.mean(from, runs, stride, to, count);
   }
 
+  /// Saves numbers for a callback, which finds them by the result.
+  std::size_t keep(std::span<const Real> numbers) {
+    std::ranges::copy(numbers, extend(numbers.size()));
+    return used_ - numbers.size();
+  }
+  [[nodiscard]] const Real* kept(std::size_t place) const { return kept_.data() + place; }
+
   /// Has `backward` call this when it comes back to here, to read or change the gradients.
   void on_backward(std::function<void()> callback) {
     add_entry(nullptr);

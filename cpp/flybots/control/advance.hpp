@@ -65,6 +65,13 @@ void smooth_action(S weight, const Vec4<S>& action, Vec4<S>& smoothed) {
 }
 FLYBOTS_DIFFERENTIATE(smooth_action);
 
+/// A force in the world frame acts by half its impulse before a step, and half after.
+template <class S>
+void push_drone(const Airframe<S>& airframe, S duration, const Vec3<S>& force, State<S>& state) {
+  state.velocity += force * (airframe.inverse_mass * duration);
+}
+FLYBOTS_DIFFERENTIATE(push_drone);
+
 template <class S>
 void estimate_state(const Drift<S>& drift, const State<S>& truth, State<S>& estimate) {
   estimate = drift.applied_to(truth);

@@ -10,7 +10,8 @@ class Controllers {
  public:
   Controllers(const Settings& settings, Storage& storage)
       : range_(settings.controller_gain), law_(settings.law ? &*settings.law : nullptr) {
-    if (varies({&range_, 1})) gains_ = storage.allocate<Real>();
+    if (varies({&range_, 1}) || settings.imposes(kFirstImbalanceCondition - 1, 1))
+      gains_ = storage.allocate<Real>();
     if (law_ == nullptr) return;
     const std::size_t size = std::visit(
         []<class Own>(const Own& /*own*/) { return count_in<typename Own::Memory, Real>(); },
@@ -31,10 +32,17 @@ class Controllers {
     return {law_, last_rates_.row(block), memories_.row(block)};
   }
 
+  [[nodiscard]] Real draw_gain(const EpisodeKey<Real>& key) const {
+    return Random<Real>(key, Stream::kFlaws).uniform(range_.low, range_.high);
+  }
+  void set_gain(std::size_t block, const Real& gain) {
+    if (gains_) gains_[block] = gain;
+  }
+
   /// `thrust` is what the drones have been commanded until now, N.
   [[gnu::noinline]] void restart(std::size_t block, Mask who, const EpisodeKey<Real>& key,
                                  const Real& thrust, const State<Real>& state) {
-    if (gains_) gains_[block] = Random<Real>(key, Stream::kFlaws).uniform(range_.low, range_.high);
+    set_gain(block, draw_gain(key));
     if (law_ == nullptr) return;
     last_rates_[block] = select(who, state.body_rates, last_rates_[block]);
     commands_[block] = select(who, state.rotor_speeds, commands_[block]);

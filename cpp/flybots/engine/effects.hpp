@@ -22,7 +22,9 @@ inline bool varies(std::span<const Range> factors) {
 class Airframes {
  public:
   Airframes(const Settings& settings, const Constants<Real>& constants, Storage& storage)
-      : settings_(settings), constants_(constants), varies_(varies(settings.factors)) {
+      : settings_(settings),
+        constants_(constants),
+        varies_(varies(settings.factors) || settings.imposes()) {
     build_airframe<Real>(constants, {}, nominal_);
     own_ = storage.share_variable(nominal_, varies_);
   }
@@ -39,7 +41,10 @@ class Airframes {
 
   /// A drone whose key is as before gets the same airframe again, so this needs no mask.
   void restart(std::size_t block, const EpisodeKey<Real>& key) {
-    if (varies_) build_airframe(constants_, variation(key), own_[block]);
+    if (varies_) set(block, variation(key));
+  }
+  void set(std::size_t block, const Variation<Real>& factors) {
+    build_airframe(constants_, factors, own_[block]);
   }
 
  private:
@@ -60,6 +65,7 @@ class Wind {
         kept_(std::exp(-settings.control_step() / settings.gust_time)) {
     if (settings.downwash && settings.grid.seats > 1)
       downwash_ = storage.allocate_variable<Vec3<Real>>();
+    if (settings.imposes(kFirstWindCondition, 3)) own_ = storage.allocate<Vec3<Real>>();
     if (deviation_ == 0) return;
     gusts_ = storage.allocate<Vec3<Real>>();
     storage.name("gusts", gusts_, gusts_[0]);
@@ -74,11 +80,12 @@ class Wind {
   /// Only the downwash depends on a state. On a tape, `sum` must be newly watched.
   template <class Run>
   void read(std::size_t block, Vec3<Real>& sum, Run& run) const {
-    sum = steady_;
+    sum = own_ ? own_[block] : steady_;
     if (gusts_) sum += gusts_[block];
     if (downwash_) run(stage<add_wind<Real>>, downwash_[block], sum);
   }
 
+  void set_steady(std::size_t block, const Vec3<Real>& wind) { own_[block] = wind; }
   [[nodiscard]] bool has_gusts() const { return static_cast<bool>(gusts_); }
   Vec3<Real>& downwash(std::size_t block) { return downwash_[block]; }
 
@@ -99,7 +106,8 @@ class Wind {
 
   Vec3<Real> steady_;
   double deviation_;
-  double kept_;  // the share of a gust that outlasts one step
+  double kept_;               // the share of a gust that outlasts one step
+  PerBlock<Vec3<Real>> own_;  // in place of the steady one
   PerBlock<Vec3<Real>> gusts_;
   PerBlock<Vec3<Real>> downwash_;
 };
@@ -138,8 +146,13 @@ class ActionFilter {
     for (Vec4<Real>& action : history(block)) action = select(who, hover, action);
     if (!delays_) return;
     const auto [low, high] = settings_.action_delay_range;
+    set_delay(block, Random<Real>(key, Stream::kDelay).uniform(low, high));
+  }
+
+  /// It is held within the range of the option.
+  void set_delay(std::size_t block, Real seconds) {
+    if (!delays_) return;
     const auto [least, most] = settings_.action_delay_steps();
-    const Real seconds = Random<Real>(key, Stream::kDelay).uniform(low, high);
     const Real steps =
         clamp<Real>(nearest_integer(seconds / settings_.physics_step()), least, most);
     const Real whole = floor((steps + 0.5) / settings_.physics_steps);

@@ -20,7 +20,7 @@ class ExtraPhysics {
               settings.ground_effect,
               settings.action_mode != ActionMode::kRotors};
     build_extras<Real>(constants, model_->constants, {}, {}, nominal_);
-    varies_ = varies(settings.extra_factors) || varies(settings.factors);
+    varies_ = varies(settings.extra_factors) || varies(settings.factors) || settings.imposes();
     own_ = storage.share_variable(nominal_, varies_);
     if (settings.has_imbalance()) imbalances_ = storage.allocate<Imbalance<Real>>();
     if (!vehicle.battery) return;
@@ -74,6 +74,16 @@ class ExtraPhysics {
                    own_[block]);
     }
     if (imbalances_) imbalances_[block] = draw_imbalance(key);
+    restart_battery(block, who, rotor_speeds);
+  }
+
+  void set(std::size_t block, const Variation<Real>& usual, const ExtraFactors<Real>& factors,
+           const Imbalance<Real>& imbalance) {
+    if (model_) build_extras(constants_, model_->constants, usual, factors, own_[block]);
+    if (imbalances_) imbalances_[block] = imbalance;
+  }
+
+  void restart_battery(std::size_t block, Mask who, const Vec4<Real>& rotor_speeds) {
     if (!cells_) return;
     cells_[block] = select(who, Cell<Real>{}, cells_[block]);
     cells_[block].voltage =

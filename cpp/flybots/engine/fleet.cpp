@@ -20,11 +20,19 @@ std::vector<Slice> privileged_slices(const Settings& settings) {
           {"applied_action", kActionSize, "after smoothing and delay", {0.7}}};
 }
 
+Settings extended(Settings settings, const Extension& extension) {
+  settings.imposed = extension.conditions;
+  if (!std::ranges::all_of(settings.imposed, [](int i) { return i >= 0 && i < kConditionCount; }))
+    throw std::invalid_argument("there is no such condition");
+  return settings;
+}
+
 }  // namespace
 
 Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSpec& batch,
              const Extension& extension)
-    : settings_(settings),
+    : extension_(extension),
+      settings_(extended(settings, extension)),
       task_(std::move(task)),
       storage_(batch.size, settings.grid.seats, batch.memory),
       model_{{settings.vehicle, settings.physics_step(), settings.gravity},
@@ -42,6 +50,7 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
           1, settings.action_mode == ActionMode::kVelocity ? Use::kEveryStep : Use::kSparse)),
       controllers_(settings_, storage_),
       dropouts_(settings_, storage_),
+      obstacles_(settings_, storage_),
       rivals_(settings_, storage_),
       layout_(prepare_task(), extension, settings.ages()),
       senses_itself_(!extension.frame),
@@ -67,6 +76,16 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
       static_cast<double>(size()) * (kResultsHeld * sizeof(float) * observation_size_ + 100),
       text(size(), " drones"), "lower num_envs");
   name_arrays();
+  if (extension.has_force) {
+    forces_ = storage_.allocate_variable<Vec3<Real>>();
+    storage_.name("outside_force", forces_, forces_[0]);
+  }
+  if (settings_.imposes()) {
+    imposed_ = storage_.allocate<Real>(kConditionCount, Use::kSparse);
+    storage_.name_row("imposed_conditions", imposed_, 1);
+  }
+  if (extension.script)
+    programs_ = std::make_unique<Programs>(*extension.script, layout_, storage_);
   for_each_seat(groups() - 1, [&](std::size_t block, int /*seat*/) {
     blocks_[block].reason = select(occupied(block), Real(kFlying), Real(kTimeLimit));
   });
@@ -80,6 +99,7 @@ TaskLayout Fleet::prepare_task() {
     layout.frame.push_back(slice);
     if (!layout.truth.empty()) layout.truth.push_back(slice);
   }
+  if (obstacles_) layout.reasons.push_back({"obstacle_collision"});
   if (rivals_) layout.reasons.push_back({"drone_collision"});
   return layout;
 }
@@ -108,8 +128,7 @@ void Fleet::watch(std::size_t group, std::span<Move> moves, Tape& tape) {
 }
 
 void Fleet::record_airframe(std::size_t block, Factors& factors, Tape& tape) const {
-  const EpisodeKey<Real>& key = blocks_[block].key;
-  factors = {airframes_.variation(key), extras_.factors(key)};
+  factors = drawn(block).factors;
   tape.record(stage<build_airframe<Real>>, model_.constants, factors.usual, airframes_[block]);
   if (const ExtraModel<Real>* model = extras_.model()) {
     tape.record(stage<build_extras<Real>>, model_.constants, model->constants, factors.usual,
@@ -120,17 +139,19 @@ void Fleet::record_airframe(std::size_t block, Factors& factors, Tape& tape) con
 double Fleet::tape_bytes_per_step() const {
   const double delay = settings_.action_delay + 3 * settings_.action_delay_range.high;
   // Each thing may be near enough for a cost, and for three proximity features.
-  const Scenery scenery = task_->scenery(0);
-  const auto things = static_cast<double>(scenery.gates.size() + scenery.obstacles.size());
+  const Scenery all = scenery(0);
+  const auto things = static_cast<double>(all.gates.size() + all.obstacles.size());
   const double stages =
       ((settings_.has_extras() ? 14.0 : 4.0) + (settings_.law ? 2 : 0)) * settings_.physics_steps +
       delay * settings_.control_rate + 10 * settings_.history + 2 * settings_.history_span +
       6 * seats() + 4 * things + 50;
-  return seats() * stages * (40 * sizeof(Real) + 100);
+  return seats() * stages * (40 * sizeof(Real) + 100) +
+         (programs_ ? programs_->tape_bytes_per_step() : 0);
 }
 
 void Fleet::set_cost(const OptionValues& values) {
   Options options(values);
+  endings_weight_ = options.number("endings", 1, kNotNegative, "of a script's barriers");
   rivals_.read_cost(options);
   task_->read_cost(options);
   options.check_complete();

@@ -10,6 +10,8 @@
 #include "flybots/engine/effects.hpp"
 #include "flybots/engine/extras.hpp"
 #include "flybots/engine/history.hpp"
+#include "flybots/engine/obstacles.hpp"
+#include "flybots/engine/programs.hpp"
 #include "flybots/engine/residuals.hpp"
 #include "flybots/engine/rivals.hpp"
 
@@ -59,14 +61,19 @@ class Fleet {
     ExtraFactors<Real> extra;
   };
 
-  struct Conditions {
+  /// For one episode.
+  struct Drawn {
     Factors factors;
+    Real controller_gain;
+    Imbalance<Real> imbalance;
+  };
+
+  struct Conditions {
+    Drawn drawn;
     Real voltage;       // 0 with no battery
     Real action_delay;  // s
     Vec3<Real> wind;
     Wrench<Real> wrench;
-    Real controller_gain;
-    Imbalance<Real> imbalance;
   };
 
   Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSpec& batch,
@@ -85,8 +92,14 @@ class Fleet {
   [[nodiscard]] const Task& task() const { return *task_; }
   Task& task() { return *task_; }
   [[nodiscard]] bool senses_itself() const { return senses_itself_; }
+  [[nodiscard]] bool keeps_frames() const { return static_cast<bool>(history_); }
   /// Whether the task's frame is what sensors give, and not the state.
   [[nodiscard]] bool has_sensors() const { return !layout_.task.truth.empty(); }
+  [[nodiscard]] Scenery scenery(std::size_t block) const {
+    Scenery things = task_->scenery(block);
+    if (obstacles_) things.obstacles = obstacles_[block];
+    return things;
+  }
   [[nodiscard]] Crowd crowd(std::size_t block) const { return rivals_.crowd(block); }
   const Block& operator[](std::size_t block) const { return blocks_[block]; }
   [[nodiscard]] const CascadeMemory<Real>& cascade(std::size_t block) const {
@@ -176,9 +189,13 @@ class Fleet {
   void observe_privileged(std::size_t block, Real* privileged) const;
   /// Takes an extension's frame.
   void present(std::size_t block, Mask who, const Real* frame);
-  /// Call it when a drone's goal has been changed from outside.
-  template <class Run = const Direct>
-  void sense(std::size_t block, Run& run = kDirect);
+  /// The same for its force and its conditions. Null if it has none.
+  [[nodiscard]] Vec3<Real>* force(std::size_t block) const { return forces_.row(block); }
+  [[nodiscard]] Real* imposed(std::size_t block) const { return imposed_.row(block); }
+  /// Call it when those conditions have changed, or a restart has drawn others.
+  void impose(std::size_t block, Mask starting);
+  /// Puts those of the task's columns that are no reward after an extension's reward terms.
+  void keep_measures(const Real* task_columns, Score& score) const;
 
   [[nodiscard]] State<Real> estimate(std::size_t block) const {
     if (dropouts_) return dropouts_[block];
@@ -200,6 +217,20 @@ class Fleet {
  private:
   TaskLayout prepare_task();
   void name_arrays();
+  [[nodiscard]] Drawn drawn(std::size_t block) const;
+  /// Gives the history a group's present frames.
+  template <class Run>
+  void sense(std::size_t group, Run& run);
+  void spawn_script(std::size_t group, Mask who);
+  template <class Run>
+  void score_script(std::size_t group, std::span<Move> moves, Scoring scoring, Run& run);
+  /// For the force and the frames.
+  template <class Run>
+  void run_script(Part part, std::size_t group, Run& run);
+  template <class Run, class Who>
+  void run_program(Part part, std::size_t group, Run& run, const Who& who_of);
+  template <class Run>
+  void fill_inputs(Part part, std::size_t block, Run& run);
   [[nodiscard]] Vec3<Real> grid_offset(std::size_t block) const;
   /// All but gravity.
   [[nodiscard]] Wrench<Real> wrench(std::size_t block) const;
@@ -246,6 +277,7 @@ class Fleet {
   template <class Run>
   void score(std::size_t block, Move& move, Scoring scoring, Run& run);
 
+  Extension extension_;
   Settings settings_;
   double control_step_ = settings_.control_step();  // a division, which no step should repeat
   std::unique_ptr<Task> task_;
@@ -261,6 +293,7 @@ class Fleet {
   PerBlock<CascadeMemory<Real>> cascades_;
   Controllers controllers_;
   Dropouts dropouts_;
+  Obstacles obstacles_;
   Rivals rivals_;
   Layout layout_;
   bool senses_itself_;
@@ -268,6 +301,10 @@ class Fleet {
   int observation_size_;
   int truth_size_;
   int rivals_size_;
+  double endings_weight_ = 1;
+  PerBlock<Vec3<Real>> forces_;
+  PerBlock<Real> imposed_;
+  std::unique_ptr<Programs> programs_;  // of a script
 };
 
 }  // namespace flybots

@@ -4,10 +4,13 @@
 namespace flybots {
 
 template <class Run>
-[[gnu::noinline]] void Fleet::sense(std::size_t block, Run& run) {
-  if (!history_ || !senses_itself_) return;
-  observe_task(block, history_.present(block), run);
-  history_.forget(block, is_fresh(block));
+[[gnu::noinline]] void Fleet::sense(std::size_t group, Run& run) {
+  if (!history_ || !(senses_itself_ || programs_)) return;
+  if (programs_) run_script(Part::kObserve, group, run);
+  for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+    if (senses_itself_) observe_task(block, history_.present(block), run);
+    history_.forget(block, is_fresh(block));
+  });
 }
 
 void Fleet::present(std::size_t block, Mask who, const Real* frame) {
@@ -50,13 +53,13 @@ void Fleet::observe_privileged(std::size_t block, Real* privileged) const {
   const Block& drones = blocks_[block];
   observe_state(block, {drones.state, drones.previous_action, time(block)}, {privileged});
   const Wrench<Real> residual = residual_wrench(block);
-  const auto usual =
-      in_a_row(drones.state.body_rates, drones.state.rotor_speeds,
-               airframes_.variation(drones.key).as_vector(), wind_[block], residual.force,
-               residual.torque, filter_.applied(block, drones.previous_action));
+  const Factors factors = drawn(block).factors;
+  const auto usual = in_a_row(drones.state.body_rates, drones.state.rotor_speeds,
+                              factors.usual.as_vector(), wind_[block], residual.force,
+                              residual.torque, filter_.applied(block, drones.previous_action));
   Real* rest = std::ranges::copy(usual, privileged + truth_size_).out;
   if (!settings_.has_optional_fields()) return;
-  rest = std::ranges::copy(extras_.factors(drones.key).as_vector(), rest).out;
+  rest = std::ranges::copy(factors.extra.as_vector(), rest).out;
   const Cell<Real>* cell = extras_.cell(block);
   *rest = cell != nullptr ? kFullCellVolts - cell->voltage : Real(0.0);
 }
@@ -66,7 +69,8 @@ void Fleet::observe_privileged(std::size_t block, Real* privileged) const {
   const Vec4<Real> thrusts = rotor_thrusts(airframes_[block], state.rotor_speeds);
   const Vec3<Real> airspeed = state.attitude.conjugate() * (state.velocity - wind_[block]);
   const Wrench<Real> residual = residual_wrench(block);
-  const Wrench<Real> extra = extras_.wrench(block, state, wind_[block]);
+  Wrench<Real> extra = extras_.wrench(block, state, wind_[block]);
+  if (forces_) extra.force += state.attitude.conjugate() * forces_[block];
   return {
       body_force<Real>(airframes_[block], thrusts.sum(), airspeed, residual.force + extra.force),
       body_torque<Real>(model_.constants, thrusts, residual.torque + extra.torque)};
@@ -87,13 +91,8 @@ void Fleet::observe_privileged(std::size_t block, Real* privileged) const {
 
 Fleet::Conditions Fleet::conditions(std::size_t block) const {
   const Block& drones = blocks_[block];
-  return {{airframes_.variation(drones.key), extras_.factors(drones.key)},
-          extras_.voltage(block, drones.state.rotor_speeds),
-          filter_.delay(block) * settings_.physics_step(),
-          wind_[block],
-          wrench(block),
-          controllers_.gain(block),
-          extras_.draw_imbalance(drones.key)};
+  return {drawn(block), extras_.voltage(block, drones.state.rotor_speeds),
+          filter_.delay(block) * settings_.physics_step(), wind_[block], wrench(block)};
 }
 
 Vec4<Real> Fleet::cascaded_action(std::size_t block) {
@@ -105,6 +104,7 @@ Vec4<Real> Fleet::cascaded_action(std::size_t block) {
 template void Fleet::sense(std::size_t, const Direct&);
 template void Fleet::sense(std::size_t, Tape&);
 template void Fleet::observe_task(std::size_t, Real*, const Direct&) const;
+template void Fleet::observe_task(std::size_t, Real*, Tape&) const;
 template void Fleet::observe(std::size_t, Real*, const Direct&) const;
 template void Fleet::observe(std::size_t, Real*, Tape&) const;
 

@@ -16,6 +16,7 @@ void Fleet::restart(std::size_t group, Mask who, const std::uint64_t* seeds) {
     blocks_[block].key = key.seats_on(seat);
     begin_episode(block, who, seeds ? who : Mask{});
   });
+  if (programs_ || imposed_) spawn_script(group, who);
   refresh(group);
 }
 
@@ -38,6 +39,7 @@ Vec3<Real> Fleet::grid_offset(std::size_t block) const {
   airframes_.restart(block, drones.key);
   const EpisodeKey<Real> world = world_key(block);
   wind_.restart(block, who, world);
+  if (obstacles_) obstacles_.restart(block, who, world);
   if (rivals_) rivals_.set_present(block, who, who);
   filter_.restart(block, who, drones.key, model_.autopilot.hover_action(schedule_.mode));
   residuals_.restart(block, who, drones.key);
@@ -70,13 +72,17 @@ Real Fleet::fit_start(std::size_t block, const Spawn& spawn, State<Real>& state)
 /// Starting the stored episode anew rebuilds all that follows from its key, and gives an array
 /// that the snapshot lacks its restart value.
 void Fleet::restore(std::size_t group, const Snapshot& snapshot) {
+  const auto take_all = [&](std::size_t block) {
+    for (const auto& [name, rows] : snapshot) storage_.write(name, block, rows.data());
+  };
   for_each_seat(group, [&](std::size_t block, int /*seat*/) {
-    const auto take_all = [&] {
-      for (const auto& [name, rows] : snapshot) storage_.write(name, block, rows.data());
-    };
-    take_all();
+    take_all(block);
     begin_episode(block, occupied(block), occupied(block));
-    take_all();
+  });
+  spawn_script(group, occupied(group * seats()));
+  for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+    take_all(block);
+    impose(block, Mask{});
     task_->recall(block);
   });
   refresh(group);
@@ -119,7 +125,7 @@ void Fleet::follow(std::size_t block, Move& move, const State<Real>& measured) {
 void Fleet::refresh(std::size_t group) {
   Lookahead none;
   disturb(group, {}, kDirect, none);
-  for_each_seat(group, [&](std::size_t block, int /*seat*/) { sense(block); });
+  sense(group, kDirect);
 }
 
 }  // namespace flybots

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "flybots/geometry/course.hpp"
 #include "flybots/support/text.hpp"
 
 namespace flybots {
@@ -297,6 +298,11 @@ Settings::Settings(Options& options, const TaskDefaults& defaults, double durati
   gust_speed =
       options.number("gust_speed", 0, {0, 100}, "standard deviation of gusts on each axis, m/s");
   gust_time = options.number("gust_time", 1, kPositive, "correlation time of gusts, s");
+  if (!options.has_read("obstacles")) {
+    obstacles = read_obstacles(options);
+    obstacle_jitter = read_obstacle_jitter(options);
+    options.need({"obstacle_jitter"}, !obstacles.empty(), "obstacles");
+  }
   if (controller != Controller::kIdeal) read_law(*this);
   state_needs(options, *this);
 }

@@ -33,8 +33,13 @@ struct Settings {
   [[nodiscard]] int pose_dropout_steps() const {
     return std::max(1, static_cast<int>(std::lround(pose_dropout_time * control_rate)));
   }
+  /// Whether an extension sets any of these conditions.
+  [[nodiscard]] bool imposes(int first = 0, int count = kConditionCount) const {
+    return std::ranges::any_of(imposed, [&](int i) { return i >= first && i < first + count; });
+  }
   [[nodiscard]] bool has_imbalance() const {
-    return rotor_thrust.low != 1 || rotor_thrust.high != 1 || centre_of_mass_jitter > 0;
+    return imposes(kFirstImbalanceCondition, 7) || rotor_thrust.low != 1 ||
+           rotor_thrust.high != 1 || centre_of_mass_jitter > 0;
   }
 
   /// Of the history's frames, in steps.
@@ -93,6 +98,9 @@ struct Settings {
   Triple wind;
   double gust_speed;
   double gust_time;
+  std::vector<TrackObstacle> obstacles;  // but for a race's, which are its course's
+  Triple obstacle_jitter{};
+  std::vector<int> imposed;
 
   std::optional<Law<Real>> law;  // of a real controller
   Tune tune;                     // all of its keys

@@ -29,14 +29,18 @@ template <class Run>
   });
   if (collides) collide(group * seats(), moves);
   disturb(group, moves, run, ahead, rules.is_exact);
+  if (programs_) {
+    score_script(group, moves, rules.scoring, run);
+    run_script(Part::kForce, group, run);
+  }
+  const bool senses = history_ && rules.scoring != Scoring::kNone;
   for_each_seat(group, [&](std::size_t block, int seat) {
     Move& move = moves[seat];
     if (rivals_ && rules.scoring == Scoring::kCost)
       rivals_.add_cost(block, blocks_[block].state, {1.0, move.cost, tape_of(run)});
-    if (!history_ || rules.scoring == Scoring::kNone) return;
-    history_.push(block, move.score.live, move.action, run);
-    sense(block, run);
+    if (senses) history_.push(block, move.score.live, move.action, run);
   });
+  if (senses) sense(group, run);
 }
 
 /// Where the compiler knows the case, it keeps the signals in registers.
@@ -44,7 +48,7 @@ template <class Run>
 Mask Fleet::propel(std::size_t block, const Move& move, Rules rules, Run& run, Lookahead& ahead) {
   if constexpr (!Run::kIsTaped) {
     const bool is_plain = schedule_.early_steps == 0 && !schedule_.delays_differ &&
-                          extras_.model() == nullptr && controllers_.are_plain();
+                          extras_.model() == nullptr && controllers_.are_plain() && !forces_;
     if (is_plain && schedule_.mode == ActionMode::kRates)
       return propel_as<Case::kPlainRates>(block, move, rules, run, ahead);
     if (is_plain && schedule_.mode == ActionMode::kWrench)
@@ -84,10 +88,16 @@ template <Fleet::Case Known, class Run>
                                extra_signals};
   const Firmware<Real> firmware =
       Known == Case::kAny ? controllers_.firmware(block) : Firmware<Real>{};
+  const auto push = [&] {
+    if (kIsPlain || !forces_) return;
+    run(stage<push_drone<Real>>, airframes_[block], Real(control_step_ / 2), forces_[block], next);
+  };
+  push();
   advance(model_, kIsPlain ? Schedule{kMode, schedule_.physics_steps} : schedule_,
           {airframes_[block], residuals_.drift(block), next, cascades_[block], firmware,
            kIsPlain ? Real(1.0) : controllers_.gain(block), signals, extra},
           applied, outside, run, [&] { ahead.fetch(); });
+  push();
   if (firmware) controllers_.note(block, signals.rotor_commands);
 
   const Mask live = move.began && is_sound(model_.constants, next);
@@ -110,9 +120,18 @@ void Fleet::score(std::size_t block, Move& move, Scoring scoring, Run& run) {
   move.score.reason = kFlying;
   if (scoring == Scoring::kReward) {
     task_->score(block, step, move.score);
+    if (obstacles_) {
+      const auto count = static_cast<int>(layout_.task.reasons.size());
+      move.score.end(obstacles_.are_hit(block, step), kFirstTaskReason + count - (rivals_ ? 2 : 1));
+    }
   } else {
     move.cost = 0.0;
-    move.score.end(task_->add_cost(block, step, {1.0, move.cost, tape_of(run)}), kTimeLimit);
+    const CostWriter cost{1.0, move.cost, tape_of(run)};
+    if (programs_ && programs_->reads_any(Part::kCost, Programs::kColumns))
+      task_->write_columns(block, step, {programs_->at(Programs::kColumns, block), tape_of(run)});
+    if (!programs_ || !layout_.task.columns.empty())
+      move.score.end(task_->add_cost(block, step, cost), kTimeLimit);
+    if (obstacles_) obstacles_.add_cost(block, step, cost);
   }
   run.copy(step.live, move.action.data(), drones.previous_action.data(), kActionSize);
 }
@@ -147,6 +166,7 @@ void Fleet::disturb(std::size_t group, std::span<const Move> moves, Run& run, Lo
     believe(block, run,
             [&](const State<Real>& believed) { dropouts_.track(block, believed, run); });
   });
+  if (programs_ && moves.empty()) run_script(Part::kForce, group, run);
 }
 
 void Fleet::settle(std::size_t block, Move& move) {

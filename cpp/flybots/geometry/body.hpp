@@ -3,6 +3,7 @@
 
 #include "flybots/geometry/placement.hpp"
 #include "flybots/geometry/scenery.hpp"
+#include "flybots/physics/state.hpp"
 
 namespace flybots {
 
@@ -49,6 +50,14 @@ struct SweptBox {
     });
     return mask_from<Real>(lanes);
   });
+}
+
+/// Of a drone that is a box if it has a `body`, and else a sphere.
+inline Scenery::Contact hits_of(double radius, const std::optional<Triple>& body,
+                                const Scenery& scenery, const Vec3<Real>& from,
+                                const State<Real>& after, Mask who) {
+  return body ? box_hits(scenery, *body, from, after.position, after.attitude, who)
+              : scenery.hits(from, after.position, radius, who);
 }
 
 }  // namespace flybots

@@ -43,6 +43,17 @@ std::vector<std::size_t> gates_on_stands(const CourseSettings& settings) {
 
 }  // namespace
 
+std::vector<TrackObstacle> read_obstacles(Options& options) {
+  return options.obstacles(
+      "obstacles, beside any of a track's own: a TOML file of [[obstacles]], as in a track's");
+}
+
+Triple read_obstacle_jitter(Options& options) {
+  return options.numbers<3>(
+      "obstacle_jitter", {0, 0, 0}, {0, 100},
+      "largest random shift of each obstacle on each axis, drawn for each episode, m");
+}
+
 CourseSettings::CourseSettings(Options& options)
     : track(options.track("train",
                           "the course: a track's name, 'random', or the path of a TOML file")),
@@ -69,9 +80,7 @@ CourseSettings::CourseSettings(Options& options)
           options.number(
               "gate_tilt_jitter_deg", 0, {0, 45},
               "largest random pitch and roll of each gate, drawn for each episode, degrees")),
-      obstacle_jitter(options.numbers<3>(
-          "obstacle_jitter", {0, 0, 0}, {0, 100},
-          "largest random shift of each obstacle on each axis, drawn for each episode, m")),
+      obstacle_jitter(read_obstacle_jitter(options)),
       sensor_range(
           options.number("sensor_range", 0, kNotNegative,
                          "a drone observes a jittered gate or obstacle at its nominal pose until "
@@ -79,6 +88,7 @@ CourseSettings::CourseSettings(Options& options)
       is_range_horizontal(options.flag(
           "horizontal_sensor_range", false,
           "measure sensor_range horizontally, to the centre of each gate and obstacle")) {
+  std::ranges::copy(read_obstacles(options), std::back_inserter(track.obstacles));
   const auto has_gate = [&](const auto& test) {
     const std::size_t count = std::min(gates_raced(*this), track.gates.size());
     return count == 0 || std::any_of(track.gates.begin(), track.gates.begin() + count, test);
@@ -90,7 +100,7 @@ CourseSettings::CourseSettings(Options& options)
                }),
                "a gate with a frame, and with no frame_width of its own");
   options.need({"bounds_margin"}, !track.bounds, "a track without bounds");
-  options.need({"obstacle_jitter"}, !track.obstacles.empty(), "a track with obstacles");
+  options.need({"obstacle_jitter"}, !track.obstacles.empty(), "obstacles");
   options.need({"sensor_range"}, moves_gates() || moves(obstacle_jitter),
                "gate_jitter, gate_yaw_jitter_deg, gate_tilt_jitter_deg or obstacle_jitter");
   options.need({"horizontal_sensor_range"}, sensor_range > 0, "a sensor_range");

@@ -13,6 +13,10 @@ namespace flybots {
 inline constexpr int kMaxGates = 64;
 inline constexpr int kMaxObstacles = 256;
 
+/// Every task has these two options.
+std::vector<TrackObstacle> read_obstacles(Options& options);
+Triple read_obstacle_jitter(Options& options);
+
 /// The options that lay out a course. Lengths are in m.
 struct CourseSettings {
   explicit CourseSettings(Options& options);

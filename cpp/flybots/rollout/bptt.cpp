@@ -33,6 +33,8 @@ class ClosedLoop {
     Mask ended{};
     fleet_.for_each_seat(
         group_, [&](std::size_t block, int /*seat*/) { ended = ended || fleet_.ended(block); });
+    // A frame from the tape can differ in its last bit from that which a restored run would have.
+    if (fleet_.keeps_frames()) fleet_.refresh(group_);
     Real length = restart(ended);
     Real total = 0.0;
     for (int t = 0; t < horizon_.steps; ++t) {
@@ -46,7 +48,9 @@ class ClosedLoop {
         total += select(all_ && is_finite(move.cost), move.cost, Real(0.0));
       if (any(ended)) length = restart(ended);
     }
-    return sum_lanes(std::array<Real, 4>{total})[0];
+    double sum = 0;
+    for_each_lane(all_, [&](int lane) { sum += get_lane(total, lane); });
+    return sum;
   }
 
  private:
@@ -62,11 +66,13 @@ class ClosedLoop {
   }
 
   /// Returns how many steps each world's episode is to last: from half of the time limit to all of
-  /// it, so that restarts fall anywhere in a horizon.
+  /// it, so that restarts fall anywhere in a horizon. A script's task may need an episode's end,
+  /// which half of its episodes reach.
   Real restart(Mask who) {
     if (any(who)) fleet_.restart(group_, who);
     const double limit = fleet_.settings().max_episode_steps;
-    return Random<Real>(first().key, Stream::kTrainingLength).uniform(limit / 2, limit);
+    const double most = fleet_.layout().task.columns.empty() ? 1.5 * limit : limit;
+    return min(Random<Real>(first().key, Stream::kTrainingLength).uniform(limit / 2, most), limit);
   }
 
   void act(int t) {

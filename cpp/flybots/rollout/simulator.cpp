@@ -51,7 +51,7 @@ void draw_images(const Fleet& fleet, int threads, const Camera& camera, const Im
   parallel_for(fleet.blocks() * kWidth, grain, threads, [&](std::size_t next, std::size_t end) {
     for (std::size_t block = next / kWidth; next < end; ++block) {
       const Rows at = fleet.rows(block);
-      const Scenery scenery = fleet.task().scenery(block);
+      const Scenery scenery = fleet.scenery(block);
       const Crowd crowd = fleet.crowd(block);
       Raster raster(lens, scenery, crowd, fleet[block].state);
       for (; next < std::min(end, (block + 1) * kWidth); ++next) {
@@ -98,24 +98,33 @@ class Engine final : public ClosedLoopStepper {
   }
 
   void set_state(const StateArrays<const double>& state, const bool* mask) override {
-    for_each_group(fleet_, threads_, [&](std::size_t group) {
-      bool is_changed = false;
-      fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
-        const Mask who = chosen(fleet_, block, mask);
-        if (!any(who)) return;
-        State<Real> changed = fleet_[block].state;
-        read_state(fleet_.rows(block), who, state, changed);
-        fleet_.set_state(block, who, changed);
-        is_changed = true;
-      });
-      if (is_changed) fleet_.refresh(group);
+    change(mask, [&](std::size_t block, Mask who) {
+      State<Real> changed = fleet_[block].state;
+      read_state(fleet_.rows(block), who, state, changed);
+      fleet_.set_state(block, who, changed);
+    });
+  }
+
+  void set_force(const double* force, const bool* mask) override {
+    if (fleet_.force(0) == nullptr) throw std::invalid_argument("this task has no force");
+    for_each_block([&](std::size_t block) {
+      read_rows(fleet_.rows(block), chosen(fleet_, block, mask), force, fleet_.force(block)->data(),
+                3);
+    });
+  }
+
+  void set_conditions(const double* conditions, const bool* mask) override {
+    if (fleet_.imposed(0) == nullptr) throw std::invalid_argument("this task sets no conditions");
+    change(mask, [&](std::size_t block, Mask who) {
+      read_rows(fleet_.rows(block), who, conditions, fleet_.imposed(block), kConditionCount);
+      fleet_.impose(block, who);
     });
   }
 
   void get_conditions(const ConditionArrays& conditions) override {
     for_each_block([&](std::size_t block) {
-      const auto [factors, voltage, delay, wind, wrench, gain, imbalance] =
-          fleet_.conditions(block);
+      const auto [drawn, voltage, delay, wind, wrench] = fleet_.conditions(block);
+      const auto& [factors, gain, imbalance] = drawn;
       write_rows(fleet_.rows(block), factors.as_row(), conditions.factors);
       write_rows(fleet_.rows(block), std::array{voltage}, conditions.voltage);
       write_rows(fleet_.rows(block), std::array{delay}, conditions.action_delay);
@@ -142,14 +151,11 @@ class Engine final : public ClosedLoopStepper {
       if (mask == nullptr || mask[drone])
         fleet_.task().check_goal({at[0], at[1], at[2]}, heading != nullptr);
     }
-    for_each_block([&](std::size_t block) {
-      const Mask who = chosen(fleet_, block, mask);
-      if (!any(who)) return;
+    change(mask, [&](std::size_t block, Mask who) {
       Goal<Real> goal = fleet_.task().goal(block, 0.0).value_or(Goal<Real>{});
       read_rows(fleet_.rows(block), who, position, goal.position.data(), 3);
       if (heading != nullptr) read_rows(fleet_.rows(block), who, heading, &goal.heading, 1);
       fleet_.task().set_goal(block, who, goal);
-      fleet_.sense(block);
     });
   }
 
@@ -164,7 +170,7 @@ class Engine final : public ClosedLoopStepper {
   }
 
   Surroundings surroundings(std::size_t drone) override {
-    const Scenery scenery = fleet_.task().scenery(block_of(drone));
+    const Scenery scenery = fleet_.scenery(block_of(drone));
     const int lane = lane_of(drone);
     Surroundings result{{}, {}, {}, {}, 0, scenery.pad_radius, scenery.goal_radius};
     if (scenery.ground != Scenery::kNoGround) result.ground = scenery.ground;
@@ -180,14 +186,14 @@ class Engine final : public ClosedLoopStepper {
 
   void get_clearance(double far, double* distances) override {
     for_each_block([&](std::size_t block) {
-      const Real distance = fleet_.task().scenery(block).distance(fleet_[block].state.position);
+      const Real distance = fleet_.scenery(block).distance(fleet_[block].state.position);
       write_rows(fleet_.rows(block), std::array{min(distance, Real(far))}, distances);
     });
   }
 
   void get_ranges(std::span<const Triple> rays, double far, double* distances) override {
     for_each_block([&](std::size_t block) {
-      const Scenery scenery = fleet_.task().scenery(block);
+      const Scenery scenery = fleet_.scenery(block);
       const State<Real>& state = fleet_[block].state;
       std::vector<Real> ranges(rays.size());
       for (std::size_t i = 0; i < rays.size(); ++i) {
@@ -271,6 +277,20 @@ class Engine final : public ClosedLoopStepper {
   }
 
  private:
+  /// Calls `work(block, who)` for the drones in `mask`, and then refreshes their groups.
+  template <class Work>
+  void change(const bool* mask, const Work& work) {
+    for_each_group(fleet_, threads_, [&](std::size_t group) {
+      bool is_changed = false;
+      fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+        const Mask who = chosen(fleet_, block, mask);
+        if (any(who)) work(block, who);
+        is_changed = is_changed || any(who);
+      });
+      if (is_changed) fleet_.refresh(group);
+    });
+  }
+
   [[nodiscard]] std::size_t block_of(std::size_t drone) const {
     if (drone >= size()) throw std::out_of_range(text("there is no drone ", drone));
     return drone / fleet_.seats() / kWidth * fleet_.seats() + drone % fleet_.seats();

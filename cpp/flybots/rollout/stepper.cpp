@@ -30,7 +30,7 @@ Stepper::Stepper(const Settings& settings, std::unique_ptr<Task> task, const Bat
       threads_(batch.threads),
       scratches_(std::min<std::size_t>(threads_, fleet_.groups() / groups_per_piece(fleet_) + 1),
                  Scratch(fleet_.layout(), fleet_.seats())) {
-  if (extension) unsettled_.assign(fleet_.blocks(), scratches_[0].moves[0]);
+  if (extension && !extension->script) unsettled_.assign(fleet_.blocks(), scratches_[0].moves[0]);
 }
 
 void Stepper::observe(Sight sight, float* rows) {
@@ -121,16 +121,10 @@ void Stepper::judge(std::size_t block, const Judgement& judgement, Score& score)
   const Mask all = fleet_.occupied(block);
   score = own;
   if (judgement.reward_terms != nullptr) {
-    const Layout& layout = fleet_.layout();
-    std::size_t next = 0;
-    for (; next < layout.columns.size() && layout.columns[next].kind == Column::Kind::kReward;
-         ++next) {
-      read_rows(at, all, judgement.reward_terms + next * fleet_.size(), &score.columns[next], 1);
-    }
-    for (std::size_t i = 0; i < layout.task.columns.size(); ++i) {
-      if (layout.task.columns[i].kind != Column::Kind::kReward)
-        score.columns[next++] = own.columns[i];
-    }
+    const std::vector<Column>& columns = fleet_.layout().columns;
+    for (std::size_t i = 0; i < columns.size() && columns[i].kind == Column::Kind::kReward; ++i)
+      read_rows(at, all, judgement.reward_terms + i * fleet_.size(), &score.columns[i], 1);
+    fleet_.keep_measures(own.columns.data(), score);
   }
   if (judgement.reasons != nullptr) {
     read_rows(at, all && own.reason == Real(kFlying), judgement.reasons, &score.reason, 1);

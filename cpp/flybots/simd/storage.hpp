@@ -109,6 +109,13 @@ class Storage {
     add<Number>(name, array, array.row(0), sizeof(T) * array.count() / sizeof(Number), entries);
   }
 
+  /// A named array of Reals, and how many of them a drone has.
+  [[nodiscard]] std::pair<PerBlock<Real>, std::size_t> numbers(const std::string& name) const {
+    const Field& field = find(name);
+    return {{reinterpret_cast<Real*>(field.first), field.block_bytes / sizeof(Real)},
+            field.is_words ? 0 : field.shape.width};
+  }
+
   /// Adds what a step reads of these arrays.
   void add_to(Footprint& footprint) const;
 

@@ -63,6 +63,7 @@ TaskLayout GoalTask::goal_layout(const Context& context, const char* ground_reas
                      {"reward_smoothness"}},
                     {{ground_reason}, {"tumbled"}, {"out_of_bounds"}}};
   layout.has_goal = true;
+  layout.smooth_columns = kFirstOwnColumn;
   layout.frame.insert(layout.frame.end(), slices.begin(), slices.end());
   layout.columns.insert(layout.columns.end(), columns.begin(), columns.end());
   if (observes_heading_) {
@@ -159,6 +160,11 @@ Mask GoalTask::add_cost(std::size_t block, const Transition& step, CostWriter co
   if (observes_heading_) cost.times(heading_weight_).add(stage<heading_cost<Real>>, now, state);
   return is_outside(state.position) || state.position.z() <= ground_ ||
          tilt(state.attitude) > max(max_tilt_, kPi / 2);
+}
+
+void GoalTask::write_columns(std::size_t block, const Transition& step, FrameWriter out) const {
+  out.add(stage<goal_columns<Real>>, weights_, aim(block, step.time), step.after, step.action,
+          step.previous_action);
 }
 
 Mask GoalTask::is_on_heading(const Transition& step, const Aim<Real>& aim) const {

@@ -13,6 +13,7 @@ class GoalTask : public Task {
   [[nodiscard]] Scenery scenery(std::size_t /*block*/) const override { return {ground_}; }
   void set_goal(std::size_t block, Mask who, const Goal<Real>& goal) override;
   Mask add_cost(std::size_t block, const Transition& step, CostWriter cost) override;
+  void write_columns(std::size_t block, const Transition& step, FrameWriter out) const override;
 
  protected:
   static constexpr TaskDefaults kDefaults{"quad", "wrench", 1, 50, 2, 500, false};

@@ -26,10 +26,40 @@ enum RaceReason : std::uint8_t {
   kObstacleHit
 };
 
-/// A race's differentiable cost is not made of its reward.
+/// One that has no gradient, or none that the core computes.
 double read_reward(Options& options, const char* name, double fallback, const char* help,
                    Range range = kAnyValue) {
   return options.reward(name, fallback, help, range, tag::kNoCost);
+}
+
+/// `most_progress` is still a speed, and 0 for none.
+RaceWeights<Real> read_weights(Options& options) {
+  const RaceWeights<double> usual;
+  const double progress = options.reward("progress_weight", usual.progress,
+                                         "reward per m of progress towards the next gate");
+  const double limit = options.reward(
+      "progress_limit", 0,
+      "speed towards the next gate above which progress earns no more reward, m/s; 0 is no limit",
+      kNotNegative);
+  const double approach =
+      options.reward("approach_weight", usual.approach,
+                     "reward per rad by which the drone's angle off the next gate's axis shrinks");
+  const double perception =
+      options.reward("perception_weight", usual.perception,
+                     "reward per step for pointing the body's x axis at the next gate");
+  const RaceWeights<Real> weights{
+      progress,
+      limit,
+      approach,
+      perception,
+      options.reward("perception_sharpness", usual.sharpness,
+                     "k in the perception reward's exp(-k angle^4), 1/rad^4", kNotNegative),
+      options.reward("rate_weight", usual.rates, "weight of the cost |commanded body rates|^2"),
+      options.reward("smoothness_weight", usual.smoothness,
+                     "weight of the cost |command - previous command|^2")};
+  options.need({"progress_limit"}, progress != 0, "a progress_weight");
+  options.need({"perception_sharpness"}, perception != 0, "a perception_weight");
+  return weights;
 }
 
 }  // namespace
@@ -41,25 +71,7 @@ Race::Race(Options& options)
       observation_(options, settings_),
       sensors_(options),
       start_(options),
-      progress_weight_(read_reward(options, "progress_weight", 1,
-                                   "reward per m of progress towards the next gate")),
-      progress_limit_(read_reward(options, "progress_limit", 0,
-                                  "speed towards the next gate above which progress earns no more "
-                                  "reward, m/s; 0 is no limit",
-                                  kNotNegative)),
-      approach_weight_(read_reward(
-          options, "approach_weight", 0,
-          "reward per rad by which the drone's angle off the next gate's axis shrinks")),
-      perception_weight_(
-          read_reward(options, "perception_weight", 0.02,
-                      "reward per step for pointing the body's x axis at the next gate")),
-      perception_sharpness_(read_reward(options, "perception_sharpness", 10,
-                                        "k in the perception reward's exp(-k angle^4), 1/rad^4",
-                                        kNotNegative)),
-      rate_weight_(
-          read_reward(options, "rate_weight", 2e-4, "weight of the cost |commanded body rates|^2")),
-      smoothness_weight_(read_reward(options, "smoothness_weight", 1e-4,
-                                     "weight of the cost |command - previous command|^2")),
+      weights_(read_weights(options)),
       crash_penalty_(read_reward(options, "crash_penalty", 5, "cost of a crash")),
       clearance_weight_(read_reward(
           options, "clearance_weight", 0,
@@ -75,8 +87,6 @@ Race::Race(Options& options)
           options.number("guide_acceleration", 0, {0, 100},
                          "acceleration limit that sets the speeds on the reference path, m/s^2; 0 "
                          "takes a limit that the cascaded controller can follow")) {
-  options.need({"progress_limit"}, progress_weight_ != 0, "a progress_weight");
-  options.need({"perception_sharpness"}, perception_weight_ != 0, "a perception_weight");
   const auto gates = static_cast<int>(settings_.track.gates.size());
   options.need({"laps"}, laps_ < 2 || settings_.num_gates == 0 || settings_.num_gates >= gates,
                "all the gates, as a race over the first num_gates ends at the last of them");
@@ -90,8 +100,16 @@ void Race::state_needs(Options& options, const Grid& grid) const {
 
 TaskLayout Race::prepare(const Context& context, Storage& storage) {
   autopilot_ = &context.autopilot;
-  commands_rates_ = context.action_mode == ActionMode::kRates;
   control_step_ = context.control_step;
+  weights_.most_progress =
+      select(weights_.most_progress > 0.0, weights_.most_progress * control_step_,
+             usual_weights_.most_progress);
+  weights_.commands_rates = usual_weights_.commands_rates =
+      context.action_mode == ActionMode::kRates ? 1.0 : 0.0;
+  for (int i = 0; i < count_in<RaceWeights<Real>, Real>(); ++i) {
+    has_own_weights_ = has_own_weights_ || !any(reinterpret_cast<Real*>(&weights_)[i] ==
+                                                reinterpret_cast<Real*>(&usual_weights_)[i]);
+  }
   radius_ = context.vehicle.radius;
   body_ = context.vehicle.body;
   course_ = std::make_unique<Course>(settings_, storage);
@@ -135,6 +153,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
                     true,
                     false,
                     {"next_gate", "gates_passed", "laps"}};
+  layout.smooth_columns = kCrash;
   if (sensors_) layout.truth = std::exchange(layout.frame, sensors_.slices(context.vehicle));
   if (ranks_) {
     layout.columns.push_back({"rank", Column::Kind::kCount});
@@ -169,20 +188,19 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   Real* columns = score.columns.data();
   const Gate<Real>& gate = standing.gate;  // which a pass changes
   const auto [at_frame, at_obstacle, grounded] =
-      body_ ? box_hits(scenery(block), *body_, step.from, position, step.after.attitude, step.live)
-            : scenery(block).hits(step.from, position, radius_, step.live);
+      hits_of(radius_, body_, scenery(block), step.from, step.after, step.live);
   const Mask collided = at_frame || at_obstacle || step.gap <= 0.0;
   Pass<Real> pass = find_pass(gate, step.from, position);
   pass.passed = pass.passed && step.live && !collided;
 
-  columns[kProgress] = select(pass.passed, Real(0.0), progress_reward(gate, step));
+  columns[kProgress] =
+      select(pass.passed, Real(0.0), progress_reward(weights_, gate, step.from, position));
   columns[kLapTime] = 0.0;
   columns[kGateBonus] = 0.0;
   if (any(pass.passed)) count_passes(block, step, pass, score);
   if (settings_.sensor_range > 0) course_->reveal(block, step.live, position);
   if (guide_weight_ != 0) columns[kProgress] += guide_reward(block, step);
   const Vec3<Real> seen = step.after.attitude.conjugate() * (gate.centre - position);
-  const Real off_axis = atan2(seen.tail<2>().norm(), seen.x());
   const Mask is_in_view = sensors_.lens().frames(sensors_.lens().from_body(seen));
   standing.steps_in_view += select(step.live && is_in_view, Real(1.0), Real(0.0));
   if (ranks_) {
@@ -199,9 +217,9 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   score.doing_well = standing.gates_passed >= course_->outline(block).gates;
   if (laps_ > 0) score.doing_well = score.doing_well && score.reason == Real(kLastGate);
 
-  columns[kPerception] =
-      perception_weight_ * exp(-perception_sharpness_ * square(square(off_axis)));
-  columns[kCommand] = command_reward(step);
+  columns[kPerception] = perception_reward(weights_, seen);
+  columns[kCommand] =
+      command_reward(weights_, *autopilot_, step.after, step.action, step.previous_action);
   columns[kCrash] = select(collided || grounded || strayed, Real(-crash_penalty_), Real(0.0));
   if (clearance_weight_ != 0) columns[kCrash] -= clearance_weight_ * crowding(block, step);
   columns[kGatesPassed] = standing.gates_passed;
@@ -242,6 +260,13 @@ Mask Race::add_cost(std::size_t block, const Transition& step, CostWriter cost) 
              sensors_.lens().axis,
              std::cref(follow)},
             cost);
+  if (has_own_weights_) {  // what they change in the reward comes off the cost
+    for (const auto& [weights, sign] :
+         {std::pair(&weights_, -1.0), std::pair(&usual_weights_, 1.0)}) {
+      cost.times(sign).add(stage<race_reward<Real>>, *weights, *autopilot_, gate, step.from,
+                           step.after, step.action, step.previous_action);
+    }
+  }
   return (passed && has_finished(block)) || position.z() < -kDeepest ||
          outline.depth_of(position) < -kDeepest;
 }
@@ -340,16 +365,6 @@ Goal<Real> Race::pursue(std::size_t block, Mask who, const State<Real>& estimate
   return guide_weight_ * control_step_ * (along - advice.speed * astray);
 }
 
-Real Race::progress_reward(const Gate<Real>& gate, const Transition& step) const {
-  const Vec3<Real>& from = step.from;
-  const Vec3<Real>& to = step.after.position;
-  Real nearer = (gate.centre - from).norm() - (gate.centre - to).norm();
-  if (progress_limit_ > 0) nearer = min(nearer, Real(progress_limit_ * control_step_));
-  if (approach_weight_ == 0) return progress_weight_ * nearer;
-  return progress_weight_ * nearer +
-         approach_weight_ * (approach_angle(gate, from) - approach_angle(gate, to));
-}
-
 /// Rises from 0 to 1 on the way to a bar: from the middle of the next gate's opening, and from 1 m
 /// off any other frame, an obstacle or a rival.
 [[gnu::noinline]] Real Race::crowding(std::size_t block, const Transition& step) const {
@@ -365,19 +380,6 @@ Real Race::progress_reward(const Gate<Real>& gate, const Transition& step) const
     add(gate, select(gate.frame_index == next.frame_index, gate.half_size(), Real(1.0)));
   for (const Obstacle<Real>& obstacle : things.obstacles) add(obstacle, 1.0);
   return sum;
-}
-
-Real Race::command_reward(const Transition& step) const {
-  // The other modes command no rates: there the flown rates and the bare actions stand in.
-  if (!commands_rates_) {
-    return -rate_weight_ * step.after.body_rates.squaredNorm() -
-           smoothness_weight_ * (step.action - step.previous_action).squaredNorm();
-  }
-  const RateCommand<Real> now = autopilot_->rate_command(step.action);
-  const RateCommand<Real> before = autopilot_->rate_command(step.previous_action);
-  return -rate_weight_ * now.rates.squaredNorm() -
-         smoothness_weight_ *
-             (square(now.thrust - before.thrust) + (now.rates - before.rates).squaredNorm());
 }
 
 }  // namespace flybots

@@ -50,6 +50,10 @@ class Race final : public Task {
     follower_->switch_on();
   }
   Mask add_cost(std::size_t block, const Transition& step, CostWriter cost) override;
+  void write_columns(std::size_t block, const Transition& step, FrameWriter out) const override {
+    out.add(stage<race_terms<Real>>, weights_, *autopilot_, standings_[block].gate, step.from,
+            step.after, step.action, step.previous_action);
+  }
   [[nodiscard]] Scenery scenery(std::size_t block) const override {
     Scenery things = course_->scenery(block);
     things.next_frame = standings_[block].gate.frame_index;
@@ -82,22 +86,15 @@ class Race final : public Task {
   /// Counts one, at this time, and returns the time of any flying lap that it completes, else 0.
   Real count_pass(std::size_t block, Mask passed, Real time);
   [[nodiscard]] Real crowding(std::size_t block, const Transition& step) const;
-  [[nodiscard]] Real progress_reward(const Gate<Real>& gate, const Transition& step) const;
   Real guide_reward(std::size_t block, const Transition& step);
-  [[nodiscard]] Real command_reward(const Transition& step) const;
 
   CourseSettings settings_;
   int laps_;  // 0 is no limit
   RaceObservation observation_;
   RaceSensors sensors_;
   RaceStart start_;
-  double progress_weight_;
-  double progress_limit_;
-  double approach_weight_;
-  double perception_weight_;
-  double perception_sharpness_;
-  double rate_weight_;
-  double smoothness_weight_;
+  RaceWeights<Real> weights_;
+  RaceWeights<Real> usual_weights_;
   double crash_penalty_;
   double clearance_weight_;
   double gate_bonus_;
@@ -106,7 +103,7 @@ class Race final : public Task {
   double guide_acceleration_;  // m/s^2
 
   const Autopilot<Real>* autopilot_ = nullptr;
-  bool commands_rates_ = true;
+  bool has_own_weights_ = false;
   double control_step_ = 0;
   double radius_ = 0;
   std::optional<Triple> body_;

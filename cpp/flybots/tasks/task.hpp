@@ -143,6 +143,10 @@ class Task {
     throw std::invalid_argument("this task has no differentiable cost");
   }
 
+  /// Before that, for a script's cost: the layout's `smooth_columns` of `score`, with gradients.
+  virtual void write_columns(std::size_t /*block*/, const Transition& /*step*/,
+                             FrameWriter /*out*/) const {}
+
   [[nodiscard]] virtual Scenery scenery(std::size_t /*block*/) const { return {}; }
 
   /// Where to be, for tasks that have such a place.

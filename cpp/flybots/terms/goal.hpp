@@ -93,6 +93,24 @@ S goal_cost(const GoalWeights<S>& weight, const Aim<S>& aim, const State<S>& sta
 }
 FLYBOTS_DIFFERENTIATE(goal_cost);
 
+/// The first columns of a goal task.
+template <class S>
+std::array<S, 7> goal_columns(const GoalWeights<S>& weight, const Aim<S>& aim,
+                              const State<S>& state, const Vec4<S>& action,
+                              const Vec4<S>& previous_action) {
+  const GoalTerms<S> terms = goal_terms(weight, aim, state, action, previous_action);
+  return {terms.distance, terms.nearness, terms.speed,     terms.tilt,
+          terms.rates,    terms.effort,   terms.smoothness};
+}
+FLYBOTS_DIFFERENTIATE(goal_columns);
+
+/// One that a script has computed.
+template <class S>
+S given_cost(const std::array<S, 1>& cost) {
+  return cost[0];
+}
+FLYBOTS_DIFFERENTIATE(given_cost);
+
 /// A barrier in place of tumbling, which has no gradient.
 template <class S>
 S tilt_cost(S safe_tilt, const State<S>& state) {

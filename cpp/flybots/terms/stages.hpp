@@ -9,4 +9,5 @@
 #include "flybots/terms/observations.hpp"
 #include "flybots/terms/proximity.hpp"
 #include "flybots/terms/race_costs.hpp"
+#include "flybots/terms/race_rewards.hpp"
 #include "flybots/terms/rivals.hpp"

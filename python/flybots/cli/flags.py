@@ -88,7 +88,7 @@ def add_option(group: Any, option: Option, shows_default: bool = True) -> None:
         add(type=float, nargs=len(names), metavar=names)
     elif option.kind == "choice":
         add(choices=option.choices)
-    elif option.kind in ("residuals", "path"):
+    elif option.kind in ("residuals", "path", "obstacles"):
         add(metavar="FILE")
     elif option.kind == "camera":
         add(metavar="WxH[,KEY=N...]")

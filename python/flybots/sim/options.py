@@ -1,5 +1,6 @@
 """Task options. The core declares them; this resolves them and stores them in files."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from flybots.sim.task import Task
 from flybots.sim.task_source import load_task
 from flybots.track import RANDOM, Track
 from flybots.track.clearance import Sizes, check_clearance, check_random_clearance
+from flybots.track.obstacle_set import ObstacleSet
 
 TaskLike = str | Task | type[Task]
 
@@ -26,11 +28,12 @@ _FILE_TYPES: dict[str, Any] = {
     "track": Track,
     "residuals": Residuals,
     "path": FlightPath,
+    "obstacles": ObstacleSet,
 }
 """The kinds of option that Python loads from files. The one option of each has its kind's name."""
 _ARRAYS = (tuple, np.ndarray, np.generic)
 NONE = "none"
-"""Overrides the residuals or the path of a checkpoint or of a Python task, as None cannot."""
+"""Overrides the residuals, path or obstacles of a checkpoint or a Python task, as None cannot."""
 
 
 Tag = Literal["policy", "view", "reward", "no_cost", "course", "residual_switch"]
@@ -183,6 +186,8 @@ def for_core(options: Mapping[str, Any]) -> dict[str, Any]:
     values = {k: list(v) if isinstance(v, tuple) else v for k, v in without_none(options).items()}
     if "camera" in values:
         values["camera"] = list(vars(options["camera"]).values())
+    if "obstacles" in values:
+        values["obstacles"] = options["obstacles"].as_track()
     return values | {"track": RANDOM} if values.get("track") == RANDOM.name else values
 
 
@@ -268,6 +273,8 @@ def _check_track(options: Mapping[str, Any]) -> None:
     )
     with naming(f"track {name_of(track)}{' with this gate_offset' if any(offset) else ''}"):
         if isinstance(track, Track):
+            if more := options.get("obstacles"):
+                track = dataclasses.replace(track, obstacles=track.obstacles + more.obstacles)
             check_clearance(track.shifted(offset) if any(offset) else track, sizes)
         else:
             check_random_clearance(offset, sizes)
@@ -289,10 +296,10 @@ def _loaded(name: str, value: Any) -> Any:
     if isinstance(value, kind):
         return value
     if not isinstance(value, str | os.PathLike):
-        if kind is FlightPath:
-            return FlightPath.from_rows(value)
+        if kind in (FlightPath, ObstacleSet):
+            return kind.from_rows(value)
         choices = "a path, 'none'" if kind is Residuals else "a name, a path"
         raise ValueError(f"{name} must be {choices} or a {kind.__name__}; got {value!r}")
-    if value == NONE and kind in (Residuals, FlightPath):
+    if value == NONE and kind in (Residuals, FlightPath, ObstacleSet):
         return None
     return value if kind is Track and value == RANDOM.name else kind.load(value)

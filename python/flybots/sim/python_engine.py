@@ -8,23 +8,29 @@ import numpy as np
 from flybots._core_baseline import is_finite
 from flybots.sim.codes import FLYING, NEVER, NEXT_STEP
 from flybots.sim.task import Arrays, Drones, Task, overrides
-from flybots.sim.task_checks import dry_run
 from flybots.sim.task_runner import TaskRunner, ignore_overflow
 
-_OWN = "task_"
+OWN = "task_"
 
 
 class PythonEngine:
     """`make_core(worlds, extension)` builds a simulator of the task's base."""
 
     def __init__(
-        self, task: Task, make_core: Callable[..., Any], worlds: int, options: Mapping[str, Any]
+        self,
+        task: Task,
+        extension: Mapping[str, Any],
+        make_core: Callable[..., Any],
+        worlds: int,
+        options: Mapping[str, Any],
     ) -> None:
-        extension = dry_run(task, make_core, options)
         self._task, self._drones = task, options["drones"]
         self._size = worlds * self._drones
         self._core = make_core(worlds, extension)
         self._runner = TaskRunner(task, self._core, self._size, options)
+        self._runner.sets_conditions = bool(extension["conditions"])
+        self._has_force = extension["has_force"]
+        self.own = self._runner.own
         reasons = list(self._core.layout()["truncates"])
         self._codes = [reasons.index(name) for name in extension["endings"]]
         names = {
@@ -80,24 +86,15 @@ class PythonEngine:
             self._core.set_goal(position, heading, mask)
             self._refresh(mask)
 
-    def cascaded_actions(self) -> np.ndarray:
-        layout = self._core.layout()
-        if not (layout["has_goal"] or "next_gate" in layout["shown"]):
-            raise ValueError(
-                f"the cascaded controller flies to a goal, and the base of {self._task.name} "
-                "has none"
-            )
-        return np.asarray(self._core.cascaded_actions())
-
     def snapshot(self, only: list[str] | None = None) -> dict[str, np.ndarray]:
         with self._core:
             kept = self._runner.actions | self._runner.own if only is None else {}
-            own = {_OWN + name: array.copy() for name, array in kept.items()}
+            own = {OWN + name: array.copy() for name, array in kept.items()}
             return dict(self._core.snapshot(only)) | own
 
     def restore(self, snapshot: Arrays) -> None:
         with self._core:
-            own = {_OWN + k: v for k, v in (self._runner.actions | self._runner.own).items()}
+            own = {OWN + k: v for k, v in (self._runner.actions | self._runner.own).items()}
             stored = {k: np.asarray(v, own[k].dtype) for k, v in snapshot.items() if k in own}
             for name, array in stored.items():
                 if array.shape != own[name].shape:
@@ -125,7 +122,7 @@ class PythonEngine:
             return False
         state = self._runner.spawn(mask)
         self._refresh(mask)
-        return bool(state) or "observe" in self._names
+        return bool(state) or self._runner.sets_conditions or "observe" in self._names
 
     @ignore_overflow
     def _move(self, actions: np.ndarray) -> tuple[np.ndarray | None, ...]:
@@ -156,11 +153,14 @@ class PythonEngine:
 
     @ignore_overflow
     def _refresh(self, mask: np.ndarray | None) -> None:
-        """Calls `observe` anew, after a change from outside."""
+        """Calls `force` and `observe` anew, after a change from outside."""
         self._observe(mask, {})
 
     def _observe(self, mask: np.ndarray | None, state: dict[str, np.ndarray]) -> None:
-        """Hands the core what these drones observe. `state` is as `TaskRunner.drones` takes it."""
+        """Hands the core these drones' force, and what they observe. `state` is as
+        `TaskRunner.drones` takes it."""
+        if self._has_force:
+            self._core.set_force(self._runner.force(self._runner.drones(is_true=True)), mask)
         count = self._size if mask is None else np.count_nonzero(mask)
         if "observe" not in self._names or not count:
             return

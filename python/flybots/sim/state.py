@@ -10,6 +10,7 @@ from flybots import backends
 from flybots._support.checks import check_keys, doubles, every, whole_number
 from flybots._support.seeds import MAX_SEED
 from flybots.model.vehicle import Vehicle
+from flybots.sim.descriptions import slices_of
 
 STATE_WIDTHS: dict[str, int] = backends.load().STATE_WIDTHS
 FACTORS = tuple(f"{name}_factor" for name in ("mass", "inertia", "thrust", "motor_lag", "drag"))
@@ -24,6 +25,14 @@ EXTRA_FACTORS = {
     "charge_factor": "battery",
 }
 """They follow `FACTORS` in the core. Each has the optional field that it acts on."""
+_WIDTHS = dict.fromkeys([*FACTORS, *EXTRA_FACTORS, "controller_gain_factor"], 1) | {
+    "rotor_thrust_factors": 4,
+    "centre_of_mass": 3,
+    "wind": 3,
+    "action_delay": 1,
+}
+CONDITIONS = slices_of([{"name": name, "size": size} for name, size in _WIDTHS.items()])
+"""What `Task.spawn` can set of `get_conditions`, with its columns in the core."""
 _LARGEST = float(np.finfo(np.float32).max)
 
 

@@ -24,6 +24,7 @@ class View:
     """The base's reward terms and measures of the step just flown. `observe` has none."""
     state: dict[str, np.ndarray]
     """What has been read of the whole batch's state. Views of one instant share it."""
+    is_estimate: bool = False
 
 
 class Drones:
@@ -53,6 +54,10 @@ class Drones:
     """As `VecSim.get_imu`."""
     get_images: Callable[..., dict[str, np.ndarray]]
     """As `VecSim.get_images`."""
+    clearance: np.ndarray
+    """As `VecSim.get_clearance`."""
+    get_ranges: Callable[..., np.ndarray]
+    """As `VecSim.get_ranges`."""
     others: Callable[[ArrayLike], np.ndarray]
     """From an array with a row for each drone, the rows of the rest of its world, in the order of
     their seats: n x (drones - 1) x ..."""
@@ -108,6 +113,11 @@ class Drones:
         return to_body(self.rotation, np.asarray(vectors, float))
 
 
+def _array(value: Any) -> np.ndarray:
+    """An array that is being traced stays so."""
+    return value if hasattr(value, "__array_function__") else np.asarray(value)
+
+
 class Draws:
     """Random numbers with a row for each of the `count` drones that are starting.
 
@@ -126,7 +136,7 @@ class Draws:
 
     def shared(self, rows: ArrayLike) -> np.ndarray:
         """Gives all drones of a world the row of its first, as for a goal that they share."""
-        return np.asarray(rows)[:: self._drones].repeat(self._drones, axis=0)
+        return _array(rows)[:: self._drones].repeat(self._drones, axis=0)
 
     def uniform(
         self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: int | tuple[int, ...] = ()
@@ -135,14 +145,14 @@ class Draws:
         shape = np.broadcast_shapes(np.shape(low), np.shape(high), size)
         unit = self._draw(self._used, math.prod(shape)).reshape(self.count, *shape)
         self._used += math.prod(shape)
-        return np.asarray(low + np.subtract(high, low) * unit)
+        return _array(low + np.subtract(high, low) * unit)
 
     def normal(
         self, mean: ArrayLike = 0.0, deviation: ArrayLike = 1.0, size: int | tuple[int, ...] = ()
     ) -> np.ndarray:
         shape = np.broadcast_shapes(np.shape(mean), np.shape(deviation), size)
         radius = np.sqrt(-2 * np.log(self.uniform(size=shape)))
-        return np.asarray(mean + deviation * radius * np.cos(self.uniform(0, 2 * np.pi, shape)))
+        return _array(mean + deviation * radius * np.cos(self.uniform(0, 2 * np.pi, shape)))
 
 
 class Task:
@@ -168,7 +178,8 @@ class Task:
 
     def spawn(self, random: Draws) -> Mapping[str, ArrayLike]:
         """Any keys of `VecSim.set_state`, over the base's start, and any of your own with a row
-        for each drone. Over `hover` and `waypoint`, `goal` and `heading` are as in `set_goal`."""
+        for each drone. Over `hover` and `waypoint`, `goal` and `heading` are as in `set_goal`.
+        The factors, `wind` and `action_delay` of `get_conditions` hold for the episode."""
         return {}
 
     def observe(self, drones: Drones) -> np.ndarray | Arrays:
@@ -178,6 +189,10 @@ class Task:
     def reward(self, drones: Drones) -> np.ndarray | Arrays:
         """A number for each drone, or named terms to be summed."""
         return drones.reward_terms
+
+    def force(self, drones: Drones) -> np.ndarray:
+        """An outside force on each drone through the next step, in N and in the world frame."""
+        return np.zeros((len(drones), 3))
 
     def ending(self, drones: Drones) -> Mapping[str, np.ndarray]:
         """For each reason, which drones end by it now. An earlier one outranks a later, and the

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from flybots.sim.codes import COMPUTED_IN_PYTHON, NEVER
-from flybots.sim.state import STATE_WIDTHS
+from flybots.sim.state import CONDITIONS, STATE_WIDTHS
 from flybots.sim.task import Arrays, Drones, Task, overrides
 from flybots.sim.task_names import check_unread_key, names_used
 from flybots.sim.task_runner import TaskRunner
@@ -19,6 +19,8 @@ _NO_EXTENSION: dict[str, Any] = {
     "reward_terms": None,
     "endings": [],
     "judges_success": False,
+    "has_force": False,
+    "conditions": [],
 }
 
 
@@ -43,10 +45,13 @@ def dry_run(
         given[method] = runner.drones(columns, np.arange(rows))
         results[method] = runner.call(method, given[method])
         runner.check_independent(method, columns)
+    if overrides(task, "force"):
+        given["force"] = runner.drones(is_true=True)
+        runner.force(given["force"])
     read = {name for drones in given.values() for name in vars(drones)}
     read.update(names_used(type(task).__mro__))
     settings = [*options, *(field.name for field in dataclasses.fields(options["vehicle"]))]
-    for name in runner.own.keys() - read:
+    for name in runner.own.keys() - read - CONDITIONS.keys():
         shape = runner.own[name].shape[1:]
         parts = [k for k, width in STATE_WIDTHS.items() if shape == (width,) and k not in state]
         check_unread_key(task.name, name, parts, settings)
@@ -60,6 +65,10 @@ def dry_run(
     extension = _NO_EXTENSION | {
         "endings": list(results.get("ending", [])),
         "judges_success": "success" in results,
+        "has_force": "force" in given,
+        "conditions": [
+            i for k in runner.own if k in CONDITIONS for i in np.r_[CONDITIONS[k]].tolist()
+        ],
     }
     if "reward" in results:
         extension["reward_terms"] = [f"reward_{name}" for name in results["reward"]]

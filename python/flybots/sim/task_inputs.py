@@ -7,11 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from flybots._support.checks import number
 from flybots.sim.codes import FLYING
 from flybots.sim.descriptions import slices_of
 from flybots.sim.images import take_images
-from flybots.sim.state import STATE_WIDTHS
+from flybots.sim.state import STATE_WIDTHS, unit_vectors
 from flybots.sim.task import Arrays, View
+
+FAR = 50.0  # m
+
+
+def others(rows: Any, count: int, drones: int) -> Any:
+    if rows.shape[:1] != (count,):
+        raise ValueError(
+            f"others needs a row for each of the {count} drones; got shape {rows.shape}"
+        )
+    seats = np.arange(drones - 1)
+    seats = seats + (seats >= np.arange(drones)[:, None])
+    worlds = rows.reshape(count // drones, drones, *rows.shape[1:])
+    return worlds.take(seats, axis=1).reshape(count, drones - 1, *rows.shape[1:])
 
 
 class TaskInputs:
@@ -19,7 +33,7 @@ class TaskInputs:
 
     def __init__(self, core: Any, options: Mapping[str, Any], actions: Arrays) -> None:
         self._core, self._options, self._drones = core, options, options["drones"]
-        self.has_estimate: bool = options["observation_residual"]
+        self.has_estimate = bool(options["observation_residual"] or options["pose_dropout"])
         layout, dt = core.layout(), 1 / options["control_rate"]
         self._shown, kinds = layout["shown"], layout["task_kinds"]
         self._measures = [name for name, kind in kinds.items() if kind != "reward"]
@@ -33,7 +47,9 @@ class TaskInputs:
             "time": lambda view: core.snapshot(["steps"])["steps"][view.rows, 0, 0] * dt,
             "seat": lambda view: np.arange(view.size) % self._drones,
             "flying": lambda view: core.snapshot(["reason"])["reason"][view.rows, 0, 0] == FLYING,
-            "others": lambda view: functools.partial(self._others, view),
+            "others": lambda view: lambda rows: others(np.asarray(rows), view.size, self._drones),
+            "clearance": lambda view: core.get_clearance(FAR)[view.rows],
+            "get_ranges": lambda view: functools.partial(self._ranges, view),
             "imu": lambda view: {k: v[view.rows] for k, v in core.get_imu().items()},
             "get_images": lambda view: functools.partial(self._images, view),
             "observation": self._observation,
@@ -49,22 +65,13 @@ class TaskInputs:
 
     def _state(self, name: str, view: View) -> np.ndarray:
         if not view.state:
-            view.state.update(
-                self._core.get_state_columns(self.has_estimate and view.scored is None)
-            )
+            view.state.update(self._core.get_state_columns(view.is_estimate))
         rows = view.state[name]
         return rows if isinstance(view.rows, slice) else np.asfortranarray(rows[view.rows])
 
-    def _others(self, view: View, rows: ArrayLike) -> np.ndarray:
-        array, drones = np.asarray(rows), self._drones
-        if array.shape[:1] != (view.size,):
-            raise ValueError(
-                f"others needs a row for each of the {view.size} drones; got shape {array.shape}"
-            )
-        seats = np.arange(drones - 1)
-        seats = seats + (seats >= np.arange(drones)[:, None])
-        worlds = array.reshape(view.size // drones, drones, *array.shape[1:])
-        return worlds.take(seats, axis=1).reshape(view.size, drones - 1, *array.shape[1:])
+    def _ranges(self, view: View, directions: ArrayLike, far: float = FAR) -> np.ndarray:
+        rays = unit_vectors("directions", directions)
+        return np.asarray(self._core.get_ranges(rays, number("far", far, 0, 1e6))[view.rows])
 
     def _images(self, view: View, *arguments: Any, **keywords: Any) -> dict[str, np.ndarray]:
         images = take_images(self._core, self._options, *arguments, **keywords)

@@ -8,25 +8,23 @@ from difflib import get_close_matches
 from types import CodeType
 
 from flybots import backends
-from flybots.sim.state import EXTRA_FACTORS, FACTORS, STATE_WIDTHS
+from flybots.sim.state import CONDITIONS, STATE_WIDTHS
 
 METHODS = {
     "spawn": "reset start initial_state",
     "observe": "obs observation",
     "reward": "cost loss",
+    "force": "external_force",
     "ending": "end ended done terminal terminated termination truncated",
     "success": "succeeded solved",
 }
 """Each has the words that other libraries use for it."""
 _MEANT = {word: name for name, words in METHODS.items() for word in (name, *words.split())}
 _AFFIXES = re.compile(r"^(get|compute|calc|calculate|check|is|has|on)_?|_(fn|func|function)$")
-_CONDITIONS = {name: name.replace("_factor", "_range") for name in (*FACTORS, *EXTRA_FACTORS)} | {
-    "wind": "wind and gust_speed",
-    "action_delay": "action_delay_range",
-}
 _SPAWN_SETS = (
     f"spawn sets {', '.join(STATE_WIDTHS)}, the goal of hover and waypoint, the heading with "
-    "observe_heading, and arrays for your own methods to read"
+    "observe_heading, the factors, wind and action_delay of get_conditions, and arrays for your "
+    "own methods to read"
 )
 
 
@@ -59,15 +57,6 @@ def _advice(name: str, member: object, base: str, defined: set[str]) -> str | No
     return None
 
 
-def check_spawn_key(task: str, key: str) -> None:
-    """The drone would not feel these, even if a method read them."""
-    if key in _CONDITIONS:
-        raise ValueError(
-            f"{task}.spawn returned {key!r}, which it cannot set: use {_CONDITIONS[key]} in "
-            f"{task}.options. {_SPAWN_SETS}"
-        )
-
-
 def check_unread_key(task: str, key: str, parts: Collection[str], others: Collection[str]) -> None:
     """`parts` of the state have its shape, and are unset. `others` name options and the like."""
     start = (
@@ -76,7 +65,7 @@ def check_unread_key(task: str, key: str, parts: Collection[str], others: Collec
     for meant in get_close_matches(key.lower(), parts, 1, 0.5):
         if f"_{meant}" not in key and f"{meant}_" not in key:  # as in start_position
             raise ValueError(f"{start}. Did you mean {meant!r}?")
-    if get_close_matches(key.lower(), [*others, *_CONDITIONS, "goal", "yaw", "attitude"], 1, 0.9):
+    if get_close_matches(key.lower(), [*others, *CONDITIONS, "goal", "yaw", "attitude"], 1, 0.9):
         raise ValueError(f"{start}. {_SPAWN_SETS}. For all else, use {task}.options")
 
 
@@ -84,10 +73,16 @@ def names_used(classes: Sequence[type], but: str = "") -> Iterator[str]:
     """Every attribute and global that their methods mention."""
     members = (member for owner in classes for name, member in vars(owner).items() if name != but)
     functions = (inspect.unwrap(getattr(member, "fget", member)) for member in members)
-    codes = [function.__code__ for function in functions if inspect.isfunction(function)]
-    for code in codes:
-        yield from code.co_names
-        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    for function in filter(inspect.isfunction, functions):
+        yield from names_in(function.__code__)
+
+
+def names_in(code: CodeType) -> Iterator[str]:
+    """Those that it, or a function inside it, mentions."""
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from names_in(inner)
 
 
 @functools.cache

@@ -8,17 +8,26 @@ import numpy as np
 
 from flybots._core_baseline import gather
 from flybots._support.checks import every
-from flybots.sim.state import STATE_WIDTHS, clean_rows
+from flybots.sim.state import CONDITIONS, EXTRA_FACTORS, STATE_WIDTHS, clean_rows
 from flybots.sim.task import Arrays, Draws, Drones, Task, View
 from flybots.sim.task_inputs import TaskInputs
-from flybots.sim.task_names import check_spawn_key
 
 _RESERVED = ("action", "previous_action", "time", "rotation", "to_body")
 _ALL = slice(None)
-_UNNAMED = {"observe": "observation", "reward": "task", "ending": "ended", "success": "success"}
+_UNNAMED = {
+    "observe": "observation",
+    "reward": "task",
+    "ending": "ended",
+    "success": "success",
+    "force": "force",
+}
 
 ignore_overflow = np.errstate(over="ignore", invalid="ignore")
 """A decorator for what calls the methods: diverged drones count for nothing."""
+
+
+def named_results(method: str, result: Any) -> Mapping[str, Any]:
+    return result if isinstance(result, Mapping) else {_UNNAMED[method]: result}
 
 
 class TaskRunner:
@@ -26,6 +35,7 @@ class TaskRunner:
         self._task, self._core, self._size = task, core, size
         self._drones: int = options["drones"]
         self._layout = core.layout()
+        self._options = options
         self._has_heading = options.get("observe_heading", False)
         self.actions = {name: np.zeros((size, 4), np.float32) for name in _RESERVED[:2]}
         self._inputs = TaskInputs(core, options, self.actions)
@@ -35,6 +45,8 @@ class TaskRunner:
         """The first value of each reward term that was one number for the whole batch."""
         self._varying: set[str] = set()
         self._trusted: set[str] = set()
+        self.sets_conditions = False
+        """Whether its core takes them."""
 
     def record_actions(self, actions: np.ndarray, moved: np.ndarray) -> None:
         now, before = self.actions.values()
@@ -58,8 +70,15 @@ class TaskRunner:
             elif name == "heading" and self._has_heading:
                 state[name] = np.zeros(self._size)
                 state[name][drones] = clean_rows(name, value, len(drones)) % (2 * np.pi)
+            elif name in CONDITIONS:
+                self._store(name, self._condition(name, value, len(drones)), drones)
             else:
                 self._store(name, np.asarray(value), drones)
+        if self.sets_conditions:
+            table = np.zeros((self._size, CONDITIONS["action_delay"].stop))
+            for name in self.own.keys() & CONDITIONS:
+                table[:, CONDITIONS[name]] = self.own[name].reshape(self._size, -1)
+            self._core.set_conditions(table, mask)
         if "goal" in state or "heading" in state:
             goal = state["goal"] if "goal" in state else self._core.get_goal()["goal"]
             self._core.set_goal(goal, state.get("heading"), mask)
@@ -67,8 +86,22 @@ class TaskRunner:
             self._core.set_state(parts, mask)
         return state
 
+    def _condition(self, name: str, value: Any, count: int) -> np.ndarray:
+        width, start = CONDITIONS[name].stop - CONDITIONS[name].start, f"{self._task.name}.spawn"
+        rows = clean_rows(name, value, count, *[width] * (width > 1))
+        low, high = self._options["action_delay_range"]
+        if name == "action_delay" and not (low < high and every((low <= rows) & (rows <= high))):
+            raise ValueError(
+                f"{start} sets an action_delay, so give an action_delay_range that holds it"
+            )
+        if name in EXTRA_FACTORS and not self._options["vehicle"].has(EXTRA_FACTORS[name]):
+            raise ValueError(f"{start} sets {name}, and the vehicle has no {EXTRA_FACTORS[name]}")
+        least = 0.01 if name in ("mass_factor", "inertia_factor", "thrust_factor") else 0
+        if "factor" in name and not every(rows >= least):
+            raise ValueError(f"{start} must give a {name} of at least {least}; got {rows.min():g}")
+        return rows
+
     def _store(self, name: str, rows: np.ndarray, drones: np.ndarray) -> None:
-        check_spawn_key(self._task.name, name)
         if name in _RESERVED or rows.shape[:1] != drones.shape:
             raise ValueError(
                 f"{self._task.name}.spawn returned {name!r} with shape {rows.shape}: an array "
@@ -84,14 +117,16 @@ class TaskRunner:
         scored: Arrays | None = None,
         which: np.ndarray | None = None,
         state: dict[str, np.ndarray] | None = None,
+        is_true: bool = False,
     ) -> Drones:
-        """With the base's results of a step, for scoring it. Without, for `observe`.
+        """With the base's results of a step, for scoring it. Without, for `observe`, or if
+        the state `is_true`, for `force`.
 
         `state` is an empty dict, or one that was given before at this same instant.
         """
         rows, size = (_ALL, self._size) if which is None else (which, len(which))
-        is_estimate = self._inputs.has_estimate and scored is None
-        view = View(rows, size, scored, {} if state is None or is_estimate else state)
+        is_estimate = self._inputs.has_estimate and scored is None and not is_true
+        view = View(rows, size, scored, {} if state is None or is_estimate else state, is_estimate)
         sources = self._inputs.for_observe if scored is None else self._inputs.for_scoring
         return Drones(sources, self.own, view)
 
@@ -99,6 +134,13 @@ class TaskRunner:
     def call(self, method: str, drones: Drones) -> dict[str, np.ndarray]:
         """Its results by name, as float32 with a value for each drone or, to observe, a row."""
         return self._named(method, self._invoke(method, drones), len(drones))
+
+    def force(self, drones: Drones) -> np.ndarray:
+        parts = named_results("force", self._invoke("force", drones)).values()
+        name = f"the result of {self._task.name}.force"
+        return sum(clean_rows(name, one, len(drones), 3) for one in parts) + np.zeros(
+            (len(drones), 3)
+        )
 
     def table(self, method: str, drones: Drones, names: list[str]) -> np.ndarray:
         """The same in one array: name x drone or, to observe, a row for each drone."""
@@ -116,7 +158,7 @@ class TaskRunner:
         return table
 
     def _named(self, method: str, result: Any, count: int) -> dict[str, np.ndarray]:
-        named = result if isinstance(result, Mapping) else {_UNNAMED[method]: result}
+        named = named_results(method, result)
         axes, arrays = 2 if method == "observe" else 1, {}
         for key, value in named.items():
             array = arrays[key] = np.asarray(value, np.float32)

@@ -29,9 +29,9 @@ from flybots.sim.options import (
     tagged,
     task_name,
 )
-from flybots.sim.python_engine import PythonEngine
 from flybots.sim.snapshots import carried_over
 from flybots.sim.state import (
+    CONDITIONS,
     clean_mask,
     clean_rows,
     clean_state,
@@ -40,6 +40,7 @@ from flybots.sim.state import (
     unit_vectors,
 )
 from flybots.sim.task import has_methods
+from flybots.sim.tracing.engine import TaskEngine
 from flybots.track import RANDOM, Gate, PlacedGate, PlacedObstacle, Track
 
 Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
@@ -104,8 +105,8 @@ class VecSim:
 
     @property
     def is_in_core(self) -> bool:
-        """False for a task with methods in Python."""
-        return not isinstance(self.engine, PythonEngine)
+        """False for a task whose methods could not be traced, and so run in Python."""
+        return not isinstance(self.engine, TaskEngine) or self.engine.trace.script is not None
 
     @property
     def vehicle(self) -> Vehicle:
@@ -182,12 +183,14 @@ class VecSim:
             del conditions["voltage"]
         if not any(self.options["action_delay_range"]):
             del conditions["action_delay"]
-        if self.options["controller_gain_range"] == (1, 1):
-            del conditions["controller_gain_factor"]
-        if self.options["rotor_thrust_range"] == (1, 1):
-            del conditions["rotor_thrust_factors"]
-        if not self.options["centre_of_mass_jitter"]:
-            del conditions["centre_of_mass"]
+        own = self.engine.trace.extension["conditions"] if has_methods(self.task) else ()
+        for name, is_drawn in {
+            "controller_gain_factor": self.options["controller_gain_range"] != (1, 1),
+            "rotor_thrust_factors": self.options["rotor_thrust_range"] != (1, 1),
+            "centre_of_mass": self.options["centre_of_mass_jitter"],
+        }.items():
+            if not is_drawn and CONDITIONS[name].start not in own:
+                del conditions[name]
         factors = named_factors(conditions.pop("factors"), self.vehicle)
         return conditions | factors
 
@@ -330,7 +333,7 @@ class VecSim:
         if isinstance(task, str) or not has_methods(task):
             engine = make_core(self.num_worlds)
         else:
-            engine = PythonEngine(task, make_core, self.num_worlds, options)
+            engine = TaskEngine(task, make_core, self.num_worlds, options)
         engine.reset(seeds, None)
         return engine
 

@@ -59,14 +59,14 @@ class Track:
         bounds: Sequence[Sequence[float]] | None = None,
         start_yaw_deg: float | None = None,
     ) -> None:
-        _check_count("gate", gates, 1, MAX_GATES)
-        _check_count("obstacle", obstacles, 0, MAX_OBSTACLES)
+        check_count("gate", gates, 1, MAX_GATES)
+        check_count("obstacle", obstacles, 0, MAX_OBSTACLES)
         vars(self).update(
             start=point("start", start),
             gates=_read_gates(gates),
             name=str(name),
             unusual=unusual,
-            obstacles=_read_obstacles(obstacles),
+            obstacles=read_obstacles(obstacles),
             bounds=None if bounds is None else _read_bounds(bounds),
             start_yaw_deg=None if start_yaw_deg is None else number("start_yaw_deg", start_yaw_deg),
         )
@@ -149,7 +149,7 @@ RANDOM = PlacedTrack((0.0, 0.0, 0.0), name="random")
 """The core takes a track with no gates to mean a new one in every episode."""
 
 
-def _check_count(what: str, entries: object, low: int, high: int) -> None:
+def check_count(what: str, entries: object, low: int, high: int) -> None:
     if not isinstance(entries, list | tuple):
         raise ValueError(f"{what}s must be a list: in TOML, begin each {what} with [[{what}s]]")
     if not low <= len(entries) <= high:
@@ -187,7 +187,7 @@ def _frame_at(place: Triple, gates: Sequence[Gate]) -> int | None:
     return next((i for i, gate in framed if math.dist(gate.position, place) <= SAME_PLACE), None)
 
 
-def _read_obstacles(entries: Sequence[object]) -> tuple[Obstacle, ...]:
+def read_obstacles(entries: Sequence[object]) -> tuple[Obstacle, ...]:
     obstacles: list[Obstacle] = []
     for n, entry in enumerate(entries, 1):
         with naming(f"obstacle {n}"):

@@ -5,6 +5,7 @@ horizon to the next, and gradients stop at its start. docs/gradients.md has each
 """
 
 import dataclasses
+import logging
 from typing import Any
 
 import numpy as np
@@ -14,33 +15,25 @@ from flybots.episodes.evaluation import evaluate
 from flybots.learn.algorithms.learner import GradientLearner
 from flybots.learn.algorithms.minimum_time import MinimumTime
 from flybots.learn.algorithms.optimisers import Soap
+from flybots.learn.algorithms.own_task import flat_terms, reward_scale, why_no_cost
 from flybots.learn.algorithms.self_play import PastPolicies
 from flybots.learn.recipes.presets import Values
 from flybots.learn.recipes.vision import sensing_of
 from flybots.learn.settings import RACE_SETTINGS, TrainConfig
 from flybots.policy.mlp import MLPPolicy
-from flybots.sim.options import tagged, task_name
+from flybots.sim.options import task_name
 from flybots.sim.task import Task, has_methods
 from flybots.sim.vecsim import VecSim
 
 GOAL_GRADIENT_LIMIT = 2.0
 """On the norm of each drone's gradient with respect to its state, at every step. A goal task's cost
 is summed over steps, so the limit is for each Hz of the control rate."""
+ENDINGS_WEIGHT = 2.0
+"""Of the barrier before each of a task's own failures, in rewards of a step."""
 IS_EXACT = False
 """The gradients of the residuals' random functions take time, and train no better a policy."""
 PACES = (0.95, 0.8, 0.65)
 """The top speeds of the slower rivals in self-play, over the learner's mean speed."""
-
-
-def why_no_cost(task: str | Task, asked: Values) -> str:
-    """What keeps the core from descending a cost that stands for the task; empty if nothing."""
-    name = task_name(task)
-    if has_methods(task):
-        return f"cannot send gradients through the methods that {name} has in Python"
-    if not tagged(task, "reward"):
-        return f"needs a cost, and {name} has none"
-    idle = [key for key in tagged(task, "no_cost") if key in asked]
-    return f"descends a cost in which {' and '.join(idle)} would have no part" if idle else ""
 
 
 class BPTT(GradientLearner):
@@ -53,7 +46,7 @@ class BPTT(GradientLearner):
     def unsupported(cls, task: str | Task, asked: Values, start: MLPPolicy | None) -> str:
         if sensing_of(asked, start) != "state":
             return "bptt has no gradient through a camera; use the optimizer dagger or ppo"
-        if why := why_no_cost(task, asked):
+        if why := why_no_cost(task, asked, start):
             return f"bptt {why}; use the optimizer ppo, without any setting or recipe of bptt's own"
         return super().unsupported(task, asked, start)
 
@@ -81,6 +74,12 @@ class BPTT(GradientLearner):
         self.race = None
         if sim.has_gates:
             self.race = MinimumTime(sim.task, conditions, config, self.round_length, start)
+        self.reward_scale = reward_scale(sim) if has_methods(sim.task) and not self.race else 1.0
+        if flat := flat_terms(sim):
+            logging.getLogger("flybots").warning(
+                f"The reward of {task_name(sim.task)} has no gradient in {', '.join(flat)}. bptt "
+                "follows its other terms, and the whole reward chooses the policy to save."
+            )
         past_seats = config.past_seats if self.race else 0
         self.past = PastPolicies(sim, past_seats, self.current.parameters, self.round_length)
         self.solo_racers = np.zeros((1 + len(PACES), len(self.gradient)), np.float32)
@@ -120,12 +119,14 @@ class BPTT(GradientLearner):
         """Leaves the gradient in `gradient`, and returns the mean cost of a step."""
         sim = self.sim
         cost = {"rivals": 10.0, "rival_margin": sim.vehicle.radius / 0.3}
+        cost["endings"] = ENDINGS_WEIGHT * self.reward_scale
+        limit = GOAL_GRADIENT_LIMIT * self.reward_scale / sim.dt
         mean = sim.engine.policy_gradient(
             self.shape,
             self.current.parameters,
             self.gradient,
             steps=self.config.n_steps,
-            gradient_limit=self.race.gradient_limit if self.race else GOAL_GRADIENT_LIMIT / sim.dt,
+            gradient_limit=self.race.gradient_limit if self.race else limit,
             is_exact=IS_EXACT,
             cost=cost | self.race.weights(self.iteration) if self.race else cost,
             past=self._rival() if self.past.seats else self.current.parameters,

@@ -9,11 +9,11 @@ from flybots import backends
 from flybots.episodes.experience import Experience, collect
 from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
-from flybots.learn.algorithms.bptt import why_no_cost
 from flybots.learn.algorithms.imitation import imitation_loss
 from flybots.learn.algorithms.learner import GradientLearner
 from flybots.learn.algorithms.minibatches import Network
 from flybots.learn.algorithms.optimisers import Adam, Soap
+from flybots.learn.algorithms.own_task import why_no_cost
 from flybots.learn.recipes.presets import Values
 from flybots.learn.recipes.vision import TEACHERS_LAYERS, TEACHERS_VIEW, sensing_of, teacher_for
 from flybots.learn.selection import HELD_OUT_EPISODES, is_solved
@@ -21,7 +21,7 @@ from flybots.learn.settings import TrainConfig
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.codes import FLYING
 from flybots.sim.options import task_name
-from flybots.sim.task import Task
+from flybots.sim.task import Task, overrides
 from flybots.sim.vecsim import VecSim
 
 NOISE = 0.02
@@ -53,7 +53,10 @@ class DAgger(GradientLearner):
                 f"dagger teaches a racer to fly by its camera, and this run of {task_name(task)} "
                 "senses its state; use the recipe detections or pixels, or another optimizer"
             )
-        if why := why_no_cost(task, asked):
+        why = why_no_cost(task, {**asked, "sensing": "state"}, None)
+        if isinstance(task, Task) and overrides(task, "observe"):
+            why = f"cannot see the state through {task.name}.observe"
+        if why:
             return (
                 f"the teacher of dagger learns by bptt, which {why}; use the optimizer ppo, with "
                 "the options sensing and history in place of a recipe"

@@ -11,7 +11,7 @@ from flybots.learn.recipes.presets import ALL_ROUNDER, DEFAULT_LEARNERS, Values
 from flybots.learn.settings import OPTIMIZERS, SETTINGS, USERS, TrainConfig
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import base_of, own_options, tagged, task_name
-from flybots.sim.task import Task
+from flybots.sim.task import Task, has_methods
 from flybots.sim.vecsim import VecSim
 
 LEARNERS: dict[str, type[Learner]] = {
@@ -56,20 +56,22 @@ def choose_learner(
     options: Values,
     start: MLPPolicy | None,
     earlier: TrainConfig | None,
-) -> str:
+) -> tuple[str, str]:
     """The one that `settings` name, or else the first that has them and the recipe, and supports
-    the run. That of a resumed run or policy comes first."""
+    the run. That of a resumed run or policy comes first. If `bptt` was passed over, it also
+    gives a line that says why."""
     base, named = base_of(task), settings.get("optimizer")
     if recipe not in RECIPE_NAMES:
         raise unknown("recipe", recipe, RECIPE_NAMES)
     needs = {f"{name} is a setting of": USERS[name] for name in settings}
-    recipes = {one: found for one in OPTIMIZERS if (found := find_recipe(one, recipe, base))}
+    recipes = {one: found for one in OPTIMIZERS if (found := find_recipe(one, recipe, task))}
     needs[f"the {recipe} recipe is for"] = list(recipes)
     if not recipes:
         tasks = {str(one.task) for own in RECIPES.values() for one in own if one.name == recipe}
         raise ValueError(f"the {recipe} recipe is for {' or '.join(sorted(tasks))}, not {base}")
 
-    order = [*DEFAULT_LEARNERS[base], ALL_ROUNDER, *OPTIMIZERS]
+    usual = ("bptt", "dagger") if has_methods(task) else DEFAULT_LEARNERS[base]
+    order = [*usual, ALL_ROUNDER, *OPTIMIZERS]
     if named is not None:
         order = [TrainConfig(named).optimizer]
     elif start:
@@ -92,7 +94,8 @@ def choose_learner(
         sensing = {k: v for k, v in recipes[one].options.items() if k == "sensing"}
         reasons.append(LEARNERS[one].unsupported(task, sensing | asked, start))
         if not reasons[-1]:
-            return one
+            is_fallback = one == ALL_ROUNDER and able[0] == "bptt"
+            return one, f"Training by ppo, since {reasons[0].rpartition(';')[0]}" * is_fallback
     raise ValueError(reasons[0])
 
 

@@ -16,13 +16,14 @@ from flybots.learn.recipes.presets import (
     Recipe,
     Resuming,
     Values,
+    own_task_recipe,
 )
 from flybots.learn.recipes.race import BPTT_RACE_RECIPES, PPO_RACE_RECIPE, SB3_RACE_RECIPE
 from flybots.learn.recipes.vision import VISION_RECIPES
 from flybots.learn.settings import TrainConfig, own_settings
 from flybots.policy.mlp import MLPPolicy
-from flybots.sim.options import base_of, declared
-from flybots.sim.task import Task
+from flybots.sim.options import base_of, declared, has_course
+from flybots.sim.task import Task, has_methods
 
 RECIPES = {
     "ars": (*SEARCH_RECIPES, ARS_HOVER),
@@ -48,8 +49,11 @@ _FOR_ANY_TASK: dict[str, Values] = {
 }
 
 
-def find_recipe(optimizer: str, name: str, base: str) -> Recipe | None:
+def find_recipe(optimizer: str, name: str, task: str | Task) -> Recipe | None:
     """Every learner has a default one."""
+    base = base_of(task)
+    if (optimizer, name) == ("bptt", DEFAULT) and has_methods(task) and not has_course(task):
+        return own_task_recipe(_usual_rate(task))  # the base's is tuned to its reward and starts
     found = {recipe.task: recipe for recipe in RECIPES[optimizer] if recipe.name == name}
     untuned = Recipe(DEFAULT, None, {}) if name == DEFAULT else None
     return found.get(base) or found.get(None) or untuned
@@ -57,9 +61,13 @@ def find_recipe(optimizer: str, name: str, base: str) -> Recipe | None:
 
 def rate_ratio(task: str | Task, options: Values) -> float:
     """The control rate over the one at which the task's recipes are stated."""
+    return float(options["control_rate"] / _usual_rate(task))
+
+
+def _usual_rate(task: str | Task) -> float:
     base = declared(base_of(task))
     usual = base if base["max_episode_steps"].default else declared(task)  # bare physics has none
-    return float(options["control_rate"] / usual["control_rate"].default)
+    return float(usual["control_rate"].default)
 
 
 def tuned_config(optimizer: str, recipe: Recipe, ratio: float, is_deep: bool) -> TrainConfig:

@@ -126,6 +126,14 @@ BPTT_GOAL_RECIPES = (
     Recipe(DEFAULT, "trajectory", _FOLLOW),
 )
 
+
+def own_task_recipe(control_rate: float) -> Recipe:
+    """For `bptt` on a task in Python that is no race: 1,000 horizons of 1.28 s."""
+    steps = max(round(1.28 * control_rate), 16)
+    settings = {"hidden_sizes": (32, 32), "n_steps": steps, "timesteps": 32_000 * steps, "lr": 8e-3}
+    return Recipe(DEFAULT, None, settings)
+
+
 _LONG_RUN = {"n_envs": 1024, "lr": 2e-3, "ent_coef": 0.003}
 PPO_RECIPES = (
     LANDING,

@@ -19,6 +19,7 @@ from flybots.learn.settings import TrainConfig, own_settings, stored_config
 from flybots.policy.upgrades import stored_options
 from flybots.sim.options import base_of, resolve_options, to_json
 from flybots.sim.task import Task
+from flybots.sim.tracing.reach import is_library
 
 Identity = dict[str, Any]
 
@@ -98,14 +99,8 @@ def _source(kind: type) -> list[str]:
 
 def _state(task: Task, classes: list[type]) -> str:
     """A hash of all that its methods can reach: code, closures, class attributes and globals."""
-    own_packages = {kind.__module__.partition(".")[0] for kind in classes}
+    own = {kind.__module__.partition(".")[0] for kind in classes}
     hashes: dict[int, tuple[Any, str]] = {}  # holding each value keeps its id unique
-
-    def is_library(module: str | None) -> bool:
-        package = str(module).partition(".")[0]
-        is_installed = "-packages" in str(getattr(sys.modules.get(package), "__file__", ""))
-        is_known = is_installed or package in (*sys.stdlib_module_names, "flybots")
-        return is_known and package not in own_packages
 
     def parts(value: Any) -> Any:
         match value:
@@ -117,7 +112,7 @@ def _state(task: Task, classes: list[type]) -> str:
                 return value.items()
             case ModuleType():
                 return []  # what a function reads from it stands with that function
-            case type() | FunctionType() if is_library(value.__module__):
+            case type() | FunctionType() if is_library(value.__module__, own):
                 return [value.__qualname__]
             case type():
                 names = (name for name in vars(value) if name[:2] != "__" or name == "__call__")
@@ -126,7 +121,9 @@ def _state(task: Task, classes: list[type]) -> str:
                 code, scope, cells = value.__code__, value.__globals__, value.__closure__ or ()
                 used = [scope[name] for name in _names(code, "LOAD_GLOBAL") if name in scope]
                 modules = (one for one in used if isinstance(one, ModuleType))
-                scopes = [vars(module) for module in modules if not is_library(module.__name__)]
+                scopes = [
+                    vars(module) for module in modules if not is_library(module.__name__, own)
+                ]
                 used += [one.get(name) for one in scopes for name in _names(code, "LOAD_")]
                 return code, value.__defaults__, value.__kwdefaults__, cells, used
             case CellType():

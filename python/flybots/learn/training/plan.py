@@ -4,6 +4,7 @@ A run starts from nothing, continues a checkpoint's run, or starts anew from a p
 """
 
 import dataclasses
+import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,6 +91,8 @@ class Plan:
     requeued: bool = False
     is_judged_from_line: bool = True
     """As against from all of a race's starts."""
+    remark: str = ""
+    """Why it trains by another learner than the task's usual one."""
 
     @property
     def training_options(self) -> dict[str, Any]:
@@ -132,6 +135,8 @@ class Plan:
         return decisive | {"backend": self.machine.get("backend")}
 
     def make_learner(self) -> Learner:
+        if self.remark:
+            logging.getLogger("flybots").warning(self.remark)
         kind, options = LEARNERS[self.config.optimizer], self.training_options
         worlds = budget(self.config, options["drones"]).worlds
         sim = VecSim(self.task, worlds, Seeds.derive(self.config.seed).training, **options)
@@ -252,12 +257,12 @@ def _resolve(
     asked = {"optimizer": config.optimizer, **changed_settings(config)} if config else {}
     asked |= settings
     earlier = checkpoint.config if checkpoint else None
-    optimizer = choose_learner(task, named or DEFAULT, asked, given, start, earlier)
+    optimizer, remark = choose_learner(task, named or DEFAULT, asked, given, start, earlier)
 
-    recipe = find_recipe(optimizer, named or DEFAULT, base_of(task))
+    recipe = find_recipe(optimizer, named or DEFAULT, task)
     stored = checkpoint.record.recipe if checkpoint else ""
     if earlier and earlier.optimizer == optimizer and named in (None, stored):
-        recipe = find_recipe(optimizer, stored, base_of(task)) or recipe
+        recipe = find_recipe(optimizer, stored, task) or recipe
     else:
         earlier = None
     assert recipe is not None
@@ -292,7 +297,9 @@ def _resolve(
     same = (
         completed(earlier, is_new=False) if earlier and not config else completed(config or tuned)
     )
-    plan = Plan(task, options, same, machine, recipe.name, tuned, derived, source=source)
+    plan = Plan(
+        task, options, same, machine, recipe.name, tuned, derived, source=source, remark=remark
+    )
     if request.is_users:
         if "shaping" in settings:  # refuses any that has no effect
             resolve_options(task, same.shaping, chosen_options(task, options))

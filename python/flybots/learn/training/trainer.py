@@ -20,6 +20,7 @@ from flybots.learn.training.outputs import Outputs, Places
 from flybots.learn.training.plan import Plan, make_plan, pretraining
 from flybots.policy.mlp import MLPPolicy, observation_parts
 from flybots.sim.options import TaskLike, task_name
+from flybots.sim.task import has_methods
 from flybots.sim.vecsim import VecSim
 
 Row = dict[str, Any]
@@ -134,7 +135,7 @@ class Run:
     def final_evaluation(self, episodes: int, per_episode: bool = False) -> dict[str, Any]:
         """The best policy on a third set of episodes, which had no part in choosing it."""
         options: dict[str, Any] = self.evaluation_options | {"per_episode": per_episode}
-        return evaluate(self.task, self.best, episodes, self.config.seed, **options)
+        return evaluate(self.task, self.best, episodes, self.config.seed, vary=None, **options)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         learner, record = self.learner, checkpoint.record
@@ -147,7 +148,7 @@ class Run:
         self._copy = checkpoint
         if "is_success" in self._held_out.info_kinds and "pct_success" not in self.best_row:
             self.history[self._best_row] = self._measure(self.best) | self.best_row  # an old file
-        elif not self._held_out.is_in_core:  # an edit of its methods would leave a stale bar
+        elif has_methods(self.plan.task):  # an edit of its methods would leave a stale bar
             self.history[self._best_row] = self.best_row | self._measure(self.best)
 
     def _train(self, on_progress: Callable[["Run"], None] | None) -> None:
