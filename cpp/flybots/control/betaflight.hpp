@@ -158,8 +158,6 @@ struct Betaflight {
     smooth_feedforward = smoothing("feedforward", factor);
     smooth_throttle = smoothing("throttle", read("rc_smoothing_auto_factor_throttle", 30, 250));
 
-    // Firmware whose serialrx_provider is CRSF takes every packet as new.
-    repeat_threshold = 0.5 * read("build.extrapolate_repeats", 1, 1);
     jitter_share = 1 / (1 + read("feedforward_jitter_factor", 7, 20));
     feedforward_smoothing = 1 - read("feedforward_smooth_factor", 25, 95) / 100;
     feedforward_boost = read("feedforward_boost", 15, 50) / 1000 / periods.command;
@@ -192,7 +190,7 @@ struct Betaflight {
     auto memory = zeros<Memory, S>();
     memory.slow_throttle = memory.packet.setpoint[0] = max(throttle_for(thrust), 0.0);
     memory.throttle.fill(memory.slow_throttle);
-    for (Stick& stick : memory.sticks) stick.is_repeat = 2.0 * repeat_threshold;
+    for (Stick& stick : memory.sticks) stick.is_repeat = 1.0;
     return memory;
   }
 
@@ -209,7 +207,7 @@ struct Betaflight {
   Vec3<S> kp, ki, kd, more_kd, kf, centre_rates, max_rates, limits;
   S windup, relax_gain, yaw_gain, gyro_gain, d_gain;
   StickFilter<S> smooth_setpoint, smooth_feedforward, smooth_throttle;
-  S repeat_threshold, jitter_share;
+  S jitter_share;
   S d_max_per_acceleration, d_max_per_feedforward, tpa_breakpoint, tpa_slope;
   S anti_gravity, anti_gravity_p, anti_gravity_smoothing, throttle_boost, boost_gain, idle;
   S feedforward_smoothing, feedforward_boost, feedforward_limit, yaw_hold, yaw_hold_gain;
@@ -219,13 +217,14 @@ struct Betaflight {
 /// less for a stick that barely moves.
 ///
 /// The firmware takes a packet with the same pulse as the last for a lost one, and extrapolates
-/// over it. Only a second such packet tells it that the stick has stopped.
+/// over it. Only a second such packet tells it that the stick has stopped. Its source exempts
+/// CRSF receivers, but it reads that setting before it has started the receiver.
 template <class S>
 S follow_stick(const Betaflight<S>& law, int axis, S rate, S rate_before,
                typename Betaflight<S>::Stick& stick) {
   const S pulse = law.pulse_for(axis, rate);
   const S moved = abs(pulse - stick.pulse);
-  const MaskOf<S> is_repeat = moved < law.repeat_threshold;
+  const MaskOf<S> is_repeat = moved == 0.0;
   const MaskOf<S> was_repeat = stick.is_repeat > 0.0;
   const MaskOf<S> extrapolates = is_repeat && !was_repeat && abs(rate) < 0.9 * law.max_rates[axis];
   const S measured = (rate - rate_before) * select(was_repeat, 0.5 * law.link_rate, law.link_rate);
