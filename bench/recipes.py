@@ -22,7 +22,7 @@ FINISHED = ("pct_finished", "{:.1f}", "% finish")
 RACE_TIME = ("race_time", "{:.2f}", " s")
 
 LSY = "race --track lsy --vehicle crazyflie-brushless --laps 1"
-COMPETITION = (
+HIDDEN_GATES = (
     "--gate-jitter 0.15 0.15 0.1 --gate-yaw-jitter-deg 11.5 --obstacle-jitter 0.15 0.15 0.05 "
     "--sensor-range 0.7 --mass-range 0.885 1.115 --action-delay-range 0.02 0.04"
 )
@@ -53,7 +53,9 @@ RUNS = {
     "race --optimizer ppo": Row(5, (SURVIVAL, LAP, IN_VIEW)),
     "race --action-delay 0.021 --randomize 0.1": Row(3, (SURVIVAL, LAP)),
     LSY: Row(3, (FINISHED, RACE_TIME)),
-    f"{LSY} {COMPETITION}": Row(3, (FINISHED, RACE_TIME)),
+    f"{LSY} {HIDDEN_GATES}": Row(3, (FINISHED, RACE_TIME)),
+    "race --recipe lsy --target-success 97": Row(3, (FINISHED, RACE_TIME)),
+    "race --recipe lsy --target-success 92 --track lsy-5": Row(3, (FINISHED, RACE_TIME)),
     "race --optimizer ppo --no-bfloat16": Row(3, (SURVIVAL, LAP)),
     "race --optimizer ppo --no-soap --lr 2e-3": Row(3, (SURVIVAL, LAP)),
 }

@@ -146,7 +146,7 @@ def test_the_worst_draw_is_the_one_that_a_search_finds():
 
 
 @pytest.mark.parametrize("vehicle", ["crazyflie", "crazyflie-brushless"])
-def test_lsy_has_room_at_its_competition_level(vehicle):
+def test_lsy_has_room_when_its_gates_and_poles_move(vehicle):
     room = Sizes(
         Vehicle.load(vehicle).radius, 0.1, 0.08, (0.15, 0.15, 0.1), (0.15, 0.15, 0.05), 11.5
     )
