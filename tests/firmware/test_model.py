@@ -57,5 +57,4 @@ def test_the_default_tune_is_the_firmwares():
     with Firmware() as firmware:
         dump = firmware.cli(["dump"]).replace("= ON", "= 1")
     theirs = {name: float(value) for name, value in re.findall(r"set (\w+) = (\d+)\s", dump)}
-    ours = {name: value for name, value in tune.items() if not name.startswith("build.")}
-    assert ours == {name: theirs.get(name) for name in ours}
+    assert tune == {name: theirs.get(name) for name in tune}
