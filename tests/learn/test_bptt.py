@@ -12,6 +12,7 @@ from flybots.learn.training.plan import make_plan
 
 TINY = {"timesteps": 640, "n_envs": 8, "n_steps": 16, "hidden_sizes": (8,)}
 BARE_RACE = {"look_weight": 0, "guided": 0}
+STOPPED_TERMS = ("frames", "obstacles", "bounds", "detour")
 AMONG_POLES = {"track": "lsy", "vehicle": "crazyflie-brushless", "action_delay_range": (0.01, 0.05)}
 
 
@@ -43,9 +44,8 @@ def learner_for(task, resume=None, **keywords):
 @pytest.mark.parametrize(
     ("task", "keywords", "cause"),
     [
-        (Rewarded, {}, "methods that Rewarded has in Python"),
-        (Weighted, {}, "crash_penalty would have no part"),
-        ("race", {"gate_bonus": 1}, "gate_bonus would have no part"),
+        (Weighted, {}, "no gradient in crash_penalty"),
+        ("race", {"gate_bonus": 1}, "no gradient in gate_bonus"),
         ("free", {"max_episode_steps": 9}, "free has none"),
     ],
 )
@@ -57,8 +57,9 @@ def test_what_it_cannot_serve_goes_to_ppo_unless_it_was_asked_for(task, keywords
         flybots.train(task, flybots.TrainConfig("bptt"), **keywords)
 
 
-def test_a_task_in_python_with_options_alone_is_served():
-    assert flybots.train(Elsewhere, **TINY).config.optimizer == "bptt"
+@pytest.mark.parametrize("task", [Elsewhere, Rewarded])
+def test_a_task_in_python_is_served(task):
+    assert flybots.train(task, **TINY).config.optimizer == "bptt"
 
 
 @pytest.mark.parametrize(
@@ -76,8 +77,8 @@ def test_the_gradient_is_that_of_central_differences(task, options, monkeypatch)
         monkeypatch.setattr(bptt, name, value)
     learner = learner_for(task, optimizer="bptt", backend="reference", **TINY, **options)
     if learner.race:  # the core's own test covers the terms that have stop-gradients
-        weights = learner.race.weights(0) | {"frames": 0, "obstacles": 0, "detour": 0}
-        learner.race.gradient_limit = 1e9
+        weights = learner.race.weights(0) | dict.fromkeys(STOPPED_TERMS, 0)
+        monkeypatch.setattr(type(learner.race), "gradient_limit", 1e9)
         monkeypatch.setattr(learner.race, "weights", lambda _: weights)
     random = np.random.default_rng(0)
     middle = learner.current.parameters + random.normal(0, 0.05, learner.current.parameter_count)
