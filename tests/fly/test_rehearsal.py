@@ -122,6 +122,16 @@ def test_the_estimate_follows_a_drone_that_is_unlike_its_model():
     assert (np.sqrt(np.mean(np.square(errors), axis=0)) < (0.003, 0.1, 0.4)).all()
 
 
+def test_a_light_drone_with_no_delay_races_as_it_does_on_its_true_state():
+    """The estimator's model has the mean delay of the training, 25 ms."""
+    light = {f"{name}_range": (0.75, 0.75) for name in ("mass", "drag", "motor_lag")}
+    light |= {"thrust_range": (1, 1), "action_delay_range": (0, 0.005), "obs_noise": False}
+    mission = Mission("race-fpv", light)
+    for seed in range(4):
+        mission.pilot.reset()
+        assert rehearse(mission, seed)[0].outcome == "landed"
+
+
 def test_fit_reads_the_logs_and_keeps_the_controller(tmp_path):
     ranges = {f"{name}_range": (1.25, 1.25) for name in ("mass", "drag", "motor_lag")}
     logs = [tmp_path / f"{seed}.csv" for seed in range(2)]

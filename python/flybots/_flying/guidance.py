@@ -93,7 +93,7 @@ class Guidance:
         tracker = self._tracker
         offset = goal - tracker.position
         offset *= min(LEAD / (math.hypot(*offset) + 1e-9), 1)
-        if math.hypot(*tracker.velocity[:2]) < 0.08:
+        if math.hypot(*tracker.drift[:2]) < 0.08:
             self._trim[:2] = (self._trim + offset * tracker.model.dt)[:2].clip(-LEAD, LEAD)
         return self._command(offset + self._trim)
 

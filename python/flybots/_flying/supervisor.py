@@ -231,7 +231,7 @@ class Supervisor:
         tracker, mission = self.tracker, self._mission
         turn = math.remainder(quaternions.heading(tracker.quaternion) - mission.heading, math.tau)
         is_there = math.dist(tracker.position, mission.start) < 0.08 and abs(turn) < 0.25
-        if self._has_held(is_there and tracker.speed < 0.3, 0.5):
+        if self._has_held(is_there and math.hypot(*tracker.drift) < 0.3, 0.5):
             self._enter(Phase.FLY)
         elif self._time_in_phase > 30:
             self.brake("lost_control", "the drone did not settle at the start")
@@ -266,7 +266,7 @@ class Supervisor:
         return command
 
     def _brake(self) -> np.ndarray:
-        if self._has_held(self.tracker.speed < 0.4, 0.2):
+        if self._has_held(math.hypot(*self.tracker.drift) < 0.4, 0.2):
             self._enter(Phase.LAND)
         elif self._time_in_phase > 6:
             self.disarm("lost_control", "the drone did not come to rest")

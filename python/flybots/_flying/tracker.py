@@ -13,8 +13,9 @@ from flybots.sim.descriptions import Channel
 from flybots.sim.options import inherited, resolve_options, tagged
 from flybots.sim.vecsim import VecSim
 
-# The time constants in s with which the estimate forgets an error.
-MOTION_TIME, BIAS_TIME, ATTITUDE_TIME = 0.03, 0.3, 0.01
+# The time constants in s with which the estimate forgets an error. The first is short, since a
+# policy bears the pose's noise far better than the bias from a wrong delay in the model.
+MOTION_TIME, BIAS_TIME, ATTITUDE_TIME = 0.008, 0.3, 0.01
 GAP = 0.1  # s without a pose, after which one error no longer tells velocity from position
 EMPTY_SPACE = {"ground_height": -1e5, "arena_half_width": 1e5, "arena_height": 1e5}
 EMPTY_SPACE |= {"max_tilt_deg": 180}
@@ -73,6 +74,8 @@ class Tracker:
         """For a drone at rest."""
         self.position, self.quaternion = pose.position, pose.quaternion
         self.velocity, self.body_rates = np.zeros(3), np.zeros(3)
+        self.drift = np.zeros(3)
+        """The velocity without its noise, averaged over about 0.1 s."""
         self.seen = pose.time
         """When the last pose that was believed was measured."""
         self._bias = np.zeros(3)
@@ -87,6 +90,7 @@ class Tracker:
 
     def predict(self, command: np.ndarray) -> None:
         """Flies one control step."""
+        self.drift += (self.velocity - self.drift) * min(self.model.dt / 0.1, 1)
         self.model.step(self._scale.action(command)[None])
         state = {name: rows[0].astype(float) for name, rows in self.model.get_state().items()}
         self._load = float((state["rotor_speeds"] ** 2).sum() / (self._hover_speeds**2).sum())
@@ -130,7 +134,7 @@ class Tracker:
                 self.rate_error += (turn / span - self.rate_error) * (1 - slow)
             share = 1 - math.exp(-span / ATTITUDE_TIME)
             self.quaternion = quaternions.turned(self.quaternion, turn * share)
-            self.body_rates = self.body_rates + turn * (0.5 / span)
+            self.body_rates = self.body_rates + turn / span
         self.seen, self._has_jumped = pose.time, False
         self._write()
         return True
