@@ -24,9 +24,11 @@ from fly.faults import CAUSES, OUTAGES, Injector, Model, Trial
 from fly.radio import URL, Radio
 from fly.relay import Relay
 
+Flight = tuple[dict[str, Any], Any]
+"""Its result, and its drone afterwards."""
 
-def summary(flights: list[tuple[dict[str, Any], Any]]) -> str:
-    """Of each flight's result, and its drone afterwards."""
+
+def summary(flights: list[Flight]) -> str:
     times = [result["finish_time"] for result, _ in flights if result["finish_time"]]
     outcomes = collections.Counter(result["outcome"] for result, _ in flights)
     return (
@@ -36,7 +38,7 @@ def summary(flights: list[tuple[dict[str, Any], Any]]) -> str:
     )
 
 
-def by_command(policy: str, seeds: range, logs: Path | None = None, **drone: Any) -> str:
+def by_command(policy: str, seeds: range, logs: Path | None = None, **drone: Any) -> list[Flight]:
     """The poses of every second flight are one control step late."""
     mission, flights = Mission(policy, {}), []
     for seed in seeds:
@@ -48,12 +50,12 @@ def by_command(policy: str, seeds: range, logs: Path | None = None, **drone: Any
             for _ in range(25):  # so that a hard touch-down shows
                 relay.sample()
             flights.append((result, relay))
-    return summary(flights)
+    return flights
 
 
 def betaflight(arguments: argparse.Namespace) -> None:
     """The command, as a process of its own, over msp+tcp and udp."""
-    print(by_command(arguments.policy, range(arguments.flights)))
+    print(summary(by_command(arguments.policy, range(arguments.flights))))
 
 
 def crazyflie(arguments: argparse.Namespace) -> None:
@@ -114,7 +116,7 @@ def loop(arguments: argparse.Namespace) -> None:
         )
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            by_command(arguments.policy, range(100, 103), folder, vehicle=true)
+            by_command(arguments.policy, range(101, 107, 2), folder, vehicle=true)  # one delay
             fit = flybots.fit.fit_logs(sorted(folder.glob("*.csv")), given, mass=true.mass)
             errors = [
                 f"{field} {np.round(100 * (np.divide(*pair) - 1), 1)}%"
@@ -133,7 +135,7 @@ def loop(arguments: argparse.Namespace) -> None:
             tuned.policy.save(folder / "tuned.npz")
             for label, policy in [("before", arguments.policy), ("after", folder / "tuned.npz")]:
                 flown = by_command(str(policy), range(arguments.flights), vehicle=true)
-                print(f"  {label}: {flown}", flush=True)
+                print(f"  {label}: {summary(flown)}", flush=True)
 
 
 FITTED = {f"{name}_range": (0.9, 1.1) for name in ("mass", "thrust", "drag", "motor_lag")}
@@ -156,8 +158,7 @@ def memory(arguments: argparse.Namespace) -> None:
         result = flybots.fly(policy, watch=watch, **settings)
     print(f"{result.outcome}, after {result.gates_passed} gates")
     print("resident MB at each minute:", *(f"{size:.2f}" for size in sizes.values()))
-    median, high = np.quantile(1000 * loop_times[loop_times > 0], [0.5, 0.99])
-    print(f"a control step takes {median:.2f} ms, and {high:.2f} ms at the 99th percentile")
+    print(f"the median control step takes {1000 * np.median(loop_times[loop_times > 0]):.2f} ms")
 
 
 def main() -> None:

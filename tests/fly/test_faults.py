@@ -31,7 +31,7 @@ def test_a_fault_in_a_race_ends_it_and_stops_the_motors(race, fault):
     assert sum(trial.has_landed for trial in trials) >= (2 if fault in UNSTEERED else 4)
 
 
-@pytest.mark.parametrize("phase", ["take off", "move", "brake", "land"])
+@pytest.mark.parametrize("phase", ["take off", "move", "set down", "brake", "land"])
 @pytest.mark.parametrize("fault", ["stale pose", "jumping pose", "lost link", "exception"])
 def test_a_fault_in_another_phase_lands_the_drone(race, fault, phase):
     trial = Injector(fault, 0.3, phase=phase).fly(race, Model(race, 0))

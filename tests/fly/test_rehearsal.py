@@ -29,7 +29,7 @@ def rehearse(mission, seed=0, watch=None, **state):
 def test_a_race_goes_from_the_floor_to_the_floor(race, seed):
     result, drone = rehearse(race, seed)
     assert (result.outcome, result.gates_passed, result.has_landed) == ("landed", 5, True)
-    phases = "check, arm, take off, move, fly, finish, brake, land, disarm, done"
+    phases = "check, arm, take off, move, set down, fly, finish, brake, land, disarm, done"
     assert ", ".join(result.phases) == phases
     assert drone.sim.get_task_state()["gates_passed"][0] >= 5  # by the simulator's own count
     assert not drone.crash and not drone.is_armed

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flybots._flying.tracker import Scale, Tracker, nominal_model
+from flybots._flying.tracker import Scale, Tracker, least_action, nominal_model
 from flybots.sim.options import has_course, resolve_options, tagged
 from flybots.sim.vecsim import VecSim
 
@@ -96,6 +96,20 @@ class Guidance:
         if math.hypot(*tracker.drift[:2]) < 0.08:
             self._trim[:2] = (self._trim + offset * tracker.model.dt)[:2].clip(-LEAD, LEAD)
         return self._command(offset + self._trim)
+
+    def descend(self, place: np.ndarray, height: float) -> np.ndarray:
+        """Sinks more slowly near the floor, and while it is still beside the place."""
+        position = self._tracker.position
+        share = max(1 - math.dist(position[:2], place[:2]) / 0.4, height < 0.1, 0.1)
+        sink = min(max(height / 2, 0.2), LEAD) * share
+        return self.towards(np.array([*place[:2], position[2] - sink]))
+
+    def least_thrust(self) -> np.ndarray:
+        """For a drone that stands on the floor, and keeps its heading."""
+        action = self._scale.action(self._command(np.zeros(3)))
+        mode = self._tracker.model.options["action_mode"]
+        keeps_last = self._tracker.model.action_channels[3].unit == "rad"
+        return self._scale.command(np.add(least_action(mode), [0, 0, 0, action[3] * keeps_last]))
 
     def brake(self, stop: Stop) -> np.ndarray:
         return self._command(stop.swerve * self._tracker.speed)

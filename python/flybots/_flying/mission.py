@@ -64,6 +64,7 @@ class Mission:
         usual = math.inf if self.options.get("laps") else episode
         self.seconds = usual if seconds is None else number("seconds", seconds, 0)
         self.start, self.heading = self._find_start()
+        self.starts_on_floor = bool(pilot.track and self.options["floor"] and self.seconds)
         self.has_own_bounds = bounds is not None or bool(pilot.track and pilot.track.bounds)
         self.bounds = self._usual_bounds() if bounds is None else _read_bounds(bounds)
         self.around = Surroundings(pilot.task, self.options, self.bounds)
@@ -114,7 +115,7 @@ class Mission:
         return None
 
     def _find_start(self) -> tuple[np.ndarray, float]:
-        """Where the policy takes over from a hover, and the heading there."""
+        """Where the drone hovers before the policy takes over, and the heading there."""
         pilot = self.pilot
         if pilot.track:
             own = {name: self.options[name] for name in tagged(pilot.task, "policy")}

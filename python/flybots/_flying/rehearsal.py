@@ -8,7 +8,7 @@ from flybots._flying import quaternions
 from flybots._flying.link import Telemetry
 from flybots._flying.mission import Mission
 from flybots._flying.pose_sources import Pose, Sample
-from flybots._flying.tracker import EMPTY_SPACE, Scale
+from flybots._flying.tracker import EMPTY_SPACE, Scale, least_action
 from flybots._support.rotations import rotation_matrix
 from flybots.sim.options import chosen_options, declared, inherited, resolve_options
 from flybots.sim.vecsim import VecSim
@@ -108,8 +108,7 @@ class Rehearsal:
     def _step_without_thrust(self) -> int:
         """Not every action mode can ask for that, so the rotors are stopped by hand."""
         self.sim.set_state(rotor_speeds=np.zeros(4))
-        mode = self.sim.options["action_mode"]
-        least = {"rotors": [-1, -1, -1, -1], "velocity": [0, 0, -1, 0]}.get(mode, [-1, 0, 0, 0])
+        least = least_action(self.sim.options["action_mode"])
         return int(self.sim.step([least])[4]["reason"][0])
 
 

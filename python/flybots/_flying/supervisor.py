@@ -1,6 +1,6 @@
 """The state machine of a flight.
 
-    check -> arm -> take off -> move -> fly -> finish -> brake -> land -> disarm -> done
+    check -> arm -> take off -> move -> set down -> fly -> finish -> brake -> land -> disarm -> done
 
 The policy flies in `fly` and `finish`, and the cascaded controller in the other phases in the air.
 A fault only ever moves a flight to the right, in one of three ways: `stop`, `brake` or `disarm`.
@@ -25,13 +25,13 @@ STEEP = math.radians(60)
 
 
 class Phase(enum.IntEnum):
-    CHECK, ARM, TAKE_OFF, MOVE, FLY, FINISH, BRAKE, LAND, DISARM, DONE = range(10)
+    CHECK, ARM, TAKE_OFF, MOVE, SET_DOWN, FLY, FINISH, BRAKE, LAND, DISARM, DONE = range(11)
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ")
 
 
-SPEEDING = {Phase.TAKE_OFF: 3, Phase.MOVE: 3, Phase.BRAKE: 6, Phase.LAND: 3}
+SPEEDING = {Phase.TAKE_OFF: 3, Phase.MOVE: 3, Phase.SET_DOWN: 3, Phase.BRAKE: 6, Phase.LAND: 3}
 """By how many m/s the drone may gain speed in a phase of the cascaded controller."""
 
 
@@ -143,7 +143,7 @@ class Supervisor:
     def _watch(self, elapsed: float) -> None:
         assert self.report
         unseen, unheard = self.now - self.tracker.seen, self.now - self.heard
-        is_steep = quaternions.tilt(self.tracker.quaternion) > STEEP
+        is_overturned = quaternions.tilt(self.tracker.quaternion) > STEEP and self.tracker.speed < 1
         if elapsed > self._late:
             self.stop("missed_deadline", f"a control step took {elapsed:.2f} s")
         if unseen > self._late:
@@ -159,7 +159,7 @@ class Supervisor:
             self.disarm("taken_over", f"the link lost control: {self.report.blockers}")
         elif max(unseen, unheard, elapsed) > LOST:
             self.disarm("timed_out", f"the drone was out of control for {LOST} s")
-        elif is_steep and self.pose and self._height < self._mission.around.radius / 2:
+        elif is_overturned and self.pose and self._height < self._mission.around.radius / 2:
             self.disarm("crashed", "the drone is on the floor, and not upright")
         elif self.tracker.speed > self._fastest or self.tracker.misfit > 1:
             self.disarm("lost_control", "the drone does not follow its commands")
@@ -176,6 +176,8 @@ class Supervisor:
                 return self._take_off()
             case Phase.MOVE:
                 return self._move()
+            case Phase.SET_DOWN:
+                return self._set_down()
             case Phase.FLY | Phase.FINISH:
                 return self._fly()
             case Phase.BRAKE:
@@ -230,12 +232,26 @@ class Supervisor:
     def _move(self) -> np.ndarray:
         tracker, mission = self.tracker, self._mission
         turn = math.remainder(quaternions.heading(tracker.quaternion) - mission.heading, math.tau)
-        is_there = math.dist(tracker.position, mission.start) < 0.08 and abs(turn) < 0.25
+        near = 0.08 * min(max(self._time_in_phase / 5, 1), 3)  # m; a noisy pose makes it wander
+        is_there = math.dist(tracker.position, mission.start) < near and abs(turn) < 0.25
         if self._has_held(is_there and math.hypot(*tracker.drift) < 0.3, 0.5):
-            self._enter(Phase.FLY)
+            self._enter(Phase.SET_DOWN if mission.starts_on_floor else Phase.FLY)
         elif self._time_in_phase > 30:
             self.brake("lost_control", "the drone did not settle at the start")
         return self._guidance.towards(mission.start)
+
+    def _set_down(self) -> np.ndarray:
+        """A racer that has always started from the floor would fly too high from a hover."""
+        is_down = self._height < 0.02 or self._good_since < math.inf
+        if self._has_held(is_down, 0.4):
+            self._enter(Phase.FLY)
+        elif self._time_in_phase > 10:
+            self.brake("lost_control", "the drone did not come down at the start")
+        if not is_down:
+            return self._guidance.descend(self._mission.start, self._height)
+        self.tracker.rest()
+        self._doubted = self.now  # the floor holds the drone, and the model knows no floor
+        return self._guidance.least_thrust()
 
     def _fly(self) -> np.ndarray | None:
         pilot, mission = self._pilot, self._mission
@@ -284,8 +300,7 @@ class Supervisor:
             self._enter(Phase.DISARM)
         elif self.now - self._progress[1] > 3:
             self.disarm("stuck", "the drone stopped sinking, so it stands or hangs on something")
-        sink = min(max(self._height / 2, 0.2), 0.6) * max(1 - aside / 0.4, self._height < 0.1, 0.1)
-        return self._guidance.towards(np.array([*place[:2], position[2] - sink]))
+        return self._guidance.descend(place, self._height)
 
     def _disarm(self) -> None:
         """Where only the pilot's radio can disarm, the throttle stays at zero while it waits."""

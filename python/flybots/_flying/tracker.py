@@ -32,6 +32,11 @@ def nominal_model(options: Mapping[str, Any], copies: int = 1) -> VecSim:
     return VecSim("hover", copies, 0, 1, False, **resolve_options("hover", {}, own))
 
 
+def least_action(mode: str) -> list[int]:
+    """The action for the least thrust."""
+    return {"rotors": [-1, -1, -1, -1], "velocity": [0, 0, -1, 0]}.get(mode, [-1, 0, 0, 0])
+
+
 class Scale:
     """Between actions from -1 to 1, and commands in physical units."""
 
@@ -86,6 +91,11 @@ class Tracker:
         self._load = 1.0
         self._has_jumped = False
         self.model.set_state(body_rates=self.body_rates)
+        self._write()
+
+    def rest(self) -> None:
+        """For a drone that has been set down. What has been learnt of it stays."""
+        self.velocity, self.body_rates = np.zeros(3), np.zeros(3)
         self._write()
 
     def predict(self, command: np.ndarray) -> None:
