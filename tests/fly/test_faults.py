@@ -46,6 +46,21 @@ def test_a_pose_that_stays_away_disarms_after_half_a_second(race, fault):
     assert 0.45 < trial.stopped - trial.began < 0.6
 
 
+def test_a_pose_that_freezes_as_a_racer_leaves_the_floor_is_bridged(race):
+    trial = Injector("frozen pose", 0.08).fly(race, Model(race, 0))
+    assert (trial.result.outcome, trial.has_landed) == ("stale_pose", True)
+
+
+def test_exact_poses_may_repeat_on_the_floor(race):
+    class Exact(Model):
+        def sample(self):
+            time, state = super().sample()[0], self.sim.get_state()
+            return [time, *state["position"][0], *state["quaternion"][0]]
+
+    trial = Injector(None, 0).fly(race, Exact(race, 0))
+    assert (trial.result.outcome, trial.result.gates_passed) == ("landed", 5)
+
+
 def test_a_pose_that_stays_turned_round_is_never_believed(race):
     """As when motion capture mixes up the markers."""
 
@@ -120,7 +135,7 @@ def test_a_second_ctrl_c_stops_the_motors_in_the_air(race, monkeypatch):
     monkeypatch.setattr(session.time, "monotonic", lambda: drone.time)
 
     def watch(status):
-        if status.phase in ("fly", "land") and status.phase not in pressed:
+        if status.phase in {"fly", "land"} - {*pressed} and status.position[2] > 1:
             pressed.append(status.phase)
             os.kill(os.getpid(), signal.SIGINT)
             os.kill(os.getpid(), signal.SIGINT)  # a repeat at once is the same press

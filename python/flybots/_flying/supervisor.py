@@ -64,6 +64,7 @@ class Supervisor:
         """This step's. None is no thrust."""
 
         self._raw = np.zeros(7)  # the last pose's numbers
+        self._is_noisy = False  # whether they changed while the drone stood
         self._flown = np.zeros(4)  # the last command that is known to have reached the drone
         self._doubted = -math.inf  # when the drone last flew a command that we cannot know
         self._good_since = math.inf  # since when the phase's condition has held without a break
@@ -103,6 +104,7 @@ class Supervisor:
         else:
             self.pose = pose if pose and pose.is_valid else None
             if self.pose:
+                self._is_noisy |= not self._is_repeat(self.pose) and self.tracker.seen > -math.inf
                 self.tracker.place(self.pose)
 
         phase = None
@@ -124,19 +126,17 @@ class Supervisor:
         for _ in range(max(round(min(elapsed, LOST) / dt), 1)):
             self.tracker.predict(self._flown)
 
-        self.pose = None
+        # Some systems repeat the last pose while they cannot see the drone. Only a source with no
+        # noise, such as a simulator, truly repeats it, and only on the floor.
+        self.pose, may_repeat = None, self._height < 0.1 and not self._is_noisy
         if pose and not pose.is_valid:
             self.stop("nan", "a pose was not a position and a unit quaternion")
-        elif pose:
-            raw, earlier = np.r_[pose.position, pose.quaternion], self._raw
-            self._raw = raw
-            # Some systems repeat the last pose while they cannot see the drone.
-            if self._height < 0.1 or (raw != earlier).any():
-                knows_commands = self._doubted < self.tracker.seen - self._late
-                if self.tracker.correct(pose, self.now, knows_commands):
-                    self.pose = pose
-                else:
-                    self.stop("pose_jump", "a pose was far from where the drone should be")
+        elif pose and (not self._is_repeat(pose) or may_repeat):
+            knows_commands = self._doubted < self.tracker.seen - self._late
+            if self.tracker.correct(pose, self.now, knows_commands):
+                self.pose = pose
+            else:
+                self.stop("pose_jump", "a pose was far from where the drone should be")
         if self.now - self.heard > self._late or elapsed > self._late:  # nothing was steering it
             self._fastest = max(self._fastest, self.tracker.speed + 6)
 
@@ -329,6 +329,10 @@ class Supervisor:
         elif phase == Phase.LAND:
             self._route = np.array([tracker.position, guidance.landing_place()])
             self._progress = math.inf, self.now
+
+    def _is_repeat(self, pose: Pose) -> bool:
+        earlier, self._raw = self._raw, np.r_[pose.position, pose.quaternion]
+        return bool((earlier == self._raw).all())
 
     def _wants_arming(self) -> bool:
         """Betaflight refuses a switch that was on before it was ready."""

@@ -14,8 +14,9 @@ from flybots.sim.options import inherited, resolve_options, tagged
 from flybots.sim.vecsim import VecSim
 
 # The time constants in s with which the estimate forgets an error. The first is short, since a
-# policy bears the pose's noise far better than the bias from a wrong delay in the model.
-MOTION_TIME, BIAS_TIME, ATTITUDE_TIME = 0.008, 0.3, 0.01
+# policy bears the pose's noise far better than the bias from a wrong delay in the model. The last
+# is long, since a policy that observes body rates has met no noise in them.
+MOTION_TIME, BIAS_TIME, ATTITUDE_TIME, RATE_TIME = 0.008, 0.3, 0.01, 0.05
 GAP = 0.1  # s without a pose, after which one error no longer tells velocity from position
 EMPTY_SPACE = {"ground_height": -1e5, "arena_half_width": 1e5, "arena_height": 1e5}
 EMPTY_SPACE |= {"max_tilt_deg": 180}
@@ -88,6 +89,8 @@ class Tracker:
         thrust, as the errors of mass, thrust and alignment do."""
         self.rate_error = np.zeros(3)
         """By how much the drone has lately turned faster than the model, in rad/s."""
+        self._rate_offset = np.zeros(3)
+        """The same over a shorter time, which corrects the model's body rates."""
         self._load = 1.0
         self._has_jumped = False
         self.model.set_state(body_rates=self.body_rates)
@@ -107,7 +110,10 @@ class Tracker:
         change = quaternions.rotate(state["quaternion"], self._bias) * (self._load * self.model.dt)
         self.position = state["position"] + change * (self.model.dt / 2)
         self.velocity = state["velocity"] + change
-        self.quaternion, self.body_rates = state["quaternion"], state["body_rates"]
+        self.quaternion, self.body_rates = (
+            state["quaternion"],
+            state["body_rates"] + self._rate_offset,
+        )
         self._write()
 
     def correct(self, pose: Pose, now: float, knows_commands: bool) -> bool:
@@ -144,7 +150,11 @@ class Tracker:
                 self.rate_error += (turn / span - self.rate_error) * (1 - slow)
             share = 1 - math.exp(-span / ATTITUDE_TIME)
             self.quaternion = quaternions.turned(self.quaternion, turn * share)
-            self.body_rates = self.body_rates + turn / span
+            change = (turn / span - self._rate_offset) * (1 - math.exp(-span / RATE_TIME))
+            self.body_rates, self._rate_offset = (
+                self.body_rates + change,
+                self._rate_offset + change,
+            )
         self.seen, self._has_jumped = pose.time, False
         self._write()
         return True
