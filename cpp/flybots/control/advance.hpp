@@ -179,7 +179,7 @@ void integrate(const Constants<S>& constants, const Carry<S>& drone, const Distu
 }
 
 /// `meanwhile()` is called before each physics step, for work that is better spread out.
-template <class S, class Run, class Meanwhile>
+template <bool IsIdeal = false, class S, class Run, class Meanwhile>
 void advance(const Model<S>& model, Schedule schedule, const Carry<S>& drone,
              AppliedAction<S>& action, const Disturbance<S>& outside, Run& run,
              const Meanwhile& meanwhile) {
@@ -189,7 +189,8 @@ void advance(const Model<S>& model, Schedule schedule, const Carry<S>& drone,
   if (drone.firmware) schedule = {schedule.mode, schedule.physics_steps};
   const auto control = [&](int step) {
     meanwhile();
-    if (drone.firmware) {
+    // Even a call that is never made would keep the state out of registers.
+    if (!IsIdeal && drone.firmware) {
       return drone.firmware.control(drone.gain, S(step + 1.0) - arrival, drone.state,
                                     signals.rotor_commands, run);
     }

@@ -93,10 +93,11 @@ template <Fleet::Case Known, class Run>
     run(stage<push_drone<Real>>, airframes_[block], Real(control_step_ / 2), forces_[block], next);
   };
   push();
-  advance(model_, kIsPlain ? Schedule{kMode, schedule_.physics_steps} : schedule_,
-          {airframes_[block], residuals_.drift(block), next, cascades_[block], firmware,
-           kIsPlain ? Real(1.0) : controllers_.gain(block), signals, extra},
-          applied, outside, run, [&] { ahead.fetch(); });
+  advance<Known != Case::kAny>(
+      model_, kIsPlain ? Schedule{kMode, schedule_.physics_steps} : schedule_,
+      {airframes_[block], residuals_.drift(block), next, cascades_[block], firmware,
+       kIsPlain ? Real(1.0) : controllers_.gain(block), signals, extra},
+      applied, outside, run, [&] { ahead.fetch(); });
   push();
   if (firmware) controllers_.note(block, signals.rotor_commands);
 
