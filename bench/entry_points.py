@@ -25,7 +25,7 @@ use_cores(1)  # before NumPy and torch start their threads
 
 import gymnasium  # noqa: E402
 import numpy as np  # noqa: E402
-from contenders import example_task, flybots_step, random_actions  # noqa: E402
+from contenders import flybots_step, random_actions  # noqa: E402
 
 import flybots.pettingzoo  # noqa: E402
 import flybots.sb3  # noqa: E402
@@ -95,20 +95,6 @@ def single(env_id: str, **options: Any) -> Callable[[int], Call]:
         return step
 
     return repeated(make)
-
-
-def own_methods() -> Callable[[int], object]:
-    """The part of a step that is the example's own code, with all that it reads at hand."""
-    seen = []
-
-    class Watched(example_task()):  # type: ignore[misc]
-        def observe(self, drones: flybots.Drones) -> Any:
-            seen.append(drones)
-            return super().observe(drones)
-
-    VecSim(Watched, 1)
-    task, drones = example_task()(), seen[-1]
-    return lambda _: (task.reward(drones), task.ending(drones), task.observe(drones))
 
 
 def zoo_step() -> Callable[[int], None]:
@@ -219,7 +205,6 @@ ENTRY_POINTS = [
     EntryPoint(
         "task in Python, one drone", 100, "steps", repeated(lambda: flybots_step(1, "Orbit")), ONE
     ),
-    EntryPoint("that task's own NumPy", 100, "steps", repeated(own_methods), ONE),
     EntryPoint("CartPole-v1", 1000, "steps", single("CartPole-v1")),
     EntryPoint(HOVER_ENV, 1000, "steps", single("flybots/Hover-v0"), "CartPole-v1"),
     EntryPoint(RACE_ENV, 1000, "steps", single("flybots/Race-v0"), "CartPole-v1"),

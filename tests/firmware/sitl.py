@@ -23,8 +23,9 @@ from flybots._flying import msp
 
 HERE = Path(__file__).resolve().parent
 PROGRAM = HERE.parents[1] / "build/betaflight/betaflight_SITL.elf"
+ISOLATED = ["unshare", "--map-root-user", "--net"]
 needs_betaflight = pytest.mark.skipif(
-    not PROGRAM.is_file(),
+    not PROGRAM.is_file() or subprocess.run([*ISOLATED, "true"], check=False).returncode != 0,
     reason="needs Betaflight's simulator build: run tests/firmware/build, on a Linux that allows "
     "`unshare --map-root-user --net`",
 )
@@ -91,7 +92,7 @@ class Sitl:
         preload = f"LD_PRELOAD={lockstep_library()}"
         with theirs, self._log.open("w") as log:
             self._process = subprocess.Popen(
-                ["unshare", "--map-root-user", "--net", "env", preload, PROGRAM],
+                [*ISOLATED, "env", preload, PROGRAM],
                 stdin=theirs,
                 stdout=subprocess.DEVNULL,
                 stderr=log,

@@ -28,6 +28,8 @@ from flybots.sim.vecsim import VecSim
 GOAL_GRADIENT_LIMIT = 2.0
 """On the norm of each drone's gradient with respect to its state, at every step. A goal task's cost
 is summed over steps, so the limit is for each Hz of the control rate."""
+OWN_GRADIENT_LIMIT = 20.0
+"""The same for a task in Python, in rewards of a step. Its terms may be far steeper."""
 ENDINGS_WEIGHT = 2.0
 """Of the barrier before each of a task's own failures, in rewards of a step."""
 IS_EXACT = False
@@ -120,7 +122,8 @@ class BPTT(GradientLearner):
         sim = self.sim
         cost = {"rivals": 10.0, "rival_margin": sim.vehicle.radius / 0.3}
         cost["endings"] = ENDINGS_WEIGHT * self.reward_scale
-        limit = GOAL_GRADIENT_LIMIT * self.reward_scale / sim.dt
+        limit = OWN_GRADIENT_LIMIT if has_methods(sim.task) else GOAL_GRADIENT_LIMIT
+        limit *= self.reward_scale / sim.dt
         mean = sim.engine.policy_gradient(
             self.shape,
             self.current.parameters,

@@ -128,9 +128,15 @@ BPTT_GOAL_RECIPES = (
 
 
 def own_task_recipe(control_rate: float) -> Recipe:
-    """For `bptt` on a task in Python that is no race: 1,000 horizons of 1.28 s."""
-    steps = max(round(1.28 * control_rate), 16)
-    settings = {"hidden_sizes": (32, 32), "n_steps": steps, "timesteps": 32_000 * steps, "lr": 8e-3}
+    """For `bptt` on a task in Python that is no race: 800 horizons of 4 s. Within a shorter one,
+    setting off for a goal can cost more than it earns."""
+    steps = max(round(4 * control_rate), 16)
+    settings = {
+        "hidden_sizes": (32, 32),
+        "n_steps": steps,
+        "timesteps": 25_600 * steps,
+        "lr": 0.012,
+    }
     return Recipe(DEFAULT, None, settings)
 
 
