@@ -36,6 +36,8 @@ def shortened(words):
     if command == "play":
         live = not flags & {"--gif", "--record", "--html"}  # tests/viewer runs that
         return [*words, "--episodes", "1", "--seconds", "0.2", *["--gif", "live.gif"] * live]
+    if command == "fly" and words[1].endswith(".npz"):  # that policy has hardly been trained
+        return [*words, "--seconds", "0"]
     if command == "evaluate":
         return [*words, "--episodes", "1"]
     return words
