@@ -1,5 +1,7 @@
 """`flybots.torch.Env`."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,7 @@ FLIGHTS = {
     "rivals": ("race", {"drones": 2, "downwash": True, "observe_traffic": True}),
     "betaflight": ("race", REAL["betaflight"]),
     "detections": ("race", {"sensing": "detections"}),
+    "own task": (f"{Path(__file__).parents[2]}/examples/flip_task.py:Flip", {}),
 }
 
 

@@ -51,6 +51,7 @@ def test_a_forgotten_axis_is_named_also_where_it_is_nothing_at_first():
         return -np.maximum(np.linalg.norm(drones.position, axis=1) - 50, 0).sum()
 
     sim = VecSim(with_members(reward=reward), 3)
+    assert not sim.is_in_core
     sim.step(STILL)
     sim.set_state(mask=[True, False, False], position=(60, 0, 0))
     with pytest.raises(ValueError, match="Is an axis=1 missing"):
