@@ -64,8 +64,10 @@ Real Fleet::fit_start(std::size_t block, const Spawn& spawn, State<Real>& state)
     state.attitude = from_euler<Real>(0.0, 0.0, turn) * state.attitude;
   }
   const Real weight = settings_.vehicle.mass * settings_.gravity;
-  if (!settings_.floor) return weight;
-  state = select(spawn.is_under_way, state, extras_.model()->floor->standing(state));
+  if (extras_.model() == nullptr) return weight;
+  const auto& floor = extras_.model()->floor;
+  if (!floor) return weight;
+  state = select(spawn.is_under_way, state, floor->standing(state));
   return select(spawn.is_under_way, weight, Real(0.0));
 }
 
