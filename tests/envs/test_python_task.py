@@ -158,7 +158,8 @@ def test_a_small_tilt_shows_in_the_rotation():
         def observe(self, drones):
             return np.arccos(drones.rotation[:, 2, 2])
 
-    assert flybots.VecSim(Leaning, 1).observe()[0, 0] == pytest.approx(1e-4, rel=1e-3)
+    sim = flybots.VecSim(Leaning, 1, backend="reference")  # float32 has no such cosine
+    assert sim.observe()[0, 0] == pytest.approx(1e-4, rel=1e-3)
 
 
 def test_an_observation_of_no_parts_is_refused():

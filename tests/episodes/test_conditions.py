@@ -21,6 +21,7 @@ TINY = "--optimizer ars --iterations 1 --directions 2 --episodes 1 --eval-episod
 FILES = Path(__file__).parents[1] / "stored/format_2/files"
 NAMED = {"vehicle": "x500", "track": "uzh", "camera": "32x24,fov_deg=100"}
 NAMED |= {"residuals": FILES / "residuals.json", "path": FILES / "path.csv"}
+NAMED |= {"obstacles": Path(__file__).with_name("post.toml")}
 """A value for each kind of option that names something."""
 EXTRA_RANGES = " ".join(factor.replace("factor", "range") for factor in EXTRA_FACTORS)
 SETTINGS = {
@@ -34,7 +35,8 @@ SETTINGS = {
     "downwash rank_weight": ["--drones", 2],
     "grid_spacing": ["--drones", 2, "--grid-spacing", 0.9],
     "gust_time": ["--gust-speed", 1],
-    "obstacle_jitter obstacle_scale": ["--track", FILES / "course.toml", "--observe-obstacles"],
+    "obstacle_jitter": ["--obstacles", NAMED["obstacles"]],
+    "obstacle_scale": ["--track", FILES / "course.toml", "--observe-obstacles"],
     "sensor_range": ["--gate-jitter", 0.1, 0, 0],
     "horizontal_sensor_range": ["--gate-jitter", 0.1, 0, 0, "--sensor-range", 2],
     "controller": ["--vehicle", "fpv"],

@@ -39,7 +39,7 @@ class Hold(flybots.Task):
 def by_closure(height):
     class Made(flybots.Task):
         def reward(self, drones):
-            return drones.position[:, 2] - height
+            return drones.position[:, 2] - (height if np.isscalar(height) else 0)
 
     return Made
 

@@ -159,8 +159,13 @@ void control_crazyflie_pid(const CrazyfliePid<S>& law, S gain, S has_arrived, co
 
   const Vec3<S> up = state.attitude.toRotationMatrix().row(2);
   const Vec3<S> turn = (state.body_rates - change * S(0.5)) * S(1 / kDegree);  // in the last step
-  const S level2 = max(square(up.y()) + square(up.z()), 1e-3);  // the pitch's cosine, squared
-  const S yaw_rate = (turn.y() * up.y() + turn.z() * up.z()) / level2;
+  const S level2 = max(square(up.y()) + square(up.z()), 1e-9);  // the pitch's cosine, squared
+  // The angle between the nose's last direction and its present one, as seen from above. So the
+  // heading jumps by half a turn as the nose passes the vertical, as the firmware's does.
+  const S swept = law.step * kDegree;
+  const S yaw_rate = atan2(swept * (turn.y() * up.y() + turn.z() * up.z()),
+                           level2 + swept * up.x() * (turn.z() * up.y() - turn.y() * up.z())) *
+                     law.frequency * (1 / kDegree);
   const S error = memory.heading_error + (command[3] - yaw_rate) * law.step;
   memory.heading_error =
       error - select(error > 180.0, S(360.0), S(0.0)) + select(error < -180.0, S(360.0), S(0.0));
@@ -169,7 +174,7 @@ void control_crazyflie_pid(const CrazyfliePid<S>& law, S gain, S has_arrived, co
       command[1], command[2],
       law.angle.update(2, memory.heading_error, yaw_rate, law.step, memory.angle_integrals));
   if (const MaskOf<S> takes_angles = law.takes_angles > 0.0; any(takes_angles)) {
-    const S level = sqrt(level2);
+    const S level = sqrt(max(level2, 1e-3));
     const std::array<S, 2> angles{atan2(up.y(), up.z()), atan2(-up.x(), level)};
     const std::array<S, 2> rates{turn.x() - yaw_rate * up.x(),
                                  (turn.y() * up.z() - turn.z() * up.y()) / level};

@@ -53,7 +53,7 @@ def find_recipe(optimizer: str, name: str, task: str | Task) -> Recipe | None:
     """Every learner has a default one."""
     base = base_of(task)
     if (optimizer, name) == ("bptt", DEFAULT) and has_methods(task) and not has_course(task):
-        return own_task_recipe(_usual_rate(task))  # the base's is tuned to its reward and starts
+        return own_task_recipe(base, _usual_rate(task))  # the base's suits only its own reward
     found = {recipe.task: recipe for recipe in RECIPES[optimizer] if recipe.name == name}
     untuned = Recipe(DEFAULT, None, {}) if name == DEFAULT else None
     return found.get(base) or found.get(None) or untuned

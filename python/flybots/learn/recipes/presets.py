@@ -127,15 +127,17 @@ BPTT_GOAL_RECIPES = (
 )
 
 
-def own_task_recipe(control_rate: float) -> Recipe:
+def own_task_recipe(base: str, control_rate: float) -> Recipe:
     """For `bptt` on a task in Python that is no race: 800 horizons of 4 s. Within a shorter one,
     setting off for a goal can cost more than it earns."""
     steps = max(round(4 * control_rate), 16)
-    settings = {
+    settings: Values = {
         "hidden_sizes": (32, 32),
         "n_steps": steps,
         "timesteps": 25_600 * steps,
         "lr": 0.012,
+        # A pull to the goal stands in for the bonus there, which has no gradient.
+        "shaping": {"distance_weight": 0.3} if base == "hover" else {},
     }
     return Recipe(DEFAULT, None, settings)
 

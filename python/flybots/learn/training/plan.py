@@ -91,7 +91,7 @@ class Plan:
     requeued: bool = False
     is_judged_from_line: bool = True
     """As against from all of a race's starts."""
-    remark: str = ""
+    remark: str = dataclasses.field(default="", compare=False)
     """Why it trains by another learner than the task's usual one."""
 
     @property

@@ -2,7 +2,6 @@
 
 import contextlib
 import linecache
-import pickle
 import traceback
 import weakref
 from collections.abc import Callable, Mapping
@@ -16,7 +15,7 @@ from flybots.sim.python_engine import OWN, PythonEngine
 from flybots.sim.task import Arrays, Task
 from flybots.sim.task_checks import dry_run
 from flybots.sim.tracing.graph import Untraceable
-from flybots.sim.tracing.reach import Reach
+from flybots.sim.tracing.reach import NOT_PLAIN_DATA, Reach
 from flybots.sim.tracing.script import MEMORY, Script, make_script
 
 MOST_TRACES = 100
@@ -123,7 +122,7 @@ class TaskEngine:
         task, make_core, options = self._task, self._make_core, self._options
         try:
             reach = Reach(task) if self._traces_left else None
-        except (pickle.PicklingError, TypeError, AttributeError, ValueError):
+        except NOT_PLAIN_DATA:
             reach = None
         if reach is None:
             why = "changes too often" if not self._traces_left else "holds more than plain data"

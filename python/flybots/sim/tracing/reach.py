@@ -17,6 +17,8 @@ from flybots.sim.tracing.arrays import traced
 from flybots.sim.tracing.functions import tracing_version
 from flybots.sim.tracing.scipy_rotation import TracedRotation
 
+NOT_PLAIN_DATA = (pickle.PicklingError, TypeError, AttributeError, ValueError)
+"""What `Reach` raises for a task that holds something which it cannot watch."""
 _FIXED = (int, float, str, bytes, type(None), np.generic, FunctionType, ModuleType, type, np.ufunc)
 
 
@@ -56,8 +58,11 @@ class Reach:
 
     def has_changed(self) -> bool:
         now = self._look()
-        is_same = all(map(operator.is_, now, self._seen)) or _dumps(now) == _dumps(self._seen)
-        return not is_same or (bool(self._changeable) and self._pickled() != self._contents)
+        try:
+            is_same = all(map(operator.is_, now, self._seen)) or _dumps(now) == _dumps(self._seen)
+            return not is_same or (bool(self._changeable) and self._pickled() != self._contents)
+        except NOT_PLAIN_DATA:
+            return True
 
     def _look(self) -> list[Any]:
         return [getter() for getter in self._getters]
