@@ -57,7 +57,10 @@ def test_every_recipe_makes_a_plan_and_no_plan_makes_a_simulator(monkeypatch):
             asked = {"optimizer": name} | ({"sensing": "pixels"} if name == "dagger" else {})
             plan = make_plan(recipe.task or "race", None, recipe.name, None, asked)
             for setting, value in recipe.settings.items():
-                assert name not in USERS[setting] or getattr(plan.config, setting) == value
+                found = getattr(plan.config, setting)
+                if setting == "shaping" and recipe.fit:  # which adds to it
+                    found = {key: found[key] for key in value}
+                assert name not in USERS[setting] or found == value
     assert make_plan("race", None, None, "race", {"track": "uzh"}).start
 
 

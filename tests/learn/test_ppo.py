@@ -15,7 +15,7 @@ from support.echo import Echo
 
 
 def learner_for(task, **keywords):
-    return Run(make_plan(task, None, None, None, keywords)).learner
+    return Run(make_plan(task, None, None, None, {"optimizer": "ppo"} | keywords)).learner
 
 
 def test_advantages_are_discounted_sums_of_errors_within_an_episode():
