@@ -52,6 +52,7 @@ def entries(peers: list[str]) -> list[Entry]:
             ours("race, residuals, AVX2", "as race, residuals", task="race", backend="avx2"),
         ]
     listed += [
+        ours("task in NumPy", "examples/own_task.py: 4 midpoint steps, rate loop", task="Orbit"),
         Entry("l2f", "1 RK4 step, no controller", "l2f", [256, 1024, 4096]),
         Entry("crazyflow", "10 Euler steps, attitude model", "crazyflow", [1024, 4096, 16384]),
         Entry(
