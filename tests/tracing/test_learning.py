@@ -11,7 +11,6 @@ from flybots.learn.training.plan import make_plan
 from support.gradients import cost_gradient_and_difference
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SHORT = {"timesteps": 4000, "threads": 1}
 
 
 class Remembering(Task):
@@ -201,3 +200,11 @@ def test_a_stopped_run_goes_on_as_it_would_have(tmp_path):
     )
     resumed = flybots.train(Remembering, resume=sorted(tmp_path.glob("*.npz"))[0], threads=1)
     np.testing.assert_array_equal(resumed.policy.parameters, whole.policy.parameters)
+
+
+def test_threads_change_no_bit():
+    one, two = (
+        flybots.train(Remembering, n_envs=128, timesteps=80_000, keep="last", threads=count)
+        for count in (1, 2)
+    )
+    np.testing.assert_array_equal(one.policy.parameters, two.policy.parameters)
