@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <limits>
 #include <numeric>
 #include <optional>
 #include <random>
@@ -56,10 +57,10 @@ Numbers pulled_back(const AnyStage& stage, Numbers at, Numbers gradients) {
   return gradients;
 }
 
-/// Along a random direction at a random point: the derivative, and the central difference. Some
-/// numbers with a stop-gradient are 0, as flags and absent parts are. It gives nothing at a kink or
-/// a pole.
-std::optional<std::array<double, 2>> compare(const AnyStage& stage, std::mt19937& random) {
+/// Along a random direction at a random point: the derivative, the central difference, and what
+/// rounding may have done to that. Some numbers with a stop-gradient are 0, as flags and absent
+/// parts are. It gives nothing at a kink or a pole.
+std::optional<std::array<double, 3>> compare(const AnyStage& stage, std::mt19937& random) {
   std::uniform_real_distribution<double> uniform(-1, 1);
   Numbers at, direction, seeds;
   for (std::size_t a = 0; a < stage.sizes.size(); ++a) {
@@ -94,17 +95,23 @@ std::optional<std::array<double, 2>> compare(const AnyStage& stage, std::mt19937
   const double ahead = (moved(kStep) - moved(0)) / kStep;
   const double behind = (moved(0) - moved(-kStep)) / kStep;
   if (!(std::abs(ahead - behind) < 1e-4 * std::abs(ahead)) || std::abs(moved(0)) > 1e3) return {};
-  return {{dot(pulled_back(stage, at, seeds), direction), (ahead + behind) / 2}};
+  double largest = 0;
+  for (const std::vector<double>& numbers : after) {
+    for (const double number : numbers) largest = std::max(largest, std::abs(number));
+  }
+  const double rounding = 4 * std::numeric_limits<double>::epsilon() * largest / kStep;
+  return {{dot(pulled_back(stage, at, seeds), direction), (ahead + behind) / 2, rounding}};
 }
 
 void check(const char* name, const AnyStage& stage) {
   std::mt19937 random(1);  // NOLINT(cert-msc51-cpp)
   int compared = 0;
   for (int trial = 0; trial < 1500; ++trial) {
-    const auto both = compare(stage, random);
-    if (!both) continue;
+    const auto found = compare(stage, random);
+    if (!found) continue;
     ++compared;
-    EXPECT_NEAR((*both)[0], (*both)[1], 1e-6 * (std::abs((*both)[1]) + 0.01)) << name;
+    const auto [derivative, difference, rounding] = *found;
+    EXPECT_NEAR(derivative, difference, 1e-6 * (std::abs(difference) + 0.01) + rounding) << name;
   }
   EXPECT_GT(compared, 20) << name;
 }
