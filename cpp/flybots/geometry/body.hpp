@@ -56,7 +56,8 @@ struct SweptBox {
 inline Scenery::Contact hits_of(double radius, const std::optional<Triple>& body,
                                 const Scenery& scenery, const Vec3<Real>& from,
                                 const State<Real>& after, Mask who) {
-  return body ? box_hits(scenery, *body, from, after.position, after.attitude, who)
+  // The copy lets a sphere's scenery stay in registers.
+  return body ? box_hits(Scenery(scenery), *body, from, after.position, after.attitude, who)
               : scenery.hits(from, after.position, radius, who);
 }
 
