@@ -92,7 +92,6 @@ class Fleet {
   [[nodiscard]] const Task& task() const { return *task_; }
   Task& task() { return *task_; }
   [[nodiscard]] bool senses_itself() const { return senses_itself_; }
-  [[nodiscard]] bool keeps_frames() const { return static_cast<bool>(history_); }
   /// Whether the task's frame is what sensors give, and not the state.
   [[nodiscard]] bool has_sensors() const { return !layout_.task.truth.empty(); }
   [[nodiscard]] Scenery scenery(std::size_t block) const {

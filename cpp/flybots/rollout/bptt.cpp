@@ -33,8 +33,8 @@ class ClosedLoop {
     Mask ended{};
     fleet_.for_each_seat(
         group_, [&](std::size_t block, int /*seat*/) { ended = ended || fleet_.ended(block); });
-    // A frame from the tape can differ in its last bit from that which a restored run would have.
-    if (fleet_.keeps_frames()) fleet_.refresh(group_);
+    // What the tape left, such as a residual, can differ in its last bit from a restored run's.
+    if (!any(ended)) fleet_.refresh(group_);
     Real length = restart(ended);
     Real total = 0.0;
     for (int t = 0; t < horizon_.steps; ++t) {
