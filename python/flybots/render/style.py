@@ -1,10 +1,13 @@
 """The colours and font that all pictures share. It loads no plotting library."""
 
 import functools
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import ImageFont
+
+if TYPE_CHECKING:
+    from PIL.ImageFont import FreeTypeFont
 
 INK = "#1f2933"
 MUTED = "#66727f"
@@ -54,8 +57,9 @@ def one_line(text: object) -> str:
 
 
 @functools.cache
-def font(pixels: int, bold: bool = False) -> ImageFont.FreeTypeFont:
+def font(pixels: int, bold: bool = False) -> "FreeTypeFont":
     from matplotlib.font_manager import findfont  # half a second, which a replay page is spared
+    from PIL import ImageFont
 
     path = findfont(f"DejaVu Sans:style=normal:weight={'bold' if bold else 'normal'}")
     return ImageFont.truetype(path, max(pixels, 1), layout_engine=ImageFont.Layout.BASIC)
