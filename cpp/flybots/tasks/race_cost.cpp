@@ -48,8 +48,8 @@ template <auto Function, class Thing>
     const Vec3<Real> point = step.from + path * share;
     const Vec3<Real> away =
         any(margins.is_box()) ? away_from(thing, point, least) : Vec3<Real>::Zero();
-    faded.only(counts).add(term, margins, thing, Nearest<Real>{{point, way}, share, away}, step.from,
-                          step.after);
+    faded.only(counts).add(term, margins, thing, Nearest<Real>{{point, way}, share, away},
+                           step.from, step.after);
   }
 }
 
