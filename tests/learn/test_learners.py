@@ -56,7 +56,7 @@ def test_every_recipe_makes_a_plan_and_no_plan_makes_a_simulator(monkeypatch):
             assert recipe.task is None or recipe.task in built_in_tasks()
             asked = {"optimizer": name} | ({"sensing": "pixels"} if name == "dagger" else {})
             plan = make_plan(recipe.task or "race", None, recipe.name, None, asked)
-            if plan.options["control_rate"] != declared(plan.task)["control_rate"].default:
+            if plan.task_options["control_rate"] != declared(plan.task)["control_rate"].default:
                 continue  # its steps are rescaled
             for setting, value in recipe.settings.items():
                 found = getattr(plan.config, setting)
