@@ -1,9 +1,10 @@
 """Teach a quadrotor to hover, follow a path and race through gates, in seconds on a CPU."""
 
+import importlib
 import sys
+from typing import TYPE_CHECKING
 
 from flybots import backends
-from flybots._flying.session import FlightResult, fly
 from flybots.envs.registration import make, register, register_built_in_tasks
 from flybots.episodes import seats
 from flybots.episodes.evaluation import evaluate
@@ -26,6 +27,9 @@ from flybots.policy.pilots import pretrained
 from flybots.sim.task import Draws, Drones, Task
 from flybots.sim.vecsim import VecSim
 from flybots.track import Gate, Obstacle, Track
+
+if TYPE_CHECKING:
+    from flybots._flying.session import FlightResult, fly
 
 __version__ = "0.1.0"
 __all__ = [
@@ -72,9 +76,9 @@ for _pickled_as in ("flybots.trajectory", "flybots.envs.trajectory"):  # in earl
 
 
 def __getattr__(name: str) -> object:
-    """Most load torch or plotting libraries, so each waits until it is asked for."""
+    """These are slow to load, so each waits until it is asked for."""
+    if name in ("FlightResult", "fly"):
+        return getattr(importlib.import_module("flybots._flying.session"), name)
     if name in ("export", "fit", "pettingzoo", "render", "sb3", "torch", "viewer"):
-        import importlib
-
         return importlib.import_module(f"flybots.{name}")
     raise AttributeError(f"module 'flybots' has no attribute {name!r}")

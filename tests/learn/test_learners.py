@@ -1,5 +1,6 @@
 """How a learner is chosen, and how it treats the process that it runs in."""
 
+import math
 import subprocess
 import sys
 import threading
@@ -56,9 +57,12 @@ def test_every_recipe_makes_a_plan_and_no_plan_makes_a_simulator(monkeypatch):
             assert recipe.task is None or recipe.task in built_in_tasks()
             asked = {"optimizer": name} | ({"sensing": "pixels"} if name == "dagger" else {})
             plan = make_plan(recipe.task or "race", None, recipe.name, None, asked)
-            if plan.task_options["control_rate"] != declared(plan.task)["control_rate"].default:
-                continue  # its steps are rescaled
+            ratio = plan.task_options["control_rate"] / declared(plan.task)["control_rate"].default
             for setting, value in recipe.settings.items():
+                if setting in ("timesteps", "n_steps"):  # which last as many seconds at any rate
+                    value = round(value * ratio)
+                if setting == "shaping" and (limit := value.get("max_episode_steps")):
+                    value = value | {"max_episode_steps": math.ceil(limit * ratio)}
                 found = getattr(plan.config, setting)
                 if setting == "shaping" and recipe.fit:  # which adds to it
                     found = {key: found[key] for key in value}

@@ -138,9 +138,8 @@ class TaskRunner:
     def force(self, drones: Drones) -> np.ndarray:
         parts = named_results("force", self._invoke("force", drones)).values()
         name = f"the result of {self._task.name}.force"
-        return sum(clean_rows(name, one, len(drones), 3) for one in parts) + np.zeros(
-            (len(drones), 3)
-        )
+        none = np.zeros((len(drones), 3))
+        return sum((clean_rows(name, one, len(drones), 3) for one in parts), none)
 
     def table(self, method: str, drones: Drones, names: list[str]) -> np.ndarray:
         """The same in one array: name x drone or, to observe, a row for each drone."""

@@ -94,8 +94,9 @@ def choose_learner(
         sensing = {k: v for k, v in recipes[one].options.items() if k == "sensing"}
         reasons.append(LEARNERS[one].unsupported(task, sensing | asked, start))
         if not reasons[-1]:
-            is_fallback = one == ALL_ROUNDER and able[0] == "bptt"
-            return one, f"Training by ppo, since {reasons[0].rpartition(';')[0]}" * is_fallback
+            if one == ALL_ROUNDER and able[0] == "bptt":
+                return one, f"Training by ppo, since {reasons[0].rpartition(';')[0]}"
+            return one, ""
     raise ValueError(reasons[0])
 
 
