@@ -3,7 +3,10 @@
 import ast
 import collections
 import graphlib
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -183,3 +186,16 @@ def test_every_way_to_import_is_seen(line):
 )
 def test_every_way_to_test_a_name_is_seen(line):
     assert len(places(parse({"flybots.render.scene": line}), asks_for_a_name)) == 1
+
+
+@pytest.mark.parametrize(("given", "seen"), [({}, "20"), ({"OPENBLAS_THREAD_TIMEOUT": "9"}, "9")])
+def test_blas_is_told_not_to_spin_before_numpy_loads(given, seen, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT")
+    code = """import os, sys
+def watch(event, arguments):
+    if event == "import" and arguments[0] == "numpy":
+        print(os.environ.get("OPENBLAS_THREAD_TIMEOUT"))
+sys.addaudithook(watch)
+import flybots"""
+    printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | given)
+    assert printed.decode().split()[0] == seen

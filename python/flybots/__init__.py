@@ -1,8 +1,13 @@
 """Teach a quadrotor to hover, follow a path and race through gates, in seconds on a CPU."""
 
 import importlib
+import os
 import sys
 from typing import TYPE_CHECKING
+
+# NumPy's OpenBLAS reads this as it loads: an idle thread sleeps after 2^20 cycles. By default each
+# core spins for a tenth of a second, at the start and after every product.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 from flybots import backends
 from flybots.envs.registration import make, register, register_built_in_tasks
@@ -31,7 +36,7 @@ from flybots.track import Gate, Obstacle, Track
 if TYPE_CHECKING:
     from flybots._flying.session import FlightResult, fly
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Battery",
     "Camera",

@@ -1,6 +1,7 @@
 """Parses the command line, and turns bad input into a message."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -27,8 +28,11 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # as a program
+        argv = sys.argv[1:]
+        gc.freeze()  # the modules live until the end, so the collector need not walk them
     try:
-        return _run(flags.hyphenate(sys.argv[1:] if argv is None else argv))
+        return _run(flags.hyphenate(argv))
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
