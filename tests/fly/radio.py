@@ -13,8 +13,8 @@ import cflib.crtp
 import numpy as np
 from cflib.crtp.crtpstack import CRTPPacket
 
-from flybots._flying import quaternions
 from flybots._flying.rehearsal import Rehearsal
+from flybots._support import quaternions
 
 URL = "radio://0/80/2M/E7E7E7E7E7"
 PARAM, SETPOINT, MEMORY, LOG, LOCALISATION, SUPERVISOR, PLATFORM, LINK = 2, 3, 4, 5, 6, 9, 13, 15

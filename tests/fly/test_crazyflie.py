@@ -7,11 +7,11 @@ import pytest
 import flybots
 from fly.faults import Injector
 from fly.radio import URL, Radio
-from flybots._flying import quaternions
 from flybots._flying.mission import Mission
 from flybots._flying.pose_sources import Lockstep
 from flybots._flying.rehearsal import Rehearsal, standing_drone
 from flybots._flying.session import open_link, run_flight
+from flybots._support import quaternions
 
 ROOM = [(-2, -2, 0), (2, 2, 2.5)]
 PLACE = {"goal": (0.3, -0.4, 0.8), "heading": 0.9}

@@ -99,7 +99,7 @@ def test_an_expression_has_numpys_values_and_their_gradient(expression):
     task = task_of(expression)
     for backend, error in (("reference", 1e-6), (None, 2e-5)):
         sim = VecSim(task, 37, backend=backend)
-        assert sim.is_in_core, sim.engine.trace.obstacle
+        assert sim.is_in_core, sim.engine.trace.why_not
         sim.set_state(**generic_state(37))
         state = sim.get_state()
         expected = expression(state["position"], state["velocity"]).reshape(37, -1)
@@ -165,7 +165,7 @@ class Everything(Task):
 def test_a_task_flies_in_the_core_as_it_does_in_python(in_python, autoreset):
     settings = {"backend": "reference", "autoreset": autoreset}
     traced, plain = VecSim(Everything, 11, **settings), in_python(Everything, 11, **settings)
-    assert traced.is_in_core, traced.engine.trace.obstacle
+    assert traced.is_in_core, traced.engine.trace.why_not
     actions = random_actions(40, 22)
     expected = record(plain, actions)
     assert_allclose(record(traced, actions), expected, rtol=1e-5, atol=1e-5)

@@ -27,10 +27,8 @@ class Corridor:
             points.append(np.hstack([state["position"], FORESIGHT * state["velocity"]]))
             gates.append(progress["next_gate"])
             observation, _, terminated, truncated, info = sim.step(act(observation))
-            has_ended, has_passed = (
-                terminated | truncated,
-                info["gates_passed"] > progress["gates_passed"],
-            )
+            has_ended = terminated | truncated
+            has_passed = info["gates_passed"] > progress["gates_passed"]
             endings += [sim.reasons[code] for code in info["reason"][has_ended]]
             longest = waited[has_passed].max(initial=longest)
             waited = np.where(has_ended | has_passed, 0, waited + sim.dt)

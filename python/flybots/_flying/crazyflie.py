@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from flybots._flying import quaternions
 from flybots._flying.link import Telemetry, refuse_settings
 from flybots._flying.pose_sources import Pose
+from flybots._support import quaternions
 from flybots._support.checks import import_extra
 
 CONTROLLERS = {"crazyflie-pid": (1, "controller"), "crazyflie-mellinger": (2, "ctrlMel")}
@@ -47,12 +47,8 @@ class CrazyflieLink:
             refuse_settings("The Crazyflie", _find_faults(self._cf.param.values, tune))
             by_angle = int(options["action_mode"] == "attitude")  # 0 is by rate
             modes = {"stabModeRoll": by_angle, "stabModePitch": by_angle}
-            modes |= {
-                "stabModeYaw": int(self._has_heading),
-                "althold": 0,
-                "poshold": 0,
-                "posSet": 0,
-            }
+            modes["stabModeYaw"] = int(self._has_heading)
+            modes |= {"althold": 0, "poshold": 0, "posSet": 0}
             self._set({f"flightmode.{name}": value for name, value in modes.items()})
             self._set({"stabilizer.controller": code, "stabilizer.estimator": KALMAN})
             self._start_reports()

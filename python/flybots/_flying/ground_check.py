@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from flybots._flying import quaternions
 from flybots._flying.link import Telemetry
 from flybots._flying.pose_sources import Pose
+from flybots._support import quaternions
 from flybots._support.rotations import rotation_matrix
+from flybots._support.tables import interpolate
 
 SECONDS = 15.0
 LONGEST_DELAY = 0.2  # s, that is searched for
@@ -58,7 +59,7 @@ def judge(recording: Recording, options: Mapping[str, Any]) -> tuple[dict[str, f
     turns = np.array([*map(quaternions.turn_between, attitudes[:-1], attitudes[1:])])
     rates, middles = turns / np.diff(times)[:, None], (times[1:] + times[:-1]) / 2
     delay = _find_delay(middles, rates, sent, gyro)
-    wrong = _compare("body rate about", rates, _at(middles - delay, sent, gyro), least=0.4)
+    wrong = _compare("body rate about", rates, interpolate(middles - delay, sent, gyro), least=0.4)
     if wrong:
         return figures, faults + wrong
 
@@ -71,17 +72,15 @@ def judge(recording: Recording, options: Mapping[str, Any]) -> tuple[dict[str, f
         )
     if not (unit := np.median(np.linalg.norm(forces, axis=1))):
         return figures, [*faults, "the accelerometer is off, so the position cannot be checked"]
-    felt = np.einsum("nij,nj->ni", rotation_matrix(attitudes), _at(times - delay, sent, forces))
+    felt = np.einsum(
+        "nij,nj->ni", rotation_matrix(attitudes), interpolate(times - delay, sent, forces)
+    )
     felt *= options["gravity"] / unit
     if (up := felt.mean(axis=0))[2] < 0.98 * math.hypot(*up):
         way = ", ".join(f"{x:z.1f}" for x in up / math.hypot(*up))
         return figures, [*faults, f"up is along ({way}) in the pose's world, and must be along z"]
     moved, felt = _accelerations(times, positions, felt)
     return figures, faults + _compare("acceleration along world", moved, felt, least=0.4)
-
-
-def _at(wanted: np.ndarray, times: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.interp(wanted, times, column) for column in rows.T])
 
 
 def _linear_fit(found: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, float]:
@@ -95,7 +94,7 @@ def _find_delay(times: np.ndarray, rates: np.ndarray, sent: np.ndarray, gyro: np
     """How far the pose lags the gyro, whatever their axes. Since a report is dated by its command,
     that is the whole delay of the loop, from the drone's motion back to its flight controller."""
     delays = np.arange(-20, 1000 * LONGEST_DELAY) / 1000
-    misses = [_linear_fit(rates, _at(times - delay, sent, gyro))[1] for delay in delays]
+    misses = [_linear_fit(rates, interpolate(times - delay, sent, gyro))[1] for delay in delays]
     return max(float(delays[np.argmin(misses)]), 0.0)
 
 
@@ -106,8 +105,12 @@ def _accelerations(
     shifts = np.linspace(-SPAN, SPAN, 21)
     weights = (SPAN - abs(shifts)) / (SPAN - abs(shifts)).sum()
     inner = times[(times > times[0] + SPAN) & (times < times[-1] - SPAN)]
-    before, now, after = (_at(inner + shift, times, positions) for shift in (-SPAN, 0, SPAN))
-    averaged = np.tensordot(weights, [_at(inner + shift, times, felt) for shift in shifts], 1)
+    before, now, after = (
+        interpolate(inner + shift, times, positions) for shift in (-SPAN, 0, SPAN)
+    )
+    averaged = np.tensordot(
+        weights, [interpolate(inner + shift, times, felt) for shift in shifts], 1
+    )
     return (before - 2 * now + after) / SPAN**2, averaged
 
 

@@ -77,10 +77,8 @@ class Guidance:
         self._tracker, self._around = tracker, around
         self._trials = nominal_model(options, len(SWERVES))
         self._scale = Scale(tracker.model.action_channels)
-        self._lacks_integrator = (options["controller"], options["action_mode"]) == (
-            "ideal",
-            "rates",
-        )
+        is_ideal = options["controller"] == "ideal"
+        self._lacks_integrator = is_ideal and options["action_mode"] == "rates"
         """Such a rate loop leaves an unbalanced drone a steady error."""
         self.heading = 0.0
         """The heading to turn to, rad."""

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots._flying import quaternions
 from flybots._flying.corridor import Corridor
 from flybots._flying.guidance import Surroundings
 from flybots._flying.pose_sources import Pose
+from flybots._support import quaternions
 from flybots._support.checks import check_keys, doubles, number, without_none
 from flybots.policy.closed_loop import Pilot
 from flybots.sim.options import declared, resolve_options, tagged
@@ -74,7 +74,9 @@ class Mission:
         ]
         if (margins := self.around.inside(np.array(marks))).min() <= 0:
             what = f"gate {index}" if (index := margins.argmin()) else "the start"
-            raise ValueError(f"{what}, at {spell(np.array(marks)[index])}, is outside the bounds")
+            raise ValueError(
+                f"{what}, at {spell_point(np.array(marks)[index])}, is outside the bounds"
+            )
 
         # A first step finds what is wrong with the options, and `strayed` takes 0.1 s at first.
         pilot.step(self.start, (0, 0, 0), (0, 0, 0, 1), (0, 0, 0))
@@ -95,7 +97,7 @@ class Mission:
 
     def fault_in_placing(self, pose: Pose) -> str | None:
         """Why a drone that stands there may not take off. A wrong frame or unit shows here."""
-        where = f"the drone is at {spell(pose.position)}"
+        where = f"the drone is at {spell_point(pose.position)}"
         if not -0.1 < pose.position[2] < 0.5:
             return f"{where}, so not on the floor: poses are in metres, with z up from the floor"
         if (tilt := quaternions.tilt(pose.quaternion)) > math.radians(15):
@@ -108,7 +110,7 @@ class Mission:
         if self.pilot.track and not (is_near and is_facing):
             return (
                 f"{where}, heading {math.degrees(heading):.0f}°: put it below the start, "
-                f"{spell(self.start)}, heading {math.degrees(self.heading):.0f}°"
+                f"{spell_point(self.start)}, heading {math.degrees(self.heading):.0f}°"
             )
         if self.around.clearance_along(self.route_from(pose.position)[None])[0] < 0:
             return f"{where}, and its way to the start is blocked"
@@ -149,5 +151,5 @@ def _read_bounds(bounds: ArrayLike) -> np.ndarray:
     raise ValueError(f"bounds are the least x, y and z and then the greatest, in m; got {bounds!r}")
 
 
-def spell(point: ArrayLike) -> str:
+def spell_point(point: ArrayLike) -> str:
     return "(" + ", ".join(f"{x:z.2f}" for x in np.asarray(point)) + ")"

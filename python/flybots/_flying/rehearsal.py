@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from flybots._flying import quaternions
 from flybots._flying.link import Telemetry
 from flybots._flying.mission import Mission
 from flybots._flying.pose_sources import Pose, Sample
 from flybots._flying.tracker import EMPTY_SPACE, Scale, least_action
+from flybots._support import quaternions
 from flybots._support.rotations import rotation_matrix
 from flybots.sim.options import chosen_options, declared, inherited, resolve_options
 from flybots.sim.vecsim import VecSim

@@ -11,12 +11,12 @@ import math
 
 import numpy as np
 
-from flybots._flying import quaternions
 from flybots._flying.guidance import MARGIN, Guidance
 from flybots._flying.link import Link, Telemetry
 from flybots._flying.mission import Mission
 from flybots._flying.pose_sources import Pose
 from flybots._flying.tracker import Tracker
+from flybots._support import quaternions
 from flybots.model.vehicle import GRAVITY
 
 LATE = 0.06  # s, after which a pose, a report or a control step is missing

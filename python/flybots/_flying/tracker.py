@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from flybots._flying import quaternions
 from flybots._flying.pose_sources import Pose
+from flybots._support import quaternions
 from flybots.model.vehicle import GRAVITY
 from flybots.sim.descriptions import Channel
 from flybots.sim.options import inherited, resolve_options, tagged
@@ -110,10 +110,8 @@ class Tracker:
         change = quaternions.rotate(state["quaternion"], self._bias) * (self._load * self.model.dt)
         self.position = state["position"] + change * (self.model.dt / 2)
         self.velocity = state["velocity"] + change
-        self.quaternion, self.body_rates = (
-            state["quaternion"],
-            state["body_rates"] + self._rate_offset,
-        )
+        self.quaternion = state["quaternion"]
+        self.body_rates = state["body_rates"] + self._rate_offset
         self._write()
 
     def correct(self, pose: Pose, now: float, knows_commands: bool) -> bool:
@@ -151,10 +149,8 @@ class Tracker:
             share = 1 - math.exp(-span / ATTITUDE_TIME)
             self.quaternion = quaternions.turned(self.quaternion, turn * share)
             change = (turn / span - self._rate_offset) * (1 - math.exp(-span / RATE_TIME))
-            self.body_rates, self._rate_offset = (
-                self.body_rates + change,
-                self._rate_offset + change,
-            )
+            self.body_rates = self.body_rates + change
+            self._rate_offset = self._rate_offset + change
         self.seen, self._has_jumped = pose.time, False
         self._write()
         return True

@@ -14,6 +14,7 @@ import numpy as np
 
 T = TypeVar("T")
 
+SWITCHES = {"on": True, "off": False, "true": True, "false": False}
 _REAL, _WHOLE = (float, int, Real), (int, Integral)  # plain types are tested many times faster
 
 
@@ -57,6 +58,17 @@ def naming(source: object) -> Iterator[None]:
 
 def name_of(value: object) -> str:
     return str(getattr(value, "name", value))
+
+
+def spell(value: object, digits: int = 6) -> str:
+    """A value as a flag takes it."""
+    if value is None:
+        return "none"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, tuple | list):
+        return " ".join(spell(part, digits) for part in value)
+    return f"{value:.{digits}g}" if isinstance(value, float) else name_of(value)
 
 
 def without_none(values: Mapping[str, Any]) -> dict[str, Any]:

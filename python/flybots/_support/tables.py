@@ -1,4 +1,4 @@
-"""Reads columns of numbers from a user's CSV file. Callers add the file's name to errors."""
+"""Columns of numbers, as from a user's CSV file. Callers add the file's name to errors."""
 
 import array
 import contextlib
@@ -90,6 +90,11 @@ def to_number(cell: str) -> float | None:
     return value if abs(value) < _LARGEST else None
 
 
+def interpolate(at: np.ndarray, knots: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Linearly, in each column."""
+    return np.column_stack([np.interp(at, knots, column) for column in rows.T])
+
+
 @contextlib.contextmanager
 def _open(path: Path) -> Iterator[TextIO]:
     try:
@@ -133,6 +138,10 @@ def _numbers(cells: list[str], header: Header, indices: Sequence[int]) -> list[f
     width = len(header.names)
     if len(cells) < width or any(map(str.strip, cells[width:])):
         raise ValueError(f"expected {width} values, one for each column; got {len(cells)}")
+    with contextlib.suppress(ValueError):  # most rows are plain, and this is three times as quick
+        values = [float(cells[index]) for index in indices]
+        if sum(map(abs, values)) < _LARGEST:
+            return values
     values = []
     for index in indices:
         cell = cells[index]

@@ -9,7 +9,6 @@ from typing import Any
 from flybots._support.checks import name_of
 from flybots._support.files import check_writable
 from flybots.cli import flags, optimum, pilot, report, vary
-from flybots.episodes.evaluation import evaluate
 from flybots.episodes.recorder import record
 from flybots.sim.options import has_course, tagged, task_name
 
@@ -71,12 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
             )
     solved = courses if arguments.optimum else {}
     optimal = {name: optimum.figures(choice.options(**solved[name])) for name in solved}
-    how = {"per_episode": arguments.per_episode, "transfer": choice.transfer, **choice.given}
-    how["rivals"] = choice.rivals
-    reports = {
-        name: evaluate(choice.task, choice.pilot, episodes, arguments.seed, **how | changes)
-        for name, changes in cases.items()
-    }
+    reports = {name: choice.evaluate(arguments, episodes, **cases[name]) for name in cases}
     for name in reports if optimal else ():
         reports[name] = optimum.beside(reports[name], optimal.get(name, optimal[first]))
     for one in reports.values():

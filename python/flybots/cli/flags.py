@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from flybots._support.checks import name_of, unknown
+from flybots._support.checks import spell, unknown
 from flybots.learn.settings import OPTIMIZERS, SETTINGS, USERS
 from flybots.sim.options import Option, declared, task_name
 from flybots.sim.task import Task
@@ -139,13 +139,3 @@ def unknown_flag(argument: str, help_text: str) -> ValueError:
     entries = " ".join(re.findall(r"^  (-\S+(?: \S+)*)", help_text, re.MULTILINE))
     names = dict.fromkeys(re.findall(r"--(?!no-)[\w-]+", entries))
     return unknown("flag", argument.partition("=")[0], names)
-
-
-def spell(value: Any) -> str:
-    if value is None:
-        return "none"
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    if isinstance(value, tuple | list):
-        return " ".join(map(spell, value))
-    return f"{value:g}" if isinstance(value, float) else name_of(value)

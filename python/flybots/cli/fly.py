@@ -6,7 +6,7 @@ import traceback
 from rich.live import Live
 from rich.text import Text
 
-from flybots._flying.mission import CONDITIONS, PLACES, spell
+from flybots._flying.mission import CONDITIONS, PLACES, spell_point
 from flybots._flying.session import FlightResult, Status, run_session
 from flybots._support.checks import counted
 from flybots.cli import flags, report
@@ -90,8 +90,8 @@ def _line(latest: list[Status]) -> Text:
         gate = f"  gate {status.gate}" if status.gate else ""
         pose = f"pose age {1000 * status.pose_age:3.0f} ms" if status.pose_age < 10 else "no pose"
         return Text(
-            f"{status.time:5.1f} s  {status.phase:8}{gate}  at {spell(status.position)}  {pose}  "
-            f"loop {1000 * status.loop_time:.1f} ms  {status.note}"
+            f"{status.time:5.1f} s  {status.phase:8}{gate}  at {spell_point(status.position)}  "
+            f"{pose}  loop {1000 * status.loop_time:.1f} ms  {status.note}"
         )
     return Text("connecting")
 

@@ -1,6 +1,7 @@
 """Who flies, and in what conditions: `evaluate` and `play` choose both alike."""
 
 import argparse
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,9 +9,9 @@ from flybots._support.checks import counted
 from flybots._support.files import shipped
 from flybots._support.seeds import Seeds
 from flybots.cli import flags, report
-from flybots.episodes.evaluation import evaluation_options
+from flybots.episodes.evaluation import evaluate, evaluation_options
 from flybots.episodes.seats import as_rivals, in_seats
-from flybots.policy.pilots import Pilot, as_pilot
+from flybots.policy.pilots import AnyPilot, as_pilot
 from flybots.sim.options import as_task, declared, task_name
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
@@ -23,13 +24,13 @@ CONDITIONS = (
 
 class Choice(NamedTuple):
     task: str | Task
-    pilot: Pilot
+    pilot: AnyPilot
     name: str
     """Of the policy, for the user."""
     given: dict[str, Any]
     """The options that were typed."""
     transfer: bool
-    rivals: tuple[Pilot, ...]
+    rivals: tuple[AnyPilot, ...]
     sources: tuple[str, ...]
     """The policy and then the rivals, as typed."""
 
@@ -48,8 +49,15 @@ class Choice(NamedTuple):
             first, *rivals = self.sources
         return in_seats(first, rivals, self.options()["drones"])
 
-    def describe(self, episodes: int) -> str:
-        conditions = report.describe_conditions(self.task, self.options())
+    def evaluate(self, arguments: argparse.Namespace, episodes: int, **changes: Any) -> Any:
+        how = {"per_episode": arguments.per_episode, "transfer": self.transfer}
+        how |= {"rivals": self.rivals, **self.given, **changes}
+        return evaluate(self.task, self.pilot, episodes, arguments.seed, **how)
+
+    def describe(self, episodes: int, rows: Sequence[Mapping[str, Any]] = ()) -> str:
+        """With the options of `--vary`'s rows, it tells what they share."""
+        conditions = " for each row" * bool(rows)
+        conditions += report.describe_conditions(self.task, *rows or [self.options()])
         against = f" against {', '.join(self.sources[1:])}" if self.rivals else ""
         return f"{self.name}{against} on {counted(episodes, 'episode')}{conditions}"
 

@@ -9,10 +9,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from flybots.cli.flags import spell
-from flybots.episodes import variation
+from flybots._support.checks import spell
 from flybots.episodes.intervals import SUFFIX, is_share
 from flybots.episodes.summaries import HEADLINES, headlines
+from flybots.episodes.variation import spell_varied
 from flybots.render.style import one_line
 from flybots.sim.options import (
     TaskLike,
@@ -130,7 +130,7 @@ def _endings(report: Mapping[str, Any]) -> list[str]:
 def variation_table(names: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> Table:
     """A row for each combination of the varied options, which are `names`."""
     headers = list(names)
-    cells = [[one_line(variation.spell(row[name])) for row in rows] for name in names]
+    cells = [[one_line(spell_varied(row[name])) for row in rows] for name in names]
     for key in headlines(rows):
         label, decimals = HEADLINES[key]
         headers.append(label)
@@ -161,8 +161,7 @@ def _cell(form: str, value: Any) -> str:
 
 def episode_table(title: str, episodes: list[dict[str, Any]]) -> Table:
     terms = [key for key in episodes[0] if key.startswith("reward_")]
-    keys = ["reason", "length", "gates_passed", "return", *terms]
-    keys = ["seat", "rank", *keys]
+    keys = ["seat", "rank", "reason", "length", "gates_passed", "return", *terms]
     keys = [key for key in keys if any(episode.get(key) for episode in episodes)]
     headers = (key.removeprefix("reward_").removesuffix("_passed") for key in keys)
     table = plain_table(title, *headers, "ended at", numbers=True)

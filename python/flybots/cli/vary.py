@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from flybots._support.checks import counted, unknown
+from flybots._support.checks import SWITCHES, unknown
 from flybots._support.files import check_writable
 from flybots.cli import flags, pilot, report
-from flybots.episodes.evaluation import evaluate, varied_options
+from flybots.episodes.evaluation import varied_options
 from flybots.episodes.variation import describe
 from flybots.sim.options import Option, declared, task_name
 from flybots.sim.task import Task
@@ -17,7 +17,6 @@ HELP = (
     "evaluate at each value of a task option, as in action_delay=0,0.02,0.04 or "
     "wind=0:0:0,4:0:0; repeat the flag for a grid"
 )
-_SWITCHES = {"on": True, "off": False, "true": True, "false": False}
 
 
 def run(
@@ -31,18 +30,14 @@ def run(
     if plot:
         check_writable(plot)
     cases = varied_options(task, choice.pilot, choice.given, vary, choice.transfer, choice.rivals)
-    how = {"per_episode": arguments.per_episode, "transfer": choice.transfer, **choice.given}
-    how["rivals"] = choice.rivals
-    rows = evaluate(task, choice.pilot, episodes, arguments.seed, vary=vary, **how)
+    rows = choice.evaluate(arguments, episodes, vary=vary)
     for row, (_, options) in zip(rows, cases, strict=True):
         names = choice._replace(given=options).seat_names() if "seats" in row else ()
         for seat, name in zip(row.get("seats", ()), names, strict=True):
             seat["policy"] = name
 
     console = report.console(stderr=arguments.json)
-    against = f" against {', '.join(choice.sources[1:])}" if choice.rivals else ""
-    shared = report.describe_conditions(task, *(options for _, options in cases))
-    heading = f"{choice.name}{against} on {counted(episodes, 'episode')} for each row{shared}"
+    heading = choice.describe(episodes, [options for _, options in cases])
     if arguments.json:
         console.print(heading)
         report.print_json(rows)
@@ -81,7 +76,7 @@ def parse(task: str | Task, words: Iterable[str]) -> dict[str, list[Any]]:
 def _read(option: Option, text: str) -> Any:
     try:
         if option.kind == "flag":
-            return _SWITCHES[text.lower()]
+            return SWITCHES[text.lower()]
         if option.kind == "integer":
             return flags.whole(text)
         if option.kind == "number":

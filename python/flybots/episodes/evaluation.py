@@ -12,7 +12,7 @@ from flybots.episodes.summaries import list_episodes, summarise, summarise_seat
 from flybots.episodes.variation import Point, describe, grid, resolve_rows
 from flybots.policy.conditions import check_task, flying_options
 from flybots.policy.matching import warn_of_other_vehicle
-from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
+from flybots.policy.pilots import AnyPilot, PolicyLike, Trained, as_pilot
 from flybots.sim.options import TaskLike, as_task, declared, has_course, own_options
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
@@ -104,7 +104,7 @@ def evaluate(
     return rows
 
 
-def _measure(sim: VecSim, pilot: Pilot, rivals: Sequence[Pilot], per_episode: bool) -> Report:
+def _measure(sim: VecSim, pilot: AnyPilot, rivals: Sequence[AnyPilot], per_episode: bool) -> Report:
     warn_of_other_vehicle(sim, pilot)
     flown = fly(sim, seated(sim, pilot, rivals) if rivals else pilot)
     report = with_intervals(summarise_seat(sim, flown, 0) if rivals else summarise(sim, flown))
@@ -117,11 +117,11 @@ def _measure(sim: VecSim, pilot: Pilot, rivals: Sequence[Pilot], per_episode: bo
 
 def varied_options(
     task: str | Task,
-    pilot: Pilot,
+    pilot: AnyPilot,
     given: Mapping[str, Any],
     vary: Vary,
     transfer: bool = False,
-    rivals: Sequence[Pilot] = (),
+    rivals: Sequence[AnyPilot] = (),
 ) -> list[tuple[Point, dict[str, Any]]]:
     """Each combination of the varied values, and its `evaluation_options`."""
 
@@ -134,10 +134,10 @@ def varied_options(
 
 def evaluation_options(
     task: str | Task,
-    pilot: Pilot,
+    pilot: AnyPilot,
     given: Mapping[str, Any],
     transfer: bool = False,
-    rivals: Sequence[Pilot] = (),
+    rivals: Sequence[AnyPilot] = (),
     strict: bool = True,
 ) -> dict[str, Any]:
     """The keywords for `VecSim`: the options of the policy's run, under the given ones.

@@ -10,7 +10,7 @@ import numpy as np
 from flybots import backends
 from flybots.policy.matching import check_fit
 from flybots.policy.mlp import Act, MLPPolicy
-from flybots.policy.pilots import Pilot
+from flybots.policy.pilots import AnyPilot
 from flybots.policy.sb3_model import ModelPilot
 from flybots.sim.codes import ACTION_SIZE, FLYING, NEVER
 from flybots.sim.options import task_name
@@ -81,7 +81,7 @@ def check_ends(task: str | Task, options: Mapping[str, Any]) -> None:
         )
 
 
-def fly(sim: VecSim, pilot: Pilot, candidates: np.ndarray | None = None) -> Episodes:
+def fly(sim: VecSim, pilot: AnyPilot, candidates: np.ndarray | None = None) -> Episodes:
     """Flies each drone of a freshly reset simulator to the end of its episode.
 
     With `candidates`, rows of parameters for the policy, the drones are split evenly among them.
@@ -98,7 +98,7 @@ def fly(sim: VecSim, pilot: Pilot, candidates: np.ndarray | None = None) -> Epis
     return _fly_by_steps(sim, in_lanes(sim, pilot, rows, sim.num_envs))
 
 
-def acting(sim: VecSim, pilot: Pilot, rows: np.ndarray | None = None) -> Act:
+def acting(sim: VecSim, pilot: AnyPilot, rows: np.ndarray | None = None) -> Act:
     """Any pilot as a function, for these rows of a simulator or for all."""
     if isinstance(pilot, str):
         return lambda _: sim.cascaded_actions()[slice(None) if rows is None else rows]

@@ -13,7 +13,7 @@ from flybots.episodes.trajectory import Trajectory
 from flybots.policy.conditions import check_task, unmet_needs
 from flybots.policy.matching import check_fit, warn_of_other_vehicle
 from flybots.policy.mlp import Act, MLPPolicy
-from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
+from flybots.policy.pilots import AnyPilot, PolicyLike, Trained, as_pilot
 from flybots.sim.dict_observations import as_rows, sizes_of
 from flybots.sim.options import chosen_options, own_options, task_name
 from flybots.sim.vecsim import VecSim
@@ -74,7 +74,7 @@ def _fly_alone(env: Any, act: Act, seed: int | None) -> Trajectory:
     return trajectory_of(sim, kept, 0, len(kept["move"]["rewards"]), reason)
 
 
-def _one_drones(env: Any, pilot: Pilot) -> Act:
+def _one_drones(env: Any, pilot: AnyPilot) -> Act:
     """From the env's observation to a new array with the action."""
     sim, given = env.unwrapped.sim, env.unwrapped.observation_space
     if isinstance(pilot, str):
@@ -90,7 +90,7 @@ def _one_drones(env: Any, pilot: Pilot) -> Act:
     return lambda observation: act(observation[None])[0]
 
 
-def _check_pilots(env: Any, pilot: Pilot, rivals: Sequence[Pilot], transfer: bool) -> None:
+def _check_pilots(env: Any, pilot: AnyPilot, rivals: Sequence[AnyPilot], transfer: bool) -> None:
     """An env left at its defaults may have another vehicle than the policy's, or other actions."""
     task, options = env.sim.task, env.sim.options
     if not transfer:

@@ -11,7 +11,7 @@ from flybots.episodes.loop import acting
 from flybots.policy.conditions import unmet_needs
 from flybots.policy.matching import warn_of_other_vehicle
 from flybots.policy.mlp import Act
-from flybots.policy.pilots import Pilot, PolicyLike, Trained, as_pilot
+from flybots.policy.pilots import AnyPilot, PolicyLike, Trained, as_pilot
 from flybots.sim.options import declared, tagged
 from flybots.sim.task import Task
 from flybots.sim.vecsim import VecSim
@@ -19,7 +19,7 @@ from flybots.sim.vecsim import VecSim
 T = TypeVar("T")
 
 
-def as_rivals(rivals: Sequence[PolicyLike]) -> tuple[Pilot, ...]:
+def as_rivals(rivals: Sequence[PolicyLike]) -> tuple[AnyPilot, ...]:
     if not isinstance(rivals, list | tuple):
         raise ValueError(f"rivals must be a list of policies; got {rivals!r}")
     return tuple(as_pilot(rival) for rival in rivals)
@@ -35,7 +35,7 @@ def in_seats(first: T, rivals: Sequence[T], drones: int) -> list[T]:
     return [first, *itertools.islice(itertools.cycle(rivals or [first]), drones - 1)]
 
 
-def seated(sim: VecSim, pilot: Pilot, rivals: Sequence[Pilot] = ()) -> Act:
+def seated(sim: VecSim, pilot: AnyPilot, rivals: Sequence[AnyPilot] = ()) -> Act:
     """From every row's observation to its action, for one episode of a freshly reset simulator.
 
     Call it once for each step, and step the simulator with what it returns.
@@ -72,7 +72,7 @@ def seated(sim: VecSim, pilot: Pilot, rivals: Sequence[Pilot] = ()) -> Act:
 
 
 def check_flies_alike(
-    rivals: Sequence[Pilot], task: str | Task, options: Mapping[str, Any], given: Collection[str]
+    rivals: Sequence[AnyPilot], task: str | Task, options: Mapping[str, Any], given: Collection[str]
 ) -> None:
     """`options` are those in force. The `given` ones were chosen on purpose."""
     for number, rival in enumerate(rivals, 1):
@@ -84,7 +84,7 @@ def check_flies_alike(
             )
 
 
-def _view_of(sim: VecSim, pilot: Pilot) -> dict[str, Any]:
+def _view_of(sim: VecSim, pilot: AnyPilot) -> dict[str, Any]:
     """Empty for a pilot that does not say. An option that its file lacks was off."""
     if not (isinstance(pilot, Trained) and pilot.options):
         return {}

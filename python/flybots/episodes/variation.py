@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from flybots._support.checks import check_keys, name_of, naming, without_none
+from flybots._support.checks import check_keys, naming, spell, without_none
 from flybots.sim.options import Option, declared, plain_value, task_name
 from flybots.sim.task import Task
 
@@ -43,7 +43,7 @@ def _values(option: Option, given: Any) -> list[Any]:
         raise ValueError(f"to vary {option.name}, give a list of its values; got {given!r}")
     for index, value in enumerate(values[:MAX_ROWS]):
         if value in values[:index]:
-            raise ValueError(f"the values of {option.name} include {spell(value)} twice")
+            raise ValueError(f"the values of {option.name} include {spell_varied(value)} twice")
     return values
 
 
@@ -88,17 +88,13 @@ def resolve_rows(
     return rows
 
 
-def spell(value: Any) -> str:
+def spell_varied(value: Any) -> str:
     """A value as `--vary` takes it."""
-    if value is None:
-        return "unset"
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    if isinstance(value, tuple | list):
-        is_fixed = len(value) == 2 and value[0] == value[1]
-        return ":".join(map(spell, value[:1] if is_fixed else value))
-    return f"{value:.10g}" if isinstance(value, float) else name_of(value)
+    parts = value if isinstance(value, tuple | list) else [value]
+    is_fixed = len(parts) == 2 and parts[0] == parts[1]
+    texts = (spell(part, digits=10) for part in (parts[:1] if is_fixed else parts))
+    return "unset" if value is None else ":".join(texts)
 
 
 def describe(point: Point) -> str:
-    return ", ".join(f"{name}={spell(value)}" for name, value in point.items())
+    return ", ".join(f"{name}={spell_varied(value)}" for name, value in point.items())

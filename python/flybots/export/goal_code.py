@@ -153,10 +153,7 @@ def _curve(sim: VecSim, heading: str) -> str:
     goal's position gives each axis's phase."""
     options = {**sim.options, "path_variation": 0, "drones": 1}
     plain = VecSim(sim.base, threads=1, **options)
-    centre, frequency = (
-        np.array(sim.options["path_centre"]),
-        np.array(sim.options["path_frequency"]),
-    )
+    centre, frequency = np.array(options["path_centre"]), np.array(options["path_frequency"])
     cosine = plain.get_task_state()["goal"][0] - centre
     sine = plain.get_state()["velocity"][0] / np.maximum(math.tau * frequency, 1e-30)
     rows = (f"    {{{literals(row)}}}," for row in np.c_[centre, cosine, sine, frequency])

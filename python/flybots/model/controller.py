@@ -5,9 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from flybots._core_baseline import CONTROLLERS, read_tune
-from flybots._support.checks import check_keys, number, unknown
-
-_SWITCHES = {"on": 1, "off": 0, "true": 1, "false": 0}
+from flybots._support.checks import SWITCHES, check_keys, number, unknown
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,4 +49,5 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def _setting(key: str, value: object) -> float:
-    return number(key, _SWITCHES.get(str(value).lower(), value))
+    word = str(value).lower()
+    return float(SWITCHES[word]) if word in SWITCHES else number(key, value)

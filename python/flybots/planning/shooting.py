@@ -12,6 +12,7 @@ import casadi
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from flybots._support.tables import interpolate
 from flybots.model.vehicle import Triple, Vehicle
 from flybots.track.placed import PlacedGate
 
@@ -227,7 +228,7 @@ def _straight_legs(problem: Problem) -> Solution:
     greatest = 4 * problem.rotor_limit / problem.vehicle.mass
     steps = np.repeat(2 * np.sqrt((lengths + 0.1) / greatest), POINT_MASS_STEPS) / POINT_MASS_STEPS
     nodes = np.arange(len(steps) + 1) / POINT_MASS_STEPS
-    position = _interpolate(nodes, np.arange(len(corners)), corners)
+    position = interpolate(nodes, np.arange(len(corners)), corners)
     velocity = np.gradient(position, np.append(0, np.cumsum(steps)), axis=0)
     hover = np.tile(UP * problem.gravity / greatest, (len(steps), 1))
     return Solution(
@@ -242,8 +243,8 @@ def _regrid(flight: Solution) -> Solution:
     _check_size(counts.sum())
     steps = np.repeat(legs / counts, counts)
     time = np.append(0, np.cumsum(steps))
-    states = _interpolate(time, flight.time, flight.states)
-    inputs = _interpolate(time[1:] - steps / 2, flight.time[1:] - flight.steps / 2, flight.inputs)
+    states = interpolate(time, flight.time, flight.states)
+    inputs = interpolate(time[1:] - steps / 2, flight.time[1:] - flight.steps / 2, flight.inputs)
     return Solution(states, inputs, steps, counts)
 
 
@@ -257,7 +258,3 @@ def _with_attitude(problem: Problem, outline: Solution, heading: float) -> Solut
         attitude *= Rotation.from_quat(problem.start[6:10])
     states = np.hstack([outline.states, attitude.as_quat(), np.zeros_like(thrust)])
     return outline._replace(states=states, inputs=np.full((len(outline.steps), 4), 0.8))
-
-
-def _interpolate(at: np.ndarray, knots: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.interp(at, knots, column) for column in rows.T])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flybots import backends
+from flybots._support import quaternions
 from flybots._support.checks import check_keys, whole_number, without_none
 from flybots.policy.conditions import base_task, deployed_options
 from flybots.policy.deployment import FAR_START, MOST_RIVALS, hashable
@@ -255,8 +256,7 @@ class Pilot:
         if last == "rad":
             return Command(thrust, None, row[1:], None, row, action)
         if second == "rad":
-            x, y, z, w = np.asarray(quaternion, float).tolist()
-            yaw = math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+            yaw = quaternions.heading(np.asarray(quaternion, float))
             return Command(thrust, None, np.array([*values[1:3], yaw]), values[3], row, action)
         return Command(thrust, None, None, values[3] if first == "m/s" else None, row, action)
 
@@ -278,13 +278,15 @@ class Pilot:
 
         action = self._action
         if self._drones > 1:  # every seat flies as the first, and the rivals then take theirs
-            state = tuple(np.tile(part, (self._drones, 1)) for part in state)
+            state = tuple(np.array(part, ndmin=2).repeat(self._drones, 0) for part in state)
             action = None if action is None else action.repeat(self._drones, 0)
         rows, reason = self._core.follow(action, *state)
         if not is_same or drones > 1:
             stored = {k: v[:1].repeat(drones, 0) for k, v in self._core.snapshot().items()}
             stored["position"][1:, 0], stored["velocity"][1:, 0] = others[:, :3], others[:, 3:]
-            core.restore({k: v for k, v in stored.items() if k in core.snapshot()})
+            if not is_same:
+                stored = {name: stored[name] for name in stored.keys() & core.snapshot().keys()}
+            core.restore(stored)
             self._core, self._course, self._drones, rows = core, course, drones, core.observe()
         return rows[:1], reason
 
@@ -338,8 +340,10 @@ def _corrected(
     if len(found[0]) != len(course.gates):
         raise ValueError(f"gates must list the track's {len(course.gates)}; got {len(found[0])}")
     for name, things in zip(("gates", "obstacles"), found, strict=True):
-        numbers = [x for one in things for x in one if isinstance(x, float | np.floating | tuple)]
-        finite_array(name, np.hstack([0, *numbers]))
+        known = getattr(course, name)
+        fields = [x for i, one in enumerate(things) if known[i : i + 1] != (one,) for x in one]
+        numbers: list[Any] = [x for x in fields if isinstance(x, float | np.floating)]
+        finite_array(name, numbers + [x for row in fields if isinstance(row, tuple) for x in row])
     return PlacedTrack(FAR_START, *found)
 
 
@@ -350,5 +354,7 @@ def _nearest(rivals: ArrayLike | None, position: ArrayLike) -> np.ndarray:
         return np.empty((0, 6))
     if rows.shape[1:] != (6,):
         raise ValueError(f"rivals must be rows of position and velocity; got shape {rows.shape}")
+    if len(rows) <= MOST_RIVALS:
+        return rows
     distances = np.linalg.norm(rows[:, :3] - clean_rows("position", position, 1, 3), axis=1)
     return np.asarray(rows[distances.argsort()[:MOST_RIVALS]])

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from flybots._support.checks import without_none
-from flybots.policy.pilots import Pilot, Trained
+from flybots.policy.pilots import AnyPilot, Trained
 from flybots.sim.options import (
     base_of,
     built_in_tasks,
@@ -22,7 +22,7 @@ from flybots.sim.task import Task
 
 def flying_options(
     task: str | Task,
-    policy: Pilot | None,
+    policy: AnyPilot | None,
     given: Mapping[str, Any],
     preset: Mapping[str, Any] | None = None,
     resuming: bool = False,
@@ -59,7 +59,9 @@ def flying_options(
     return resolve_options(task, given, handed | preset)
 
 
-def deployed_options(task: str | Task, policy: Pilot, given: Mapping[str, Any]) -> dict[str, Any]:
+def deployed_options(
+    task: str | Task, policy: AnyPilot, given: Mapping[str, Any]
+) -> dict[str, Any]:
     """The same outside the simulator, where a track that is given stands as its file says."""
     return flying_options(
         task, policy, given, {"gate_offset": (0, 0, 0)} if "track" in given else {}
@@ -67,7 +69,7 @@ def deployed_options(task: str | Task, policy: Pilot, given: Mapping[str, Any]) 
 
 
 def unmet_needs(
-    task: str | Task, policy: Pilot, options: Mapping[str, Any], exempt: Collection[str] = ()
+    task: str | Task, policy: AnyPilot, options: Mapping[str, Any], exempt: Collection[str] = ()
 ) -> dict[str, Any]:
     """The policy's own value of each option that it needs to fly, where `options` has another.
 
@@ -78,7 +80,7 @@ def unmet_needs(
     return {k: v for k, v in needs.items() if k not in exempt and v != options[k]}
 
 
-def check_task(task: str | Task, *policies: Pilot) -> None:
+def check_task(task: str | Task, *policies: AnyPilot) -> None:
     """Several tasks observe alike, so a policy for the wrong one would fly, and fly badly."""
     base = base_of(task)
     has_own_rules = not declared(base)["max_episode_steps"].default  # bare physics beneath

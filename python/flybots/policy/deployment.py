@@ -220,10 +220,15 @@ def hashable(things: Sequence[Any], kind: type) -> tuple[Any, ...]:
                 f"expected a {kind.__name__}, as a track's placed_gates() and placed_obstacles() "
                 f"give; got {one!r}"
             )
-    return tuple(
-        one._make([tuple(x) if isinstance(x, list | np.ndarray) else x for x in one])
-        for one in things
-    )
+    return tuple(map(_frozen, things))
+
+
+def _frozen(thing: Any) -> Any:
+    try:
+        hash(thing)
+    except TypeError:
+        return thing._make([tuple(x) if isinstance(x, list | np.ndarray) else x for x in thing])
+    return thing
 
 
 def _batch_of(*shapes: tuple[int, ...]) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ import weakref
 from flybots.model.vehicle import Vehicle
 from flybots.policy.conditions import unmet_needs
 from flybots.policy.mlp import MLPPolicy, observation_parts
-from flybots.policy.pilots import Pilot, Trained
+from flybots.policy.pilots import AnyPilot, Trained
 from flybots.sim.codes import ACTION_SIZE, COMPUTED_IN_PYTHON
 from flybots.sim.options import built_in_tasks, task_name
 from flybots.sim.vecsim import VecSim
@@ -54,7 +54,7 @@ def check_observes_base(policy: Trained) -> None:
         _checked.add(policy)  # a control loop asks in every step
 
 
-def warn_of_other_vehicle(sim: VecSim, policy: Pilot) -> None:
+def warn_of_other_vehicle(sim: VecSim, policy: AnyPilot) -> None:
     """Another vehicle looks like a test of robustness, and is none. Each policy warns once."""
     if not isinstance(policy, Trained):
         return

@@ -13,8 +13,8 @@ from flybots.policy.mlp import MLPPolicy
 from flybots.policy.sb3_model import ModelPilot
 from flybots.policy.vec_normalize import refuse_statistics
 
-Pilot = MLPPolicy | Literal["cascaded"] | Callable[[np.ndarray], np.ndarray]
-PolicyLike = Pilot | StrPath
+AnyPilot = MLPPolicy | Literal["cascaded"] | Callable[[np.ndarray], np.ndarray]
+PolicyLike = AnyPilot | StrPath
 Trained = MLPPolicy | ModelPilot
 """The pilots that have a `task` and `options`."""
 
@@ -27,7 +27,7 @@ def pretrained(name: str) -> MLPPolicy:
     return MLPPolicy.load(policies[name])
 
 
-def as_pilot(policy: Any, vec_normalize: Any = None) -> Pilot:
+def as_pilot(policy: Any, vec_normalize: Any = None) -> AnyPilot:
     """A recurrent model's pilot has a memory, so make a pilot for each flight.
 
     Args:
@@ -41,7 +41,7 @@ def as_pilot(policy: Any, vec_normalize: Any = None) -> Pilot:
     refuse_statistics(vec_normalize)
     if is_name:
         return "cascaded"
-    act: Pilot = policy if isinstance(policy, MLPPolicy) else getattr(policy, "act", policy)
+    act: AnyPilot = policy if isinstance(policy, MLPPolicy) else getattr(policy, "act", policy)
     if not callable(act):
         raise ValueError(
             f"policy must be an MLPPolicy, a file, 'cascaded' or a function; got {policy!r}"

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from flybots._support.files import StrPath
 from flybots.episodes.intervals import SUFFIX, return_interval
 from flybots.episodes.summaries import HEADLINES, headlines
-from flybots.episodes.variation import describe, spell
+from flybots.episodes.variation import describe, spell_varied
 from flybots.render import style
 from flybots.render.arguments import check_output
 from flybots.render.figures import figure_file
@@ -100,7 +100,7 @@ def _axis(option: Option, values: list[Any]) -> _Axis:
             which = "" if changes.all() else f" ({', '.join(parts)})"
             return _Axis(option.name + which + unit, table[:, changes][:, 0], [])
     distinct = _distinct(values)
-    names = [textwrap.fill(style.one_line(spell(value))[-48:], 24) for value in distinct]
+    names = [textwrap.fill(style.one_line(spell_varied(value))[-48:], 24) for value in distinct]
     return _Axis(option.name + unit, np.array([distinct.index(one) for one in values]), names)
 
 

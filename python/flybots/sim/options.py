@@ -175,10 +175,8 @@ def _ask_core(task: str | Task, given: Mapping[str, Any]) -> tuple[dict[str, Any
     """Each option's value, its default with the others as they are, and why any has no effect."""
     values, defaults, refusals = backends.load().resolve_options(base_of(task), for_core(given))
     if "camera" in values:
-        values["camera"], defaults["camera"] = (
-            Camera(*values["camera"]),
-            Camera(*defaults["camera"]),
-        )
+        values["camera"] = Camera(*values["camera"])
+        defaults["camera"] = Camera(*defaults["camera"])
     return values, defaults, refusals
 
 

@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots._support.checks import number
 from flybots.sim.codes import FLYING
 from flybots.sim.descriptions import slices_of
-from flybots.sim.images import take_images
-from flybots.sim.state import STATE_WIDTHS, unit_vectors
+from flybots.sim.images import FAR, take_images, take_ranges
+from flybots.sim.state import STATE_WIDTHS
 from flybots.sim.task import Arrays, View
-
-FAR = 50.0  # m
 
 
 def others(rows: Any, count: int, drones: int) -> Any:
@@ -70,8 +67,7 @@ class TaskInputs:
         return rows if isinstance(view.rows, slice) else np.asfortranarray(rows[view.rows])
 
     def _ranges(self, view: View, directions: ArrayLike, far: float = FAR) -> np.ndarray:
-        rays = unit_vectors("directions", directions)
-        return np.asarray(self._core.get_ranges(rays, number("far", far, 0, 1e6))[view.rows])
+        return take_ranges(self._core, directions, far)[view.rows]
 
     def _images(self, view: View, *arguments: Any, **keywords: Any) -> dict[str, np.ndarray]:
         images = take_images(self._core, self._options, *arguments, **keywords)

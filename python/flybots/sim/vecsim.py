@@ -17,7 +17,7 @@ from flybots.sim import format_1
 from flybots.sim.codes import ACTION_SIZE, NEVER, NEXT_STEP, SAME_STEP
 from flybots.sim.descriptions import Channel, Scenery, slices_of
 from flybots.sim.flight import Flight
-from flybots.sim.images import IMAGES, take_images
+from flybots.sim.images import FAR, IMAGES, take_images, take_ranges
 from flybots.sim.options import (
     NONE,
     TaskLike,
@@ -37,7 +37,6 @@ from flybots.sim.state import (
     clean_state,
     drone_seeds,
     named_factors,
-    unit_vectors,
 )
 from flybots.sim.task import has_methods
 from flybots.sim.tracing.engine import TaskEngine
@@ -253,14 +252,13 @@ class VecSim:
         obstacles = tuple(PlacedObstacle(**obstacle) for obstacle in found["obstacles"])
         return Scenery(**found | {"gates": gates, "obstacles": obstacles})
 
-    def get_clearance(self, far: float = 50.0) -> np.ndarray:
+    def get_clearance(self, far: float = FAR) -> np.ndarray:
         """From each drone's centre to the ground, a frame or an obstacle, up to `far` metres."""
         return np.asarray(self.engine.get_clearance(number("far", far, 0, 1e6)))
 
-    def get_ranges(self, directions: ArrayLike, far: float = 50.0) -> np.ndarray:
+    def get_ranges(self, directions: ArrayLike, far: float = FAR) -> np.ndarray:
         """The same along each of some directions in the body frame, as drone x direction."""
-        rays = unit_vectors("directions", directions)
-        return np.asarray(self.engine.get_ranges(rays, number("far", far, 0, 1e6)))
+        return take_ranges(self.engine, directions, far)
 
     def get_images(
         self, camera: Camera | None = None, only: Sequence[str] = IMAGES

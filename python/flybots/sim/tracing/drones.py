@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from flybots.sim.descriptions import slices_of
+from flybots.sim.images import FAR
 from flybots.sim.state import STATE_WIDTHS, unit_vectors
 from flybots.sim.task import Draws, Drones, View
-from flybots.sim.task_inputs import FAR, others
+from flybots.sim.task_inputs import others
 from flybots.sim.tracing.arrays import Traced, each, traced
 from flybots.sim.tracing.graph import Graph, Port, Untraceable, apply
 from flybots.sim.tracing.scipy_rotation import TracedRotation

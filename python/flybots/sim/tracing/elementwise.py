@@ -55,21 +55,9 @@ def _log_add_exp(a: Value, b: Value) -> Value:
     return most(a, b) + log(1.0 + exp(-absolute(a - b)))
 
 
-_SAME = [
-    "sqrt",
-    "exp",
-    "log",
-    "tanh",
-    "cos",
-    "sin",
-    "floor",
-    "less",
-    "less_equal",
-    "equal",
-    "divide",
-]
+_SAME = "sqrt exp log tanh cos sin floor less less_equal equal divide"
 FUNCTIONS: dict[Any, Callable[..., Value]] = {
-    **{getattr(np, name): functools.partial(apply, name) for name in _SAME},
+    **{getattr(np, name): functools.partial(apply, name) for name in _SAME.split()},
     **dict.fromkeys([np.minimum, np.fmin], least),
     **dict.fromkeys([np.maximum, np.fmax], most),
     **dict.fromkeys([np.absolute, np.fabs], absolute),

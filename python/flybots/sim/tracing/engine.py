@@ -27,7 +27,7 @@ _LIBRARIES = tuple(str(Path(one).parent) for one in (np.__file__, Path(__file__)
 class Trace(NamedTuple):
     extension: dict[str, Any]
     script: Script | None = None
-    obstacle: str = ""
+    why_not: str = ""
     """Why there is no script, in a sentence."""
 
 
@@ -150,15 +150,7 @@ def _trace(
     task: Task, reach: Reach, make_core: Callable[..., Any], options: Mapping[str, Any]
 ) -> Trace:
     extension = dry_run(task, make_core, options)
-    if reach.has_changed():
-        why = (
-            "changes its own attributes or globals as it runs; keep what changes in spawn's arrays"
-        )
-        return Trace(extension, None, f"{task.name} {why}")
-    if reach.is_talkative:
-        return Trace(extension, None, f"{task.name} prints, which only Python can do")
-    if reach.draws_numbers:
-        why = "draws random numbers of its own; draw them in spawn, from its argument"
+    if why := _side_effect(reach):
         return Trace(extension, None, f"{task.name} {why}")
     plain = PythonEngine(task, extension, make_core, _WORLDS, options)
     plain.reset(np.arange(_WORLDS, dtype=np.uint64), None)
@@ -167,12 +159,22 @@ def _trace(
             script = make_script(reach.twin, plain.layout(), options, plain.own)
     except Exception as error:  # NumPy may raise anything for what it cannot do to nodes
         return Trace(extension, None, _blame(task, error))
-    if _agree(
-        plain, make_core(_WORLDS, extension | {"script": script}), _WORLDS * options["drones"]
-    ):
+    core = make_core(_WORLDS, extension | {"script": script})
+    if _agree(plain, core, _WORLDS * options["drones"]):
         return Trace(extension, script)
-    why = "gives other results in the core than in NumPy"
-    return Trace(extension, None, f"{task.name} {why}")
+    return Trace(extension, None, f"{task.name} gives other results in the core than in NumPy")
+
+
+def _side_effect(reach: Reach) -> str | None:
+    if reach.has_changed():
+        return (
+            "changes its own attributes or globals as it runs; keep what changes in spawn's arrays"
+        )
+    if reach.is_talkative:
+        return "prints, which only Python can do"
+    if reach.draws_numbers:
+        return "draws random numbers of its own; draw them in spawn, from its argument"
+    return None
 
 
 def _agree(plain: PythonEngine, core: Any, rows: int) -> bool:
@@ -184,9 +186,7 @@ def _agree(plain: PythonEngine, core: Any, rows: int) -> bool:
             outputs += [*results, *info.values()]
         return np.column_stack(outputs)
 
-    with contextlib.suppress(
-        ValueError
-    ):  # a value is not finite, which Python will say in its turn
+    with contextlib.suppress(ValueError):  # a value is not finite, which Python will report
         return np.allclose(flight(core), flight(plain), rtol=2e-3, atol=2e-3)
     return False
 

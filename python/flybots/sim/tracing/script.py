@@ -77,10 +77,8 @@ class _Tracer:
             {key: self._rows(one) for key, one in self._call(method, drones).items()}
             for method in ("reward", "ending", "success")
         )
-        force, frame = (
-            self._sensed("force", "outside_force"),
-            self._sensed("observe", "past_frames"),
-        )
+        force = self._sensed("force", "outside_force")
+        frame = self._sensed("observe", "past_frames")
         memory = self._memory(own)
         scores = leaves([terms, ends, successes, force, frame, memory])
         first = self._kept["previous_action"][0]
@@ -232,10 +230,10 @@ class _Tracer:
         base = {identity(one) for one in self._base_terms(0)}
         own = {k: v for k, v in terms.items() if identity(v) not in base and ports_of([v])}
         flat = [name for name, one in own.items() if not gradients([(one, 1.0)], self._varies)]
-        slopes = gradients([(one, 1.0) for one in cost.values()], self._varies)
+        derivatives = gradients([(one, 1.0) for one in cost.values()], self._varies)
         kept = [value for port, value in cost.items() if port.array == MEMORY]
         names = list(self._layout["task_kinds"])
-        needed = ports_of([*slopes.values(), *kept])
+        needed = ports_of([*derivatives.values(), *kept])
         why = ""
         if lacking := [
             names[p.place] for p in needed if p.array == "columns" and not self._varies(p)
