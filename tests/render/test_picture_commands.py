@@ -138,7 +138,7 @@ for words in (["--help"], ["play", "--help"], ["visualize", "--help"], ["evaluat
         main(words)
 assert not {"matplotlib", "PIL", "viser", "av"} & set(sys.modules)
 flybots.render.save_learning_curve([{"steps": 0, "mean_return": 1}], "a.npz")
-assert not {"matplotlib.pyplot", "flybots.render.scene"} & set(sys.modules)
+assert not {"matplotlib", "flybots.render.scene"} & set(sys.modules)
 assert callable(flybots.render.render_episode)
 """
     )

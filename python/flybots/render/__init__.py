@@ -7,8 +7,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from flybots.render.curve_figure import render_learning_curve as render_learning_curve
     from flybots.render.episode_figure import plot_episode as plot_episode
-    from flybots.render.learning_curve import render_learning_curve as render_learning_curve
     from flybots.render.learning_curve import save_learning_curve as save_learning_curve
     from flybots.render.track_figure import render_track as render_track
     from flybots.render.variation_figure import plot_variation as plot_variation
@@ -18,7 +18,7 @@ _MODULES = {
     "plot_episode": "episode_figure",
     "plot_variation": "variation_figure",
     "render_episode": "video",
-    "render_learning_curve": "learning_curve",
+    "render_learning_curve": "curve_figure",
     "render_track": "track_figure",
     "save_learning_curve": "learning_curve",
 }

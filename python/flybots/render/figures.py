@@ -47,12 +47,10 @@ _RC_PARAMS: dict[Any, Any] = {
 
 
 @contextlib.contextmanager
-def figure_file(
-    path: Path, title: str | None, inches: tuple[float, float], fitted: bool = True
-) -> Iterator[Figure]:
+def figure_file(path: Path, title: str | None, inches: tuple[float, float]) -> Iterator[Figure]:
     """Saves the figure when the block ends. It leaves pyplot and the user's settings alone."""
     with matplotlib.rc_context(_RC_PARAMS):
-        figure = Figure(inches, dpi=150, layout="constrained" if fitted else None)
+        figure = Figure(inches, dpi=150, layout="constrained")
         if title:
             figure.suptitle(style.one_line(title)[:200], x=0.008, ha="left", weight="bold", size=12)
         yield figure

@@ -1,15 +1,18 @@
-"""The learning curve of a training run."""
+"""The learning curve that each training command saves.
 
+Pillow draws it, since Matplotlib takes half as long to load and draw as a racer takes to train.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.ticker import EngFormatter
+from PIL import Image, ImageDraw
 
-from flybots._support.files import StrPath
-from flybots.render.arguments import check_output
-from flybots.render.figures import figure_file
+from flybots._support.files import StrPath, write_atomically
+from flybots.render import style
 
 History = Sequence[Mapping[str, Any]]
 
@@ -24,6 +27,9 @@ _METRICS = {
     "mean_length": "episode length (steps)",
 }
 _MAX_CURVES = 3
+# Pixels. The picture is drawn at this size and halved, which smooths its lines.
+_PANEL = 960, 780
+_LEFT, _TOP, _RIGHT, _BOTTOM = 150, 170, 900, 650
 
 
 class Curve(NamedTuple):
@@ -53,25 +59,47 @@ def curves_of(history: History) -> list[Curve]:
     return curves[:_MAX_CURVES]
 
 
-def render_learning_curve(history: History, path: StrPath, title: str | None = None) -> Path:
-    """Draws the `history` of a training result to a `.png`, `.pdf` or `.svg`."""
-    target = check_output(path)
-    curves = curves_of(history)
-    count = len(curves)
-    # Every training command ends here, and fixed margins take half the time of fitted ones.
-    with figure_file(target, title, (3.6 * count, 3.1), fitted=False) as figure:
-        for index, curve in enumerate(curves):
-            axes = figure.add_axes(((index + 0.17) / count, 0.15, 0.77 / count, 0.65))
-            axes.plot(curve.steps, curve.values, "o-", lw=1.6, ms=3, markevery=[-1], clip_on=False)
-            axes.set_title(curve.label, y=1)
-            axes.set(xlabel=STEPS_LABEL, xlim=(0, max(curves[0].steps.max(), 1)))
-            axes.locator_params(nbins=5)
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+def save_learning_curve(history: History, policy_path: StrPath) -> Path:
+    """Writes `hover.curve.png` beside `hover.npz`, and returns its path."""
+    policy, curves = Path(policy_path), curves_of(history)
+    image = Image.new("RGB", (_PANEL[0] // 2 * len(curves), _PANEL[1] // 2))
+    for index, curve in enumerate(curves):
+        image.paste(_panel(curve, max(curves[0].steps.max(), 1)), (index * _PANEL[0] // 2, 0))
+    title = style.one_line(policy.stem)
+    ImageDraw.Draw(image).text((12, 10), title, style.INK, style.font(20, bold=True))
+    with write_atomically(target := policy.with_suffix(".curve.png")) as file:
+        image.save(file, "png", compress_level=1)
     return target
 
 
-def save_learning_curve(history: History, policy_path: StrPath, title: str | None = None) -> Path:
-    """Writes `hover.curve.png` beside `hover.npz`, and returns its path."""
-    policy = Path(policy_path)
-    heading = policy.stem if title is None else title
-    return render_learning_curve(history, policy.with_suffix(".curve.png"), heading)
+def _panel(curve: Curve, steps: float) -> Image.Image:
+    image = Image.new("RGB", _PANEL, style.PAPER)
+    draw, font = ImageDraw.Draw(image), style.font(30)
+    margin = 0.05 * (np.ptp(curve.values) or abs(curve.values[0]) or 1)
+    low, high = curve.values.min() - margin, curve.values.max() + margin
+    for value in _ticks(low, high):
+        y = np.interp(value, (low, high), (_BOTTOM, _TOP))
+        draw.line((_LEFT, y, _RIGHT, y), style.RULE, 2)
+        draw.text((_LEFT - 14, y), _short(value), style.MUTED, font, "rm")
+    for value in _ticks(0, steps):
+        x = np.interp(value, (0, steps), (_LEFT, _RIGHT))
+        draw.line((x, _TOP, x, _BOTTOM), style.RULE, 2)
+        draw.text((x, _BOTTOM + 14), _short(value), style.MUTED, font, "ma")
+    draw.line((_LEFT, _TOP, _LEFT, _BOTTOM, _RIGHT, _BOTTOM), style.MUTED, 2)
+    draw.text((_LEFT, _TOP - 20), curve.label, style.INK, font, "ld")
+    draw.text(((_LEFT + _RIGHT) / 2, _BOTTOM + 64), STEPS_LABEL, style.INK, font, "ma")
+    xs = np.interp(curve.steps, (0, steps), (_LEFT, _RIGHT))
+    ys = np.interp(curve.values, (low, high), (_BOTTOM, _TOP))
+    draw.line(list(zip(xs, ys, strict=True)), style.SERIES[0], 6, "curve")
+    draw.ellipse((xs[-1] - 8, ys[-1] - 8, xs[-1] + 8, ys[-1] + 8), style.SERIES[0])
+    return image.reduce(2)
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    step = style.round_step((high - low) / 5)
+    return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def _short(value: float) -> str:
+    size, suffix = (1e6, "M") if abs(value) >= 1e6 else (1e3, "k") if abs(value) >= 1e4 else (1, "")
+    return f"{value / size:.5g}{suffix}"

@@ -1,6 +1,8 @@
 """The colours and font that all pictures share. It loads no plotting library."""
 
 import functools
+import importlib.util
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -58,8 +60,11 @@ def one_line(text: object) -> str:
 
 @functools.cache
 def font(pixels: int, bold: bool = False) -> "FreeTypeFont":
-    from matplotlib.font_manager import findfont  # half a second, which a replay page is spared
     from PIL import ImageFont
 
-    path = findfont(f"DejaVu Sans:style=normal:weight={'bold' if bold else 'normal'}")
+    # Matplotlib's own font, found without the third of a second that it takes to load.
+    matplotlib = importlib.util.find_spec("matplotlib")
+    assert matplotlib and matplotlib.origin
+    name = f"mpl-data/fonts/ttf/DejaVuSans{'-Bold' if bold else ''}.ttf"
+    path = Path(matplotlib.origin).parent / name
     return ImageFont.truetype(path, max(pixels, 1), layout_engine=ImageFont.Layout.BASIC)
