@@ -1,37 +1,33 @@
 """Every public entry point, at a usual size and at ten times it: CPU time and memory. Linux only.
 
 python bench/entry_points.py [WORD ...] takes only those with one of the words in their names, and
-those that they are compared with. It needs the sb3, pettingzoo and viewer extras.
+those that they are compared with. It needs the extra `test`.
 """
 
 import concurrent.futures
-import contextlib
 import ctypes
 import functools
-import io
-import itertools
+import gc
 import multiprocessing
 import re
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from timing import use_cores
 
 use_cores(1)  # before NumPy and torch start their threads
 
+import entry_calls as calls  # noqa: E402
 import gymnasium  # noqa: E402
 import numpy as np  # noqa: E402
-from contenders import flybots_step, random_actions  # noqa: E402
+from contenders import flybots_step  # noqa: E402
+from entry_calls import Call, Make, batch, repeated, sim_steps, single  # noqa: E402
 
-import flybots.pettingzoo  # noqa: E402
 import flybots.sb3  # noqa: E402
-import flybots.viewer  # noqa: E402
 from flybots import VecSim  # noqa: E402
-from flybots.cli.main import main as command_line  # noqa: E402
 
 WINDOWS, WINDOW_SECONDS = 5, 0.05
 ROUNDS = 5
@@ -39,14 +35,12 @@ ROUNDS = 5
 LEAST_MEGABYTES = 0.5
 """Under this, memory is the allocator's noise."""
 
-Call = Callable[[], object]
-
 
 class EntryPoint(NamedTuple):
     name: str
     size: int
     unit: str
-    make: Callable[[int], Call]
+    make: Make
     """Its call handles `size` of the unit."""
     beside: str = ""
     """The entry point whose time it is divided by."""
@@ -54,125 +48,31 @@ class EntryPoint(NamedTuple):
     """Calls, so that episodes end and restart at their own rate."""
 
 
-def batch(make: Callable[[int], Any]) -> Callable[[int], Call]:
-    def steps(size: int) -> Call:
-        env, actions, held = make(size), itertools.cycle(list(random_actions(size))), [None]
-        env.reset()
-        return lambda: held.__setitem__(0, env.step(next(actions)))
-
-    return steps
-
-
-def sim_steps(task: str, drones: int = 1, **options: Any) -> Callable[[int], Call]:
-    return batch(lambda size: VecSim(task, size // drones, drones=drones, **options))
-
-
-def repeated(make: Callable[[], Callable[[int], object]]) -> Callable[[int], Call]:
-    def steps(size: int) -> Call:
-        step = make()
-
-        def call() -> None:
-            for index in range(size):
-                step(index)
-
-        return call
-
-    return steps
-
-
-def single(env_id: str, **options: Any) -> Callable[[int], Call]:
-    def make() -> Callable[[int], None]:
-        env = gymnasium.make(env_id, **options)
-        env.reset(seed=0)
-        env.action_space.seed(0)
-        actions = [env.action_space.sample() for _ in range(16)]
-
-        def step(index: int) -> None:
-            _, _, terminated, truncated, _ = env.step(actions[index % 16])
-            if terminated or truncated:
-                env.reset()
-
-        return step
-
-    return repeated(make)
-
-
-def zoo_step() -> Callable[[int], None]:
-    env, actions = flybots.pettingzoo.parallel_env("race", 0, drones=4), random_actions(4)
-
-    def step(index: int) -> None:
-        if not env.agents:
-            env.reset()
-        env.step(dict(zip(env.possible_agents, actions[index % len(actions)], strict=True)))
-
-    return step
-
-
-def pilot_step() -> Callable[[int], object]:
-    """Along the states of a race."""
-    pilot, states = flybots.Pilot("race"), []
-    sim = VecSim("race", obs_noise=False, spawn_mid_course_prob=0)
-    for _ in range(500):
-        states.append([part[0] for part in sim.get_state().values()][:4])
-        sim.step(pilot.step(*states[-1]).action[None])
-    return lambda index: pilot.step(*states[index % 500])
-
-
-def on(task: str, make: Callable[[VecSim], Call], **options: Any) -> Callable[[int], Call]:
-    return lambda size: make(VecSim(task, size, **options))
-
-
-def rollout(task: str, **options: Any) -> Callable[[int], Call]:
-    def make(size: int) -> Call:
-        env = gymnasium.make(f"flybots/{task.capitalize()}-v0", size, **options)
-        call = functools.partial(flybots.rollout, env, flybots.pretrained(task), 0)
-        assert len(call().actions) == size, "the episode ended early"
-        return call
-
-    return make
-
-
-def act(sim: VecSim) -> Call:
-    return functools.partial(flybots.pretrained(sim.base).act, sim.reset())
-
-
-def set_state(sim: VecSim) -> Call:
-    return functools.partial(sim.set_state, **sim.get_state())
-
-
-def gradient(sim: VecSim) -> Call:
-    actions, upstream = np.zeros((32, sim.num_envs, 4)), np.ones((32, sim.num_envs, 3))
-    return lambda: sim.unroll(actions).backward(position=upstream)
-
-
-def evaluate(size: int) -> Call:
-    return functools.partial(
-        flybots.evaluate, "race", "race", size, max_episode_steps=200, obs_noise=False
-    )
-
-
-def play(flag: str, ending: str, sized: str, *fixed: str) -> Callable[[int], Call]:
-    def call(size: int) -> None:
-        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-            words = [flag, f"{folder}/flight{ending}", sized, str(size), *fixed]
-            assert command_line(["play", "race", "--policy", "race", *words]) == 0
-
-    return lambda size: functools.partial(call, size)
-
-
-def batch_entry(name: str, make: Callable[[int], Call], beside: str = "") -> EntryPoint:
+def batch_entry(name: str, make: Make, beside: str = "") -> EntryPoint:
     return EntryPoint(name, 1024, "drones", make, beside, warm_up=100)
 
 
 def call_entry(
     name: str, make: Callable[[VecSim], Call], beside: str, task: str = "race"
 ) -> EntryPoint:
-    return EntryPoint(name, 1024, "drones", on(task, make), beside)
+    return EntryPoint(name, 1024, "drones", calls.on(task, make), beside)
 
 
 HOVER, RACE, ONE = "VecSim hover", "VecSim race", "VecSim hover, one drone"
 HOVER_ENV, RACE_ENV = "gymnasium.make hover", "gymnasium.make race"
 PIXELS = {"sensing": "pixels", "mask_pooling": 4, "history": 3}
+PILOT, TORCH, TRAIN = "Pilot.step", "torch.Env race, 32 steps", "train race, 50 iterations"
+CATCH, FOREST = calls.example("catch.py", "Catch"), calls.example("forest.py", "Forest")
+
+
+def trained_with(policy: str) -> Make:
+    return lambda size: sim_steps("race", **flybots.pretrained(policy).options)(size)
+
+
+def slow_entry(name: str, size: int, unit: str, make: Make, beside: str = "") -> EntryPoint:
+    return EntryPoint(name, size, unit, make, beside, warm_up=0)
+
+
 ENTRY_POINTS = [
     batch_entry(HOVER, sim_steps("hover")),
     batch_entry(RACE, sim_steps("race")),
@@ -184,9 +84,16 @@ ENTRY_POINTS = [
     batch_entry("race, detections", sim_steps("race", sensing="detections"), RACE),
     batch_entry("race, pixels", sim_steps("race", **PIXELS), RACE)._replace(size=64, warm_up=20),
     batch_entry("race, 4 drones", sim_steps("race", 4, downwash=True), RACE),
+    batch_entry("race, Betaflight, all ranges", trained_with("race-fpv"), RACE),
+    batch_entry("race, Mellinger, lsy's course", trained_with("race-lsy"), RACE),
     batch_entry(
-        "task in Python", lambda size: functools.partial(flybots_step(size, "Orbit"), 0), HOVER
+        "hover, the Crazyflie's PID",
+        sim_steps("hover", vehicle="crazyflie", controller="crazyflie-pid"),
+        HOVER,
     ),
+    batch_entry("traced task", sim_steps(calls.example("own_task.py", "Orbit")), HOVER),
+    batch_entry("traced task, 25 rays", sim_steps(FOREST), HOVER)._replace(size=256),
+    batch_entry("untraced task", sim_steps(calls.Untraced), HOVER),
     batch_entry(
         "make_vec hover", batch(lambda n: gymnasium.make_vec("flybots/Hover-v0", n)), HOVER
     ),
@@ -203,7 +110,7 @@ ENTRY_POINTS = [
     )._replace(size=64, warm_up=20),
     EntryPoint(ONE, 300, "steps", repeated(lambda: flybots_step(1, "hover"))),
     EntryPoint(
-        "task in Python, one drone", 100, "steps", repeated(lambda: flybots_step(1, "Orbit")), ONE
+        "traced task, one drone", 100, "steps", repeated(lambda: flybots_step(1, "Orbit")), ONE
     ),
     EntryPoint("CartPole-v1", 1000, "steps", single("CartPole-v1")),
     EntryPoint(HOVER_ENV, 1000, "steps", single("flybots/Hover-v0"), "CartPole-v1"),
@@ -215,14 +122,31 @@ ENTRY_POINTS = [
         single("flybots/Hover-v0", render_mode="rgb_array"),
         HOVER_ENV,
     ),
-    EntryPoint("PettingZoo, 4 drones", 200, "steps", repeated(zoo_step), RACE_ENV),
-    EntryPoint("Pilot.step", 6000, "steps", repeated(pilot_step), RACE_ENV),
-    EntryPoint("rollout hover", 500, "steps", rollout("hover"), HOVER_ENV),
-    EntryPoint("rollout race", 500, "steps", rollout("race", spawn_mid_course_prob=0), RACE_ENV),
-    call_entry("policy.act race", act, RACE),
+    EntryPoint("PettingZoo, 4 drones", 200, "steps", repeated(calls.zoo_step), RACE_ENV),
+    EntryPoint(PILOT, 6000, "steps", repeated(calls.pilot_step), RACE_ENV),
+    EntryPoint(
+        "Pilot.step, moving gates",
+        500,
+        "steps",
+        repeated(lambda: calls.pilot_step(moves_gates=True)),
+        PILOT,
+    ),
+    EntryPoint(
+        "Pilot.step, 3 rivals",
+        500,
+        "steps",
+        repeated(lambda: calls.pilot_step("race-rivals", rivals=3)),
+        PILOT,
+    ),
+    call_entry("race_observation", calls.race_observation, RACE),
+    EntryPoint("rollout hover", 500, "steps", calls.rollout("hover"), HOVER_ENV),
+    EntryPoint(
+        "rollout race", 500, "steps", calls.rollout("race", spawn_mid_course_prob=0), RACE_ENV
+    ),
+    call_entry("policy.act race", calls.act, RACE),
     call_entry("get_state", lambda sim: sim.get_state, HOVER, "hover"),
-    call_entry("set_state hover", set_state, "get_state", "hover"),
-    call_entry("set_state race", set_state, "get_state"),
+    call_entry("set_state hover", calls.set_state, "get_state", "hover"),
+    call_entry("set_state race", calls.set_state, "get_state"),
     call_entry("reset, one seed", lambda sim: lambda: sim.reset(0), HOVER, "hover"),
     call_entry(
         "reset, an array of seeds",
@@ -233,15 +157,33 @@ ENTRY_POINTS = [
     call_entry("get_imu", lambda sim: sim.get_imu, RACE),
     call_entry("get_images 64 x 64", lambda sim: sim.get_images, RACE)._replace(size=64),
     call_entry("get_ranges, 3 rays", lambda sim: lambda: sim.get_ranges(np.eye(3)), RACE),
+    call_entry("get_clearance", lambda sim: sim.get_clearance, RACE),
     call_entry("snapshot", lambda sim: sim.snapshot, RACE),
     call_entry("restore", lambda sim: functools.partial(sim.restore, sim.snapshot()), RACE),
     call_entry("set_options", lambda sim: lambda: sim.set_options(gravity=9), RACE),
-    call_entry("unroll and backward, 32 steps", gradient, RACE)._replace(size=256),
-    EntryPoint("evaluate, 200 steps", 128, "episodes", evaluate, RACE),
-    EntryPoint("play --html", 5, "episodes", play("--html", ".html", "--episodes"), warm_up=0),
+    call_entry("unroll and backward, 32 steps", calls.gradient, RACE)._replace(size=256),
+    EntryPoint(TORCH, 256, "drones", lambda n: calls.torch_window("race", n, 32), RACE),
     EntryPoint(
-        "play --gif", 1, "s", play("--gif", ".gif", "--seconds", "--episodes", "1"), warm_up=0
+        "torch.Env, a traced task", 256, "drones", lambda n: calls.torch_window(CATCH, n, 32), TORCH
     ),
+    EntryPoint(
+        "torch.Env race, 64 drones", 32, "steps", lambda n: calls.torch_window("race", 64, n)
+    ),
+    EntryPoint("torch.Dynamics, 32 steps", 256, "drones", calls.torch_dynamics, HOVER),
+    slow_entry(TRAIN, 64, "drones", calls.train("race")),
+    slow_entry("train, a traced task", 64, "drones", calls.train(CATCH), TRAIN),
+    slow_entry("train, by PPO", 64, "drones", calls.train("race", optimizer="ppo"), TRAIN),
+    slow_entry("tracing a task", 20, "terms", calls.trace_task),
+    slow_entry("checking a course", 25, "obstacles", calls.check_course),
+    slow_entry("evaluate, with vary", 4, "rows", calls.vary),
+    EntryPoint("evaluate, 200 steps", 128, "episodes", calls.evaluate, RACE),
+    slow_entry("optimum", 1, "laps", calls.optimum),
+    slow_entry("fly, a rehearsal", 1, "laps", calls.rehearse),
+    slow_entry("fit", 40, "s of log", calls.fit),
+    slow_entry("export to C", 16384, "weights", calls.export(".h")),
+    slow_entry("export to ONNX", 16384, "weights", calls.export(".onnx")),
+    slow_entry("play --html", 5, "episodes", calls.play("--html", ".html", "--episodes")),
+    slow_entry("play --gif", 1, "s", calls.play("--gif", ".gif", "--seconds", "--episodes", "1")),
 ]
 
 
@@ -253,9 +195,7 @@ def measure(index: int, scale: int) -> tuple[float, float]:
     """Seconds for each item, by the best of some windows, and the peak of memory over its start."""
     entry = ENTRY_POINTS[index]
     size = entry.size * scale
-    entry.make(
-        max(entry.size // 16, 1)
-    )()  # imports, caches and the first touch of each page of code
+    entry.make(max(entry.size // 16, 1))()  # for imports, caches and each page of code
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before = megabytes("VmRSS")
@@ -264,15 +204,16 @@ def measure(index: int, scale: int) -> tuple[float, float]:
         call()
     times, began = [], time.process_time()
     while not times or (len(times) < WINDOWS and time.process_time() - began < 1):
-        calls, start = 0, time.process_time()
+        count, start = 0, time.process_time()
         while (elapsed := time.process_time() - start) < WINDOW_SECONDS:
             call()
-            calls += 1
-        times.append(elapsed / calls)
+            count += 1
+        times.append(elapsed / count)
     return min(times) / size, max(megabytes("VmHWM") - before, LEAST_MEGABYTES)
 
 
 def in_a_fresh_process(index: int, scale: int) -> tuple[float, float]:
+    gc.freeze()  # else a collection would walk, and so copy, all the libraries that were imported
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         return pool.submit(measure, index, scale).result()
 
@@ -282,9 +223,8 @@ def figure(value: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    unit, scale = next(
-        pair for pair in (("ms", 1e3), ("µs", 1e6), ("ns", 1e9)) if seconds * pair[1] >= 1
-    )
+    units = ("s", 1), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)
+    unit, scale = next(pair for pair in units if seconds * pair[1] >= 1)
     return f"{figure(seconds * scale)} {unit}"
 
 
