@@ -9,8 +9,16 @@ set_target_properties(flybots_bindings PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(flybots_bindings PRIVATE $<$<CONFIG:Release>:-O2>)
 
+function(add_core name backend)
+  python_add_library(_core_${name} MODULE WITH_SOABI $<TARGET_OBJECTS:flybots_bindings>)
+  target_link_libraries(_core_${name} PRIVATE flybots::${backend})
+  install(TARGETS _core_${name} DESTINATION flybots)
+endfunction()
+
 foreach(backend IN LISTS FLYBOTS_BACKENDS)
-  python_add_library(_core_${backend} MODULE WITH_SOABI $<TARGET_OBJECTS:flybots_bindings>)
-  target_link_libraries(_core_${backend} PRIVATE flybots::${backend})
-  install(TARGETS _core_${backend} DESTINATION flybots)
+  add_core(${backend} ${backend})
 endforeach()
+# Python loads this module first, to ask what the CPU can run.
+if(NOT "baseline" IN_LIST FLYBOTS_BACKENDS)
+  add_core(baseline reference)
+endif()

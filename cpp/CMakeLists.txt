@@ -23,12 +23,16 @@ if(NOT FLYBOTS_PORTABLE AND NOT CMAKE_CROSSCOMPILING AND NOT DEFINED FLYBOTS_BAC
   if(compiled AND NOT failed)
     set(all_backends ${runnable})
   endif()
+  # Only an older CPU than this would choose `baseline`, and `reference` can stand in for it there.
+  if(compiled AND "avx2" IN_LIST all_backends AND NOT FLYBOTS_TESTS)
+    list(REMOVE_ITEM all_backends baseline)
+  endif()
 endif()
 set(FLYBOTS_BACKENDS "${all_backends}" CACHE STRING "The backends to build")
-# Half the time to compile, for those that are chosen only by name or on an older CPU than this.
+# Half the time to compile, for those that this CPU uses only if they are asked for by name.
 if(NOT FLYBOTS_PORTABLE)
   set(spare_backends reference)
-  if("avx2" IN_LIST FLYBOTS_BACKENDS)
+  if("avx2" IN_LIST FLYBOTS_BACKENDS AND "baseline" IN_LIST FLYBOTS_BACKENDS)
     list(APPEND spare_backends baseline)
   endif()
 endif()
@@ -59,6 +63,9 @@ if(NOT Eigen3_FOUND)
   message(FATAL_ERROR "flybots needs Eigen 3.4 or 5, such as libeigen3-dev or conda-forge's eigen")
 endif()
 message(STATUS "Eigen ${Eigen3_VERSION} from ${Eigen3_DIR}")
+
+# By default GCC spends a tenth of its time on collecting garbage. This is in kB.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1000000>)
 
 # The headers in flybots/api, and what is the same for every backend.
 add_library(flybots_api STATIC
@@ -95,10 +102,6 @@ else()
     DEPENDS flybots_derive)
 endif()
 add_custom_target(flybots_derivatives DEPENDS ${generated}/derivatives.hpp)
-set_source_files_properties(${generated}/derivatives.cpp PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
-# The same without those properties, which no target can override.
-file(CONFIGURE OUTPUT light_derivatives.cpp CONTENT "#include <derivatives.cpp>\n")
 
 foreach(backend IN LISTS FLYBOTS_BACKENDS)
   add_library(flybots_${backend} STATIC
@@ -132,7 +135,8 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
     flybots/tasks/race_observation.cpp
     flybots/tasks/race_sensors.cpp
     flybots/tasks/race_start.cpp
-    flybots/tasks/trajectory.cpp)
+    flybots/tasks/trajectory.cpp
+    ${generated}/derivatives.cpp)
   add_library(flybots::${backend} ALIAS flybots_${backend})
   add_dependencies(flybots_${backend} flybots_derivatives)
   target_include_directories(flybots_${backend} SYSTEM PUBLIC ${generated})
@@ -140,12 +144,10 @@ foreach(backend IN LISTS FLYBOTS_BACKENDS)
   target_compile_options(flybots_${backend} PUBLIC
     ${flags_${backend}} -ffp-contract=fast -fno-math-errno -fno-trapping-math)
   if(backend IN_LIST FLYBOTS_LIGHT)
-    target_sources(flybots_${backend} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/light_derivatives.cpp)
     # Renaming [[gnu::flatten]] turns off the forced inlining, which takes most of the time.
     target_compile_options(flybots_${backend} PUBLIC $<$<CONFIG:Release>:-O1> -Dflatten=hot
       $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # at -O1 it misjudges Eigen 5
   else()
-    target_sources(flybots_${backend} PRIVATE ${generated}/derivatives.cpp)
     # Unless Eigen's expressions are inlined early, GCC leaves their temporaries in memory.
     target_compile_options(flybots_${backend} PRIVATE
       $<$<CXX_COMPILER_ID:GNU>:--param=early-inlining-insns=200>)
