@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from contenders import random_actions
 from crowded_course import JITTER, crowded_track
-from fit_growth import fly_logs
 
 import flybots.export
 import flybots.fit
@@ -25,6 +24,7 @@ import flybots.torch
 import flybots.viewer
 from flybots import VecSim
 from flybots.cli.main import main as command_line
+from flybots.fit.columns import NAMES, QUANTITIES
 
 Call = Callable[[], object]
 Make = Callable[[int], Call]
@@ -239,9 +239,41 @@ def rehearse(size: int) -> Call:
     return call
 
 
+def fly_logs(seconds: float, count: int = 4) -> list[Path]:
+    sim = VecSim("free", count, action_mode="velocity", obs_noise=True)
+    pace = np.random.default_rng(0).uniform(0.5, 3, (count, 4))
+    rows = []
+    for now in np.arange(0, seconds, sim.dt):
+        truth, estimate = sim.get_state(), sim.get_state(estimated=True)
+        parts = [truth[key] for key in ("position", "quaternion", "velocity", "body_rates")]
+        parts += [sim.get_conditions()["force"] / sim.vehicle.mass, truth["rotor_speeds"]]
+        parts += [estimate[key] for key in ("position", "velocity", "quaternion")]
+        rows.append(np.column_stack([np.full(count, now), *parts]))
+        sim.step(np.sin(pace * now))
+    paths = [FOLDER / f"flight{index}.csv" for index in range(count)]
+    header = ",".join(
+        name for name in NAMES if name not in QUANTITIES["angles"] + QUANTITIES["commands"]
+    )
+    for path, table in zip(paths, np.swapaxes(rows, 0, 1), strict=True):
+        np.savetxt(path, table, "%.6f", ",", header=header)
+    return paths
+
+
 def fit(size: int) -> Call:
-    logs = fly_logs(FOLDER, "racer", 4, max(size // 4, 3))
-    return functools.partial(flybots.fit.fit_logs, logs, "racer")
+    return functools.partial(flybots.fit.fit_logs, fly_logs(max(size / 4, 3)), "racer")
+
+
+@functools.cache
+def fitted() -> dict[str, Any]:
+    result = fit(12)()
+    return {"vehicle": result.vehicle, "residuals": result.residuals}
+
+
+def load_path(size: int) -> Call:
+    """A recording at 100 Hz, rounded to millimetres."""
+    time, file = np.arange(size) / 100, FOLDER / "path.csv"
+    np.savetxt(file, np.c_[time, np.sin(time), np.cos(2 * time), 3 + 0 * time], "%.3f", ",")
+    return functools.partial(flybots.FlightPath.load, file)
 
 
 def export(ending: str) -> Make:

@@ -84,6 +84,7 @@ ENTRY_POINTS = [
     batch_entry("race, detections", sim_steps("race", sensing="detections"), RACE),
     batch_entry("race, pixels", sim_steps("race", **PIXELS), RACE)._replace(size=64, warm_up=20),
     batch_entry("race, 4 drones", sim_steps("race", 4, downwash=True), RACE),
+    batch_entry("race, fitted residuals", lambda n: sim_steps("race", **calls.fitted())(n), RACE),
     batch_entry("race, Betaflight, all ranges", trained_with("race-fpv"), RACE),
     batch_entry("race, Mellinger, lsy's course", trained_with("race-lsy"), RACE),
     batch_entry(
@@ -180,6 +181,7 @@ ENTRY_POINTS = [
     slow_entry("optimum", 1, "laps", calls.optimum),
     slow_entry("fly, a rehearsal", 1, "laps", calls.rehearse),
     slow_entry("fit", 40, "s of log", calls.fit),
+    slow_entry("FlightPath.load", 1000, "rows", calls.load_path),
     slow_entry("export to C", 16384, "weights", calls.export(".h")),
     slow_entry("export to ONNX", 16384, "weights", calls.export(".onnx")),
     slow_entry("play --html", 5, "episodes", calls.play("--html", ".html", "--episodes")),

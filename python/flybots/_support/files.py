@@ -25,7 +25,7 @@ MAX_TOML_BYTES = 1 << 20
 @functools.cache
 def shipped(folder: str) -> dict[str, Path]:
     """The files that come with flybots, by name."""
-    return {path.stem: path for path in sorted((DATA / folder).iterdir())}
+    return dict(sorted((path.stem, path) for path in (DATA / folder).iterdir()))
 
 
 def load_toml(

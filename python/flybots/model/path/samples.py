@@ -131,10 +131,8 @@ class Samples(NamedTuple):
             )
 
     def check_speed(self) -> None:
-        steps, distances = (
-            np.diff(self.time),
-            np.linalg.norm(np.diff(self.position, axis=0), axis=1),
-        )
+        steps = np.diff(self.time)
+        distances = np.linalg.norm(np.diff(self.position, axis=0), axis=1)
         for at in np.flatnonzero(distances > MAX_SPEED * steps)[:1]:
             raise self.error(
                 at + 1,
