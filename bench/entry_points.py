@@ -30,7 +30,7 @@ import flybots.sb3  # noqa: E402
 from flybots import VecSim  # noqa: E402
 
 WINDOWS, WINDOW_SECONDS = 5, 0.05
-ROUNDS = 5
+ROUNDS = 3
 """Each entry point takes its best round: a shared machine is slow for seconds."""
 LEAST_MEGABYTES = 0.5
 """Under this, memory is the allocator's noise."""
