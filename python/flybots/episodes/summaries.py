@@ -1,5 +1,6 @@
 """The figures of episodes that were flown."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -87,6 +88,11 @@ def _percent(flags: np.ndarray) -> float:
     return 100 * int(flags.sum()) / len(flags)
 
 
+def _median(times: np.ndarray) -> float | None:
+    """NumPy's would load all of `numpy.ma`."""
+    return float(statistics.median(times.tolist())) if len(times) else None
+
+
 def _summarise_race(sim: VecSim, flown: Episodes) -> dict[str, Any]:
     gates, laps = flown.info["gates_passed"], flown.info["laps"]
     lap_times = flown.events["lap_time"][:, 1]
@@ -106,9 +112,9 @@ def _summarise_race(sim: VecSim, flown: Episodes) -> dict[str, Any]:
         "mean_gates": float(gates.mean()),
         "mean_laps": float(laps.mean()),
         "pct_lap": _percent(full_lap),
-        "lap_time": float(np.median(lap_times)) if len(lap_times) else None,
+        "lap_time": _median(lap_times),
         "best_lap_time": float(lap_times.min()) if len(lap_times) else None,
-        "race_time": float(np.median(race_times)) if len(race_times) else None,
+        "race_time": _median(race_times),
         "crashes_by_gate": {int(g) + 1: int(n) for g, n in zip(aimed_at, crashes, strict=True)},
     }
 
