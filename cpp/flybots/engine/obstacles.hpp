@@ -3,6 +3,7 @@
 
 #include "flybots/engine/settings.hpp"
 #include "flybots/geometry/body.hpp"
+#include "flybots/geometry/course.hpp"
 
 namespace flybots {
 
@@ -10,9 +11,16 @@ class Obstacles {
  public:
   Obstacles(const Settings& settings, Storage& storage)
       : settings_(settings),
-        placement_(settings.obstacles.size(), {false, settings.obstacle_jitter != Triple{}, false},
-                   "", storage) {
+        placement_(
+            settings.obstacles.size(), {false, settings.obstacle_jitter != Triple{}, false}, "",
+            [&settings](std::size_t /*block*/, const auto& key, Real index,
+                        Obstacle<Real>& obstacle) {
+              jitter_obstacle(key, 0, index, settings.obstacle_jitter, obstacle);
+            },
+            storage) {
     std::ranges::transform(settings.obstacles, placement_.planned(0).begin(), make_obstacle<Real>);
+    placement_.bound(
+        [&](std::size_t /*index*/) { return broadcast<double>(settings.obstacle_jitter).norm(); });
     margins_.drone_radius = settings.vehicle.radius;
     margins_.softness = kSoftness;
   }
@@ -23,16 +31,16 @@ class Obstacles {
   }
 
   [[gnu::noinline]] void restart(std::size_t block, Mask who, const EpisodeKey<Real>& world) {
-    Random<Real> random(world, Stream::kJitter);
-    placement_.restart(block, who, [&](std::size_t /*index*/, Obstacle<Real>& obstacle) {
-      obstacle.centre +=
-          random.within(1.0).cwiseProduct(broadcast<Real>(settings_.obstacle_jitter));
-    });
+    placement_.restart(block, who, world);
   }
 
   [[nodiscard, gnu::noinline]] Mask are_hit(std::size_t block, const Transition& step) const {
-    return hits_of(settings_.vehicle.radius, settings_.vehicle.body, {.obstacles = (*this)[block]},
-                   step.from, step.after, step.live)
+    const Vehicle& vehicle = settings_.vehicle;
+    const auto near = placement_.near(
+        block, Pose::kActual,
+        {step.from, step.after.position, reach_of(vehicle.radius, vehicle.body), step.live});
+    return hits_of(vehicle.radius, vehicle.body, {.obstacles = near}, step.from, step.after,
+                   step.live)
         .obstacle;
   }
 
@@ -43,9 +51,14 @@ class Obstacles {
     const Nearest<Real> here{{state.position, state.velocity / max(state.velocity.norm(), 1.0)},
                              1.0,
                              Vec3<Real>::Zero()};
-    for (const Obstacle<Real>& obstacle : (*this)[block]) {
-      if (any(distance_to(obstacle, state.position) < margins_.drone_radius + 7 * kSoftness))
-        cost.times(5.0).add(stage<obstacle_cost<Real>>, margins_, obstacle, here, step.from, state);
+    const Real reach = margins_.drone_radius + 7 * kSoftness;
+    const auto near =
+        placement_.near(block, Pose::kActual, {state.position, state.position, reach, !Mask{}});
+    for (const Obstacle<Real>& obstacle : near) {
+      const Mask counts = distance_to(obstacle, state.position) < reach;
+      if (!any(counts)) continue;
+      cost.times(5.0).only(counts).add(stage<obstacle_cost<Real>>, margins_, obstacle, here,
+                                       step.from, state);
     }
   }
 

@@ -52,6 +52,11 @@ struct SweptBox {
   });
 }
 
+/// How far a drone reaches from its centre, m.
+inline double reach_of(double radius, const std::optional<Triple>& body) {
+  return body ? broadcast<double>(*body).norm() / 2 : radius;
+}
+
 /// Of a drone that is a box if it has a `body`, and else a sphere.
 inline Scenery::Contact hits_of(double radius, const std::optional<Triple>& body,
                                 const Scenery& scenery, const Vec3<Real>& from,

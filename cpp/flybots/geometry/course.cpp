@@ -9,8 +9,6 @@
 namespace flybots {
 namespace {
 
-constexpr double kOutOfReach = -1e9;
-
 std::size_t gates_available(const Track& track) {
   return track.gates.empty() ? kMaxRandomGates : track.gates.size();
 }
@@ -147,30 +145,51 @@ TrackObstacle describe(const Obstacle<double>& obstacle) {
           as_triple(obstacle.half_core + Eigen::Vector3d(around, around, obstacle.swell))};
 }
 
+void jitter_obstacle(const EpisodeKey<Real>& key, std::uint32_t first, Real index,
+                     const Triple& most, Obstacle<Real>& obstacle) {
+  Random<Real> random(key, Stream::kJitter, to_word(index) + first);
+  obstacle.centre += random.within(1.0).cwiseProduct(broadcast<Real>(most));
+}
+
 Course::Course(const CourseSettings& settings, Storage& storage)
     : settings_(settings),
       stands_(gates_on_stands(settings)),
-      gates_(gates_raced(settings),
-             {is_random(), settings.moves_gates(), settings.sensor_range > 0}, "gates_seen",
-             storage),
+      gates_(
+          gates_raced(settings), {is_random(), settings.moves_gates(), settings.sensor_range > 0},
+          "gates_seen",
+          [this](std::size_t block, const auto& key, Real index, Gate<Real>& gate) {
+            jitter(block, key, index, gate);
+          },
+          storage),
       obstacles_(
           settings.track.obstacles.size() + stands_.size(),
           {false, moves(settings.obstacle_jitter) || (!stands_.empty() && settings.moves_gates()),
            settings.sensor_range > 0},
-          "obstacles_seen", storage),
+          "obstacles_seen",
+          [this](std::size_t block, const auto& key, Real index, Obstacle<Real>& obstacle) {
+            jitter(block, key, index, obstacle);
+          },
+          storage),
       shared_outline_{Vec3<Real>::Zero(), Vec3<Real>::Zero(), Vec3<Real>::Zero(), 0.0, 0.0},
       outlines_(is_random() ? storage.allocate<Outline>()
                             : PerBlock<Outline>::shared(&shared_outline_)) {
   std::ranges::transform(settings.track.obstacles, obstacles_.planned(0).begin(),
                          make_obstacle<Real>);
   if (!is_random()) lay_out(settings.track, 0, mask_from<Real>(~0U));
-  for (std::size_t i = settings.track.obstacles.size(); i < obstacles_.planned(0).size(); ++i)
-    obstacles_.planned(0)[i] = stand(i, gates_.planned(0));
-}
-
-Obstacle<Real> Course::stand(std::size_t index, std::span<const Gate<Real>> gates) const {
-  const std::size_t gate = stands_[index - settings_.track.obstacles.size()];
-  return stand_under(gates[gate], settings_.track.gates[gate].stand);
+  const std::size_t own = settings.track.obstacles.size();
+  for (std::size_t i = 0; i < stands_.size(); ++i) {
+    obstacles_.planned(0)[own + i] =
+        stand_under<Real>(gates_.planned(0)[stands_[i]], settings.track.gates[stands_[i]].stand);
+  }
+  const double shift = broadcast<double>(settings.gate_jitter).norm();
+  gates_.bound([&](std::size_t /*index*/) { return shift; });
+  obstacles_.bound([&](std::size_t index) {
+    if (index < own) return broadcast<double>(settings.obstacle_jitter).norm();
+    // A stand turns with its gate, and may come to hold another bar of it.
+    const Gate<double> gate = of_lane(gates_.planned(0)[stands_[index - own]], 0);
+    return shift + 2 * (max(gate.half_width, gate.half_height) + gate.frame_width) +
+           settings.track.gates[stands_[index - own]].stand;
+  });
 }
 
 void Course::redraw(std::size_t block, Mask who, const EpisodeKey<Real>& key) {
@@ -179,45 +198,65 @@ void Course::redraw(std::size_t block, Mask who, const EpisodeKey<Real>& key) {
       lay_out(random_track(key.of_lane<double>(lane)), block, mask_from<Real>(1U << lane));
     });
   }
-  gates_.restart(block, who, [&](std::size_t /*index*/, Gate<Real>& gate) {
-    Random<Real> random(key, Stream::kJitter, to_word(2.0 * gate.frame_index));
-    gate.centre += random.within(1.0).cwiseProduct(broadcast<Real>(settings_.gate_jitter));
-    const auto [cos, sin] =
-        cos_sin_turns(wrap_turns(random.uniform(-1.0, 1.0) * (settings_.gate_yaw_jitter / kTurn)));
-    if (settings_.gate_tilt_jitter > 0) {
-      Random<Real> more(key, Stream::kJitter, to_word(gate.frame_index) + 4U * kMaxObstacles);
-      tilt_gate(pick(gates_.planned(block), gate.frame_index),
-                more.within(settings_.gate_tilt_jitter), gate);
-    }
-    const Yaw<Real> turn{cos, sin};
-    for (Vec3<Real>* axis : {&gate.right, &gate.normal, &gate.up}) *axis = turn.to_world(*axis);
-    const Vec3<Real> turned = turn.to_world({gate.yaw.cos, gate.yaw.sin, Real(0.0)});
-    gate.yaw = {turned.x(), turned.y()};
+  gates_.restart(block, who, key);
+  obstacles_.restart(block, who, key);
+}
+
+void Course::jitter(std::size_t block, const EpisodeKey<Real>& key, Real /*index*/,
+                    Gate<Real>& gate) const {
+  Random<Real> random(key, Stream::kJitter, to_word(2.0 * gate.frame_index));
+  gate.centre += random.within(1.0).cwiseProduct(broadcast<Real>(settings_.gate_jitter));
+  const auto [cos, sin] =
+      cos_sin_turns(wrap_turns(random.uniform(-1.0, 1.0) * (settings_.gate_yaw_jitter / kTurn)));
+  if (settings_.gate_tilt_jitter > 0) {
+    Random<Real> more(key, Stream::kJitter, to_word(gate.frame_index) + 4U * kMaxObstacles);
+    tilt_gate(gates_.pick(block, Pose::kPlanned, !Mask{}, gate.frame_index),
+              more.within(settings_.gate_tilt_jitter), gate);
+  }
+  const Yaw<Real> turn{cos, sin};
+  for (Vec3<Real>* axis : {&gate.right, &gate.normal, &gate.up}) *axis = turn.to_world(*axis);
+  const Vec3<Real> turned = turn.to_world({gate.yaw.cos, gate.yaw.sin, Real(0.0)});
+  gate.yaw = {turned.x(), turned.y()};
+}
+
+void Course::jitter(std::size_t block, const EpisodeKey<Real>& key, Real index,
+                    Obstacle<Real>& obstacle) const {
+  Real gate = -1.0;
+  for_each_stand(!Mask{}, index, [&](std::size_t own, Mask here) {
+    gate = select(here, static_cast<double>(own), gate);
   });
-  Random<Real> random(key, Stream::kJitter, Word{} + 2U * kMaxGates);
-  obstacles_.restart(block, who, [&](std::size_t index, Obstacle<Real>& obstacle) {
-    if (index >= settings_.track.obstacles.size()) {
-      obstacle = stand(index, gates_.actual(block));
-      return;
-    }
-    obstacle.centre += random.within(1.0).cwiseProduct(broadcast<Real>(settings_.obstacle_jitter));
-  });
+  const Mask is_stand = gate >= 0.0;
+  if (any(!is_stand))
+    jitter_obstacle(key, 2U * kMaxGates, index, settings_.obstacle_jitter, obstacle);
+  if (!any(is_stand)) return;
+  copy_lanes(is_stand,
+             stand_under<Real>(gates_.pick(block, Pose::kActual, is_stand, gate),
+                               2.0 * obstacle.half_core.x()),
+             obstacle);
 }
 
 [[gnu::noinline]] void Course::reveal(std::size_t block, Mask who, const Vec3<Real>& position) {
   const Real range = settings_.sensor_range;
+  const Vicinity vicinity{position, position, range, who};
   const auto sees_centre = [&](const auto& thing) {
     Vec3<Real> offset = thing.centre - position;
     if (settings_.is_range_horizontal) offset.z() = 0.0;
-    return who && offset.squaredNorm() <= square(range);
+    return offset.squaredNorm() <= square(range);
   };
-  gates_.reveal(block,
-                [&](std::size_t /*index*/, const Gate<Real>& gate) { return sees_centre(gate); });
-  obstacles_.reveal(block, [&](std::size_t index, const Obstacle<Real>& obstacle) {
-    const std::size_t own = settings_.track.obstacles.size();
-    if (index >= own) return sees_centre(gates_.actual(block)[stands_[index - own]]);
-    return settings_.is_range_horizontal ? sees_centre(obstacle)
-                                         : who && distance_to(obstacle, position) <= range;
+  gates_.reveal(block, vicinity, [&](Real /*index*/, const Gate<Real>& gate, Mask looking) {
+    return looking && sees_centre(gate);
+  });
+  obstacles_.reveal(block, vicinity, [&](Real index, const Obstacle<Real>& obstacle, Mask looking) {
+    Mask sees = looking && index < static_cast<double>(settings_.track.obstacles.size());
+    if (any(sees)) {
+      sees = sees && (settings_.is_range_horizontal ? sees_centre(obstacle)
+                                                    : distance_to(obstacle, position) <= range);
+    }
+    for_each_stand(looking, index, [&](std::size_t gate, Mask here) {  // it is seen with its gate
+      sees = sees || (here && (gates_.hides() ? gates_.is_seen(block, gate)
+                                              : sees_centre(gates_.planned(block)[gate])));
+    });
+    return sees;
   });
 }
 

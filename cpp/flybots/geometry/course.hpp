@@ -43,30 +43,9 @@ struct CourseSettings {
 std::optional<TrackGate> describe(const Gate<double>& gate);
 TrackObstacle describe(const Obstacle<double>& obstacle);
 
-/// Calls `visit(i, those of who that have it)` for each index i under `count` that any of them has.
-template <class Visit>
-void for_each_index(Mask who, Real index, std::size_t count, const Visit& visit) {
-  who = who && index >= 0.0 && index < static_cast<double>(count);
-  while (any(who)) {
-    const double first = get_lane(index, std::countr_zero(bits(who)));
-    const Mask here = who && index == first;
-    visit(static_cast<std::size_t>(first), here);
-    who = who && !here;
-  }
-}
-
-/// Gives each of `who` the gate of its own index.
-inline void pick(std::span<const Gate<Real>> gates, Mask who, Real index, Gate<Real>& result) {
-  for_each_index(who, index, gates.size(),
-                 [&](std::size_t i, Mask here) { copy_lanes(here, gates[i], result); });
-}
-
-/// The others get the first.
-inline Gate<Real> pick(std::span<const Gate<Real>> gates, Real index, Mask who = !Mask{}) {
-  Gate<Real> result = gates[0];
-  pick(gates, who, index, result);
-  return result;
-}
+/// Shifts each lane's obstacle. `first` is the index of the first one's random numbers.
+void jitter_obstacle(const EpisodeKey<Real>& key, std::uint32_t first, Real index,
+                     const Triple& most, Obstacle<Real>& obstacle);
 
 /// A track as each drone meets it. One with fewer gates than others has the rest far out of reach.
 class Course {
@@ -102,6 +81,11 @@ class Course {
     return {0, gates_.actual(block), obstacles_.actual(block), bounds ? &*bounds : nullptr};
   }
 
+  /// As `Placement::near`.
+  [[nodiscard]] Scenery near(std::size_t block, Pose pose, const Vicinity& vicinity) const {
+    return {0, gates_.near(block, pose, vicinity), obstacles_.near(block, pose, vicinity)};
+  }
+
   [[nodiscard]] Real following(std::size_t block, Real index) const {
     return select(index + 1.0 < outline(block).gates, index + 1.0, Real(0.0));
   }
@@ -121,8 +105,17 @@ class Course {
  private:
   void lay_out(const Track& track, std::size_t block, Mask who);
 
-  /// Of the obstacle with this index, which comes after the track's own.
-  [[nodiscard]] Obstacle<Real> stand(std::size_t index, std::span<const Gate<Real>> gates) const;
+  void jitter(std::size_t block, const EpisodeKey<Real>& key, Real index, Gate<Real>& gate) const;
+  void jitter(std::size_t block, const EpisodeKey<Real>& key, Real index,
+              Obstacle<Real>& obstacle) const;
+
+  /// Calls `visit(its gate's index, who)` for the stands among these obstacles. They come after the
+  /// track's own.
+  template <class Visit>
+  void for_each_stand(Mask who, Real index, const Visit& visit) const {
+    for_each_index(who, index - static_cast<double>(settings_.track.obstacles.size()),
+                   stands_.size(), [&](std::size_t i, Mask here) { visit(stands_[i], here); });
+  }
 
   const CourseSettings& settings_;
   std::vector<std::size_t> stands_;  // the gates that have one

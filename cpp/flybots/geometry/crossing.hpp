@@ -13,7 +13,11 @@ namespace flybots {
 template <class S>
 class Crossing {
  public:
-  Crossing() = default;
+  /// No record.
+  Crossing() {
+#pragma GCC unroll 7  // or it becomes a string instruction, which is slow to start
+    for (WordOf<S>& pair : pairs_) pair = WordOf<S>{};
+  }
 
   /// The position is relative to the gate.
   explicit Crossing(const State<S>& state) {
@@ -54,7 +58,7 @@ class Crossing {
   static constexpr double kQuaternionScale = 32;
   using Numbers = Eigen::Matrix<S, 2 * kPairs, 1>;  // the last is 1 once there is a record
 
-  std::array<WordOf<S>, kPairs> pairs_{};
+  std::array<WordOf<S>, kPairs> pairs_;
 };
 
 }  // namespace flybots

@@ -30,6 +30,8 @@ struct Gate {
   S frame_index;  // of the first gate at this place
 
   [[nodiscard]] MaskOf<S> is_solid() const { return reach > 0.0; }
+  /// Its reach, as seen from above.
+  [[nodiscard]] S spread() const { return reach; }
   [[nodiscard]] S half_size() const { return min(half_width, half_height); }
   /// How far from its centre a drone of this radius may pass.
   [[nodiscard]] S clearance(S drone_radius) const {

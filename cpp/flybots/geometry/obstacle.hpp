@@ -18,6 +18,8 @@ struct Obstacle {
   S swell;
 
   [[nodiscard]] MaskOf<S> is_solid() const { return reach > 0.0; }
+  /// Its reach, as seen from above.
+  [[nodiscard]] S spread() const { return half_core.template head<2>().norm() + girth + swell; }
 };
 
 template <class S>
@@ -36,12 +38,12 @@ Obstacle<S> make_obstacle(const TrackObstacle& source) {
 
 /// A square post from the ground up to the middle of a gate's lowest bar.
 template <class S>
-Obstacle<S> stand_under(const Gate<S>& gate, double width) {
+Obstacle<S> stand_under(const Gate<S>& gate, std::type_identity_t<S> width) {
   const Vec3<S> across = select<S, 3>(abs(gate.right.z()) > abs(gate.up.z()) + 1e-3,
                                       gate.right * (gate.half_width + gate.frame_width),
                                       gate.up * (gate.half_height + gate.frame_width));
   const Vec3<S> top = gate.centre - across * select(across.z() < 0.0, S(-1.0), S(1.0));
-  const Vec3<S> half(width / 2, width / 2, max(0.5 * top.z(), 0.0));
+  const Vec3<S> half(0.5 * width, 0.5 * width, max(0.5 * top.z(), 0.0));
   return {{top.x(), top.y(), top.z() - half.z()}, half.norm(), gate.yaw, half, 0.0, 0.0};
 }
 

@@ -14,6 +14,17 @@ namespace flybots {
 using Point = Eigen::Vector3d;
 using Points = std::vector<Point>;
 
+/// Which of `who` touch a thing, as spheres that fly a straight line and reach `swept` from its
+/// start. Inlined, it would crowd the search for near things out of the registers.
+template <class Thing, class S>
+[[gnu::flatten, gnu::noinline]] MaskOf<S> sweeps_into(const Thing& thing, const Vec3<S>& from,
+                                                      const Vec3<S>& to, double radius, S swept,
+                                                      MaskOf<S> who) {
+  const auto distance = [&](const Vec3<S>& point) { return distance_to(thing, point); };
+  who = who && thing.is_solid() && distance(from) <= swept;
+  return any(who) ? touches(distance, radius, from, to, who) : who;
+}
+
 template <class S>
 struct SceneryOf {
   static constexpr double kNoGround = -1e30;
@@ -34,11 +45,8 @@ struct SceneryOf {
       MaskOf<S> hit{};
       for (const auto& thing : things) {
         const MaskOf<S> near = may_be_within(thing, from, swept);
-        if (!any(near)) continue;
-        const auto distance = [&](const Vec3<S>& point) { return distance_to(thing, point); };
-        const MaskOf<S> close = near && who && thing.is_solid() && distance(from) <= swept;
-        if (!any(close)) continue;
-        MaskOf<S> touched = touches(distance, radius, from, to, close);
+        if (!any(near && who)) continue;
+        MaskOf<S> touched = sweeps_into(thing, from, to, radius, swept, near && who);
         if constexpr (!std::is_null_pointer_v<Confirm>) touched = confirm(thing, touched);
         hit = hit || touched;
       }

@@ -54,8 +54,10 @@ ReferencePath PathFollower::plan(std::size_t block, int lane) const {
 
     // The path goes with the gates at both ends of the leg, as far as the drone knows their jitter.
     const auto moved = [&](int gate) {
-      return Point(point_of(course_.gates().known(block)[gate].centre, lane) -
-                   point_of(course_.gates().planned(block)[gate].centre, lane));
+      const Placement<Gate<Real>>& all = course_.gates();
+      if (all.hides() && (bits(all.is_seen(block, gate)) >> lane & 1U) == 0) return Point(0, 0, 0);
+      return Point(point_of(all.actual(block)[gate].centre, lane) -
+                   point_of(all.planned(block)[gate].centre, lane));
     };
     const double share = along / path.segments_in(leg);
     const double weight = share * share * (3 - 2 * share);

@@ -92,6 +92,10 @@ inline Lane exp(Lane x) {
                             0.001340028349, 0.0001547589853);
 }
 
+/// The whole part of log2 x, for positive, normal x.
+inline double exponent_of(double x) { return std::logb(x); }
+inline Lane exponent_of(Lane x) { return to_real((std::bit_cast<WordLane>(x) >> 23U) - 127U); }
+
 /// For positive, normal x.
 inline Lane log(Lane x) {
   constexpr std::uint32_t kRootHalf = 0x3F3504F3U;
@@ -114,7 +118,7 @@ S root_above(S x, S least) {
     return select(x > least, root + (x - root * root) * (0.5 * inverse), Lane(0.0));
   }
 #endif
-  return sqrt(select(x > least, x, S(0.0)));
+  return select(x > least, sqrt(x), S(0.0));
 }
 
 /// Exactly 0 at 0.

@@ -39,6 +39,18 @@ FloatVector shuffle(FloatVector a, FloatVector b) {
   }(std::make_integer_sequence<int, kLaneWidth>{});
 }
 
+inline FloatVector end_to_end(const std::array<Quarter, kLaneWidth / 4>& parts) {
+#if defined(__AVX512F__)
+  // GCC would move their numbers one by one.
+  const auto half = [&](int i) { return _mm256_set_m128(parts[i + 1], parts[i]); };
+  return _mm512_insertf32x8(_mm512_castps256_ps512(half(0)), half(2), 1);
+#elif defined(__AVX2__)
+  return _mm256_set_m128(parts[1], parts[0]);
+#else
+  return parts[0];
+#endif
+}
+
 template <int Size, bool Upper>
 struct SwapSquares {
   static constexpr int of(int i) {
@@ -152,10 +164,13 @@ void store_whole(WordLane words, T* column) {
     // GCC would narrow them one by one.
 #if defined(__AVX512F__)
     const __m128i bytes = _mm512_cvtepi32_epi8(std::bit_cast<__m512i>(words));
+#elif defined(__AVX2__)
+    const auto all = std::bit_cast<__m256i>(words);
+    const __m128i halves =
+        _mm_packs_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1));
+    const __m128i bytes = _mm_packus_epi16(halves, halves);
 #elif defined(__SSE2__)
-    const auto quarters = std::bit_cast<std::array<WordQuarter, kLaneWidth / 4>>(words);
-    const __m128i halves = _mm_packs_epi32(std::bit_cast<__m128i>(quarters.front()),
-                                           std::bit_cast<__m128i>(quarters.back()));
+    const __m128i halves = _mm_packs_epi32(std::bit_cast<__m128i>(words), __m128i{});
     const __m128i bytes = _mm_packus_epi16(halves, halves);
 #else
     using Bytes = std::uint8_t __attribute__((vector_size(kLaneWidth)));
@@ -191,6 +206,38 @@ void read_rows(Rows at, MaskOf<S> who, const T* rows, S* columns, std::size_t co
   });
 }
 
+/// Reads four numbers for each lane, from `row_of(lane)`.
+template <class RowOf>
+Vec4<Lane> gather4(const RowOf& row_of) {
+  // Each run of four lanes takes its own four rows, which are then transposed where they are.
+  std::array<FloatVector, 4> tile;
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    std::array<Quarter, kLaneWidth / 4> parts;
+#pragma GCC unroll 4
+    for (int run = 0; run < kLaneWidth / 4; ++run)
+      std::memcpy(&parts[run], row_of(4 * run + i), sizeof(Quarter));
+    tile[i] = end_to_end(parts);
+  }
+  transpose<2>(tile);
+  return {Lane(tile[0]), Lane(tile[1]), Lane(tile[2]), Lane(tile[3])};
+}
+
+/// Gives each lane the row of its own index. Rows have `count` numbers, and at least four.
+template <class S>
+void gather_rows(const NumberOf<S>* rows, WordOf<S> index, S* columns, int count) {
+  if constexpr (kIsLane<S>) {
+    const auto starts = std::bit_cast<std::array<std::uint32_t, kLaneWidth>>(index * count);
+    for (int next = 0; next < count; next += 4) {
+      const int first = std::min(next, count - 4);
+      const Vec4<S> four = gather4([&](int lane) { return rows + starts[lane] + first; });
+      for (int i = 0; i < 4; ++i) columns[first + i] = four[i];
+    }
+  } else {
+    std::copy_n(rows + std::size_t{index} * count, count, columns);
+  }
+}
+
 /// Reads four numbers from each of a block's rows, which are `width` long. Lanes to spare get
 /// zeros.
 template <class S>
@@ -208,22 +255,8 @@ Vec4<S> load_rows4(const float* rows, Rows at, std::size_t width = 4) {
       }
       return {S(tile[0]), S(tile[1]), S(tile[2]), S(tile[3])};
     }
-    if (at.count == kLaneWidth) {
-      // Each run of four lanes takes its own four rows, which are then transposed where they are.
-      std::array<FloatVector, 4> tile;
-#pragma GCC unroll 4
-      for (int i = 0; i < 4; ++i) {
-        std::array<Quarter, kLaneWidth / 4> parts;
-#pragma GCC unroll 4
-        for (int run = 0; run < kLaneWidth / 4; ++run)
-          std::memcpy(&parts[run], rows + at.of(4 * run + i) * width, sizeof(Quarter));
-        tile[i] = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
-          return FloatVector{parts[Lane / 4][Lane % 4]...};
-        }(std::make_integer_sequence<int, kLaneWidth>{});
-      }
-      transpose<2>(tile);
-      return {S(tile[0]), S(tile[1]), S(tile[2]), S(tile[3])};
-    }
+    if (at.count == kLaneWidth)
+      return gather4([&](int lane) { return rows + at.of(lane) * width; });
   }
   Vec4<S> columns = four_of<S>(0.0);
   for (int lane = 0; lane < at.count; ++lane) {

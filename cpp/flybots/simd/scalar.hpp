@@ -23,6 +23,9 @@ template <class S>
 using MaskOf = decltype(std::declval<S>() < std::declval<S>());
 template <class S>
 using WordOf = std::conditional_t<kIsLane<S>, WordLane, std::uint32_t>;
+/// What one lane holds.
+template <class S>
+using NumberOf = std::conditional_t<kIsLane<S>, float, double>;
 
 template <class S>
 using Vec3 = Eigen::Matrix<S, 3, 1>;

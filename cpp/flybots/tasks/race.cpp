@@ -112,6 +112,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   }
   radius_ = context.vehicle.radius;
   body_ = context.vehicle.body;
+  reach_ = reach_of(radius_, body_);
   course_ = std::make_unique<Course>(settings_, storage);
   follower_ = std::make_unique<PathFollower>(*course_, radius_, storage.blocks() * kWidth);
   if (guide_acceleration_ == 0)
@@ -130,8 +131,7 @@ TaskLayout Race::prepare(const Context& context, Storage& storage) {
   storage.name("steps_in_view", standings_, first.steps_in_view);
   storage.name("place_on_line", standings_, first.place);
   storage.name("trim", standings_, first.trim);
-  start_.prepare(*course_, body_ ? broadcast<double>(*body_).norm() / 2 : radius_, laps_,
-                 context.grid, storage);
+  start_.prepare(*course_, reach_, laps_, context.grid, storage);
   ranks_.prepare(context.grid.seats, storage);
 
   TaskLayout layout{observation_.slices(),
@@ -187,8 +187,9 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   Standing& standing = standings_[block];
   Real* columns = score.columns.data();
   const Gate<Real>& gate = standing.gate;  // which a pass changes
-  const auto [at_frame, at_obstacle, grounded] =
-      hits_of(radius_, body_, scenery(block), step.from, step.after, step.live);
+  const auto [at_frame, at_obstacle, grounded] = hits_of(
+      radius_, body_, course_->near(block, Pose::kActual, {step.from, position, reach_, step.live}),
+      step.from, step.after, step.live);
   const Mask collided = at_frame || at_obstacle || step.gap <= 0.0;
   Pass<Real> pass = find_pass(gate, step.from, position);
   pass.passed = pass.passed && step.live && !collided;
@@ -255,7 +256,8 @@ Mask Race::add_cost(std::size_t block, const Transition& step, CostWriter cost) 
              standing.gate,
              passed,
              control_step_,
-             scenery(block),
+             *course_,
+             block,
              {outline.low, outline.high},
              sensors_.lens().axis,
              std::cref(follow)},
@@ -375,7 +377,8 @@ Goal<Real> Race::pursue(std::size_t block, Mask who, const State<Real>& estimate
     const Real depth = clamp(1.0 - distance_to(thing, position) / reach, 0.0, 1.0);
     sum += select(thing.is_solid(), square(depth), Real(0.0));
   };
-  const Scenery things = scenery(block);
+  const Scenery things = course_->near(block, Pose::kActual,
+                                       {position, position, max(next.half_size(), 1.0), !Mask{}});
   for (const Gate<Real>& gate : things.gates)
     add(gate, select(gate.frame_index == next.frame_index, gate.half_size(), Real(1.0)));
   for (const Obstacle<Real>& obstacle : things.obstacles) add(obstacle, 1.0);

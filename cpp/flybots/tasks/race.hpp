@@ -39,7 +39,7 @@ class Race final : public Task {
   void recall(std::size_t block) override {
     course_->recall(block);
     Standing& standing = standings_[block];
-    standing.gate = pick(course_->gates().actual(block), standing.next_gate);
+    standing.gate = course_->gates().pick(block, Pose::kActual, !Mask{}, standing.next_gate);
   }
   void prepare_to_pursue() override { follower_->switch_on(); }
   Goal<Real> pursue(std::size_t block, Mask who, const State<Real>& estimate, Real time) override;
@@ -76,7 +76,8 @@ class Race final : public Task {
   };
 
   void find_gate(std::size_t block, Mask who) {
-    pick(course_->gates().actual(block), who, standings_[block].next_gate, standings_[block].gate);
+    course_->gates().pick(block, Pose::kActual, who, standings_[block].next_gate,
+                          standings_[block].gate);
   }
   /// For drones that have just passed a gate.
   [[nodiscard]] Mask has_finished(std::size_t block) const;
@@ -107,6 +108,7 @@ class Race final : public Task {
   double control_step_ = 0;
   double radius_ = 0;
   std::optional<Triple> body_;
+  double reach_ = 0;            // of either, m
   double least_clearance_ = 1;  // in any gate, on each side of the drone, m
   std::unique_ptr<Course> course_;
   std::unique_ptr<PathFollower> follower_;

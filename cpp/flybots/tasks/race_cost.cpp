@@ -23,7 +23,7 @@ template <class Thing>
 
 /// Adds a term for each of the things that any drone is near, where its step comes nearest.
 template <auto Function, class Thing>
-[[gnu::flatten]] void add_for_near(Stage<Function> term, std::span<const Thing> things,
+[[gnu::flatten]] void add_for_near(Stage<Function> term, const Placement<Thing>& all,
                                    const Margins& margins, const RaceStep& step, CostWriter cost) {
   constexpr double kReach = 7;  // times the softness, where a barrier is 0.001
   constexpr double kCrawl = 1;  // m/s
@@ -34,7 +34,9 @@ template <auto Function, class Thing>
   const CostWriter faded = cost.times(min(speed / kCrawl, 1.0));
   const Real near = margins.drone_radius + kReach * margins.softness;
   const Real swept = near + path.norm();
-  for (const Thing& thing : things) {
+  const auto nearby =
+      all.near(step.block, Pose::kActual, {step.from, step.after.position, near, !Mask{}});
+  for (const Thing& thing : nearby) {
     if (!any(thing.is_solid() && may_be_within(thing, step.from, swept))) continue;
     Real share = 0.0;
     Real least = near;
@@ -77,11 +79,11 @@ constexpr std::array kTerms{
              }},
     CostTerm{"frames", 0, "of the barrier around each frame, in each step",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
-               add_for_near(stage<frame_cost<Real>>, step.scenery.gates, margins, step, cost);
+               add_for_near(stage<frame_cost<Real>>, step.course.gates(), margins, step, cost);
              }},
     CostTerm{"obstacles", 0, "the same for each obstacle",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
-               add_for_near(stage<obstacle_cost<Real>>, step.scenery.obstacles, margins, step,
+               add_for_near(stage<obstacle_cost<Real>>, step.course.obstacles(), margins, step,
                             cost);
              }},
     CostTerm{"bounds", 0, "the same for the ground and the track's bounds",
@@ -120,7 +122,10 @@ constexpr std::array kTerms{
     // Inside a thin wall the barrier is flat, and only the path knows the way round.
     CostTerm{"detour", 0, "the same, only in a step that touches an obstacle",
              [](const Margins& margins, const RaceStep& step, CostWriter cost) {
-               const Mask hit = Scenery{.obstacles = step.scenery.obstacles}
+               const auto near = step.course.obstacles().near(
+                   step.block, Pose::kActual,
+                   {step.from, step.after.position, margins.drone_radius, step.live});
+               const Mask hit = Scenery{.obstacles = near}
                                     .hits(step.from, step.after.position,
                                           get_lane(margins.drone_radius, 0), step.live)
                                     .obstacle;

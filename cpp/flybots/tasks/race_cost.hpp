@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "flybots/geometry/course.hpp"
 #include "flybots/tasks/task.hpp"
 
 namespace flybots {
@@ -13,7 +14,8 @@ struct RaceStep : Transition {
   const Gate<Real>& next;  // and after it
   Mask passed;
   double duration;  // s
-  const Scenery& scenery;
+  const Course& course;
+  std::size_t block;
   Walls<Real> bounds;
   const Vec3<Real>& camera_axis;
   /// What the reference path asks of these drones. It is slow, so ask only where it is needed.

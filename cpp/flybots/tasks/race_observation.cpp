@@ -17,9 +17,12 @@ std::string obstacles_meaning(double scale) {
               "the nearest point of every obstacle, within 6; last, exp(-height)");
 }
 
-[[gnu::flatten, gnu::noinline]] void observe_obstacles(const Scenery& known, Real own_frame,
-                                                       double scale, const State<Real>& state,
-                                                       FrameWriter& out) {
+[[gnu::flatten, gnu::noinline]] void observe_obstacles(const Course& course, std::size_t block,
+                                                       Real own_frame, double scale,
+                                                       const State<Real>& state, FrameWriter& out) {
+  const Vec3<Real> furthest = Probe<Real>{kHorizons.back(), 0.0}.tip(state);
+  const Scenery known = course.near(
+      block, Pose::kKnown, {state.position, furthest, Probe<Real>::kReach * scale, !Mask{}});
   for (const double horizon : kHorizons) {
     const Probe<Real> probe{horizon, 1 / scale};
     const Vec3<Real> tip = probe.tip(state);
@@ -112,7 +115,8 @@ void RaceObservation::add_optional_terms(Options& options, double scale) {
                for (int i = 0; i < later; ++i) {
                  index = known.course.following(known.block, index);
                  out.add(stage<see_corners<Real>>,
-                         pick(known.course.gates().known(known.block), index), known.state);
+                         known.course.gates().pick(known.block, Pose::kKnown, !Mask{}, index),
+                         known.state);
                }
              });
   }
@@ -127,9 +131,8 @@ void RaceObservation::add_optional_terms(Options& options, double scale) {
   if (has_obstacles) {
     add_term({"obstacles", 4 * kHorizons.size() + 1, obstacles_meaning(near), {0.2}},
              [near](const Known& known, FrameWriter& out) {
-               const Scenery things{0, known.course.gates().known(known.block),
-                                    known.course.obstacles().known(known.block)};
-               observe_obstacles(things, known.next.frame_index, near, known.state, out);
+               observe_obstacles(known.course, known.block, known.next.frame_index, near,
+                                 known.state, out);
              });
   }
 
@@ -144,9 +147,10 @@ void RaceObservation::add_optional_terms(Options& options, double scale) {
                                                Real next_gate, const Gate<Real>& gate,
                                                const View& view, FrameWriter out) const {
   const State<Real>& state = view.estimate;
-  const std::span<const Gate<Real>> gates = course.gates().known(block);
+  const Placement<Gate<Real>>& gates = course.gates();
   Gate<Real> picked;
-  const Gate<Real>& next = course.gates().hides() ? picked = pick(gates, next_gate) : gate;
+  const Gate<Real>& next =
+      gates.hides() ? picked = gates.pick(block, Pose::kKnown, !Mask{}, next_gate) : gate;
   if (relative_position_ || relative_heading_) {
     Viewpoint<Real> from{next.centre, next.yaw};
     if (!relative_position_) from.origin.setZero();

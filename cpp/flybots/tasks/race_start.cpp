@@ -77,7 +77,7 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, con
   if (!any(spawn.who && mid_course)) return place;
 
   const Real index = floor(which * choices);
-  const Gate<Real> gate = pick(course_->gates().actual(block), index, spawn.who);
+  const Gate<Real> gate = course_->gates().pick(block, Pose::kActual, spawn.who, index);
   State<Real> flying = past_gate(block, spawn, index, gate);
   flying.position = clear_of_frame(gate, flying.position + shift);
   flying.position = select<Real, 3>(is_hemmed_in(block, spawn.who, flying.position),
@@ -92,7 +92,7 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, con
 
 void RaceStart::record(std::size_t block, Mask who, Real gate_index, State<Real> state) {
   if (!crossings_) return;
-  state.position -= pick(course_->gates().actual(block), gate_index, who).centre;
+  state.position -= course_->gates().pick(block, Pose::kActual, who, gate_index).centre;
   const Crossing<Real> crossing(state);
   for_each_index(who, gate_index, crossings_.count(),
                  [&](std::size_t i, Mask here) { crossings_.row(block)[i].copy(here, crossing); });
@@ -162,10 +162,10 @@ Vec3<Real> RaceStart::clear_of_frame(const Gate<Real>& gate, const Vec3<Real>& p
 
 /// Nor into another frame or an obstacle, or out of a track's own bounds.
 Mask RaceStart::is_hemmed_in(std::size_t block, Mask who, const Vec3<Real>& position) const {
-  const Scenery things = course_->scenery(block);
   const Real clearance = drone_radius_ + kClearance / 2;
   Mask result =
-      things.bounds != nullptr ? course_->outline(block).depth_of(position) < 0.0 : Mask{};
+      course_->settings().track.bounds ? course_->outline(block).depth_of(position) < 0.0 : Mask{};
+  const Scenery things = course_->near(block, Pose::kActual, {position, position, clearance, who});
   things.for_each_thing([&](const auto& thing) {
     const Mask is_near = who && thing.is_solid() && may_be_within(thing, position, clearance);
     if (any(is_near)) result = result || (is_near && distance_to(thing, position) < clearance);
