@@ -44,7 +44,9 @@ set(flags_avx512
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)  # GCC bug 105593
 endif()
-set(flags_avx2 -mavx2 -mfma)
+# Tuned for no CPU in particular, GCC copies a struct of lanes in pieces of 16 bytes, which stalls the
+# loads that follow. This tuning admits no further instruction.
+set(flags_avx2 -mavx2 -mfma -mtune=skylake-avx512)
 # With no padding, a struct of doubles has its numbers where a struct of lanes has them.
 set(flags_reference -DFLYBOTS_REFERENCE -DEIGEN_MAX_STATIC_ALIGN_BYTES=0)
 

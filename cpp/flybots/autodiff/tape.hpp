@@ -47,9 +47,8 @@ class Tape {
     watched_.fill({});
     count_ = locals_ = 0;
     gradients_.assign(kMostLocals, Real(0.0));
-    entries_.clear();
     callbacks_.clear();
-    used_ = 0;
+    recorded_ = used_ = 0;
   }
 
   /// Gives these variables gradients, of zero. Call it before the first stage runs. A stage throws
@@ -151,7 +150,8 @@ class Tape {
   /// Takes the gradients back through all that was recorded.
   void backward() {
     auto callback = callbacks_.rbegin();
-    for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
+    for (auto entry = entries_.rend() - static_cast<std::ptrdiff_t>(recorded_);
+         entry != entries_.rend(); ++entry) {
       if (entry->pull_back == nullptr) {
         (*callback++)();
       } else {
@@ -268,12 +268,16 @@ class Tape {
     for (; count > 0; --count) watched_[count_ + --locals_] = {};
   }
 
-  [[gnu::noinline]] Entry& add_entry(PullBack pull_back) {
-    Entry& entry = entries_.emplace_back();
+  Entry& add_entry(PullBack pull_back) {
+    if (recorded_ == entries_.size()) [[unlikely]]
+      grow_entries();
+    Entry& entry = entries_[recorded_++];
     entry.pull_back = pull_back;
     entry.kept = used_;
     return entry;
   }
+
+  [[gnu::noinline]] void grow_entries() { entries_.resize(recorded_ + recorded_ / 2 + 64); }
 
   Real* find(const Real* variable) {
     std::uint8_t& hint =
@@ -304,6 +308,7 @@ class Tape {
   std::size_t locals_ = 0;
   std::vector<Real> gradients_;
   std::vector<Entry> entries_;
+  std::size_t recorded_ = 0;  // of those
   std::vector<std::function<void()>> callbacks_;
   std::vector<Real> kept_;  // what the derivatives need of each stage's arguments
   std::size_t used_ = 0;

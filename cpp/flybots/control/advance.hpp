@@ -33,11 +33,14 @@ struct AppliedAction {
 /// What passes from stage to stage within a step.
 template <class S>
 struct Signals {
-  State<S> estimate;
+  AppliedAction<S> action;
+  Disturbance<S> outside;
+  S gain;  // a factor on those of its controller
   RateCommand<S> rate_command;
   Vec4<S> rotor_commands = four_of<S>(0.0);
   Midpoint<S> spun;
-  Midpoint<S> travelling;  // that of the physics step before
+  typename Mixer<S>::Loads loads;  // these two pass between the halves of a stage
+  Quat<S> mid_attitude;
 };
 
 /// One drone.
@@ -48,7 +51,6 @@ struct Carry {
   State<S>& state;
   CascadeMemory<S>& cascade;
   Firmware<S> firmware;
-  S gain;  // a factor on those of its controller
   Signals<S>& signals;
   ExtraCarry<S> extra;
 };
@@ -113,7 +115,7 @@ FLYBOTS_DIFFERENTIATE(command_rotors);
 template <class S>
 void control_rates(const Autopilot<S>& autopilot, S gain, const RateCommand<S>& command,
                    const Vec3<S>& body_rates, Vec4<S>& rotors) {
-  rotors = autopilot.rotor_speeds(command, body_rates, gain);
+  rotors = autopilot.mixer().rotor_speeds(autopilot.loads(command, body_rates, gain));
 }
 FLYBOTS_DIFFERENTIATE(control_rates);
 
@@ -131,98 +133,119 @@ void interpret(const Model<S>& model, ActionMode mode, const Vec4<S>& action, in
       return run(stage<command_rotors<S>>, model.autopilot, action, signals.rotor_commands);
     case ActionMode::kVelocity:
     case ActionMode::kAttitude:
-      if (drone.drift != nullptr) {
-        run(stage<estimate_state<S>>, *drone.drift, drone.state, signals.estimate);
-      } else {
-        run.copy(drone.state, signals.estimate);
-      }
-      if (mode == ActionMode::kAttitude) {
-        return run(stage<command_attitude<S>>, model.autopilot, action, signals.estimate,
-                   signals.rate_command);
-      }
-      return run(stage<command_velocity<S>>, model.autopilot, model.constants.step * steps, action,
-                 signals.estimate, drone.cascade, signals.rate_command);
+      break;
   }
+  State<S> estimate;
+  [[maybe_unused]] const auto scope = run.watch_locals(estimate);
+  if (drone.drift != nullptr) {
+    run(stage<estimate_state<S>>, *drone.drift, drone.state, estimate);
+  } else {
+    run.copy(drone.state, estimate);
+  }
+  if (mode == ActionMode::kAttitude)
+    return run(stage<command_attitude<S>>, model.autopilot, action, estimate, signals.rate_command);
+  run(stage<command_velocity<S>>, model.autopilot, model.constants.step * steps, action, estimate,
+      drone.cascade, signals.rate_command);
 }
 
-/// Flies physics steps `first` to `until`. `control(step)` sets the rotor commands of each.
+/// Flies `count` drones of one batch, of which `drone_at(i)` gives the `Carry`. `meanwhile()` is
+/// called before each one's physics step, for work that is better spread out.
 ///
-/// Each step's `spin` waits on the last through a long chain of results, and `travel` is another
-/// such chain. One step behind, it fills those waits, which takes a quarter off the time.
-template <class S, class Run, class Control>
-void integrate(const Constants<S>& constants, const Carry<S>& drone, const Disturbance<S>& outside,
-               int first, int until, Run& run, const Control& control) {
-  Signals<S>& signals = drone.signals;
-  const auto turn = [&](int step) {
-    control(step);
-    run(stage<spin<S>>, constants, drone.airframe, signals.rotor_commands, outside, drone.state,
-        signals.spun);
-  };
-  const auto follow = [&] {
-    run(stage<travel<S>>, constants, drone.airframe, signals.travelling, outside, drone.state);
-  };
-  if (drone.firmware) {  // which may read the attitude, so that must not be a step behind
-    for (int step = first; step < until; ++step) {
-      turn(step);
-      run(stage<travel<S>>, constants, drone.airframe, signals.spun, outside, drone.state);
-    }
-    return;
-  }
-  turn(first);
-  for (int step = first + 1; step < until; ++step) {
-    run.copy(signals.spun, signals.travelling);
-    turn(step);
-    follow();
-  }
-  run.copy(signals.spun, signals.travelling);
-  follow();
-}
-
-/// `meanwhile()` is called before each physics step, for work that is better spread out.
-template <bool IsIdeal = false, class S, class Run, class Meanwhile>
-void advance(const Model<S>& model, Schedule schedule, const Carry<S>& drone,
-             AppliedAction<S>& action, const Disturbance<S>& outside, Run& run,
+/// Each stage waits on the one before through a long chain of results. So it runs for all the
+/// drones before the next does, and the CPU overlaps their chains. For the same reason `travel`, on
+/// which the ideal rate loop does not wait, is one step behind that.
+template <class S, class DroneAt, class Run, class Meanwhile>
+void advance(const Model<S>& model, Schedule schedule, int count, const DroneAt& drone_at, Run& run,
              const Meanwhile& meanwhile) {
-  Signals<S>& signals = drone.signals;
-  const S arrival = schedule.delays_differ ? action.early_steps : S(schedule.early_steps);
-  // Real controllers remember the command before, so a delay need not split their step.
-  if (drone.firmware) schedule = {schedule.mode, schedule.physics_steps};
-  const auto control = [&](int step) {
-    meanwhile();
-    // Even a call that is never made would keep the state out of registers.
-    if (!IsIdeal && drone.firmware) {
-      return drone.firmware.control(drone.gain, S(step + 1.0) - arrival, drone.state,
-                                    signals.rotor_commands, run);
-    }
-    if (!has_rate_loop(schedule.mode)) return;
-    run(stage<control_rates<S>>, model.autopilot, drone.gain, signals.rate_command,
-        drone.state.body_rates, signals.rotor_commands);
+  const auto each = [&](const auto& work) {
+    int i = 0;
+    do {  // there is always one
+      const Carry<S> drone = drone_at(i);
+      work(drone, drone.signals);
+    } while (++i < count);
   };
-  for (int done = 0; done < schedule.physics_steps;) {
-    const bool is_early = schedule.delays_differ || (schedule.early_steps > 0 && done == 0);
-    int until = is_early ? schedule.early_steps : schedule.physics_steps;
-    if (schedule.delays_differ) {
-      run.copy(action.early_steps == S(done), action.late.data(), action.early.data(), 4);
-      until = done + 1;
-    }
-    if (drone.firmware) {
-      drone.firmware.receive(model.autopilot, action.late, run);
-    } else {
-      interpret(model, schedule.mode, is_early ? action.early : action.late, until - done, drone,
-                run);
-    }
-    if (drone.extra.model == nullptr) {
-      integrate(model.constants, drone, outside, done, until, run, control);
-    } else {
-      for (int step = done; step < until; ++step) {
-        control(step);
-        integrate_fully(model.constants, drone.airframe, drone.extra, signals.rotor_commands,
-                        outside, step == 0, drone.state, run);
+  const Constants<S>& constants = model.constants;
+  const bool has_firmware = static_cast<bool>(drone_at(0).firmware);
+  const bool has_extras = drone_at(0).extra.model != nullptr;
+  // Real controllers remember the command before, so a delay need not split their step.
+  const Schedule split = has_firmware ? Schedule{schedule.mode, schedule.physics_steps} : schedule;
+
+  const auto receive = [&](int done, int until, bool is_early) {
+    each([&](const Carry<S>& drone, Signals<S>& signals) {
+      AppliedAction<S>& action = signals.action;
+      if (has_firmware) return drone.firmware.receive(model.autopilot, action.late, run);
+      if (split.delays_differ)
+        run.copy(action.early_steps == S(done), action.late.data(), action.early.data(), 4);
+      interpret(model, split.mode, is_early ? action.early : action.late, until - done, drone, run);
+    });
+  };
+  // The CPU overlaps half-stages better still, but on a tape each would cost an entry.
+  const auto control_ideally = [&] {
+    each([&](const Carry<S>& drone, Signals<S>& signals) {
+      const Vec3<S>& rates = drone.state.body_rates;
+      if constexpr (Run::kIsTaped) {
+        run(stage<control_rates<S>>, model.autopilot, signals.gain, signals.rate_command, rates,
+            signals.rotor_commands);
+      } else {
+        signals.loads = model.autopilot.loads(signals.rate_command, rates, signals.gain);
       }
+    });
+    if (Run::kIsTaped) return;
+    each([&](const Carry<S>& /*drone*/, Signals<S>& signals) {
+      signals.rotor_commands = model.autopilot.mixer().rotor_speeds(signals.loads);
+    });
+  };
+  const auto catch_up = [&] {
+    each([&](const Carry<S>& drone, Signals<S>& signals) {
+      if constexpr (Run::kIsTaped) {
+        run(stage<travel<S>>, constants, drone.airframe, signals.spun, signals.outside,
+            drone.state);
+      } else {
+        signals.mid_attitude = advance_attitude(constants, signals.spun.body_rates, drone.state);
+      }
+    });
+    if (Run::kIsTaped) return;
+    each([&](const Carry<S>& drone, Signals<S>& signals) {
+      translate(constants, drone.airframe, signals.mid_attitude, signals.spun.thrust,
+                signals.outside, drone.state);
+    });
+  };
+  const auto turn = [&](const Carry<S>& drone, Signals<S>& signals) {
+    meanwhile();
+    run(stage<spin<S>>, constants, drone.airframe, signals.rotor_commands, signals.outside,
+        drone.state, signals.spun);
+  };
+
+  for (int done = 0; done < split.physics_steps;) {
+    const bool is_early = split.delays_differ || (split.early_steps > 0 && done == 0);
+    int until = is_early ? split.early_steps : split.physics_steps;
+    if (split.delays_differ) until = done + 1;
+    receive(done, until, is_early);
+    for (int step = done;; ++step) {
+      if (step < until && !has_firmware && has_rate_loop(split.mode)) control_ideally();
+      if (step > done && !has_extras) catch_up();
+      if (step == until) break;
+      if (has_firmware) {
+        each([&](const Carry<S>& drone, Signals<S>& signals) {
+          const S arrival =
+              schedule.delays_differ ? signals.action.early_steps : S(schedule.early_steps);
+          drone.firmware.control(signals.gain, S(step + 1.0) - arrival, drone.state,
+                                 signals.rotor_commands, run);
+        });
+      }
+      if (!has_extras) {
+        each(turn);
+        continue;
+      }
+      each([&](const Carry<S>& drone, Signals<S>& signals) {
+        meanwhile();
+        integrate_fully(constants, drone.airframe, drone.extra, signals.rotor_commands,
+                        signals.outside, step == 0, drone.state, run);
+      });
     }
     done = until;
   }
-  run(stage<tidy<S>>, drone.state);
+  each([&](const Carry<S>& drone, Signals<S>& /*signals*/) { run(stage<tidy<S>>, drone.state); });
 }
 
 }  // namespace flybots

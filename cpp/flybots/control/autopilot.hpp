@@ -117,10 +117,10 @@ class Autopilot {
     return mixer_.rotor_speeds(wrench[0], wrench.template tail<3>());
   }
 
-  /// What the rate loop tells the rotors in one physics step.
-  [[nodiscard]] Vec4<S> rotor_speeds(const RateCommand<S>& command, const Vec3<S>& rates,
-                                     S gain) const {
-    return mixer_.rotor_speeds(command.thrust, rate_loop_.torque(command.rates, rates, gain));
+  /// What the rate loop asks of the rotors in one physics step.
+  [[nodiscard]] typename Mixer<S>::Loads loads(const RateCommand<S>& command, const Vec3<S>& rates,
+                                               S gain) const {
+    return mixer_.loads(command.thrust, rate_loop_.torque(command.rates, rates, gain));
   }
 
   [[nodiscard]] Vec4<S> hover_action(ActionMode mode) const {

@@ -33,8 +33,7 @@ class Mixer {
     yaw_per_load_ = yaw_per_load.cast<S>();
     most_yaw_ = (max_load * yaw_per_load).max(0.0).cast<S>();
     least_yaw_ = (max_load * yaw_per_load).min(0.0).cast<S>();
-    speed2_per_load_ = (share / vehicle.thrust_coefficient).cast<S>();
-    speed2_per_yaw_ = speed2_per_load_.cwiseProduct(load_per_torque_.col(2));
+    speed2_per_yaw_ = (share / vehicle.thrust_coefficient / yaw_per_load).cast<S>();
     least_speed2_ = (kIsLane<S> ? 1e-6 : 1e-12) * square(vehicle.max_rotor_speed);
   }
 
@@ -44,21 +43,39 @@ class Mixer {
   /// Each rotor's part of a collective thrust with no torque.
   [[nodiscard]] const Vec4<S>& shares() const { return shares_; }
 
+  /// With the collective thrust, roll and pitch shared out, and the yaw torque still to come.
+  struct Loads {
+    Vec4<S> used;  // each rotor's load, as the yaw torque that would give it
+    S yaw;
+  };
+
   /// In saturation yaw gives way first, then thrust; roll and pitch last, and in proportion.
   [[nodiscard]] Vec4<S> rotor_speeds(S thrust, const Vec3<S>& torque) const {
+    return rotor_speeds(loads(thrust, torque));
+  }
+
+  /// The first half of that.
+  [[nodiscard]] Loads loads(S thrust, const Vec3<S>& torque) const {
     Vec4<S> load = load_per_torque_.template leftCols<2>() * torque.template head<2>();
     S lowest = least(load);
-    const Vec4<S> above = load - Vec4<S>::Constant(lowest);
+    S room = least<S>(max_load_ - load);
     // Rare, so the branch takes a division off the step's longest chain of dependencies.
-    if (const S excess = greatest<S>(above.cwiseProduct(inverse_max_load_)); any(excess > 1.0)) {
-      load /= max(excess, 1.0);
+    if (const MaskOf<S> is_over = room < -lowest; any(is_over)) {
+      const S excess =
+          greatest<S>((load - Vec4<S>::Constant(lowest)).cwiseProduct(inverse_max_load_));
+      load /= select(is_over, excess, S(1.0));
       lowest = least(load);
+      room = least<S>(max_load_ - load);
     }
-    load += Vec4<S>::Constant(clamp(thrust, -lowest, least<S>(max_load_ - load)));
+    load += Vec4<S>::Constant(clamp(thrust, -lowest, room));
+    return {load.cwiseProduct(yaw_per_load_), torque.z()};
+  }
 
-    const Vec4<S> used = load.cwiseProduct(yaw_per_load_);
-    const S yaw = clamp(torque.z(), greatest<S>(least_yaw_ - used), least<S>(most_yaw_ - used));
-    const Vec4<S> speeds2 = speed2_per_yaw_ * yaw + load.cwiseProduct(speed2_per_load_);
+  /// The second half.
+  [[nodiscard]] Vec4<S> rotor_speeds(const Loads& shared) const {
+    const Vec4<S>& used = shared.used;
+    const S yaw = clamp(shared.yaw, greatest<S>(least_yaw_ - used), least<S>(most_yaw_ - used));
+    const Vec4<S> speeds2 = (used + Vec4<S>::Constant(yaw)).cwiseProduct(speed2_per_yaw_);
     return speeds2.unaryExpr([&](const S& speed2) { return root_above(speed2, least_speed2_); });
   }
 
@@ -71,7 +88,6 @@ class Mixer {
   Vec4<S> yaw_per_load_;
   Vec4<S> most_yaw_;  // the yaw torques that take an unloaded rotor to its two limits
   Vec4<S> least_yaw_;
-  Vec4<S> speed2_per_load_;
   Vec4<S> speed2_per_yaw_;
   S least_speed2_;  // less is the rounding of a stopped rotor's, which a root would magnify
 };

@@ -40,7 +40,7 @@ class RateLoop {
                    S(rate_gain(vehicle, period))) {}
 
   [[nodiscard]] Vec3<S> torque(const Vec3<S>& wanted, const Vec3<S>& rates, S gain = 1.0) const {
-    return stiffness_.cwiseProduct((wanted - rates) * gain) -
+    return (stiffness_ * gain).cwiseProduct(wanted - rates) -
            moments_.cwiseProduct(rate_products(rates));
   }
 

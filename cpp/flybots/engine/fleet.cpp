@@ -61,6 +61,15 @@ Fleet::Fleet(const Settings& settings, std::unique_ptr<Task> task, const BatchSp
   const Autopilot<double> exact = settings.autopilot<double>();
   layout_.action = action_channels(settings.vehicle, exact, settings.action_mode,
                                    settings.action_scales.yaw > 0);
+  for (int i = 0; i < std::ssize(layout_.columns); ++i) {
+    if (layout_.columns[i].kind == Column::Kind::kReward) reward_columns_.push_back(i);
+  }
+  for (int code = 0; code < std::ssize(layout_.reasons); ++code) {
+    const Reason& reason = layout_.reasons[code];
+    if (reason.truncates) truncating_.emplace_back(code);
+    if (reason.outcome == Reason::Outcome::kSuccess) succeeding_.emplace_back(code);
+    if (reason.outcome == Reason::Outcome::kOpen) open_.emplace_back(code);
+  }
   layout_.tune = settings.tune;
   std::ranges::copy(exact.hover_action(settings.action_mode), layout_.hover_action.begin());
   layout_.privileged = has_sensors() ? layout_.task.truth : layout_.task.frame;

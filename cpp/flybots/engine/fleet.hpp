@@ -29,12 +29,17 @@ struct Rules {
   bool is_exact = true;  // false is as in `Horizon`
 };
 
+/// The physics of so many blocks is interleaved.
+inline constexpr int kBlocksAtOnce = 8;
+
+inline std::size_t groups_at_once(int seats) { return std::max(kBlocksAtOnce / seats, 1); }
+
 /// Memory for one group's results, as a layout has them. No two threads' share a cache line.
 class alignas(Footprint::kLineBytes) Scratch {
  public:
   Scratch(const Layout& layout, int seats)
       : moves(seats, Move(std::max(layout.columns.size(), layout.task.columns.size()))),
-        moves_ahead(moves),
+        run_of_moves(groups_at_once(seats) * seats, moves[0]),
         width_(std::max(
             {size_of(layout.observation), size_of(layout.privileged), size_of(layout.task.frame)})),
         observations_(width_ * seats, Real(0.0)) {}
@@ -42,7 +47,7 @@ class alignas(Footprint::kLineBytes) Scratch {
   Real* observation(int seat = 0) { return &observations_[seat * width_]; }
 
   std::vector<Move> moves;
-  std::vector<Move> moves_ahead;  // of the next group
+  std::vector<Move> run_of_moves;  // of the groups that move at once
   Lookahead ahead;
 
  private:
@@ -136,7 +141,7 @@ class Fleet {
   [[nodiscard]] EpisodeKey<Real> world_key(std::size_t block) const {
     return blocks_[block].key.seats_on(-storage_.seat_of(block));
   }
-  [[nodiscard]] Mask truncates(Real reason) const;
+  [[nodiscard]] Mask truncates(Real reason) const { return is_among(truncating_, reason); }
   [[nodiscard]] Real time(std::size_t block) const {
     return to_real(blocks_[block].steps) * control_step_;
   }
@@ -146,16 +151,21 @@ class Fleet {
   /// Takes the group's rows of a snapshot that has been checked.
   void restore(std::size_t group, const Snapshot& snapshot);
 
-  /// One control step, with a move for each seat. Every flight is made of these.
+  /// One control step, with a move for each seat of one group or of several in a row. Every flight
+  /// is made of these.
   template <class Run = const Direct>
   void step(std::size_t group, std::span<Move> moves, Rules rules = {}, Run& run = kDirect) {
     Lookahead none;
     move(group, moves, rules, run, none);
-    assess(group, moves, rules, run, none);
-    if (rules.scoring != Scoring::kReward) return;
-    for_each_seat(group, [&](std::size_t block, int seat) { settle(block, moves[seat]); });
+    for (std::size_t first = 0; first < moves.size(); first += seats(), ++group) {
+      const std::span<Move> own = moves.subspan(first, seats());
+      assess(group, own, rules, run, none);
+      if (rules.scoring != Scoring::kReward) continue;
+      for_each_seat(group, [&](std::size_t block, int seat) { settle(block, own[seat]); });
+    }
   }
-  /// Its three parts, for a caller that has work to do between them. This one is the physics.
+  /// Its three parts, for a caller that has work to do between them. This one is the physics. It
+  /// also takes the moves of several groups in a row, which is faster and gives the same bits.
   template <class Run>
   void move(std::size_t group, std::span<Move> moves, Rules rules, Run& run, Lookahead& ahead);
   /// This one scores, lets the drones meet, disturbs them and senses.
@@ -262,17 +272,16 @@ class Fleet {
     return to_real(blocks_[block].steps) == 0.0;
   }
   [[nodiscard]] Vec4<Real> hover_speeds(std::size_t block) const;
-  [[nodiscard]] Mask succeeds(std::size_t block, const Score& score) const;
+  static Mask is_among(const std::vector<Real>& codes, Real reason) {
+    Mask result{};
+    for (const Real& code : codes) result = result || reason == code;
+    return result;
+  }
 
-  /// From the action to the next state. Under the task's true rules, a drone that has ended or
-  /// diverges now stays as it was. Returns the others.
+  /// From the actions to the next states, for up to `kBlocksAtOnce` blocks. Under the task's true
+  /// rules, a drone that has ended or diverges now stays as it was.
   template <class Run>
-  Mask propel(std::size_t block, const Move& move, Rules rules, Run& run, Lookahead& ahead);
-  /// A plain flight has the ideal controller, no optional fields and no delay that ends within a
-  /// step.
-  enum class Case : std::uint8_t { kPlainRates, kPlainWrench, kIdeal, kAny };
-  template <Case Known, class Run>
-  Mask propel_as(std::size_t block, const Move& move, Rules rules, Run& run, Lookahead& ahead);
+  void propel(std::size_t first, std::span<Move> moves, Rules rules, Run& run, Lookahead& ahead);
   template <class Run>
   void score(std::size_t block, Move& move, Scoring scoring, Run& run);
 
@@ -295,6 +304,10 @@ class Fleet {
   Obstacles obstacles_;
   Rivals rivals_;
   Layout layout_;
+  std::vector<int> reward_columns_;
+  std::vector<Real> truncating_;  // these three are codes of reasons
+  std::vector<Real> succeeding_;
+  std::vector<Real> open_;
   bool senses_itself_;
   History history_;
   int observation_size_;

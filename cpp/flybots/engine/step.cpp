@@ -3,19 +3,35 @@
 
 namespace flybots {
 
+/// Room for a `T`, which costs nothing until one is made there.
+template <class T>
+union Spare {
+  Spare() {}  // NOLINT(modernize-use-equals-default): that would delete it
+
+  T& make() { return *new (&value) T; }
+  /// For a struct of Reals.
+  void make_copy(const T& from) {
+    constexpr int kCount = count_in<T, Real>();
+    Real* to = reinterpret_cast<Real*>(&make());
+#pragma GCC unroll 32  // or it becomes a string instruction, which is slow to start
+    for (int i = 0; i < kCount; ++i) to[i] = reinterpret_cast<const Real*>(&from)[i];
+  }
+
+  T value;
+};
+
+/// A tape has gradients for the local variables of one block.
 template <class Run>
-[[gnu::flatten, gnu::noinline]] void Fleet::move(std::size_t group, std::span<Move> moves,
-                                                 Rules rules, Run& run, Lookahead& ahead) {
-  const bool ends = rules.scoring == Scoring::kReward;
-  for_each_seat(group, [&](std::size_t block, int seat) {
-    Block& drones = blocks_[block];
-    Move& move = moves[seat];
-    move.began = ends ? drones.flying() : occupied(block);
-    if (rules.scoring != Scoring::kNone) run.copy(drones.state.position, move.from);
-    run(stage<clip_action<Real>>, move.action);
-    move.score.live = propel(block, move, rules, run, ahead);
-    drones.steps = select(move.began, drones.steps + 1U, drones.steps);
-  });
+constexpr int kAtOnce = Run::kIsTaped ? 1 : kBlocksAtOnce;
+
+template <class Run>
+void Fleet::move(std::size_t group, std::span<Move> moves, Rules rules, Run& run,
+                 Lookahead& ahead) {
+  constexpr std::size_t kMost = kAtOnce<Run>;
+  for (std::size_t done = 0; done < moves.size(); done += kMost) {
+    propel(group * seats() + done, moves.subspan(done, std::min(kMost, moves.size() - done)), rules,
+           run, ahead);
+  }
 }
 
 template <class Run>
@@ -43,73 +59,71 @@ template <class Run>
   if (senses) sense(group, run);
 }
 
-/// Where the compiler knows the case, it keeps the signals in registers.
-template <class Run>
-Mask Fleet::propel(std::size_t block, const Move& move, Rules rules, Run& run, Lookahead& ahead) {
-  if constexpr (!Run::kIsTaped) {
-    const bool is_plain = schedule_.early_steps == 0 && !schedule_.delays_differ &&
-                          extras_.model() == nullptr && controllers_.are_plain() && !forces_;
-    if (is_plain && schedule_.mode == ActionMode::kRates)
-      return propel_as<Case::kPlainRates>(block, move, rules, run, ahead);
-    if (is_plain && schedule_.mode == ActionMode::kWrench)
-      return propel_as<Case::kPlainWrench>(block, move, rules, run, ahead);
-    if (!controllers_.firmware(block))
-      return propel_as<Case::kIdeal>(block, move, rules, run, ahead);
-  }
-  return propel_as<Case::kAny>(block, move, rules, run, ahead);
-}
-
 /// Never inlined, so that every caller gets the same bits.
-template <Fleet::Case Known, class Run>
-[[gnu::flatten, gnu::noinline]] Mask Fleet::propel_as(std::size_t block, const Move& move,
-                                                      Rules rules, Run& run, Lookahead& ahead) {
-  Block& drones = blocks_[block];
-  constexpr bool kIsPlain = Known == Case::kPlainRates || Known == Case::kPlainWrench;
-  constexpr ActionMode kMode =
-      Known == Case::kPlainRates ? ActionMode::kRates : ActionMode::kWrench;
-  // A copy can stay in registers, but the tape knows a variable by its address.
-  std::conditional_t<Run::kIsTaped, State<Real>&, State<Real>> next = drones.state;
-  Cell<Real>* cell = kIsPlain ? nullptr : extras_.cell(block);
-  const Cell<Real> cell_before = cell != nullptr ? *cell : Cell<Real>{};
-  Signals<Real> signals;
-  Disturbance<Real> outside;
-  AppliedAction<Real> applied;
-  ExtraSignals<Real> extra_signals;
-  [[maybe_unused]] const auto scope = run.watch_locals(signals, outside, applied, extra_signals);
-
-  filter_.apply(block, move.action, applied, run);
-  wind_.read(block, outside.wind, run);
-  if (const Wrench<Real>* residual = residuals_.wrench(block)) run.copy(*residual, outside.wrench);
-  const ExtraCarry<Real> extra{kIsPlain ? nullptr : extras_.model(),
-                               extras_[block],
-                               cell,
-                               extras_.imbalance(block),
-                               rules.is_exact,
-                               extra_signals};
-  const Firmware<Real> firmware =
-      Known == Case::kAny ? controllers_.firmware(block) : Firmware<Real>{};
-  const auto push = [&] {
-    if (kIsPlain || !forces_) return;
-    run(stage<push_drone<Real>>, airframes_[block], Real(control_step_ / 2), forces_[block], next);
+template <class Run>
+[[gnu::flatten, gnu::noinline]] void Fleet::propel(std::size_t first, std::span<Move> moves,
+                                                   Rules rules, Run& run, Lookahead& ahead) {
+  const int count = Run::kIsTaped ? 1 : static_cast<int>(moves.size());
+  const bool ends = rules.scoring == Scoring::kReward;
+  const bool undoes = ends && !Run::kIsTaped;
+  std::array<Spare<Signals<Real>>, kAtOnce<Run>> signals;
+  std::array<Spare<ExtraSignals<Real>>, kAtOnce<Run>> extra_signals;
+  std::array<Spare<State<Real>>, kAtOnce<Run>> states_before;
+  std::array<Spare<Cell<Real>>, kAtOnce<Run>> cells_before;
+  [[maybe_unused]] const auto scope = run.watch_locals(signals, extra_signals);
+  const auto push = [&](std::size_t block) {
+    if (!forces_) return;
+    run(stage<push_drone<Real>>, airframes_[block], Real(control_step_ / 2), forces_[block],
+        blocks_[block].state);
   };
-  push();
-  advance<Known != Case::kAny>(
-      model_, kIsPlain ? Schedule{kMode, schedule_.physics_steps} : schedule_,
-      {airframes_[block], residuals_.drift(block), next, cascades_[block], firmware,
-       kIsPlain ? Real(1.0) : controllers_.gain(block), signals, extra},
-      applied, outside, run, [&] { ahead.fetch(); });
-  push();
-  if (firmware) controllers_.note(block, signals.rotor_commands);
 
-  const Mask live = move.began && is_sound(model_.constants, next);
-  if constexpr (!Run::kIsTaped) {
-    if (rules.scoring == Scoring::kReward && any(!live)) {
-      next = select(live, next, drones.state);
-      if (cell != nullptr) *cell = select(live, *cell, cell_before);
+  for (int i = 0; i < count; ++i) {
+    const std::size_t block = first + i;
+    const Block& drones = blocks_[block];
+    Move& move = moves[i];
+    move.began = ends ? drones.flying() : occupied(block);
+    if (rules.scoring != Scoring::kNone) run.copy(drones.state.position, move.from);
+    if (undoes) {
+      states_before[i].make_copy(drones.state);
+      if (const Cell<Real>* cell = extras_.cell(block)) cells_before[i].make_copy(*cell);
     }
-    drones.state = std::move(next);
+    Signals<Real>& own = signals[i].make();
+    if (extras_.model() != nullptr) extra_signals[i].make();
+    run(stage<clip_action<Real>>, move.action);
+    filter_.apply(block, move.action, own.action, run);
+    wind_.read(block, own.outside.wind, run);
+    if (const Wrench<Real>* residual = residuals_.wrench(block))
+      run.copy(*residual, own.outside.wrench);
+    own.gain = controllers_.gain(block);
+    push(block);
   }
-  return live;
+
+  const auto drone_at = [&](int i) {
+    const std::size_t block = first + i;
+    return Carry<Real>{airframes_[block],
+                       residuals_.drift(block),
+                       blocks_[block].state,
+                       cascades_[block],
+                       controllers_.firmware(block),
+                       signals[i].value,
+                       {extras_.model(), extras_[block], extras_.cell(block),
+                        extras_.imbalance(block), rules.is_exact, extra_signals[i].value}};
+  };
+  advance(model_, schedule_, count, drone_at, run, [&] { ahead.fetch(); });
+
+  for (int i = 0; i < count; ++i) {
+    const std::size_t block = first + i;
+    Block& drones = blocks_[block];
+    Move& move = moves[i];
+    push(block);
+    if (controllers_.firmware(block)) controllers_.note(block, signals[i].value.rotor_commands);
+    drones.steps = select(move.began, drones.steps + 1U, drones.steps);
+    const Mask live = move.score.live = move.began && is_sound(model_.constants, drones.state);
+    if (undoes && any(!live)) {
+      copy_lanes(!live, states_before[i].value, drones.state);
+      if (Cell<Real>* cell = extras_.cell(block)) copy_lanes(!live, cells_before[i].value, *cell);
+    }
+  }
 }
 
 template <class Run>
@@ -183,37 +197,19 @@ void Fleet::settle(std::size_t block, Move& move) {
   score.reason = drones.reason;
 
   const std::size_t count = layout_.columns.size();
-  if (layout_.has_success)
-    score.columns[count - 1] = select(succeeds(block, score), Real(1.0), Real(0.0));
-  const bool all_live = !any(!score.live);
-  Real reward = 0.0;
-  for (std::size_t i = 0; i < count; ++i) {
+  if (layout_.has_success) {
+    const Mask succeeds =
+        is_among(succeeding_, score.reason) || (is_among(open_, score.reason) && score.doing_well);
+    score.columns[count - 1] = select(succeeds, Real(1.0), Real(0.0));
+  }
+  for (std::size_t i = 0; any(!score.live) && i < count; ++i) {
     Real& value = score.columns[i];
     const bool earned = layout_.columns[i].kind == Column::Kind::kReward;
-    if (!all_live) value = select(earned ? score.live : is_finite(value), value, Real(0.0));
-    if (earned) reward += value;
+    value = select(earned ? score.live : is_finite(value), value, Real(0.0));
   }
+  Real reward = 0.0;
+  for (const int column : reward_columns_) reward += score.columns[column];
   move.reward = reward;
-}
-
-Mask Fleet::succeeds(std::size_t block, const Score& score) const {
-  if (!any(!blocks_[block].flying())) return score.doing_well;
-  Mask result{};
-  for (std::size_t code = 0; code < layout_.reasons.size(); ++code) {
-    const Mask here = score.reason == static_cast<double>(code);
-    const Reason::Outcome outcome = layout_.reasons[code].outcome;
-    if (outcome == Reason::Outcome::kSuccess) result = result || here;
-    if (outcome == Reason::Outcome::kOpen) result = result || (here && score.doing_well);
-  }
-  return result;
-}
-
-Mask Fleet::truncates(Real reason) const {
-  Mask result{};
-  for (std::size_t code = 0; code < layout_.reasons.size(); ++code) {
-    if (layout_.reasons[code].truncates) result = result || reason == static_cast<double>(code);
-  }
-  return result;
 }
 
 template void Fleet::move(std::size_t, std::span<Move>, Rules, const Direct&, Lookahead&);

@@ -3,7 +3,7 @@
 
 #include "flybots/api/vehicle.hpp"
 #include "flybots/autodiff/stage.hpp"
-#include "flybots/simd/math.hpp"
+#include "flybots/physics/rotation.hpp"
 
 namespace flybots {
 
@@ -52,6 +52,7 @@ struct Constants {
       : step(physics_step),
         half_step(physics_step / 2),
         half_fall(gravity_strength * physics_step / 2),
+        half_turn(physics_step / 2),
         fast_spin2(square(0.15 / physics_step)),
         wild_spin2(square(kPi / physics_step)),
         levers(allocation_matrix(vehicle).bottomRows<3>().cast<S>()),
@@ -67,6 +68,7 @@ struct Constants {
   S step;  // of the physics, s
   S half_step;
   S half_fall;                    // the speed that gravity adds in that, m/s
+  SmallRotation<S> half_turn;     // and what body rates do
   S fast_spin2;                   // (rad/s)^2 beyond which a step takes more care
   S wild_spin2;                   // and beyond which it cannot follow
   Eigen::Matrix<S, 3, 4> levers;  // rotor thrusts to body torque, m
@@ -87,7 +89,8 @@ struct Airframe {
   S thrust_coefficient;
   S motor_decay;  // the share of a rotor's speed error that is left after half a step
   Vec3<S> drag;
-  Vec3<S> drag_decay;  // what drag leaves of the airspeed after half a step, implicitly
+  Vec3<S> drag_decay;   // what drag leaves of the airspeed after half a step, implicitly
+  Vec3<S> damped_kick;  // that times `half_kick`
 };
 
 template <class S>
@@ -105,6 +108,7 @@ void build_airframe(const Constants<S>& nominal, const Variation<S>& factor,
   airframe.motor_decay = motor_decay<S>(nominal, nominal.motor_time_constant * factor.motor_lag);
   airframe.drag = nominal.drag * factor.drag;
   airframe.drag_decay = (Vec3<S>::Ones() + airframe.drag * airframe.half_kick).cwiseInverse();
+  airframe.damped_kick = airframe.drag_decay * airframe.half_kick;
 }
 FLYBOTS_DIFFERENTIATE(build_airframe);
 

@@ -49,7 +49,7 @@ void reach_midpoint(const Constants<S>& constants, const Airframe<S>& airframe,
   mid.body_rates = advance_rates<S>(constants, airframe,
                                     drive.torque + outside.wrench.torque + air.torque, state);
   state.body_rates -= (airframe.half_twist * S(2.0)).cwiseProduct(air.torque);
-  mid.rotation = advance_attitude(constants, mid.body_rates, state);
+  mid.rotation = advance_attitude(constants, mid.body_rates, state).toRotationMatrix();
   Vec3<S> force = outside.wrench.force + air.force;
   force.z() += drive.thrust;
   // The linear drag is taken implicitly.
@@ -66,9 +66,9 @@ void leave_midpoint(const Constants<S>& constants, const Airframe<S>& airframe,
                     const Drive<S>& drive, const Wrench<S>& air, const Disturbance<S>& outside,
                     const Motion<S>& mid, State<S>& state) {
   state.body_rates += (airframe.half_twist * S(2.0)).cwiseProduct(air.torque);
-  advance_position(
-      constants, airframe, mid.rotation,
-      body_force<S>(airframe, drive.thrust, mid.airspeed, outside.wrench.force + air.force), state);
+  const Vec3<S> force =
+      body_force<S>(airframe, drive.thrust, mid.airspeed, outside.wrench.force + air.force);
+  advance_position<S>(constants, mid.rotation, force * airframe.half_kick, state);
 }
 FLYBOTS_DIFFERENTIATE(leave_midpoint);
 

@@ -178,7 +178,7 @@ class Features {
   /// Bytes 0 and 2 weigh `even`, and bytes 1 and 3 `odd`. Lanes give 256 times the sum.
   static auto weigh(WordOf<S> bytes, const Pair& even, const Pair& odd) {
     if constexpr (kIsLane<S>) {
-      return dot_halves((bytes << 8U) & 0xFF00FF00U, even) + dot_halves(bytes & 0xFF00FF00U, odd);
+      return dot_halves(raise_low_bytes(bytes), even) + dot_halves(bytes & 0xFF00FF00U, odd);
     } else {
       const auto byte = [bytes](int i) { return static_cast<std::int8_t>(bytes >> (8 * i)); };
       return byte(0) * even[0] + byte(2) * even[1] + byte(1) * odd[0] + byte(3) * odd[1];

@@ -23,9 +23,8 @@ Vec4<S> rotor_thrusts(const Airframe<S>& airframe, const Vec4<S>& speeds) {
 template <class S>
 Vec3<S> body_force(const Airframe<S>& airframe, S thrust, const Vec3<S>& airspeed,
                    const Vec3<S>& outside) {
-  Vec3<S> force = outside - airframe.drag.cwiseProduct(airspeed);
-  force.z() += thrust;
-  return force;
+  return Vec3<S>(outside.x(), outside.y(), outside.z() + thrust) -
+         airframe.drag.cwiseProduct(airspeed);
 }
 
 template <class S>
@@ -57,18 +56,18 @@ Vec3<S> advance_rates(const Constants<S>& constants, const Airframe<S>& airframe
   if (any(is_fast)) [[unlikely]] {
     mid_rates = select(is_fast, refined(refined(refined(mid_rates))), mid_rates);
   }
-  state.body_rates = mid_rates * S(2.0) - state.body_rates;
+  state.body_rates = mid_rates + (mid_rates - state.body_rates);
   return mid_rates;
 }
 
 /// The third part. Returns the attitude halfway.
 template <class S>
-Mat3<S> advance_attitude(const Constants<S>& constants, const Vec3<S>& mid_rates, State<S>& state) {
-  const Quat<S> half_turn = small_rotation<S>(mid_rates * constants.half_step);
-  const Quat<S> mid_attitude = state.attitude * half_turn;
+Quat<S> advance_attitude(const Constants<S>& constants, const Vec3<S>& mid_rates, State<S>& state) {
+  const Quat<S> half_turn = constants.half_turn(mid_rates);
+  Quat<S> mid_attitude = state.attitude * half_turn;
   // A unit quaternion's square is 2 w times itself, less 1. That spares the second product.
   state.attitude.coeffs() = mid_attitude.coeffs() * (2.0 * half_turn.w()) - state.attitude.coeffs();
-  return mid_attitude.toRotationMatrix();
+  return mid_attitude;
 }
 
 /// The airspeed that a drone would have halfway if it fell freely, in the body frame.
@@ -80,22 +79,22 @@ Vec3<S> falling_airspeed(const Constants<S>& constants, const Mat3<S>& rotation,
   return rotation.transpose() * airspeed;
 }
 
-/// The last part, from the attitude and the body force halfway.
+/// The last part, from the attitude halfway and the speed that the body force adds in half a step.
 template <class S>
-void advance_position(const Constants<S>& constants, const Airframe<S>& airframe,
-                      const Mat3<S>& rotation, const Vec3<S>& force, State<S>& state) {
-  const Vec3<S> kick = force * airframe.half_kick;
+void advance_position(const Constants<S>& constants, const Mat3<S>& rotation, const Vec3<S>& kick,
+                      State<S>& state) {
   Vec3<S> half_change = rotation * kick;
   half_change.z() -= constants.half_fall;
-  state.remainder += (state.velocity + half_change) * constants.step;
-  state.velocity += half_change * S(2.0);
+  const Vec3<S> mid_velocity = state.velocity + half_change;
+  state.remainder += mid_velocity * constants.step;
+  state.velocity = mid_velocity + half_change;
 }
 
 /// What the first half of a physics step hands to the second.
 template <class S>
 struct Midpoint {
-  Vec3<S> body_rates = Vec3<S>::Zero();
-  S thrust = 0.0;
+  Vec3<S> body_rates;
+  S thrust;
 };
 
 /// `spin` and then `travel` are one physics step by the midpoint rule, which is of second order.
@@ -112,16 +111,23 @@ void spin(const Constants<S>& constants, const Airframe<S>& airframe, const Vec4
 }
 FLYBOTS_DIFFERENTIATE(spin);
 
+/// The end of `travel`, from the attitude and the thrust halfway.
+template <class S>
+void translate(const Constants<S>& constants, const Airframe<S>& airframe, const Quat<S>& attitude,
+               S thrust, const Disturbance<S>& outside, State<S>& state) {
+  const Mat3<S> rotation = attitude.toRotationMatrix();
+  const Vec3<S> airspeed = falling_airspeed(constants, rotation, outside.wind, state);
+  const Vec3<S> force = body_force(airframe, thrust, airspeed, outside.wrench.force);
+  advance_position<S>(constants, rotation, force.cwiseProduct(airframe.damped_kick), state);
+}
+
 /// This half moves the rest of the state, none of which `spin` reads. The attitude turns on the
 /// rotation group, and drag is implicit, so it cannot add energy. Call `tidy` after a few of them.
 template <class S>
 void travel(const Constants<S>& constants, const Airframe<S>& airframe, const Midpoint<S>& mid,
             const Disturbance<S>& outside, State<S>& state) {
-  const Mat3<S> rotation = advance_attitude(constants, mid.body_rates, state);
-  const Vec3<S> airspeed = falling_airspeed(constants, rotation, outside.wind, state);
-  const Vec3<S> force = body_force(airframe, mid.thrust, airspeed, outside.wrench.force);
-  advance_position<S>(constants, airframe, rotation, force.cwiseProduct(airframe.drag_decay),
-                      state);
+  translate(constants, airframe, advance_attitude(constants, mid.body_rates, state), mid.thrust,
+            outside, state);
 }
 FLYBOTS_DIFFERENTIATE(travel);
 

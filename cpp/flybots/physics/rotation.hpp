@@ -5,13 +5,30 @@
 
 namespace flybots {
 
-/// The rotation by a rotation vector, from its series: the angle is off by |turn|^5 / 480.
+/// The rotation at some rates for a fixed time, from its series: the angle is off by angle^5 / 480.
 /// Unit length to fourth order.
 template <class S>
+class SmallRotation {
+ public:
+  explicit SmallRotation(double time)
+      : sine_{time / 2, time * time * time / 48},
+        cosine_{time * time / 8, square(time * time) / 384} {}
+
+  Quat<S> operator()(const Vec3<S>& rates) const {
+    const S rate2 = rates.squaredNorm();
+    const Vec3<S> axis = rates * (sine_[0] - rate2 * sine_[1]);
+    return {1.0 - rate2 * (cosine_[0] - rate2 * cosine_[1]), axis.x(), axis.y(), axis.z()};
+  }
+
+ private:
+  std::array<S, 2> sine_;  // the coefficients, of half the angle
+  std::array<S, 2> cosine_;
+};
+
+/// By a rotation vector.
+template <class S>
 Quat<S> small_rotation(const Vec3<S>& turn) {
-  const S angle2 = turn.squaredNorm();
-  const Vec3<S> axis = turn * (0.5 - angle2 * (1.0 / 48));
-  return {1.0 - angle2 * (1.0 / 8 - angle2 * (1.0 / 384)), axis.x(), axis.y(), axis.z()};
+  return SmallRotation<S>(1)(turn);
 }
 
 /// sum + a x b, in the order that takes six fused operations.

@@ -40,6 +40,8 @@ class Borrowed {
   Borrowed(const Borrowed&) = delete;
   Borrowed& operator=(const Borrowed&) = delete;
 
+  [[nodiscard]] const std::vector<std::byte>& own() const { return own_; }
+
  private:
   Storage& storage_;
   std::size_t group_;
@@ -64,7 +66,7 @@ inline void write_mask(Rows at, Mask who, bool* flags) {
 /// Calls `visit(the caller's number, the lane's)` for each of a block's rows and columns.
 template <class Columns, class T, class Visit>
 [[gnu::flatten]] void for_each_entry(Rows at, Columns& columns, T* rows, const Visit& visit) {
-  using Number = std::conditional_t<kIsLane<Real>, float, double>;
+  using Number = NumberOf<Real>;
   using Own = std::conditional_t<std::is_const_v<Columns>, const Number, Number>;
   const std::size_t count = columns.size();
   Own* numbers = reinterpret_cast<Own*>(columns.data());

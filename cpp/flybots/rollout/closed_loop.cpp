@@ -108,7 +108,7 @@ class Replay {
   }
 
  private:
-  using Number = std::conditional_t<kIsLane<Real>, float, double>;
+  using Number = NumberOf<Real>;
 
   /// A taped move lets every drone fly. One that has ended must stay, and its gradient with it.
   void move() {

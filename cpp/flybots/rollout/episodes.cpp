@@ -178,7 +178,6 @@ void collect_group(Fleet& fleet, std::size_t group, const Policies& policies,
       store_column(move.reward, at, out.rewards);
       store_column(move.score.reason, at, out.reasons);
       sums[seat].add(move.score);
-      if (!any(fleet.ended(block))) return;
       if (const Mask cut = fleet.ended(block) && fleet.truncates(move.score.reason); any(cut)) {
         record_sight(fleet, block, cut, scratch.observation(seat), step, out.final_observations,
                      out.final_privileged);

@@ -6,18 +6,28 @@ namespace {
 /// A larger batch may not stay in the L3 cache. One that does is 8% slower for looking ahead.
 constexpr std::size_t kCacheBytes = std::size_t{10} << 20U;
 
-void write_columns(Rows at, const std::vector<Column>& columns, const Score& score,
-                   const std::vector<void*>& arrays) {
-  // Held here, or each store would make the compiler read them again.
-  const Real* values = score.columns.data();
-  void* const* array = arrays.data();
-  for (const Column& column : columns) {
-    if (column.kind == Column::Kind::kCount) {
-      store_column(*values++, at, static_cast<std::int32_t*>(*array++));
-    } else if (column.kind == Column::Kind::kFlag) {
-      store_column(*values++, at, static_cast<bool*>(*array++));
+/// For the moves of blocks in a row.
+void write_columns(const Fleet& fleet, std::size_t first, std::span<const Move> moves,
+                   const std::vector<Column>& columns, const std::vector<void*>& arrays) {
+  const Rows start = fleet.rows(first);
+  const bool are_whole = start.stride == 1 && start.first + moves.size() * kWidth <= fleet.size();
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    const auto write = [&](auto* array) {
+      const auto each = [&](const auto& rows_of) {
+        for (std::size_t i = 0; i < moves.size(); ++i)
+          store_column(moves[i].score.columns[column], rows_of(i), array);
+      };
+      // The usual case is known to the compiler, which then drops a test from every store.
+      if (are_whole)
+        return each([&](std::size_t i) { return Rows{start.first + i * kWidth, kWidth}; });
+      each([&](std::size_t i) { return fleet.rows(first + i); });
+    };
+    if (columns[column].kind == Column::Kind::kCount) {
+      write(static_cast<std::int32_t*>(arrays[column]));
+    } else if (columns[column].kind == Column::Kind::kFlag) {
+      write(static_cast<bool*>(arrays[column]));
     } else {
-      store_column(*values++, at, static_cast<float*>(*array++));
+      write(static_cast<float*>(arrays[column]));
     }
   }
 }
@@ -52,7 +62,7 @@ void Stepper::step(const float* actions, Autoreset autoreset, const StepOutput& 
   if (!unsettled_.empty()) throw std::invalid_argument("an extended task steps by move and settle");
   check_finite(actions, fleet_.size());
   find_footprint(actions, output);
-  // The overlap of one group's work with the next's breaks at the end of each piece.
+  // The look-ahead breaks at the end of each piece.
   const std::size_t piece = threads_ == 1 ? fleet_.groups() : fleet_.groups() / threads_ / 8;
   parallel_for(fleet_.groups(), std::max(piece, groups_per_piece(fleet_)), threads_,
                [&](std::size_t begin, std::size_t end) {
@@ -60,18 +70,23 @@ void Stepper::step(const float* actions, Autoreset autoreset, const StepOutput& 
                });
 }
 
-/// The next group moves before this one is assessed, so that neither waits for its inputs.
 void Stepper::step_groups(std::size_t begin, std::size_t end, const float* actions,
                           Autoreset autoreset, const StepOutput& output) {
   Scratch& scratch = own_scratch();
   Lookahead& ahead = scratch.ahead;
-  move(begin, actions, scratch.moves, ahead);
-  for (std::size_t group = begin; group < end; ++group) {
-    aim(ahead, group + 2);
-    if (group + 1 < end) move(group + 1, actions, scratch.moves_ahead, ahead);
-    fleet_.assess(group, scratch.moves, {}, kDirect, ahead);
-    finish(group, autoreset, output, scratch);
-    scratch.moves.swap(scratch.moves_ahead);
+  const std::size_t seats = fleet_.seats();
+  const std::size_t most = groups_at_once(fleet_.seats());
+  for (std::size_t first = begin; first < end; first += most) {
+    const std::size_t count = std::min(most, end - first);
+    const std::span<Move> all = std::span(scratch.run_of_moves).first(count * seats);
+    aim(ahead, first + most, most);
+    move(first, actions, all, ahead);
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::span<Move> moves = all.subspan(i * seats, seats);
+      fleet_.assess(first + i, moves, {}, kDirect, ahead);
+      conclude(first + i, autoreset, output, moves, scratch);
+    }
+    write_columns(fleet_, first * seats, all, fleet_.layout().columns, output.columns);
   }
   ahead.rest();
 }
@@ -82,15 +97,15 @@ void Stepper::move(const float* actions, const std::vector<void*>& task_columns,
   find_footprint(actions, {});
   for_each_group(fleet_, threads_, [&](std::size_t group) {
     Scratch& scratch = own_scratch();
-    aim(scratch.ahead, group + 1);
+    aim(scratch.ahead, group + 1, 1);
     const auto moves = std::span(unsettled_).subspan(group * fleet_.seats(), fleet_.seats());
     move(group, actions, moves, scratch.ahead);
     fleet_.assess(group, moves, {}, kDirect, scratch.ahead);
     scratch.ahead.rest();
-    fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
-      const Score& score = unsettled_[block].score;
-      write_columns(fleet_.rows(block), fleet_.layout().task.columns, score, task_columns);
-      write_mask(fleet_.rows(block), score.live, moved);
+    write_columns(fleet_, group * fleet_.seats(), moves, fleet_.layout().task.columns,
+                  task_columns);
+    fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
+      write_mask(fleet_.rows(block), moves[seat].score.live, moved);
     });
   });
 }
@@ -162,24 +177,31 @@ void Stepper::follow(const float* actions, const StateArrays<const double>& stat
 
 [[gnu::flatten]] void Stepper::move(std::size_t group, const float* actions, std::span<Move> moves,
                                     Lookahead& ahead) {
-  fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
-    moves[seat].action = load_rows4<Real>(actions, fleet_.rows(block));
-  });
+  for (std::size_t i = 0; i < moves.size(); ++i)
+    moves[i].action = load_rows4<Real>(actions, fleet_.rows(group * fleet_.seats() + i));
   fleet_.move(group, moves, {}, kDirect, ahead);
 }
 
 Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& output,
                      Scratch& scratch) {
+  const Mask restarted = conclude(group, autoreset, output, scratch.moves, scratch);
+  write_columns(fleet_, group * fleet_.seats(), scratch.moves, fleet_.layout().columns,
+                output.columns);
+  return restarted;
+}
+
+Mask Stepper::conclude(std::size_t group, Autoreset autoreset, const StepOutput& output,
+                       std::span<Move> moves, Scratch& scratch) {
   Mask restarted = autoreset == Autoreset::kNextStep ? fleet_.over(group) : Mask{};
-  fleet_.for_each_seat(
-      group, [&](std::size_t block, int seat) { fleet_.settle(block, scratch.moves[seat]); });
+  fleet_.for_each_seat(group,
+                       [&](std::size_t block, int seat) { fleet_.settle(block, moves[seat]); });
   if (any(restarted)) {
     fleet_.restart(group, restarted);
-    for (Move& move : scratch.moves) move.score.end(restarted, kFlying);
+    for (Move& move : moves) move.score.end(restarted, kFlying);
   }
   fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
     scratch.ahead.fetch();
-    write_move(block, scratch.moves[seat], output);
+    write_move(block, moves[seat], output);
     scratch.ahead.fetch();
     write_observation(block, scratch, output.observation, output.final_observation);
   });
@@ -199,13 +221,12 @@ Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& o
                                           const StepOutput& output) const {
   const Rows at = fleet_.rows(block);
   const Mask ended = fleet_.ended(block);
-  const Mask truncated = any(ended) ? fleet_.truncates(move.score.reason) : Mask{};
+  const Mask truncated = fleet_.truncates(move.score.reason);
   const auto write = [&](Rows rows) {
     store_column(move.reward, rows, output.reward);
     store_column(move.score.reason, rows, output.reason);
     write_mask(rows, ended && !truncated, output.terminated);
     write_mask(rows, truncated, output.truncated);
-    write_columns(rows, fleet_.layout().columns, move.score, output.columns);
   };
   // The usual case is known to the compiler, which then drops a test from every store.
   at.count == kWidth&& at.stride == 1 ? write({at.first, kWidth}) : write(at);
@@ -218,10 +239,10 @@ void Stepper::write_observation(std::size_t block, Scratch& scratch, float* rows
   store_rows(scratch.observation(), fleet_.observation_size(), fleet_.rows(block), rows, copy);
 }
 
-void Stepper::aim(Lookahead& ahead, std::size_t group) const {
+void Stepper::aim(Lookahead& ahead, std::size_t first, std::size_t groups) const {
   // The last group may have fewer rows than the footprint.
-  if (!footprint_.lines().empty() && group + 1 < fleet_.groups())
-    ahead.aim(footprint_.lines(), group);
+  if (!footprint_.lines().empty() && first + groups < fleet_.groups())
+    ahead.aim(footprint_.lines(), first, groups);
 }
 
 void Stepper::find_footprint(const float* actions, const StepOutput& output) {

@@ -43,13 +43,15 @@ class Stepper : public Simulator {
   void step_groups(std::size_t begin, std::size_t end, const float* actions, Autoreset autoreset,
                    const StepOutput& output);
   void move(std::size_t group, const float* actions, std::span<Move> moves, Lookahead& ahead);
+  /// All of `finish` but to write the columns, which is quicker for several groups at once.
+  Mask conclude(std::size_t group, Autoreset autoreset, const StepOutput& output, std::span<Move> moves, Scratch& scratch);
   void judge(std::size_t block, const Judgement& judgement, Score& score) const;
   void write_move(std::size_t block, const Move& move, const StepOutput& output) const;
   void write_observation(std::size_t block, Scratch& scratch, float* rows,
                          float* copy = nullptr) const;
   /// Leaves the footprint empty for a batch that stays in the cache.
   void find_footprint(const float* actions, const StepOutput& output);
-  void aim(Lookahead& ahead, std::size_t group) const;
+  void aim(Lookahead& ahead, std::size_t first, std::size_t groups) const;
 
   Footprint footprint_;
   std::vector<Scratch> scratches_;  // one for each thread

@@ -1,5 +1,7 @@
 #include "flybots/rollout/unroll.hpp"
 
+#include <deque>
+
 #include "flybots/rollout/blocks.hpp"
 
 namespace flybots {
@@ -12,11 +14,11 @@ std::size_t count_steps(const Fleet& fleet, const Unrolled& flight) {
 template <class Run>
 void fly_step(Fleet& fleet, std::size_t group, const Unrolled& flight, std::size_t step,
               std::span<Move> moves, Run& run) {
-  fleet.for_each_seat(group, [&](std::size_t block, int seat) {
-    moves[seat].action.setZero();
-    add_rows(fleet.rows(block).after(step * fleet.size()), flight.actions.data(),
-             moves[seat].action);
-  });
+  for (std::size_t i = 0; i < moves.size(); ++i) {
+    moves[i].action.setZero();
+    add_rows(fleet.rows(group * fleet.seats() + i).after(step * fleet.size()),
+             flight.actions.data(), moves[i].action);
+  }
   fleet.step(group, moves, {Scoring::kNone}, run);
 }
 
@@ -29,12 +31,16 @@ StateArrays<T> at_step(const Fleet& fleet, const StateArrays<T>& arrays, std::si
           moved(arrays.body_rates, 3), moved(arrays.rotor_speeds, 4)};
 }
 
-/// Few drones and few steps are quicker on one thread.
+/// Calls `work(first group, count)`, with up to `most` groups if all threads still get some. Few
+/// drones and few steps are quicker on one thread.
 template <class Work>
-void for_each_flown_group(const Fleet& fleet, int threads, std::size_t steps, const Work& work) {
-  parallel_for(fleet.groups(), kDronesPerPiece / (kWidth * steps) + 1, threads,
+void for_each_run_of_groups(const Fleet& fleet, int threads, std::size_t steps, std::size_t most,
+                            const Work& work) {
+  most = std::clamp<std::size_t>(fleet.groups() / threads, 1, most);
+  parallel_for(fleet.groups(), std::max(kDronesPerPiece / (kWidth * steps) + 1, most), threads,
                [&](std::size_t begin, std::size_t end) {
-                 for (std::size_t group = begin; group < end; ++group) work(group);
+                 for (std::size_t first = begin; first < end; first += most)
+                   work(first, std::min(most, end - first));
                });
 }
 
@@ -131,30 +137,34 @@ Unrolled unroll(Fleet& fleet, int threads, std::span<const double> actions,
                   std::vector<std::vector<std::byte>>(fleet.groups())};
   const std::size_t steps = count_steps(fleet, flight);
   check_unroll(fleet, threads, steps);
-  for_each_flown_group(fleet, threads, steps, [&](std::size_t group) {
-    flight.starts[group] = fleet.storage().save_group(group);
-    const Borrowed borrowed(fleet.storage(), group, flight.starts[group]);
-    std::vector<Move> moves(fleet.seats(), Move(0));
-    for (std::size_t step = 0; step < steps; ++step) {
-      fly_step(fleet, group, flight, step, moves, kDirect);
-      fleet.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
-        write_state(fleet.rows(block), fleet[block].state, at_step(fleet, states, step));
+  const std::size_t seats = fleet.seats();
+  for_each_run_of_groups(
+      fleet, threads, steps, groups_at_once(fleet.seats()),
+      [&](std::size_t first, std::size_t count) {
+        std::deque<Borrowed> borrowed;
+        for (std::size_t group = first; group < first + count; ++group)
+          flight.starts[group] = borrowed.emplace_back(fleet.storage(), group).own();
+        std::vector<Move> moves(count * seats, Move(0));
+        for (std::size_t step = 0; step < steps; ++step) {
+          fly_step(fleet, first, flight, step, moves, kDirect);
+          for (std::size_t block = first * seats; block < (first + count) * seats; ++block)
+            write_state(fleet.rows(block), fleet[block].state, at_step(fleet, states, step));
+        }
       });
-    }
-  });
   return flight;
 }
 
 void backward(Fleet& fleet, std::span<Tape> tapes, const Unrolled& flight,
               const StateArrays<const double>& state_gradients, const FlightGradients& gradients) {
   const auto threads = static_cast<int>(tapes.size());
-  for_each_flown_group(fleet, threads, count_steps(fleet, flight), [&](std::size_t group) {
-    const Borrowed borrowed(fleet.storage(), group, flight.starts[group]);
-    Tape& tape = tapes[thread_index()];
-    OpenLoop loop(fleet, group, tape, state_gradients, gradients);
-    loop.record(flight);
-    tape.backward();
-  });
+  for_each_run_of_groups(fleet, threads, count_steps(fleet, flight), 1,
+                         [&](std::size_t group, std::size_t /*count*/) {
+                           const Borrowed borrowed(fleet.storage(), group, flight.starts[group]);
+                           Tape& tape = tapes[thread_index()];
+                           OpenLoop loop(fleet, group, tape, state_gradients, gradients);
+                           loop.record(flight);
+                           tape.backward();
+                         });
 }
 
 }  // namespace flybots

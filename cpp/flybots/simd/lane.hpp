@@ -81,6 +81,8 @@ struct Lane {
 inline Lane select(LaneMask mask, Lane yes, Lane no) {
 #if defined(__AVX512F__)
   return _mm512_mask_blend_ps(mask.set, no.values, yes.values);
+#elif defined(__AVX2__)
+  return mask.set < 0 ? yes.values : no.values;  // the blend reads the sign, and needs no test
 #else
   return mask.set ? yes.values : no.values;
 #endif

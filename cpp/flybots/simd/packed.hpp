@@ -31,6 +31,13 @@ WordOf<S> pack_bytes(const Vec4<S>& values) {
   return word;
 }
 
+using HalfLane = std::uint16_t __attribute__((vector_size(FLYBOTS_LANE_BYTES)));
+
+/// Makes the low byte of each half its high one, over a zero.
+inline WordLane raise_low_bytes(WordLane word) {
+  return std::bit_cast<WordLane>(std::bit_cast<HalfLane>(word) << 8U);
+}
+
 /// low(a) low(b) + high(a) high(b), all signed.
 inline WordLane dot_halves(WordLane a, WordLane b) {
 #if defined(FLYBOTS_X86)
@@ -65,9 +72,8 @@ inline WordLane plus_byte_products(WordLane sums, [[maybe_unused]] WordLane natu
 /// Four signed halves as 256 x high + low, in signed bytes: low first, and each in the order
 /// low(a), low(b), high(a), high(b).
 inline std::array<WordLane, 2> split_halves(WordLane a, WordLane b) {
-  using Halves = std::uint16_t __attribute__((vector_size(FLYBOTS_LANE_BYTES)));
   const auto rounded = [](WordLane word) {
-    return std::bit_cast<WordLane>(std::bit_cast<Halves>(word) + 128);
+    return std::bit_cast<WordLane>(std::bit_cast<HalfLane>(word) + 128);
   };
   const auto merged = [](WordLane even, WordLane odd) {
     return (even & 0x00FF00FFU) | (odd & 0xFF00FF00U);

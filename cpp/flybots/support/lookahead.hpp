@@ -35,9 +35,10 @@ class Footprint {
 class Lookahead {
  public:
   /// It expects as many calls of `fetch` as there have been since it was last aimed.
-  void aim(std::span<const Footprint::Line> lines, std::size_t group) {
+  void aim(std::span<const Footprint::Line> lines, std::size_t first_group, std::size_t groups) {
     left_ = lines;
-    group_ = group;
+    first_group_ = first_group;
+    groups_ = groups;
     share_ = lines.size() / std::max<std::size_t>(calls_, 1) + 1;
     calls_ = 0;
   }
@@ -46,20 +47,26 @@ class Lookahead {
 
   /// Asks for lines in the L2 cache, without waiting for them.
   void fetch() {
-    if (share_ == 0) return;
+    if (share_ != 0) [[unlikely]]
+      fetch_share();
+  }
+
+ private:
+  [[gnu::noinline]] void fetch_share() {
     const std::size_t count = std::min(share_, left_.size());
-#pragma GCC unroll 2
     for (const Footprint::Line& line : left_.first(count)) {
-      __builtin_prefetch(line.first + group_ * line.stride, 0, 2);
-      asm volatile("");  // without it, GCC deletes the loop as having no effect
+      for (std::size_t group = first_group_; group < first_group_ + groups_; ++group) {
+        __builtin_prefetch(line.first + group * line.stride, 0, 2);
+        asm volatile("");  // without it, GCC deletes the loop as having no effect
+      }
     }
     left_ = left_.subspan(count);
     ++calls_;
   }
 
- private:
   std::span<const Footprint::Line> left_;
-  std::size_t group_ = 0;
+  std::size_t first_group_ = 0;
+  std::size_t groups_ = 0;
   std::size_t share_ = 0;
   std::size_t calls_ = 0;
 };

@@ -14,7 +14,7 @@ struct FrameWriter {
     using Row = decltype(Function(arguments...));
     if (tape != nullptr) [[unlikely]]
       record(stage, arguments..., *reinterpret_cast<const Row*>(next));
-    const Row row = Function(arguments...);
+    Row row = Function(arguments...);  // NOLINT(misc-const-correctness): GCC 12 would store it
 #pragma GCC unroll 32
     for (std::size_t i = 0; i < row.size(); ++i) next[i] = row[i];
     next += row.size();
