@@ -243,7 +243,8 @@ def main() -> None:
         [[in_a_fresh_process(index, scale) for scale in (1, 10)] for index in chosen]
         for _ in range(ROUNDS)
     ]
-    print("| entry point | size | time each | beside | MB | 10 x: time each | 10 x: memory each |")
+    print("| entry point | size | time per unit | relative time | memory, MB ", end="")
+    print("| scaling of time | scaling of memory |")
     print("|---|--:|--:|---|--:|--:|--:|")
     seconds = {}
     for index, best in zip(chosen, np.min(rounds, axis=0), strict=True):
