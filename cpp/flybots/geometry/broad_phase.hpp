@@ -33,7 +33,9 @@ class BroadPhase {
 
   BroadPhase() = default;
   explicit BroadPhase(std::span<const Circle> circles)
-      : quarters_((circles.size() + 127) / 128), sets_(kAxes * 2 * kCells * quarters_) {
+      : words_((circles.size() + 31) / 32),
+        quarters_((circles.size() + 127) / 128),
+        sets_(kAxes * 2 * kCells * quarters_) {
     for (std::size_t axis = 0; axis < kAxes; ++axis) {
       std::vector<std::array<double, 2>> spans;
       Eigen::AlignedBox1d whole;
@@ -56,10 +58,12 @@ class BroadPhase {
 
   /// Calls `visit(index, who)` with each drone's first thing, then with each one's second, and so
   /// on. So the calls are as many as one drone has things near, wherever the others are. `visit`
-  /// may not make a query of its own.
+  /// may not make a query of its own. Things whose bit is set in `except` are left out.
   template <class Visit>
-  void for_each_round(const Vicinity& vicinity, const Visit& visit) const {
+  void for_each_round(const Vicinity& vicinity, std::span<const Word> except,
+                      const Visit& visit) const {
     const std::span<Word> left = find(vicinity);
+    for (std::size_t i = 0; i < except.size(); ++i) left[i] &= ~except[i];
     for (;;) {
       Word lowest{};
       Real first = 0.0;
@@ -127,10 +131,11 @@ class BroadPhase {
         for (int i = 0; i < 4; ++i) set_lane(words[4 * part + i], lane, shared[i]);
       }
     });
-    return words;
+    return words.first(words_);
   }
 
-  std::size_t quarters_ = 0;  // of 128 bits, in a set
+  std::size_t words_ = 0;     // in a set
+  std::size_t quarters_ = 0;  // of four words each
   std::vector<WordQuarter> sets_;
   std::array<Scale, kAxes> scales_{};
 };

@@ -4,7 +4,7 @@
 
 namespace flybots {
 
-/// An upright box, grown sideways by `girth` and then all round by `swell`. So a cylinder is a
+/// An upright box, grown either sideways by `girth` or all round by `swell`. So a cylinder is a
 /// grown line, and a sphere a grown point. Lengths are in m.
 template <class S>
 struct Obstacle {
@@ -70,13 +70,16 @@ S distance_to(const Obstacle<S>& obstacle, const Vec3<S>& point) {
 /// From a point to the obstacle's nearest one, in the world frame. Zero inside it.
 template <class S>
 Vec3<S> offset_to(const Obstacle<S>& obstacle, const Vec3<S>& point) {
-  const auto kept = [](S grown, S length) { return max(1.0 - grown / max(length, 1e-6), 0.0); };
   Vec3<S> offset = obstacle.yaw.from_world(obstacle.centre - point)
                        .binaryExpr(obstacle.half_core, [](const S& x, const S& half) {
                          return x - clamp(x, -half, half);
                        });
-  offset.template head<2>() *= kept(obstacle.girth, offset.template head<2>().norm());
-  return obstacle.yaw.to_world(offset * kept(obstacle.swell, offset.norm()));
+  const MaskOf<S> is_sphere = obstacle.swell > 0.0;
+  const S length = Vec3<S>(offset.x(), offset.y(), select(is_sphere, offset.z(), S(0.0))).norm();
+  const S kept = max(1.0 - (obstacle.girth + obstacle.swell) / max(length, 1e-6), 0.0);
+  offset.template head<2>() *= kept;
+  offset.z() *= select(is_sphere, kept, S(1.0));
+  return obstacle.yaw.to_world(offset);
 }
 
 /// How far a ray gets before it, in lengths of `direction`, up to `far`.

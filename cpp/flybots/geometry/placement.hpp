@@ -89,6 +89,7 @@ class Placement {
     if (!is_many_) known_ = storage.allocate<T>(count);
     seen_ = storage.allocate<Real>(count, is_many_ ? Use::kSparse : Use::kEveryStep);
     storage.name_row(seen_name, seen_, count);
+    if (is_many_) seen_bits_ = storage.allocate<Word>((count + 31) / 32);
   }
 
   /// `slack(index)` is how far jitter can take any part of a thing beyond its planned `spread`.
@@ -151,7 +152,9 @@ class Placement {
     if (!episodes_) return;
     episodes_[block] = {key, 0.0};
     for (Real& seen : std::span(seen_.row(block), seen_.count())) seen = select(who, 0.0, seen);
-    if (!is_many_) list(block);
+    for (Word& word : seen_bits(block)) word = select(who, Word{}, word);
+    if (is_many_) return;
+    list(block);
     recall(block);
   }
 
@@ -162,12 +165,14 @@ class Placement {
     if (!hides()) return;
     Real* seen = seen_.row(block);
     if (is_many_) {
-      return broad_phase_.for_each_round(vicinity, [&](Real index, Mask who) {
-        who = who && !are_seen(block, index);
-        if (!any(who)) return;
-        const Word place = to_word(index);
-        for_each_lane(sees(index, work_out(block, Pose::kActual, index), who),
-                      [&](int lane) { set_lane(seen[get_lane(place, lane)], lane, 1); });
+      return broad_phase_.for_each_round(vicinity, seen_bits(block), [&](Real index, Mask who) {
+        const Word places = to_word(index);
+        for_each_lane(sees(index, work_out(block, Pose::kActual, index), who), [&](int lane) {
+          const std::uint32_t i = get_lane(places, lane);
+          set_lane(seen[i], lane, 1);
+          Word& word = seen_bits(block)[i / 32];
+          set_lane(word, lane, get_lane(word, lane) | 1U << i % 32);
+        });
       });
     }
     for (std::size_t i = 0; i < count_; ++i) {
@@ -181,7 +186,12 @@ class Placement {
 
   /// Rebuilds what follows from the stored array.
   void recall(std::size_t block) {
-    for (std::size_t i = 0; hides() && !is_many_ && i < count_; ++i) {
+    for (std::size_t i = 0; hides() && i < count_; ++i) {
+      if (is_many_) {
+        Word& word = seen_bits(block)[i / 32];
+        word = select(is_seen(block, i), word | 1U << i % 32, word & ~(1U << i % 32));
+        continue;
+      }
       known_.row(block)[i] = planned(block)[i];
       copy_lanes(is_seen(block, i), actual_.row(block)[i], known_.row(block)[i]);
     }
@@ -216,18 +226,24 @@ class Placement {
     episodes_[block].is_listed = 1.0;
   }
 
+  [[nodiscard]] std::span<Word> seen_bits(std::size_t block) const {
+    return {seen_bits_.row(block), seen_bits_.count()};
+  }
+
   [[nodiscard]] Mask are_seen(std::size_t block, Real index) const {
-    const Word place = to_word(index);
-    std::uint32_t lanes = 0;
-    for (int lane = 0; lane < kWidth; ++lane)
-      lanes |= bits(is_seen(block, get_lane(place, lane))) & (1U << lane);
-    return mask_from<Real>(lanes);
+    Word own{};
+    Real first = 0.0;
+    for (const Word& word : seen_bits(block)) {
+      own = select(index >= first, word, own);
+      first += 32.0;
+    }
+    return to_real(own >> (to_word(index) & 31U) & 1U) > 0.0;
   }
 
   [[nodiscard, gnu::flatten, gnu::noinline]] T work_out(std::size_t block, Pose pose,
                                                         Real index) const {
     T thing;
-    gather_rows<Real>(rows_.data(), to_word(index), numbers_of(thing).data(), count_in<T, Real>());
+    gather_rows<count_in<T, Real>()>(rows_.data(), to_word(index), numbers_of(thing).data());
     if (pose == Pose::kPlanned || !episodes_) return thing;
     const Mask hidden = pose == Pose::kKnown && hides() ? !are_seen(block, index) : Mask{};
     if (!any(!hidden)) return thing;
@@ -241,7 +257,7 @@ class Placement {
                                                          const Vicinity& vicinity) const {
     thread_local std::vector<T> found;
     found.clear();
-    broad_phase_.for_each_round(vicinity, [&](Real index, Mask who) {
+    broad_phase_.for_each_round(vicinity, {}, [&](Real index, Mask who) {
       T& thing = found.emplace_back(work_out(block, pose, index));
       thing.centre.z() = select(who, thing.centre.z(), Real(kOutOfReach));
       thing.reach = select(who, thing.reach, Real(0.0));
@@ -257,6 +273,7 @@ class Placement {
   PerBlock<T> actual_;
   PerBlock<T> known_;
   PerBlock<Real> seen_;         // 1 or 0
+  PerBlock<Word> seen_bits_;    // the same, of many things
   PerBlock<Episode> episodes_;  // if there is jitter
   BroadPhase broad_phase_;
   std::vector<NumberOf<Real>> rows_;  // of the planned things, if they are many

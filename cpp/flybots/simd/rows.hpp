@@ -223,18 +223,19 @@ Vec4<Lane> gather4(const RowOf& row_of) {
   return {Lane(tile[0]), Lane(tile[1]), Lane(tile[2]), Lane(tile[3])};
 }
 
-/// Gives each lane the row of its own index. Rows have `count` numbers, and at least four.
-template <class S>
-void gather_rows(const NumberOf<S>* rows, WordOf<S> index, S* columns, int count) {
+/// Gives each lane the row of its own index. Rows have `Count` numbers, and at least four.
+template <int Count, class S>
+void gather_rows(const NumberOf<S>* rows, WordOf<S> index, S* columns) {
   if constexpr (kIsLane<S>) {
-    const auto starts = std::bit_cast<std::array<std::uint32_t, kLaneWidth>>(index * count);
-    for (int next = 0; next < count; next += 4) {
-      const int first = std::min(next, count - 4);
+    const auto starts = std::bit_cast<std::array<std::uint32_t, kLaneWidth>>(index * Count);
+#pragma GCC unroll 8
+    for (int next = 0; next < Count; next += 4) {
+      const int first = std::min(next, Count - 4);
       const Vec4<S> four = gather4([&](int lane) { return rows + starts[lane] + first; });
       for (int i = 0; i < 4; ++i) columns[first + i] = four[i];
     }
   } else {
-    std::copy_n(rows + std::size_t{index} * count, count, columns);
+    std::copy_n(rows + std::size_t{index} * Count, Count, columns);
   }
 }
 
