@@ -25,7 +25,7 @@ struct Model {
 
 template <class S>
 struct AppliedAction {
-  Vec4<S> early;
+  Vec4<S> early;  // only with a delay
   Vec4<S> late;
   S early_steps = 0.0;
 };
@@ -149,7 +149,7 @@ void interpret(const Model<S>& model, ActionMode mode, const Vec4<S>& action, in
 }
 
 /// Flies `count` drones of one batch, of which `drone_at(i)` gives the `Carry`. `meanwhile()` is
-/// called before each one's physics step, for work that is better spread out.
+/// called before each stage, for work that is better spread out.
 ///
 /// Each stage waits on the one before through a long chain of results. So it runs for all the
 /// drones before the next does, and the CPU overlaps their chains. For the same reason `travel`, on
@@ -158,6 +158,7 @@ template <class S, class DroneAt, class Run, class Meanwhile>
 void advance(const Model<S>& model, Schedule schedule, int count, const DroneAt& drone_at, Run& run,
              const Meanwhile& meanwhile) {
   const auto each = [&](const auto& work) {
+    meanwhile();
     int i = 0;
     do {  // there is always one
       const Carry<S> drone = drone_at(i);
@@ -211,7 +212,6 @@ void advance(const Model<S>& model, Schedule schedule, int count, const DroneAt&
     });
   };
   const auto turn = [&](const Carry<S>& drone, Signals<S>& signals) {
-    meanwhile();
     run(stage<spin<S>>, constants, drone.airframe, signals.rotor_commands, signals.outside,
         drone.state, signals.spun);
   };
@@ -238,7 +238,6 @@ void advance(const Model<S>& model, Schedule schedule, int count, const DroneAt&
         continue;
       }
       each([&](const Carry<S>& drone, Signals<S>& signals) {
-        meanwhile();
         integrate_fully(constants, drone.airframe, drone.extra, signals.rotor_commands,
                         signals.outside, step == 0, drone.state, run);
       });

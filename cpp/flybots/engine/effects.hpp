@@ -117,6 +117,7 @@ class ActionFilter {
  public:
   ActionFilter(const Settings& settings, Storage& storage)
       : settings_(settings),
+        has_delay_(settings.action_delay_steps()[1] > 0),
         whole_steps_(settings.action_delay_steps()[1] / settings.physics_steps) {
     const auto [least, most] = settings.action_delay_steps();
     if (most == 0 && settings.action_smoothing == 1) return;
@@ -162,7 +163,7 @@ class ActionFilter {
   /// An ended drone's history runs on, unread, until its restart.
   template <class Run>
   void apply(std::size_t block, const Vec4<Real>& action, AppliedAction<Real>& result, Run& run) {
-    read(block, action, result.early, run);
+    if (has_delay_) read(block, action, result.early, run);
     if (history_) {
       Vec4<Real>* smoothed = history_.row(block);
       for (int age = whole_steps_; age > 0; --age) run.copy(smoothed[age - 1], smoothed[age]);
@@ -188,6 +189,7 @@ class ActionFilter {
   }
 
   const Settings& settings_;
+  bool has_delay_;
   int whole_steps_;               // of the longest delay
   PerBlock<Vec4<Real>> history_;  // smoothed actions, the newest first
   PerBlock<Delay> delays_;        // if they differ

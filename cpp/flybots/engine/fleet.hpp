@@ -32,14 +32,14 @@ struct Rules {
 /// The physics of so many blocks is interleaved.
 inline constexpr int kBlocksAtOnce = 8;
 
-inline std::size_t groups_at_once(int seats) { return std::max(kBlocksAtOnce / seats, 1); }
+inline std::size_t most_groups_at_once(int seats) { return std::max(kBlocksAtOnce / seats, 1); }
 
 /// Memory for one group's results, as a layout has them. No two threads' share a cache line.
 class alignas(Footprint::kLineBytes) Scratch {
  public:
   Scratch(const Layout& layout, int seats)
       : moves(seats, Move(std::max(layout.columns.size(), layout.task.columns.size()))),
-        run_of_moves(groups_at_once(seats) * seats, moves[0]),
+        run_of_moves(most_groups_at_once(seats) * seats, moves[0]),
         width_(std::max(
             {size_of(layout.observation), size_of(layout.privileged), size_of(layout.task.frame)})),
         observations_(width_ * seats, Real(0.0)) {}
@@ -91,6 +91,10 @@ class Fleet {
   [[nodiscard]] std::size_t blocks() const { return storage_.blocks(); }
   [[nodiscard]] std::size_t groups() const { return storage_.groups(); }
   [[nodiscard]] int seats() const { return storage_.seats(); }
+  /// How many groups to step at once, so that the threads can still share them out evenly.
+  [[nodiscard]] std::size_t groups_at_once(int threads) const {
+    return std::clamp<std::size_t>(groups() / (2 * threads - 1), 1, most_groups_at_once(seats()));
+  }
   [[nodiscard]] Rows rows(std::size_t block) const { return storage_.rows(block); }
   [[nodiscard]] const Storage& storage() const { return storage_; }
   Storage& storage() { return storage_; }
@@ -151,21 +155,17 @@ class Fleet {
   /// Takes the group's rows of a snapshot that has been checked.
   void restore(std::size_t group, const Snapshot& snapshot);
 
-  /// One control step, with a move for each seat of one group or of several in a row. Every flight
-  /// is made of these.
+  /// One control step, with a move for each seat. Every flight is made of these. It also takes the
+  /// moves of several groups in a row, which is faster and gives the same bits.
   template <class Run = const Direct>
   void step(std::size_t group, std::span<Move> moves, Rules rules = {}, Run& run = kDirect) {
     Lookahead none;
     move(group, moves, rules, run, none);
-    for (std::size_t first = 0; first < moves.size(); first += seats(), ++group) {
-      const std::span<Move> own = moves.subspan(first, seats());
-      assess(group, own, rules, run, none);
-      if (rules.scoring != Scoring::kReward) continue;
-      for_each_seat(group, [&](std::size_t block, int seat) { settle(block, own[seat]); });
-    }
+    assess(group, moves, rules, run, none);
+    if (rules.scoring != Scoring::kReward) return;
+    for (std::size_t i = 0; i < moves.size(); ++i) settle(group * seats() + i, moves[i]);
   }
-  /// Its three parts, for a caller that has work to do between them. This one is the physics. It
-  /// also takes the moves of several groups in a row, which is faster and gives the same bits.
+  /// Its three parts, for a caller that has work to do between them. This one is the physics.
   template <class Run>
   void move(std::size_t group, std::span<Move> moves, Rules rules, Run& run, Lookahead& ahead);
   /// This one scores, lets the drones meet, disturbs them and senses.
@@ -282,6 +282,10 @@ class Fleet {
   /// rules, a drone that has ended or diverges now stays as it was.
   template <class Run>
   void propel(std::size_t first, std::span<Move> moves, Rules rules, Run& run, Lookahead& ahead);
+  /// The rest of `assess`, for one group.
+  template <class Run>
+  void assess_scored(std::size_t group, std::span<Move> moves, Rules rules, Run& run,
+                     Lookahead& ahead);
   template <class Run>
   void score(std::size_t block, Move& move, Scoring scoring, Run& run);
 

@@ -37,13 +37,24 @@ void Fleet::move(std::size_t group, std::span<Move> moves, Rules rules, Run& run
 template <class Run>
 [[gnu::flatten, gnu::noinline]] void Fleet::assess(std::size_t group, std::span<Move> moves,
                                                    Rules rules, Run& run, Lookahead& ahead) {
-  const bool collides = rivals_ && rules.scoring == Scoring::kReward;
-  if (collides) rivals_.find_gaps(&blocks_[group * seats()], moves);
-  for_each_seat(group, [&](std::size_t block, int seat) {
+  const std::size_t first = group * seats();
+  if (rivals_ && rules.scoring == Scoring::kReward) {
+    for (std::size_t i = 0; i < moves.size(); i += seats())
+      rivals_.find_gaps(&blocks_[first + i], moves.subspan(i, seats()));
+  }
+  for (std::size_t i = 0; i < moves.size(); ++i) {
     ahead.fetch();
-    score(block, moves[seat], rules.scoring, run);
-  });
-  if (collides) collide(group * seats(), moves);
+    score(first + i, moves[i], rules.scoring, run);
+  }
+  if (rules.scoring == Scoring::kReward) task_->complete_scores(moves);
+  for (std::size_t i = 0; i < moves.size(); i += seats())
+    assess_scored(group++, moves.subspan(i, seats()), rules, run, ahead);
+}
+
+template <class Run>
+void Fleet::assess_scored(std::size_t group, std::span<Move> moves, Rules rules, Run& run,
+                          Lookahead& ahead) {
+  if (rivals_ && rules.scoring == Scoring::kReward) collide(group * seats(), moves);
   disturb(group, moves, run, ahead, rules.is_exact);
   if (programs_) {
     score_script(group, moves, rules.scoring, run);

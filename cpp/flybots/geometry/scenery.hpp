@@ -14,6 +14,19 @@ namespace flybots {
 using Point = Eigen::Vector3d;
 using Points = std::vector<Point>;
 
+/// Visits the things that pass a test in any lane. Many are tested before the first branch, whose
+/// misprediction then wastes less.
+template <class Thing, class Test, class Visit>
+void for_each_that(std::span<const Thing> things, const Test& test, const Visit& visit) {
+  while (!things.empty()) {
+    const std::size_t count = std::min<std::size_t>(things.size(), 32);
+    std::uint32_t passed = 0;
+    for (std::size_t i = 0; i < count; ++i) passed |= std::uint32_t{any(test(things[i]))} << i;
+    for (; passed != 0; passed &= passed - 1) visit(things[std::countr_zero(passed)]);
+    things = things.subspan(count);
+  }
+}
+
 /// Which of `who` touch a thing, as spheres that fly a straight line and reach `swept` from its
 /// start. Inlined, it would crowd the search for near things out of the registers.
 template <class Thing, class S>
@@ -43,13 +56,14 @@ struct SceneryOf {
     const S swept = (to - from).norm() + radius;
     const auto hits_any = [&](auto things) {
       MaskOf<S> hit{};
-      for (const auto& thing : things) {
-        const MaskOf<S> near = may_be_within(thing, from, swept);
-        if (!any(near && who)) continue;
-        MaskOf<S> touched = sweeps_into(thing, from, to, radius, swept, near && who);
+      const auto is_near = [&](const auto& thing) {
+        return who && may_be_within(thing, from, swept);
+      };
+      for_each_that(things, is_near, [&](const auto& thing) {
+        MaskOf<S> touched = sweeps_into(thing, from, to, radius, swept, who);
         if constexpr (!std::is_null_pointer_v<Confirm>) touched = confirm(thing, touched);
         hit = hit || touched;
-      }
+      });
       return hit;
     };
     return {hits_any(gates), hits_any(obstacles), to.z() < ground};

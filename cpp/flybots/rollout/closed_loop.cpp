@@ -233,7 +233,7 @@ void ClosedLoopStepper::step_recorded(std::span<const double> actions, bool rest
     fleet_.assess(group, moves, {}, kDirect, scratch.ahead);
     write_observations(fleet_, group, scratch, precise.final_observation);
     const Mask restarted =
-        finish(group, restarts ? Autoreset::kSameStep : Autoreset::kNever, output, scratch);
+        finish(group, restarts ? Autoreset::kSameStep : Autoreset::kNever, output, moves, scratch);
     write_observations(fleet_, group, scratch, precise.observation);
     if (record != nullptr) record->restarted[group] = bits(restarted);
   });

@@ -75,29 +75,28 @@ class GroupEpisodes {
   }
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
 
-  void go_on(const Policies& policies, int steps, Episodes& result) {
-    std::vector<BlockPilot> pilots = make_pilots(fleet_, group_, policies);
-    Scratch scratch(fleet_.layout(), fleet_.seats());
-    for (int step = 0; step < steps && !is_over(); ++step) {
-      fleet_.for_each_seat(group_, [&](std::size_t block, int seat) {
-        if (pilots.empty()) {
-          scratch.moves[seat].action = fleet_.cascaded_action(block);
-          return;
-        }
-        fleet_.observe(block, scratch.observation());
-        scratch.moves[seat].action = pilots[seat].act(scratch.observation());
-      });
-      fleet_.step(group_, scratch.moves);
-      const bool flushes = ++steps_ % kStepsPerFlush == 0 || is_over();
-      fleet_.for_each_seat(group_, [&](std::size_t block, int seat) {
-        const Move& move = scratch.moves[seat];
-        sums_[seat].add(move.score);
-        note_events(block, move);
-        for_each_lane(move.began && !fleet_[block].flying(),
-                      [&](int lane) { note_ending(block, lane, move.score, result); });
-        if (flushes) sums_[seat].flush(fleet_.rows(block), result.columns.data());
-      });
-    }
+  /// With the cascaded controller if there are no pilots.
+  void act(std::span<BlockPilot> pilots, Real* observation, std::span<Move> moves) {
+    fleet_.for_each_seat(group_, [&](std::size_t block, int seat) {
+      if (pilots.empty()) {
+        moves[seat].action = fleet_.cascaded_action(block);
+        return;
+      }
+      fleet_.observe(block, observation);
+      moves[seat].action = pilots[seat].act(observation);
+    });
+  }
+
+  void note_step(std::span<const Move> moves, Episodes& result) {
+    const bool flushes = ++steps_ % kStepsPerFlush == 0 || is_over();
+    fleet_.for_each_seat(group_, [&](std::size_t block, int seat) {
+      const Move& move = moves[seat];
+      sums_[seat].add(move.score);
+      note_events(block, move);
+      for_each_lane(move.began && !fleet_[block].flying(),
+                    [&](int lane) { note_ending(block, lane, move.score, result); });
+      if (flushes) sums_[seat].flush(fleet_.rows(block), result.columns.data());
+    });
   }
 
  private:
@@ -132,6 +131,31 @@ class GroupEpisodes {
   int steps_ = 0;
   std::vector<Event> events_;
 };
+
+/// Flies groups `begin` to `end`, which have the same policies. Neighbours step at once.
+void go_on(Fleet& fleet, std::span<GroupEpisodes> flights, std::size_t begin, std::size_t end,
+           const Policies& policies, int steps, Episodes& result) {
+  const auto is_over = std::mem_fn(&GroupEpisodes::is_over);
+  if (std::ranges::all_of(flights.subspan(begin, end - begin), is_over)) return;
+  std::vector<BlockPilot> pilots = make_pilots(fleet, begin, policies);
+  Scratch scratch(fleet.layout(), fleet.seats());
+  const auto moves_of = [&](std::size_t group, std::size_t count = 1) {
+    return std::span(scratch.run_of_moves)
+        .subspan((group - begin) * fleet.seats(), count * fleet.seats());
+  };
+  for (bool has_flown = true; has_flown && steps > 0; --steps) {
+    has_flown = false;
+    for (std::size_t first = begin, last = begin; first < end; first = ++last) {
+      for (; last < end && !flights[last].is_over(); ++last)
+        flights[last].act(pilots, scratch.observation(), moves_of(last));
+      if (last == first) continue;
+      has_flown = true;
+      fleet.step(first, moves_of(first, last - first));
+      for (std::size_t group = first; group < last; ++group)
+        flights[group].note_step(moves_of(group), result);
+    }
+  }
+}
 
 /// Writes what a block observes, for `who`, to that step's rows. It stays in `columns`.
 void record_sight(const Fleet& fleet, std::size_t block, Mask who, Real* columns, int step,
@@ -203,10 +227,12 @@ Episodes fly_episodes(Fleet& fleet, int threads, const Policies& policies, const
   for (std::size_t group = 0; group < fleet.groups(); ++group) flights.emplace_back(fleet, group);
 
   const int steps = steps_per_poll(fleet, policies);
+  const bool are_shared = policies.count <= 1 || policies.by_seat;
+  const std::size_t at_once = are_shared ? fleet.groups_at_once(threads) : 1;
   while (!std::all_of(flights.begin(), flights.end(), std::mem_fn(&GroupEpisodes::is_over))) {
     poll();
-    parallel_for(flights.size(), 1, threads, [&](std::size_t group, std::size_t /*end*/) {
-      if (!flights[group].is_over()) flights[group].go_on(policies, steps, result);
+    parallel_for(flights.size(), at_once, threads, [&](std::size_t begin, std::size_t end) {
+      go_on(fleet, flights, begin, end, policies, steps, result);
     });
   }
   for (const GroupEpisodes& flight : flights) {

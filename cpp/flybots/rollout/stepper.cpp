@@ -6,21 +6,26 @@ namespace {
 /// A larger batch may not stay in the L3 cache. One that does is 8% slower for looking ahead.
 constexpr std::size_t kCacheBytes = std::size_t{10} << 20U;
 
-/// For the moves of blocks in a row.
-void write_columns(const Fleet& fleet, std::size_t first, std::span<const Move> moves,
-                   const std::vector<Column>& columns, const std::vector<void*>& arrays) {
-  const Rows start = fleet.rows(first);
-  const bool are_whole = start.stride == 1 && start.first + moves.size() * kWidth <= fleet.size();
+/// Calls `visit(i, rows)` for `count` blocks in a row.
+template <class Visit>
+void for_each_move(const Fleet& fleet, std::size_t first, std::size_t count, const Visit& visit) {
+  // The usual case is known to the compiler, which then drops a test from every store.
+  if (fleet.seats() == 1 && (first + count) * kWidth <= fleet.size()) {
+    for (std::size_t i = 0; i < count; ++i) visit(i, Rows{(first + i) * kWidth, kWidth});
+    return;
+  }
+  for (std::size_t i = 0; i < count; ++i) visit(i, fleet.rows(first + i));
+}
+
+[[gnu::flatten, gnu::noinline]] void write_columns(const Fleet& fleet, std::size_t first,
+                                                   std::span<const Move> moves,
+                                                   const std::vector<Column>& columns,
+                                                   const std::vector<void*>& arrays) {
   for (std::size_t column = 0; column < columns.size(); ++column) {
     const auto write = [&](auto* array) {
-      const auto each = [&](const auto& rows_of) {
-        for (std::size_t i = 0; i < moves.size(); ++i)
-          store_column(moves[i].score.columns[column], rows_of(i), array);
-      };
-      // The usual case is known to the compiler, which then drops a test from every store.
-      if (are_whole)
-        return each([&](std::size_t i) { return Rows{start.first + i * kWidth, kWidth}; });
-      each([&](std::size_t i) { return fleet.rows(first + i); });
+      for_each_move(fleet, first, moves.size(), [&](std::size_t i, Rows at) {
+        store_column(moves[i].score.columns[column], at, array);
+      });
     };
     if (columns[column].kind == Column::Kind::kCount) {
       write(static_cast<std::int32_t*>(arrays[column]));
@@ -75,18 +80,14 @@ void Stepper::step_groups(std::size_t begin, std::size_t end, const float* actio
   Scratch& scratch = own_scratch();
   Lookahead& ahead = scratch.ahead;
   const std::size_t seats = fleet_.seats();
-  const std::size_t most = groups_at_once(fleet_.seats());
+  const std::size_t most = most_groups_at_once(fleet_.seats());
   for (std::size_t first = begin; first < end; first += most) {
     const std::size_t count = std::min(most, end - first);
     const std::span<Move> all = std::span(scratch.run_of_moves).first(count * seats);
     aim(ahead, first + most, most);
     move(first, actions, all, ahead);
-    for (std::size_t i = 0; i < count; ++i) {
-      const std::span<Move> moves = all.subspan(i * seats, seats);
-      fleet_.assess(first + i, moves, {}, kDirect, ahead);
-      conclude(first + i, autoreset, output, moves, scratch);
-    }
-    write_columns(fleet_, first * seats, all, fleet_.layout().columns, output.columns);
+    fleet_.assess(first, all, {}, kDirect, ahead);
+    finish(first, autoreset, output, all, scratch);
   }
   ahead.rest();
 }
@@ -123,7 +124,7 @@ void Stepper::settle(const Judgement& judgement, Autoreset autoreset, const Step
     fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
       judge(block, judgement, scratch.moves[seat].score);
     });
-    const Mask who = finish(group, autoreset, output, scratch);
+    const Mask who = finish(group, autoreset, output, scratch.moves, scratch);
     fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
       write_mask(fleet_.rows(block), who, restarted);
     });
@@ -183,32 +184,30 @@ void Stepper::follow(const float* actions, const StateArrays<const double>& stat
 }
 
 Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& output,
-                     Scratch& scratch) {
-  const Mask restarted = conclude(group, autoreset, output, scratch.moves, scratch);
-  write_columns(fleet_, group * fleet_.seats(), scratch.moves, fleet_.layout().columns,
-                output.columns);
-  return restarted;
-}
-
-Mask Stepper::conclude(std::size_t group, Autoreset autoreset, const StepOutput& output,
-                       std::span<Move> moves, Scratch& scratch) {
-  Mask restarted = autoreset == Autoreset::kNextStep ? fleet_.over(group) : Mask{};
-  fleet_.for_each_seat(group,
-                       [&](std::size_t block, int seat) { fleet_.settle(block, moves[seat]); });
-  if (any(restarted)) {
-    fleet_.restart(group, restarted);
-    for (Move& move : moves) move.score.end(restarted, kFlying);
+                     std::span<Move> moves, Scratch& scratch) {
+  const std::size_t seats = fleet_.seats();
+  const std::size_t first = group * seats;
+  Mask restarted{};
+  for (std::size_t i = 0, own = group; i < moves.size(); i += seats, ++own) {
+    if (autoreset == Autoreset::kNextStep) restarted = fleet_.over(own);
+    fleet_.for_each_seat(
+        own, [&](std::size_t block, int seat) { fleet_.settle(block, moves[i + seat]); });
+    if (!any(restarted)) continue;
+    fleet_.restart(own, restarted);
+    for (Move& move : moves.subspan(i, seats)) move.score.end(restarted, kFlying);
   }
-  fleet_.for_each_seat(group, [&](std::size_t block, int seat) {
-    scratch.ahead.fetch();
-    write_move(block, moves[seat], output);
+  write_moves(first, moves, output);
+  for (std::size_t block = first; block < first + moves.size(); ++block) {
     scratch.ahead.fetch();
     write_observation(block, scratch, output.observation, output.final_observation);
-  });
-  if (autoreset == Autoreset::kSameStep) restarted = fleet_.over(group);
-  if (autoreset == Autoreset::kSameStep && any(restarted)) {
-    fleet_.restart(group, restarted);
-    fleet_.for_each_seat(group, [&](std::size_t block, int /*seat*/) {
+  }
+  if (autoreset != Autoreset::kSameStep) return restarted;
+  for (std::size_t i = 0, own = group; i < moves.size(); i += seats, ++own) {
+    scratch.ahead.fetch();
+    restarted = fleet_.over(own);
+    if (!any(restarted)) continue;
+    fleet_.restart(own, restarted);
+    fleet_.for_each_seat(own, [&](std::size_t block, int /*seat*/) {
       fleet_.observe(block, scratch.observation());
       store_some_rows(restarted, scratch.observation(), fleet_.observation_size(),
                       fleet_.rows(block), output.observation);
@@ -217,19 +216,17 @@ Mask Stepper::conclude(std::size_t group, Autoreset autoreset, const StepOutput&
   return restarted;
 }
 
-[[gnu::flatten]] void Stepper::write_move(std::size_t block, const Move& move,
-                                          const StepOutput& output) const {
-  const Rows at = fleet_.rows(block);
-  const Mask ended = fleet_.ended(block);
-  const Mask truncated = fleet_.truncates(move.score.reason);
-  const auto write = [&](Rows rows) {
-    store_column(move.reward, rows, output.reward);
-    store_column(move.score.reason, rows, output.reason);
-    write_mask(rows, ended && !truncated, output.terminated);
-    write_mask(rows, truncated, output.truncated);
-  };
-  // The usual case is known to the compiler, which then drops a test from every store.
-  at.count == kWidth&& at.stride == 1 ? write({at.first, kWidth}) : write(at);
+[[gnu::flatten]] void Stepper::write_moves(std::size_t first, std::span<const Move> moves,
+                                           const StepOutput& output) const {
+  for_each_move(fleet_, first, moves.size(), [&](std::size_t i, Rows at) {
+    const Real& reason = moves[i].score.reason;
+    const Mask truncated = fleet_.truncates(reason);
+    store_column(moves[i].reward, at, output.reward);
+    store_column(reason, at, output.reason);
+    write_mask(at, !(reason == Real(kFlying)) && !truncated, output.terminated);
+    write_mask(at, truncated, output.truncated);
+  });
+  write_columns(fleet_, first, moves, fleet_.layout().columns, output.columns);
 }
 
 void Stepper::write_observation(std::size_t block, Scratch& scratch, float* rows,

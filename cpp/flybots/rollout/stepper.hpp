@@ -33,8 +33,10 @@ class Stepper : public Simulator {
 
   Scratch& own_scratch() { return scratches_[thread_index()]; }
   [[nodiscard]] bool is_extended() const { return !unsettled_.empty(); }
-  /// Settles a group that has moved. Returns the worlds that have restarted.
-  Mask finish(std::size_t group, Autoreset autoreset, const StepOutput& output, Scratch& scratch);
+  /// Settles a group that has moved, or several in a row. Returns the worlds of the last that have
+  /// restarted.
+  Mask finish(std::size_t group, Autoreset autoreset, const StepOutput& output,
+              std::span<Move> moves, Scratch& scratch);
 
   Fleet fleet_;
   int threads_;
@@ -43,10 +45,8 @@ class Stepper : public Simulator {
   void step_groups(std::size_t begin, std::size_t end, const float* actions, Autoreset autoreset,
                    const StepOutput& output);
   void move(std::size_t group, const float* actions, std::span<Move> moves, Lookahead& ahead);
-  /// All of `finish` but to write the columns, which is quicker for several groups at once.
-  Mask conclude(std::size_t group, Autoreset autoreset, const StepOutput& output, std::span<Move> moves, Scratch& scratch);
   void judge(std::size_t block, const Judgement& judgement, Score& score) const;
-  void write_move(std::size_t block, const Move& move, const StepOutput& output) const;
+  void write_moves(std::size_t first, std::span<const Move> moves, const StepOutput& output) const;
   void write_observation(std::size_t block, Scratch& scratch, float* rows,
                          float* copy = nullptr) const;
   /// Leaves the footprint empty for a batch that stays in the cache.

@@ -31,12 +31,11 @@ StateArrays<T> at_step(const Fleet& fleet, const StateArrays<T>& arrays, std::si
           moved(arrays.body_rates, 3), moved(arrays.rotor_speeds, 4)};
 }
 
-/// Calls `work(first group, count)`, with up to `most` groups if all threads still get some. Few
-/// drones and few steps are quicker on one thread.
+/// Calls `work(first group, count)`, with up to `most` groups. Few drones and few steps are quicker
+/// on one thread.
 template <class Work>
 void for_each_run_of_groups(const Fleet& fleet, int threads, std::size_t steps, std::size_t most,
                             const Work& work) {
-  most = std::clamp<std::size_t>(fleet.groups() / threads, 1, most);
   parallel_for(fleet.groups(), std::max(kDronesPerPiece / (kWidth * steps) + 1, most), threads,
                [&](std::size_t begin, std::size_t end) {
                  for (std::size_t first = begin; first < end; first += most)
@@ -139,7 +138,7 @@ Unrolled unroll(Fleet& fleet, int threads, std::span<const double> actions,
   check_unroll(fleet, threads, steps);
   const std::size_t seats = fleet.seats();
   for_each_run_of_groups(
-      fleet, threads, steps, groups_at_once(fleet.seats()),
+      fleet, threads, steps, fleet.groups_at_once(threads),
       [&](std::size_t first, std::size_t count) {
         std::deque<Borrowed> borrowed;
         for (std::size_t group = first; group < first + count; ++group)

@@ -36,10 +36,11 @@ class Lookahead {
  public:
   /// It expects as many calls of `fetch` as there have been since it was last aimed.
   void aim(std::span<const Footprint::Line> lines, std::size_t first_group, std::size_t groups) {
-    left_ = lines;
-    first_group_ = first_group;
-    groups_ = groups;
-    share_ = lines.size() / std::max<std::size_t>(calls_, 1) + 1;
+    lines_ = lines;
+    next_ = 0;
+    group_ = first_group;
+    end_group_ = first_group + groups;
+    share_ = lines.size() * groups / std::max<std::size_t>(calls_, 1) + 1;
     calls_ = 0;
   }
 
@@ -53,20 +54,26 @@ class Lookahead {
 
  private:
   [[gnu::noinline]] void fetch_share() {
-    const std::size_t count = std::min(share_, left_.size());
-    for (const Footprint::Line& line : left_.first(count)) {
-      for (std::size_t group = first_group_; group < first_group_ + groups_; ++group) {
-        __builtin_prefetch(line.first + group * line.stride, 0, 2);
+    for (std::size_t wanted = share_; wanted > 0 && group_ < end_group_;) {
+      const std::size_t count = std::min(wanted, lines_.size() - next_);
+#pragma GCC unroll 2
+      for (const Footprint::Line& line : lines_.subspan(next_, count)) {
+        __builtin_prefetch(line.first + group_ * line.stride, 0, 2);
         asm volatile("");  // without it, GCC deletes the loop as having no effect
       }
+      wanted -= count;
+      next_ += count;
+      if (next_ < lines_.size()) break;
+      next_ = 0;
+      ++group_;
     }
-    left_ = left_.subspan(count);
     ++calls_;
   }
 
-  std::span<const Footprint::Line> left_;
-  std::size_t first_group_ = 0;
-  std::size_t groups_ = 0;
+  std::span<const Footprint::Line> lines_;
+  std::size_t next_ = 0;  // of those
+  std::size_t group_ = 0;
+  std::size_t end_group_ = 0;
   std::size_t share_ = 0;
   std::size_t calls_ = 0;
 };

@@ -218,7 +218,7 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   score.doing_well = standing.gates_passed >= course_->outline(block).gates;
   if (laps_ > 0) score.doing_well = score.doing_well && score.reason == Real(kLastGate);
 
-  columns[kPerception] = perception_reward(weights_, seen);
+  score.pending = seen;
   columns[kCommand] =
       command_reward(weights_, *autopilot_, step.after, step.action, step.previous_action);
   columns[kCrash] = select(collided || grounded || strayed, Real(-crash_penalty_), Real(0.0));
@@ -227,6 +227,14 @@ void Race::observe(std::size_t block, const View& view, FrameWriter out) const {
   columns[kLaps] = standing.laps;
   columns[kNextGate] = standing.next_gate;
   columns[kStepsInView] = standing.steps_in_view;
+}
+
+[[gnu::flatten]] void Race::complete_scores(std::span<Move> moves) const {
+  for (Move& move : moves) move.score.columns[kPerception] = off_axis_angle(move.score.pending);
+  for (Move& move : moves) {
+    Real& column = move.score.columns[kPerception];
+    column = perception_reward(weights_, column);
+  }
 }
 
 /// Nothing ends a flight at a gate, since a crash has no gradient. Going by it counts as a pass,

@@ -26,6 +26,7 @@ class Race final : public Task {
   State<Real> spawn(std::size_t block, Spawn& spawn) override;
   void observe(std::size_t block, const View& view, FrameWriter out) const override;
   void score(std::size_t block, const Transition& step, Score& score) override;
+  void complete_scores(std::span<Move> moves) const override;
   /// A drone that flies on has not crashed, whatever the map says. So every pass counts.
   void follow(std::size_t block, const Transition& step, Score& score) override {
     Pass<Real> pass = find_pass(standings_[block].gate, step.from, step.after.position);

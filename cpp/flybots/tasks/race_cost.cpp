@@ -36,8 +36,10 @@ template <auto Function, class Thing>
   const Real swept = near + path.norm();
   const auto nearby =
       all.near(step.block, Pose::kActual, {step.from, step.after.position, near, !Mask{}});
-  for (const Thing& thing : nearby) {
-    if (!any(thing.is_solid() && may_be_within(thing, step.from, swept))) continue;
+  const auto is_near = [&](const Thing& thing) {
+    return thing.is_solid() && may_be_within(thing, step.from, swept);
+  };
+  for_each_that(nearby, is_near, [&](const Thing& thing) {
     Real share = 0.0;
     Real least = near;
     for (const double tried : {1 / 3.0, 2 / 3.0, 1.0}) {
@@ -46,13 +48,13 @@ template <auto Function, class Thing>
       least = min(distance, least);
     }
     const Mask counts = thing.is_solid() && least < near;
-    if (!any(counts)) continue;
+    if (!any(counts)) return;
     const Vec3<Real> point = step.from + path * share;
     const Vec3<Real> away =
         any(margins.is_box()) ? away_from(thing, point, least) : Vec3<Real>::Zero();
     faded.only(counts).add(term, margins, thing, Nearest<Real>{{point, way}, share, away},
                            step.from, step.after);
-  }
+  });
 }
 
 /// The unit of the cost is a metre of progress. The learner gives the weights.

@@ -138,7 +138,7 @@ State<Real> RaceStart::past_gate(std::size_t block, const Spawn& spawn, Real ind
     for_each_index(who, index, crossings_.count(), [&](std::size_t i, Mask here) {
       crossing.copy(here, crossings_.row(block)[i]);
     });
-    state = select(crossing.exists(), crossing.recall(), state);
+    if (any(crossing.exists())) state = select(crossing.exists(), crossing.recall(), state);
   }
   state.position += gate.centre;
   return state;

@@ -56,7 +56,8 @@ struct Score {
   std::vector<Real> columns;
   Mask live{};  // as in the step that it scores
   Real reason = kFlying;
-  Mask doing_well{};  // these succeed if the episode is cut short now
+  Mask doing_well{};                        // these succeed if the episode is cut short now
+  Vec3<Real> pending = Vec3<Real>::Zero();  // what `Task::score` leaves for `complete_scores`
 
   /// A later call outranks an earlier one.
   void end(Mask who, int why) { reason = select(who, Real(why), reason); }
@@ -123,6 +124,10 @@ class Task {
   virtual State<Real> spawn(std::size_t block, Spawn& spawn) = 0;
   virtual void observe(std::size_t block, const View& view, FrameWriter out) const = 0;
   virtual void score(std::size_t block, const Transition& step, Score& score) = 0;
+
+  /// After `score`, for several blocks at once: the terms that are one long chain of results, which
+  /// the CPU overlaps only in a loop of their own.
+  virtual void complete_scores(std::span<Move> /*moves*/) const {}
 
   /// In place of `score`, for a step that was flown elsewhere.
   virtual void follow(std::size_t block, const Transition& step, Score& own) {

@@ -32,8 +32,12 @@ S progress_reward(const RaceWeights<S>& weight, const Gate<S>& gate, const Vec3<
 
 /// `seen` is the way to the gate, in the body frame.
 template <class S>
-S perception_reward(const RaceWeights<S>& weight, const Vec3<S>& seen) {
-  const S off_axis = atan2(seen.template tail<2>().norm(), seen.x());
+S off_axis_angle(const Vec3<S>& seen) {
+  return atan2(seen.template tail<2>().norm(), seen.x());
+}
+
+template <class S>
+S perception_reward(const RaceWeights<S>& weight, S off_axis) {
   return weight.perception * exp(-weight.sharpness * square(square(off_axis)));
 }
 
@@ -57,7 +61,8 @@ std::array<S, 3> race_terms(const RaceWeights<S>& weight, const Autopilot<S>& au
                             const Gate<S>& gate, const Vec3<S>& from, const State<S>& after,
                             const Vec4<S>& action, const Vec4<S>& previous_action) {
   return {progress_reward(weight, gate, from, after.position),
-          perception_reward<S>(weight, after.attitude.conjugate() * (gate.centre - after.position)),
+          perception_reward(weight, off_axis_angle<S>(after.attitude.conjugate() *
+                                                      (gate.centre - after.position))),
           command_reward(weight, autopilot, after, action, previous_action)};
 }
 FLYBOTS_DIFFERENTIATE(race_terms);

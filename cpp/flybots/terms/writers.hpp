@@ -34,7 +34,7 @@ struct FrameWriter {
   }
 
   // No more than two words, which are passed in registers.
-  Real* next;
+  Real* __restrict next;
   Tape* tape = nullptr;
 };
 
