@@ -238,6 +238,7 @@ void advance(const Model<S>& model, Schedule schedule, int count, const DroneAt&
         continue;
       }
       each([&](const Carry<S>& drone, Signals<S>& signals) {
+        meanwhile();
         integrate_fully(constants, drone.airframe, drone.extra, signals.rotor_commands,
                         signals.outside, step == 0, drone.state, run);
       });

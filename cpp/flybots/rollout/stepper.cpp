@@ -5,6 +5,9 @@ namespace {
 
 /// A larger batch may not stay in the L3 cache. One that does is 8% slower for looking ahead.
 constexpr std::size_t kCacheBytes = std::size_t{10} << 20U;
+/// Of the groups that step at once, which the L2 cache must hold beside as many that are on their
+/// way.
+constexpr std::size_t kAheadBytes = std::size_t{128} << 10U;
 
 /// Calls `visit(i, rows)` for `count` blocks in a row.
 template <class Visit>
@@ -80,7 +83,9 @@ void Stepper::step_groups(std::size_t begin, std::size_t end, const float* actio
   Scratch& scratch = own_scratch();
   Lookahead& ahead = scratch.ahead;
   const std::size_t seats = fleet_.seats();
-  const std::size_t most = most_groups_at_once(fleet_.seats());
+  const std::size_t group_bytes = footprint_.lines().size() * Footprint::kLineBytes;
+  const std::size_t most = std::clamp<std::size_t>(kAheadBytes / (group_bytes + 1), 1,
+                                                   most_groups_at_once(fleet_.seats()));
   for (std::size_t first = begin; first < end; first += most) {
     const std::size_t count = std::min(most, end - first);
     const std::span<Move> all = std::span(scratch.run_of_moves).first(count * seats);
