@@ -37,7 +37,7 @@ struct Signals {
   Disturbance<S> outside;
   S gain;  // a factor on those of its controller
   RateCommand<S> rate_command;
-  Vec4<S> rotor_commands = four_of<S>(0.0);
+  Vec4<S> rotor_commands;
   Midpoint<S> spun;
   typename Mixer<S>::Loads loads;  // these two pass between the halves of a stage
   Quat<S> mid_attitude;

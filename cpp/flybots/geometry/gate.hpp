@@ -94,9 +94,10 @@ Pass<S> find_pass(const Gate<S>& gate, const Vec3<S>& from, const Vec3<S>& to) {
   const S before = gate.normal.dot(start);
   const S after = gate.normal.dot(to - gate.centre);
 
-  const S at_plane = -before / max(after - before, 1e-20);
+  S at_plane = 0.0;
   MaskOf<S> through = before <= 0.0 && after > 0.0;
   if (any(through)) {
+    at_plane = select(through, -before / max(after - before, 1e-20), at_plane);
     const auto [beside, above] = gate.beyond_opening(gate.from_world(start + path * at_plane));
     through = through && max(beside, above) <= 0.0;
   }
