@@ -125,11 +125,13 @@ class VecEnv(Adapter, vec_env.VecEnv):
         if set(drones) != set(range(self.num_envs)):
             raise ValueError("the drones share one simulator, so an option must be set for all")
 
-    def _note_restart(self) -> None:
-        self._returns[:], self._waiting[:] = 0, False
-        self._first_steps = [self._steps] * self.num_envs
+    def _note_restart(self, mask: np.ndarray | None = None) -> None:
+        drones = np.arange(self.num_envs) if mask is None else np.flatnonzero(mask)
+        self._returns[drones], self._waiting[drones] = 0, False
+        for drone in drones.tolist():
+            self._first_steps[drone] = self._steps
         if self._recorder:
-            self._recorder.restart()
+            self._recorder.restart(mask)
 
     def _describe_endings(
         self, drones: np.ndarray, truncated: np.ndarray, infos: list[dict[str, Any]]
