@@ -37,6 +37,12 @@ std::vector<std::pair<std::string, OptionValues>> every_task() {
                  {"action_delay_range", std::vector{0.01, 0.05}}});
   tasks.emplace_back("hover", every_effect())
       .second.insert({{"obstacles", cluttered}, {"obstacle_jitter", jitter}});
+  OptionValues crowded = tasks[tasks.size() - 2].second;
+  for (int i = 0; i < 40; ++i)  // so many that they are searched
+    cluttered.obstacles.push_back(
+        {ObstacleShape::kSphere, {0.3 * i - 6, 3, 4}, 0, {0.1, 0.1, 0.1}});
+  crowded["track"] = cluttered;
+  tasks.emplace_back("race", crowded);
   for (const char* controller : {"betaflight", "crazyflie-pid", "crazyflie-mellinger"}) {
     OptionValues& real = tasks.emplace_back("race", every_effect()).second;
     Track posted = loop_track();
