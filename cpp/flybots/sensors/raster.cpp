@@ -6,19 +6,40 @@
 namespace flybots {
 namespace {
 
-Gate<Real> grown_by(Gate<Real> gate, double margin) {
-  gate.frame_width += 2 * margin;
-  gate.frame_depth += 2 * margin;
-  const Real opening = min(gate.half_size(), Real(margin));
-  gate.half_width -= opening;
-  gate.half_height -= opening;
+/// From the middle ray of a tile to its furthest, along the image's two axes, at some depth.
+struct Spread {
+  [[nodiscard]] Real along(const Vec3<Real>& axis) const {
+    return abs(across.dot(axis)) + abs(down.dot(axis));
+  }
+  [[nodiscard]] Real diagonal() const { return (across + down).norm(); }
+
+  Vec3<Real> across;
+  Vec3<Real> down;
+};
+
+/// A tile is wider than it is high, so each axis of an oblong frame grows only as it must.
+Gate<Real> grown_by(Gate<Real> gate, const Spread& spread) {
+  const auto bar_of = [&](Real& half, const Vec3<Real>& axis) {
+    const Real margin = select(gate.is_round > 0.0, spread.diagonal(), spread.along(axis));
+    const Real inwards = min(half, margin);
+    half -= inwards;
+    return gate.frame_width + margin + inwards + 1e-6;
+  };
+  const Real side = bar_of(gate.half_width, gate.right);
+  // All bars have one width, so a stretch of the upward axis gives the level ones theirs.
+  const Real stretch = side / bar_of(gate.half_height, gate.up);
+  gate.up *= stretch;
+  gate.half_height *= stretch;
+  gate.frame_width = side;
+  gate.frame_depth += 2.0 * spread.along(gate.normal);
   return gate;
 }
 
-Obstacle<Real> grown_by(Obstacle<Real> obstacle, double margin) {
+Obstacle<Real> grown_by(Obstacle<Real> obstacle, const Spread& spread) {
+  const Real margin = spread.diagonal();
   obstacle.half_core += Vec3<Real>::Constant(margin);
   for (Real* round : {&obstacle.girth, &obstacle.swell})
-    *round += select(*round > 0.0, Real(margin), Real(0.0));
+    *round += select(*round > 0.0, margin, Real(0.0));
   return obstacle;
 }
 
@@ -71,12 +92,17 @@ std::vector<Split> splits(int pixels, int pooling) {
   return result;
 }
 
-void add_to_lane(Real& sum, int lane, float value) {
-#if defined(FLYBOTS_REFERENCE)
-  set_lane(sum, lane, sum + value);
-#else
-  sum.values[lane] += value;
-#endif
+/// Lane j of `to[i]` becomes lane i of `from[j * stride]`, for the first `count` of those.
+template <class S>
+void transpose_lanes(const S* from, std::size_t stride, int count, S* to) {
+  if constexpr (kIsLane<S>) {
+    for (int first = 0; first < kWidth; first += 4) {
+      const float* numbers = reinterpret_cast<const float*>(from) + first;
+      std::ranges::copy(load_rows4<S>(numbers, {0, count}, stride * kWidth), to + first);
+    }
+  } else {
+    *to = *from;
+  }
 }
 
 }  // namespace
@@ -113,10 +139,10 @@ template <class Thing>
   const Thing own = in_every_lane(thing, lane);
   const double deepest = centre.z() + depth_beyond(own, to_camera_.row(2).transpose().cast<Real>());
   if (deepest <= 0) return;
-  // From a tile's middle to its furthest ray, with some to spare for rounding.
-  const double half_diagonal = sqrt(square(kWidth - 0.9) + square(kBandRows - 0.9)) / 2;
-  const double margin = half_diagonal * lens_.pixel * std::min(deepest, camera.far);
-  list.push_back({own, grown_by(own, margin), label, tiles, bands});
+  const double half = std::min(deepest, camera.far) / 2;  // and a little to spare for rounding
+  const Spread spread{across_ * Real((kWidth - 0.9) * half),
+                      down_ * Real((kBandRows - 0.9) * half)};
+  list.push_back({own, grown_by(own, spread), label, tiles, bands});
 }
 
 void Raster::aim(int lane) {
@@ -139,6 +165,7 @@ void Raster::aim(int lane) {
     show(obstacle, lane, kObstacleSeen, obstacles_);
   crowd_.for_each_rival(
       [&](const Rival<Real>& rival) { show(crowd_.body_of(rival), lane, kDroneSeen, obstacles_); });
+  may_meet_.resize((gates_.size() + obstacles_.size()) * tiles_.size());
 }
 
 std::array<Vec3<Real>, Raster::kBandRows> Raster::rays(int band, int tile) const {
@@ -166,34 +193,40 @@ std::array<Vec3<Real>, Raster::kBandRows> Raster::rays(int band, int tile) const
 }
 
 template <class Thing>
-[[gnu::flatten, gnu::noinline]] void Raster::cover(int band, const Shown<Thing>& shown) {
+[[gnu::flatten, gnu::noinline]] void Raster::cover(int band, const Shown<Thing>& shown,
+                                                   std::uint32_t* may_meet) {
   const Real far = lens_.camera.far;
-  const Vec3<Real> middle = corner_ + down_ * Real(band * kBandRows + (kBandRows - 1) / 2.0);
-  for (int first = shown.tiles[0]; first <= shown.tiles[1]; first += kWidth) {
-    const Real tiles = lanes_ + static_cast<double>(first);
-    const Vec3<Real> way = middle + across_ * (tiles * kWidth + (kWidth - 1) / 2.0);
-    const Mask may_meet = tiles <= static_cast<double>(shown.tiles[1]) &&
-                          ray_to(shown.grown, origin_, way, far) < far;
-    for_each_lane(may_meet, [&](int lane) {
-      Tile& tile = begun(band, first + lane);
-      const auto ways = rays(band, first + lane);
-      std::array<Real, kBandRows> depth;
+  const int lane = (band - shown.bands[0]) % kWidth;
+  if (lane == 0) {  // here lanes run over the bands from this one down
+    const Real rows = (lanes_ + static_cast<double>(band)) * kBandRows + (kBandRows - 1) / 2.0;
+    const Vec3<Real> left = corner_ + down_ * rows;
+    for (int index = shown.tiles[0]; index <= shown.tiles[1]; ++index) {
+      const Vec3<Real> way = left + across_ * Real(index * kWidth + (kWidth - 1) / 2.0);
+      may_meet[index] = bits(ray_to(shown.grown, origin_, way, far) < far);
+    }
+  }
+  for (int index = shown.tiles[0]; index <= shown.tiles[1]; ++index) {
+    if ((may_meet[index] >> lane & 1U) == 0) continue;
+    Tile& tile = begun(band, index);
+    const auto ways = rays(band, index);
+    std::array<Real, kBandRows> depth;
 #pragma GCC unroll 4
-      for (int row = 0; row < kBandRows; ++row)
-        depth[row] = ray_to(shown.thing, origin_, ways[row], tile.depth[row]);
-      for (int row = 0; row < kBandRows; ++row) {
-        tile.label[row] = select(depth[row] < tile.depth[row], Real(shown.label), tile.label[row]);
-        tile.depth[row] = depth[row];
-      }
-    });
+    for (int row = 0; row < kBandRows; ++row)
+      depth[row] = ray_to(shown.thing, origin_, ways[row], tile.depth[row]);
+    for (int row = 0; row < kBandRows; ++row) {
+      tile.label[row] = select(depth[row] < tile.depth[row], Real(shown.label), tile.label[row]);
+      tile.depth[row] = depth[row];
+    }
   }
 }
 
 void Raster::cover(int band) {
   for (Tile& tile : tiles_) tile.is_begun = false;
+  std::uint32_t* may_meet = may_meet_.data();
   const auto cover_each = [&](const auto& list) {
     for (const auto& shown : list) {
-      if (band >= shown.bands[0] && band <= shown.bands[1]) cover(band, shown);
+      if (band >= shown.bands[0] && band <= shown.bands[1]) cover(band, shown, may_meet);
+      may_meet += tiles_.size();
     }
   };
   cover_each(gates_);
@@ -236,46 +269,46 @@ void Raster::draw(int lane, const Images& images) {
   }
 }
 
-template <class Visit>
-void Raster::for_each_gate_pixel(const Visit& visit) {
+/// It shrinks the height in lanes of pixels, and then the width in lanes of drones.
+[[gnu::flatten]] void Raster::draw_masks(int drones, int pooling, Real* shares) {
   const Camera& camera = lens_.camera;
-  for (int band = 0; band < bands_ && !gates_.empty(); ++band) {
-    cover(band);
-    const int rows = std::min(kBandRows, camera.height - band * kBandRows);
-    for (int index = 0; index < std::ssize(tiles_); ++index) {
-      const Tile& tile = tiles_[index];
-      if (!tile.is_begun) continue;
-      const Mask inside = lanes_ < static_cast<double>(camera.width - index * kWidth);
-      for (int row = 0; row < rows; ++row) {
-        for_each_lane(inside && tile.label[row] >= Real(kNextGateSeen),
-                      [&](int lane) { visit(band * kBandRows + row, index * kWidth + lane); });
+  const int width = camera.width / pooling;
+  const int height = camera.height / pooling;
+  const std::size_t each = height * tiles_.size();
+  const std::vector<Split> rows = splits(camera.height, pooling);
+  thread_local std::vector<Real> lines;  // drone x shrunk row x tile
+  lines.assign(drones * each, Real(0.0));
+  for (int lane = 0; lane < drones; ++lane) {
+    aim(lane);
+    for (int band = 0; band < bands_ && !gates_.empty(); ++band) {
+      cover(band);
+      const int count = std::min(kBandRows, camera.height - band * kBandRows);
+      for (std::size_t index = 0; index < tiles_.size(); ++index) {
+        if (!tiles_[index].is_begun) continue;
+        for (int row = 0; row < count; ++row) {
+          const Mask is_gate = tiles_[index].label[row] >= Real(kNextGateSeen);
+          const Split down = rows[band * kBandRows + row];
+          for (int i = 0; i < 2; ++i) {
+            lines[lane * each + down.cells[i] * tiles_.size() + index] +=
+                select(is_gate, Real(down.weights[i]), Real(0.0));
+          }
+        }
       }
     }
   }
-}
-
-void Raster::draw_masks(int drones, int pooling, Real* shares) {
-  const Camera& camera = lens_.camera;
-  const int width = camera.width / pooling;
-  const std::span<Real> all(shares, static_cast<std::size_t>(width) * (camera.height / pooling));
-  std::ranges::fill(all, Real(0.0));
-  const std::vector<Split> rows = splits(camera.height, pooling);
   const std::vector<Split> columns = splits(camera.width, pooling);
-  for (int lane = 0; lane < drones; ++lane) {
-    aim(lane);
-    for_each_gate_pixel([&](int row, int column) {
-      const Split down = rows[row];
-      const Split across = columns[column];
-      for (int i = 0; i < 2; ++i) {
-        for (int j = 0; j < 2; ++j) {
-          add_to_lane(all[down.cells[i] * width + across.cells[j]], lane,
-                      down.weights[i] * across.weights[j]);
-        }
-      }
-    });
+  std::vector<Real> line(tiles_.size() * kWidth);
+  for (int row = 0; row < height; ++row, shares += width) {
+    for (std::size_t index = 0; index < tiles_.size(); ++index)
+      transpose_lanes(&lines[row * tiles_.size() + index], each, drones, &line[index * kWidth]);
+    std::fill_n(shares, width, Real(0.0));
+    for (int column = 0; column < camera.width; ++column) {
+      for (int i = 0; i < 2; ++i)
+        shares[columns[column].cells[i]] += line[column] * Real(columns[column].weights[i]);
+    }
+    // Rounding may pass 1.
+    for (Real& share : std::span(shares, width)) share = min(share, Real(1.0));
   }
-  if (pooling == 1) return;
-  for (Real& share : all) share = min(share, Real(1.0));  // which rounding may pass
 }
 
 }  // namespace flybots

@@ -47,14 +47,11 @@ class Raster {
   /// Leaves the band in `tiles_`, but for those in which there is only ground or nothing.
   void cover(int band);
   template <class Thing>
-  void cover(int band, const Shown<Thing>& shown);
+  void cover(int band, const Shown<Thing>& shown, std::uint32_t* may_meet);
   [[nodiscard]] std::array<Vec3<Real>, kBandRows> rays(int band, int tile) const;
   Tile& begun(int band, int tile);
   /// Writes a band that has been covered, with the ground or nothing in the other tiles.
   void store(int band, Images images) const;
-  /// Calls `visit(row, column)`.
-  template <class Visit>
-  void for_each_gate_pixel(const Visit& visit);
 
   const Lens& lens_;
   const Scenery& scenery_;
@@ -73,6 +70,7 @@ class Raster {
   Vec3<Real> down_;
   std::vector<Shown<Gate<Real>>> gates_;
   std::vector<Shown<Obstacle<Real>>> obstacles_;
+  std::vector<std::uint32_t> may_meet_;  // for each of those and each tile, a bit for each band
 };
 
 }  // namespace flybots
