@@ -85,7 +85,7 @@ class LaneLearner {
 
  private:
   static constexpr int kTile = 4;
-  static constexpr int kTileRows = kWidth == 16 ? 4 : 2;  // as many sums as the registers hold
+  static constexpr int kTileRows = kRegisters / 2 / kTile;
 
   /// One unit's numbers, step by step.
   [[nodiscard]] Real* row(Real* all, std::size_t layer, int unit) const {

@@ -7,6 +7,13 @@
 
 namespace flybots {
 
+/// Vector registers. Arm cores have up to four multipliers, which only 16 sums keep busy.
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int kRegisters = 32;
+#else
+inline constexpr int kRegisters = 16;
+#endif
+
 /// Weights for the drones of one block, kept in the order of use, which the CPU can prefetch.
 /// `Weight` is float where the drones share them, and Real where each has its own. Both sum in the
 /// same order, and so give the same bits.
@@ -34,7 +41,7 @@ class LaneMatrix {
   }
 
  private:
-  static constexpr int kTile = kWidth == 16 ? 16 : 8;  // as many sums as the registers hold
+  static constexpr int kTile = kRegisters / 2;  // sums at once
 
   /// Calls `visit(width, first)` for runs of the outputs, with the width as a constant.
   template <class Visit>
