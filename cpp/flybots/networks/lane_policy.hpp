@@ -69,7 +69,7 @@ class LanePolicy {
       } else if (activation == Activation::kTanh) {
         x = tanh(x);
       } else {
-        x = select(x > 0.0, x, leak * (exp(min(x, 0.0)) - 1.0));
+        x = max(x, 0.0) + (leak * exp_of_negative(x) - leak);
       }
     }
   }

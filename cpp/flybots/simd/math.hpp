@@ -96,6 +96,19 @@ inline Lane exp(Lane x) {
 inline double exponent_of(double x) { return std::logb(x); }
 inline Lane exponent_of(Lane x) { return to_real((std::bit_cast<WordLane>(x) >> 23U) - 127U); }
 
+/// exp(min(x, 0)) to within 2e-7, in two thirds of the operations. It is exactly 1 at 0.
+inline Lane exp_of_negative(Lane x) {
+  const Lane power = clamp(x * std::numbers::log2e, -60.0, 0.0);
+  constexpr double kRounder = 0x1.8p23;  // a sum with this has the nearest integer in its low bits
+  const Lane shifted = power + kRounder;
+  const Lane rest = power - (shifted - kRounder);
+  const Lane fraction =
+      polynomial(rest, 1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151265, 0.00132647272);
+  return std::bit_cast<Lane>(std::bit_cast<WordLane>(fraction) +
+                             (std::bit_cast<WordLane>(shifted) << 23U));
+}
+inline double exp_of_negative(double x) { return std::exp(std::min(x, 0.0)); }
+
 /// For positive, normal x.
 inline Lane log(Lane x) {
   constexpr std::uint32_t kRootHalf = 0x3F3504F3U;
