@@ -127,16 +127,3 @@ def test_rewards_that_overflow_are_named_as_the_cause(optimizer):
 
     with pytest.raises(ValueError, match=r"broke down in iteration 1.*reward"):
         flybots.train(Huge, optimizer=optimizer, **TINY_PPO)
-
-
-def test_a_log_folder_named_tensorboard_is_not_taken_for_the_package(tmp_path):
-    # What Python finds for the name where the package is absent and the folder is there.
-    code = (
-        "import importlib.machinery as m, importlib.util as u, os, sys, flybots\n"
-        "os.mkdir('tensorboard')\n"
-        "spec = m.PathFinder.find_spec('tensorboard', ['.'])\n"
-        "sys.modules['tensorboard'] = u.module_from_spec(spec)\n"
-        "flybots.train('hover', iterations=2, log_dir='tensorboard')"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
-    assert [path.name for path in tmp_path.glob("tensorboard/*/*")] == ["progress.csv"]

@@ -1,10 +1,12 @@
-"""A run's log: a CSV file, and TensorBoard events where that is installed."""
+"""A run's log: a CSV file, and TensorBoard events."""
 
 import csv
 import struct
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+import numpy as np
 
 Rows = Sequence[Mapping[str, float | None]]
 
@@ -26,30 +28,37 @@ class RunLog:
             if is_first:
                 writer.writeheader()
             writer.writerows(new)
-        if events := _events(new):
-            with (self._folder / "events.out.tfevents").open("wb" if is_first else "ab") as file:
-                file.write(events)
+        with (self._folder / "events.out.tfevents").open("wb" if is_first else "ab") as file:
+            file.write(_events(new))
         self._logged = len(rows)
 
 
 def _events(rows: Rows) -> bytes:
-    try:
-        from tensorboard.compat.proto.event_pb2 import Event
-    except ImportError:
-        return b""
+    """TensorBoard's `Event` messages. Its own writer takes a fifth of a second to import."""
     content = b""
     for row in rows:
-        event = Event(wall_time=time.time(), step=row["steps"])
-        for name, value in row.items():
-            if value is not None and name != "steps":
-                event.summary.value.add(tag=name, simple_value=value)
-        record = event.SerializeToString()
-        content += _checked(struct.pack("<Q", len(record))) + _checked(record)
+        scalars = b"".join(
+            _field(1, _field(1, name.encode()) + b"\x15" + np.array(value, "<f4").tobytes())
+            for name, value in row.items()
+            if value is not None and name != "steps"
+        )
+        moment = struct.pack("<BdB", 0x09, time.time(), 0x10) + _varint(int(row["steps"] or 0))
+        event = moment + _field(5, scalars)
+        content += _checked(struct.pack("<Q", len(event))) + _checked(event)
     return content
 
 
+def _field(number: int, data: bytes) -> bytes:
+    """Of a protocol buffer, for text or a nested message."""
+    return bytes([number << 3 | 2]) + _varint(len(data)) + data
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
+
+
 def _checked(data: bytes) -> bytes:
-    """With TFRecord's masked CRC-32C. TensorBoard's own writer takes 0.2 s to import."""
+    """With TFRecord's masked CRC-32C."""
     crc = 0xFFFFFFFF
     for byte in data:
         crc ^= byte
