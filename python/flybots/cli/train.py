@@ -48,8 +48,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name, folder in _FOLDERS.items():
         text = f"folder for the {folder.replace('_', ' ')} [{folder}; ars and cem write none]"
         add(flags.flag(name), metavar="DIR", help=text)
-    text = "episodes in the final evaluation [2000]"
-    add("--eval-episodes", type=flags.whole, default=2000, metavar="N", help=text)
+    text = "episodes in the final evaluation [1000]"
+    add("--eval-episodes", type=flags.whole, default=1000, metavar="N", help=text)
     flags.add_learner_settings(parser)
 
 

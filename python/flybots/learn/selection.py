@@ -32,14 +32,27 @@ def is_solved(report: Report, target: float = 100) -> bool | None:
     return report["pct_success"] >= solved_percent(target) if "pct_success" in report else None
 
 
+def _has_target(report: Report, config: TrainConfig) -> bool:
+    return config.optimizer == "bptt" and "lap_time" in report
+
+
 def needs_overtime(report: Report, config: TrainConfig) -> bool:
-    has_target = config.optimizer == "bptt" and "lap_time" in report
-    enough = config.target_success - 2 if has_target else SAFELY_SOLVED_PERCENT
+    enough = config.target_success - 2 if _has_target(report, config) else SAFELY_SOLVED_PERCENT
     return bool(report.get("pct_success", 100) < enough)
 
 
+def tolerated_percent(report: Report, config: TrainConfig) -> float:
+    """A user's own objective may be worth some failures, but not more than a target allows."""
+    return config.target_success - 2 if _has_target(report, config) else SOLVED_PERCENT
+
+
 def is_better(
-    row: Report, best: Report, history: Sequence[Report], criterion: Criterion, target: float = 100
+    row: Report,
+    best: Report,
+    history: Sequence[Report],
+    criterion: Criterion,
+    target: float = 100,
+    tolerated: float = SOLVED_PERCENT,
 ) -> bool:
     """Both rows are in `history`.
 
@@ -49,8 +62,8 @@ def is_better(
         return True
     highest = max(map(_success, history))
     enough = min(highest - 100 * TIE, target)
-    if criterion in ("return", "recency"):  # the user's objective may be worth some failures
-        enough = min(enough, SOLVED_PERCENT)
+    if criterion in ("return", "recency"):
+        enough = min(enough, tolerated)
     far_enough = (1 - TIE) * max(progress(one) for one in history if _success(one) >= enough)
     quickest = min(_time(one) for one in history if _success(one) >= enough)
 
@@ -68,6 +81,19 @@ def is_better(
         return success, -max(_time(one), TIME_TIE * quickest), one["steps"]
 
     return rank(row) > rank(best)
+
+
+def best_of(rows: Sequence[Report], criterion: Criterion) -> int:
+    """Of several runs. Among those that succeed often enough, it takes the quickest, or else the
+    one with the highest return."""
+    highest = max(map(_success, rows))
+    # The rest of a run cures a racer's crashes, and not a slow line.
+    enough = highest / 2 if criterion == "time" else highest - 100 * TIE
+    ranks = [
+        (min(_success(row), enough), -_time(row) if criterion == "time" else 0, row["mean_return"])
+        for row in rows
+    ]
+    return ranks.index(max(ranks))
 
 
 def _time(report: Report) -> float:

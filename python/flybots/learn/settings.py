@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from flybots._support.checks import number, unknown, whole_number
 from flybots._support.seeds import MAX_SEED
-from flybots.policy.mlp import clean_hidden_sizes
+from flybots.policy.mlp import ACTIVATIONS, clean_hidden_sizes
 
 OPTIMIZERS = ("ars", "cem", "ppo", "sb3-ppo", "bptt", "dagger")
 """Where several could serve a run, and none is the task's default, the first does."""
@@ -15,7 +15,7 @@ SEARCHES = ("ars", "cem")
 COST_SETTINGS = {"look_weight", "top_speed", "min_multiplier"}
 """Those that change what a learner aims for, and not how it gets there."""
 RACE_SETTINGS = ("target_success", *sorted(COST_SETTINGS))
-FIRST_MULTIPLIER = 0.6
+FIRST_MULTIPLIER = 0.45
 """Of a racer's risk terms. With less, it pays to miss a gate. With more, a racer is cautious before
 it is quick, and settles on a long way round."""
 RETIRED = ("caution_ramp", "style")
@@ -84,6 +84,7 @@ class TrainConfig:
     n_steps: int = _gradient(64, "steps of each drone in a rollout", (1, 10**5))
     lr: float = _gradient(2e-3, "initial learning rate", (0, 1))
     lr_decay: bool = _gradient(True, "decay the learning rate linearly to zero")
+    lr_hold: float = _gradient(0.0, "share of the budget before that decay begins", (0, 0.99))
     warm_up: int = _gradient(0, "rollouts in which the learning rate ramps up", (0, 10**6))
     overtime: int = _gradient(0, "most extra budgets if success is too low", (0, 100), "success")
     batch_size: int = _minibatch(2048, "samples in a minibatch", (2, 10**6))
@@ -102,11 +103,13 @@ class TrainConfig:
     imitation: int = _ppo(0, "rollouts that first imitate `cascaded`", (0, 10**6), "goal")
     device: str = _of("sb3-ppo")("auto", "where torch runs", ("auto", "cpu", "cuda", "mps"))
 
+    activation: str = _bptt("leaky_relu", "of the hidden layers of a new policy", ACTIVATIONS)
     turn_every: int = _bptt(60, "updates between recomputations of SOAP's eigenbasis", (1, 10**6))
     target_success: float = _bptt(
         99.0, "success rate to reach with the quickest possible lap, %", (50, 99.9), "gates"
     )
     look_weight: float = _bptt(0.0, "cost of looking away from the next gate", (0, 100), "gates")
+    starts: int = _bptt(1, "short runs side by side; the best is trained on", (1, 256), "gates")
     guided: int = _bptt(0, "updates over which the reference path fades", (0, 10**9), "gates")
     top_speed: float = _bptt(0.0, "speed above this has a cost, m/s; 0 is off", (0, 1000), "gates")
     min_multiplier: float = _bptt(

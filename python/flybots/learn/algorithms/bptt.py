@@ -19,7 +19,7 @@ from flybots.learn.algorithms.own_task import flat_terms, reward_scale, why_no_c
 from flybots.learn.algorithms.self_play import PastPolicies
 from flybots.learn.recipes.presets import Values
 from flybots.learn.recipes.vision import sensing_of
-from flybots.learn.settings import RACE_SETTINGS, TrainConfig
+from flybots.learn.settings import RACE_SETTINGS, TrainConfig, own_settings
 from flybots.policy.mlp import MLPPolicy
 from flybots.sim.options import task_name
 from flybots.sim.task import Task, has_methods
@@ -34,14 +34,15 @@ ENDINGS_WEIGHT = 2.0
 """Of the barrier before each of a task's own failures, in rewards of a step."""
 IS_EXACT = False
 """The gradients of the residuals' random functions take time, and train no better a policy."""
+REFINING_RATE = 0.4
+"""Of the learning rate. At the full one, a racer may lose the line that it was chosen for."""
 PACES = (0.95, 0.8, 0.65)
 """The top speeds of the slower rivals in self-play, over the learner's mean speed."""
 
 
 class BPTT(GradientLearner):
     method = "Backpropagation through the physics"
-    pretraining_name = "solo racer"
-    evaluations = 3
+    evaluations = 2
     longest_gap = 1000
 
     @classmethod
@@ -57,15 +58,15 @@ class BPTT(GradientLearner):
     ) -> None:
         super().__init__(sim, config, start, conditions)
         self.current = self.first_policy(
-            start, hidden_sizes=config.hidden_sizes, activation="leaky_relu"
+            start, hidden_sizes=config.hidden_sizes, activation=config.activation
         )
         self.shape = self.current.core_shape(backends.load(sim.backend))
         self.gradient = np.zeros_like(self.current.parameters)
         self.optimiser = Soap(
             len(self.gradient),
             self.current.sizes,
+            momentum=0.85,
             decay=0.98,
-            measure_every=3,
             turn_every=config.turn_every,
         )
         self.usual_norm = np.zeros(())
@@ -73,8 +74,14 @@ class BPTT(GradientLearner):
         self.average = self.current.with_parameters(self.current.parameters)
         """Of the recent policies. Probes fly it, since the optimiser's jitter will pass, and more
         caution would not cure the crashes that it causes."""
+        self.pretraining_name = "solo racer" if sim.drones > 1 else "start"
+        self.pretraining_tries = config.starts
+        self.refines = config.starts > 1 and sim.has_gates and sim.drones == 1
+        """Whether this run begins from the best of several short ones."""
         self.race = None
         if sim.has_gates:
+            if self.refines:
+                config = dataclasses.replace(config, guided=0)
             self.race = MinimumTime(sim.task, conditions, config, self.round_length, start)
         self.reward_scale = reward_scale(sim) if has_methods(sim.task) and not self.race else 1.0
         if flat := flat_terms(sim):
@@ -95,17 +102,23 @@ class BPTT(GradientLearner):
         return policy
 
     def pretraining(self) -> Values | None:
-        """Among rivals, a drone that cannot race yet would only learn to keep away from them."""
-        options, start = self.sim.options, self.start
+        """Which way a racer goes round things is settled early, and differs from seed to seed.
+        Among rivals, a drone that cannot race yet would only learn to keep away from them."""
+        options, start, config = self.sim.options, self.start, self.config
+        network = {"hidden_sizes": self.current.hidden_sizes, "activation": self.current.activation}
+        if self.refines:
+            shorter = {"timesteps": max(config.timesteps // 3, 1)}
+            once = {"starts": 1, "overtime": 0, "resume": start}
+            return own_settings("bptt", vars(config)) | network | shorter | once
         if not self.race or self.sim.drones == 1:
             return None
         is_same_vehicle = start and start.options.get("vehicle") == options["vehicle"]
         if start and is_same_vehicle and not self.sim.differs_in_course(start.options):
             return None
         alone = {"optimizer": "bptt", "drones": 1, "downwash": False, "resume": start}
-        manner = {key: getattr(self.config, key) for key in RACE_SETTINGS}
+        manner = {key: getattr(config, key) for key in RACE_SETTINGS}
         unseen = {"observe_traffic": None, "rivals_observed": None}
-        return alone | manner | unseen | {"hidden_sizes": self.current.hidden_sizes}
+        return alone | manner | unseen | network
 
     def build_on(self, policy: MLPPolicy) -> None:
         self.current.parameters = self.first_policy(policy).parameters
@@ -129,7 +142,7 @@ class BPTT(GradientLearner):
             self.current.parameters,
             self.gradient,
             steps=self.config.n_steps,
-            gradient_limit=self.race.gradient_limit if self.race else limit,
+            gradient_limit=self.race.gradient_limit(self.iteration) if self.race else limit,
             is_exact=IS_EXACT,
             cost=cost | self.race.weights(self.iteration) if self.race else cost,
             past=self._rival() if self.past.seats else self.current.parameters,
@@ -150,7 +163,8 @@ class BPTT(GradientLearner):
         if norm > usual:  # one near miss must not undo the rest
             gradient *= usual / norm
         self.usual_norm[...] = usual + 0.05 * (min(norm, 3 * usual) - usual)
-        self.current.parameters[:] -= self.optimiser.step(gradient, self.learning_rate)
+        rate = self.learning_rate * (REFINING_RATE if self.refines else 1)
+        self.current.parameters[:] -= self.optimiser.step(gradient, rate)
         figures = {"loss": cost, "gradient_length": norm}
         return figures | {"multiplier": float(self.race.multiplier)} if self.race else figures
 

@@ -15,19 +15,19 @@ from flybots.learn.algorithms.minibatches import Network
 from flybots.learn.algorithms.optimisers import Adam, Soap
 from flybots.learn.algorithms.own_task import why_no_cost
 from flybots.learn.recipes.presets import Values
-from flybots.learn.recipes.vision import TEACHERS_LAYERS, TEACHERS_VIEW, sensing_of, teacher_for
+from flybots.learn.recipes.vision import TEACHERS_NETWORKS, TEACHERS_VIEW, sensing_of, teacher_for
 from flybots.learn.selection import HELD_OUT_EPISODES, is_solved
 from flybots.learn.settings import TrainConfig
 from flybots.policy.mlp import MLPPolicy
-from flybots.sim.codes import FLYING
+from flybots.sim.codes import ACTION_SIZE, FLYING
 from flybots.sim.options import task_name
 from flybots.sim.task import Task, overrides
 from flybots.sim.vecsim import VecSim
 
 NOISE = 0.02
 """On the actions that are flown."""
-KNEE = 0.3
-"""Of the loss, in units of action."""
+KNEE = 0.05
+"""Of the loss, in units of action. It is low, since a blind start's labels cannot be learnt."""
 LOST = 0.45
 """From this recent error on, a student has flown past its gate. The teacher would turn back for a
 reason that no camera shows, and such labels would spoil the rest."""
@@ -41,9 +41,10 @@ MOST_INPUTS_FOR_SOAP = 1500
 class DAgger(GradientLearner):
     method = "Imitation of a racer that knows its state"
     pretraining_name = "teacher"
-    pretraining_tries = 6  # most graze a frame from some start
+    pretraining_tries = 4  # most graze a frame from some start
+    pretraining_criterion = "progress"  # its return counts keeping the gates in view
     pretrains_from_line = False  # a student copies its teacher's crashes, from any start
-    evaluations = 5
+    evaluations = 4
     longest_gap = 1000
 
     @classmethod
@@ -73,25 +74,24 @@ class DAgger(GradientLearner):
         # What the teacher observes is the start of the privileged observation.
         self.teachers_options = {**conditions, **TEACHERS_VIEW}
         inputs = VecSim(sim.task, **self.teachers_options).observation_size
-        self.teacher = MLPPolicy(
-            inputs,
-            self.sim.action_size,
-            TEACHERS_LAYERS,
-            activation="leaky_relu",
-            input_centre=self.sim.privileged_centre[:inputs],
-            input_gain=1 / self.sim.privileged_spread[:inputs],
-        )
-        kept = start.training if start else {}
-        self.inherits_teacher = np.shape(kept.get("teacher", ())) == self.teacher.parameters.shape
+        scaling: Values = {
+            "input_centre": sim.privileged_centre[:inputs],
+            "input_gain": 1 / sim.privileged_spread[:inputs],
+        }
+        teachers = [MLPPolicy(inputs, ACTION_SIZE, **one, **scaling) for one in TEACHERS_NETWORKS]
+        kept = start.training.get("teacher", ()) if start else ()
+        fitting = [one for one in teachers if one.parameters.shape == np.shape(kept)]
+        self.teacher, self.inherits_teacher = [*fitting, *teachers][0], bool(fitting)
         if self.inherits_teacher:
-            self.teacher.parameters = kept["teacher"]
+            self.teacher.parameters = np.asarray(kept)
         self.current.training = {"teacher": self.teacher.parameters}
         core, sizes = backends.load(self.sim.backend), self.current.sizes
         self.teachers_net = core.Network(self.teacher.core_shape(core), self.sim.threads, False)
         count = self.current.parameter_count
         optimiser = Adam(count)
         if sizes[0] <= MOST_INPUTS_FOR_SOAP:
-            optimiser = Soap(count, sizes, decay=0.98, turn_every=max(60, sizes[0] // 2))
+            gap = max(60, sizes[0] // 4)
+            optimiser = Soap(count, sizes, decay=0.98, measure_every=8, turn_every=gap)
         net = core.Network(self.current.core_shape(core), sim.threads, config.bfloat16)
         self.student = Network(
             net, self.current.parameters, optimiser, self.current.output == "tanh"
@@ -103,7 +103,8 @@ class DAgger(GradientLearner):
     def pretraining(self) -> Values | None:
         if self.inherits_teacher and is_solved(self.evaluate_teacher()):
             return None
-        return teacher_for(self.conditions)
+        network = {"hidden_sizes": self.teacher.hidden_sizes, "activation": self.teacher.activation}
+        return {**teacher_for(self.conditions), **network}
 
     def evaluate_teacher(self) -> Values:
         sim = VecSim(self.sim.task, HELD_OUT_EPISODES, self.seeds.held_out, **self.teachers_options)

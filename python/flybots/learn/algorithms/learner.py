@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from flybots._support.seeds import Seeds
 from flybots.learn.algorithms.widening import widened
 from flybots.learn.recipes.presets import Values
+from flybots.learn.selection import Criterion
 from flybots.learn.settings import TrainConfig, budget
 from flybots.policy.matching import check_fit
 from flybots.policy.mlp import MLPPolicy
@@ -50,6 +51,7 @@ class Learner(abc.ABC):
     """What it calls the policy that it builds on."""
     pretraining_tries = 1
     """Seeds for that policy's run. It takes the best."""
+    pretraining_criterion: Criterion = "time"
     pretrains_from_line = True
     """Whether that run's success is judged from the start line alone."""
 
@@ -161,7 +163,7 @@ class GradientLearner(Learner):
         done = self.iteration % self.round_length
         warmth = min((done + 1) / (self.config.warm_up + 1), 1)
         spent = done / self.round_length if self.config.lr_decay else 0
-        return warmth * self.config.lr * (1 - spent)
+        return warmth * self.config.lr * min((1 - spent) / (1 - self.config.lr_hold), 1)
 
     def batches(self, rows: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
         """The minibatches of every epoch."""

@@ -20,8 +20,8 @@ USUAL_MULTIPLIER = 4.0
 """For a policy that can race already, and whose file holds none."""
 MOST_MULTIPLIER = 30.0
 """In the first budget. Beyond it, progress drowns in the noise of the barriers' gradients."""
-PROBES = 20
-"""In a budget. Together they fly about as many steps as training does, at a sixth of the cost."""
+PROBES = 14
+"""In a budget. Together they fly fewer steps than training does, at a quarter of the cost each."""
 LOOK_CONE = 0.96
 """The share of the camera's half view within which a gate costs nothing."""
 
@@ -50,19 +50,22 @@ class MinimumTime:
         """Of a barrier where it is touched, in cost for each metre."""
         return (50 if self.course.is_random else 10) * float(self.multiplier)
 
-    @property
-    def gradient_limit(self) -> float:
+    def _age(self, iteration: int) -> float:
+        """1 when the reference path has faded."""
+        return iteration % self._iterations / self._guided if self._guided else math.inf
+
+    def gradient_limit(self, iteration: int) -> float:
         """On the norm of each drone's gradient with respect to its state. A tumbling drone's grows
         without bound, and would drown the rest. The root keeps that noise from growing as fast as
-        the multiplier, which would cause more crashes and so raise the multiplier again."""
-        return 10 * math.sqrt(self._slope)
+        the multiplier, which would cause more crashes and so raise the multiplier again. Early
+        on, noise would also decide which way a racer goes round things."""
+        return 7 * math.sqrt(self._slope) * min(0.2 + 0.32 * self._age(iteration), 1)
 
     def weights(self, iteration: int) -> dict[str, float]:
         """Of the terms in the core's table, in metres of progress."""
         course, config = self.course, self._config
-        done = iteration % self._iterations
-        age = done / self._guided if self._guided else math.inf
-        freedom = min(age, 1.0)
+        age = self._age(iteration)
+        freedom = min(age, 1.0) ** 2
         softness = min(course.clearance / 4, 0.07 if course.has_residuals else 0.02)
         frames = bounds = 0.3  # with more, a flight that misses a gate is held outside its frame
         if course.is_random:  # frames that it has not learnt, and senses only roughly
@@ -74,7 +77,8 @@ class MinimumTime:
             "frames": frames * barrier * freedom,
             "obstacles": 0.5 * barrier * freedom,
             "bounds": bounds * barrier,
-            "yaw_rate": 0.0 if course.commands_heading else 1e-3 * risk,
+            # A needless turn about its own axis, once learnt, is never unlearnt.
+            "yaw_rate": 0.0 if course.commands_heading else 1e-3 * risk + 0.01 * (1 - freedom),
             "speed": 1e-5 * risk,
             "rivals": 8 * risk,
             "overspeed": 0.02 if config.top_speed else 0.0,
@@ -90,7 +94,7 @@ class MinimumTime:
             "softness": softness,
             "length": course.length,
             "top_speed": config.top_speed,
-            "path_acceleration": 0.25 * course.acceleration * math.sqrt(course.roominess),
+            "path_acceleration": 0.5 * course.acceleration * math.sqrt(course.roominess),
             "look_cone": math.cos(LOOK_CONE * course.half_view),
             # At first a light weight must turn a drone round from a gate that is far out of view.
             "look_softness": max(1 - 0.6 * age, 0.1) if config.look_weight < 0.3 else 0.1,
@@ -102,13 +106,13 @@ class MinimumTime:
         left, gap = 1 - done / self._iterations, max(self._iterations // PROBES, 25)
         if done == 0 or done % gap or done < self._guided or left < 0.07:
             return
-        failing = self._probe(policy, gap * self._config.n_envs * self._config.n_steps, seed)
+        trained = gap * self._config.n_envs * self._config.n_steps
+        failing = self._probe(policy, trained, seed)
         allowed = 1 - self._config.target_success / 100
-        # Aim a sampling error under it. Early on, the optimiser's own noise makes drones crash.
-        aim = max(allowed - 0.06 * math.sqrt(allowed), 0.3 * allowed) + 0.02 * left**2
-        # Practice will cure many more early crashes, and caution would slow the learning.
+        aim = max(allowed - 0.075 * math.sqrt(allowed), allowed / 4)  # a sampling error under it
+        # Practice will cure many early crashes, and caution would slow the learning.
         aim = min(max(aim, failing), aim + 0.5 * left**4)
-        rise = min(1.2 * left * (failing - aim) / (aim + 0.008), 0.55)
+        rise = min(1.1 * left**0.6 * (failing - aim) / (aim + 0.008), 0.55)
         least = self._config.min_multiplier  # a high one is reached by half of the budget
         least = min(least, max(2 * (1 - left) * least, FIRST_MULTIPLIER))
         most = max(MOST_MULTIPLIER * 2**rounds, least)
@@ -121,5 +125,8 @@ class MinimumTime:
         limit = math.ceil(course.slow_race_time * course.control_rate)
         limit = min(limit, course.time_limit)
         worlds = min(max(steps // limit, 128), 4096) // course.drones
-        sim = VecSim(self._task, worlds, seed, **{**self._conditions, "max_episode_steps": limit})
+        options = {**self._conditions, "max_episode_steps": limit}
+        if not (course.laps or options["num_gates"]):
+            options["laps"] = 2  # a drone that lasts so long seldom crashes later
+        sim = VecSim(self._task, worlds, seed, **options)
         return 1 - float(np.mean(sim.reason_truncates[fly(sim, policy).reasons]))

@@ -9,13 +9,15 @@ import numpy as np
 class Adam:
     """Kingma and Ba, 2015."""
 
-    def __init__(self, size: int, decay: float = 0.999, epsilon: float = 1e-5) -> None:
+    def __init__(
+        self, size: int, momentum: float = 0.9, decay: float = 0.999, epsilon: float = 1e-5
+    ) -> None:
         self.state: dict[str, np.ndarray] = {
             "count": np.zeros((), np.int64),
             "moments": np.zeros((2, size), np.float32),
         }
         """Changed only in place, so that a checkpoint can be copied into it."""
-        self._decays = 0.9, decay
+        self._decays = momentum, decay
         self._epsilon = epsilon
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
@@ -52,6 +54,7 @@ class Soap(Adam):
         self,
         size: int,
         layer_sizes: Sequence[int],
+        momentum: float = 0.9,
         decay: float = 0.99,
         measure_every: int = 4,
         turn_every: int = 48,
@@ -59,7 +62,7 @@ class Soap(Adam):
     ) -> None:
         """Every so many steps it measures the gradients' covariance, of which `memory` is kept,
         and turns to its axes."""
-        super().__init__(size, decay, epsilon=1e-7)
+        super().__init__(size, momentum, decay, epsilon=1e-7)
         self._measure_every, self._turn_every, self._memory = measure_every, turn_every, memory
         # A layer's bias follows its weights, and so is one more row of them.
         self._shapes = [(rows + 1, columns) for rows, columns in itertools.pairwise(layer_sizes)]

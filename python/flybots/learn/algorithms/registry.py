@@ -40,7 +40,8 @@ def check_effects(make_sim: Callable[[], VecSim], optimizer: str, asked: Values)
     rules = {name: (one.metadata.get("needs"), one.default) for name, one in SETTINGS.items()}
     rules["guide_acceleration"] = "guide", 0  # an option that only the controller heeds otherwise
     for name, (need, default) in rules.items():
-        if need and asked.get(name, default) != default:
+        idle = (default, 0) if need == "rivals" else (default,)  # no seat, as happens anyway
+        if need and asked.get(name, default) not in idle:
             words, is_met = NEEDS[need]
             if not is_met(sim := make_sim(), optimizer):
                 raise ValueError(

@@ -38,14 +38,15 @@ RECIPE_NAMES = list(dict.fromkeys(recipe.name for own in RECIPES.values() for re
 _SEARCH = {"iterations": 200, "episodes_per_candidate": 16, "fixed_task_seeds": False}
 _PPO = {"hidden_sizes": (128, 128), "timesteps": 4_000_000, "n_steps": 32}
 _BPTT = {"hidden_sizes": (64, 64), "timesteps": 2_150_400, "n_envs": 32, "n_steps": 48}
-_DAGGER = {"hidden_sizes": (128, 128, 64), "n_steps": 32, "batch_size": 1024, "epochs": 2}
+# A drone's next steps teach little that its last did not, so many drones fly a few steps each.
+_DAGGER = {"hidden_sizes": (64, 192, 128), "n_envs": 2048, "n_steps": 8, "batch_size": 1024}
 _FOR_ANY_TASK: dict[str, Values] = {
     "ars": _SEARCH | {"directions": 32, "top_directions": 16, "step_size": 0.03, "noise": 0.04},
     "cem": _SEARCH | {"noise": 0.1, "noise_floor": 0.02},
     "ppo": _PPO | {"epochs": 2, "lr": 3e-3},
     "sb3-ppo": _PPO,
     "bptt": _BPTT | {"lr": 8e-3, "warm_up": 20},
-    "dagger": _DAGGER | {"lr": 3e-3, "warm_up": 10},
+    "dagger": _DAGGER | {"epochs": 2, "lr": 3e-3, "warm_up": 10},
 }
 
 
@@ -101,7 +102,7 @@ def fine_tuning(tuned: TrainConfig, resuming: Resuming, start: MLPPolicy | None)
     if is_new:
         changes["guided"] = tuned.guided
     else:
-        changes |= {"guided": 0, "imitation": 0}
+        changes |= {"guided": 0, "imitation": 0, "starts": 1}
     if start and "look_weight" in start.training:
         changes["look_weight"] = start.training["look_weight"].tolist()
     if start and "log_std" not in start.training and not is_new:

@@ -18,10 +18,13 @@ STARTS = {
     "spawn_replay_prob": 0.5,  # a drone's first start past a gate has no pass to replay
 }
 _BY_GRADIENTS = {
+    "hidden_sizes": (32, 32),
+    "activation": "elu",  # its gradient is smooth, which makes up for half of the units
     "n_envs": 32,
     "n_steps": 96,  # 2 s, so that it sees the braking for a gate and the turn after it
-    "lr": 6.5e-3,
-    "turn_every": 15,
+    "lr": 0.019,
+    "lr_hold": 0.45,
+    "turn_every": 25,
     "overtime": 3,
     "shaping": {
         **STARTS,
@@ -30,6 +33,7 @@ _BY_GRADIENTS = {
         "max_episode_steps": 500,  # so that drones from the line begin a second lap
     },
 }
+_AMONG_RIVALS = {"hidden_sizes": (64, 64), "lr": 4e-3, "lr_hold": 0.0}
 FROM_THE_GATE = {"relative_position": True, "relative_heading": True, "gates_ahead": 2}
 _GENERALIST = _BY_GRADIENTS | {
     "hidden_sizes": (128, 128, 64),
@@ -44,6 +48,9 @@ _GENERALIST = _BY_GRADIENTS | {
 _TIME_OPTIMAL = _BY_GRADIENTS | {
     "n_envs": 16,
     "n_steps": 240,
+    "activation": "tanh",  # at full thrust, unbounded units would saturate the outputs
+    "lr": 0.01,
+    "starts": 6,
     "overtime": 1,
     "shaping": STARTS | {"max_episode_steps": 800},
 }
@@ -86,20 +93,20 @@ def fit_options(options: Values) -> tuple[Values, Values]:
 
 def _fit_to_gradients(updates: int, own: Values, options: Values) -> tuple[Values, Values]:
     course = CourseStatistics.of(options)
-    updates = round(min(updates * course.difficulty, MOST_UPDATES * course.extent))
-    steps = updates * own["n_steps"]
-    settings = {"timesteps": steps * own["n_envs"], "guided": round(0.2 * updates)}
-    if course.drones > 1:  # for a racer that has learnt its course alone
-        drones = course.drones * max(round(16 / course.drones), 2) * 8
-        settings = {"timesteps": steps * drones, "n_envs": drones, "lr": 4e-3}
-    needed = needed_options(course)
+    needed, settings = needed_options(course), dict[str, Any]()
     # Seen from the next gate, all gates look alike, so what is learnt at one serves at the rest.
     # On a large course, only that view shows a miss of a few centimetres. A policy that needs
     # nothing else keeps the task's own observation.
     is_large = max(course.legs) > LONG_LEG
     if is_large or needed.keys() - {"max_episode_steps", "downwash", "observe_traffic"}:
         needed |= FROM_THE_GATE | {"relative_heading": not course.commands_heading}
-    return settings, needed
+        updates, settings = round(1.5 * updates), {"hidden_sizes": (48, 32)}
+    updates = round(min(updates * course.difficulty, MOST_UPDATES * course.extent))
+    steps = updates * own["n_steps"]
+    if course.drones > 1:  # for a racer that has learnt its course alone
+        drones = course.drones * max(round(16 / course.drones), 2) * 8
+        return _AMONG_RIVALS | {"timesteps": steps * drones, "n_envs": drones}, needed
+    return settings | {"timesteps": steps * own["n_envs"], "guided": round(0.2 * updates)}, needed
 
 
 def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
@@ -142,9 +149,9 @@ def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
 
 _ANY_TRACK = {"track": "random", **FROM_THE_GATE, "observe_obstacles": True}
 _IDEAL = {"obs_noise": False, "action_smoothing": 1.0}
-_USUAL_FIT = functools.partial(_fit_to_gradients, 1220, _BY_GRADIENTS)
-_FAST_FIT = functools.partial(_fit_to_gradients, 2440, _BY_GRADIENTS)
-_LONG_FIT = functools.partial(_fit_to_gradients, 2800, _TIME_OPTIMAL)
+_USUAL_FIT = functools.partial(_fit_to_gradients, 860, _BY_GRADIENTS)
+_FAST_FIT = functools.partial(_fit_to_gradients, 1760, _BY_GRADIENTS)
+_LONG_FIT = functools.partial(_fit_to_gradients, 1400, _TIME_OPTIMAL)
 
 BPTT_RACE_RECIPES = (
     Recipe(DEFAULT, "race", _BY_GRADIENTS | {"look_weight": 0.15}, fit=_USUAL_FIT),

@@ -6,7 +6,11 @@ from flybots.learn.recipes.race import FROM_THE_GATE, STARTS, needed_options
 from flybots.model.camera import Camera
 from flybots.policy.mlp import MLPPolicy
 
-TEACHERS_LAYERS = (64, 64)
+TEACHERS_NETWORKS: tuple[Values, ...] = (
+    {"hidden_sizes": (32, 32), "activation": "elu"},
+    {"hidden_sizes": (64, 64), "activation": "leaky_relu"},
+)
+"""A new teacher has the first. A policy's file holds only its teacher's parameters."""
 TEACHERS_VIEW: Values = {
     "sensing": "state",
     "history": 1,
@@ -47,10 +51,10 @@ def teacher_for(options: Values) -> Values:
     }
     return {
         "optimizer": "bptt",
-        "hidden_sizes": TEACHERS_LAYERS,
-        "timesteps": course.steps(round(6e6 * course.difficulty)),
+        "timesteps": course.steps(round(3e6 * course.difficulty)),
+        "lr": 0.012,
         "look_weight": 0.5,
-        "min_multiplier": 10.0,  # the margin for a student's errors, which no probe would show
+        "min_multiplier": 20.0,  # the margin for a student's errors, which no probe would show
         "target_success": 50.0,  # so the multiplier stays there
         "shaping": shaping,
         **TEACHERS_VIEW,
@@ -76,23 +80,21 @@ def _fit(options: Values) -> tuple[Values, Values]:
             "this track has only waypoints, which no camera sees; give it gates with frames, or "
             "race with the sensing state"
         )
-    rollouts = 400
     if options["sensing"] == "pixels":
-        rollouts = 750  # a mask does not say which gate is next
         pooling = options["mask_pooling"]
         pooling = pooling if pooling > 1 else _pooling_for(options["camera"])
-        view = {"history": 6, "history_span": course.steps(48), "mask_pooling": pooling}
+        view = {"history": 6, "history_span": course.steps(32), "mask_pooling": pooling}
     else:
         view = {"history": 8, "history_span": course.steps(40), "fill_corners": True}
     settings = {
-        "timesteps": round(rollouts * course.difficulty) * 512 * 32,
+        "timesteps": round(244 * course.difficulty) * 2048 * 8,
         "overtime": 1,
         "shaping": {
             "residual_scale": 1.3,
-            "spawn_mid_course_prob": 0.8,  # the first second, with no history, is the hardest
+            "spawn_mid_course_prob": 0.4,  # the first second, with no history, is the hardest
             "spawn_replay_prob": 0.6,
             "spawn_jitter": 1.5,
-            "max_episode_steps": 160,
+            "max_episode_steps": 400,
         },
     }
     return settings, needed_options(course) | FROM_THE_GATE | view

@@ -222,11 +222,15 @@ def pretraining(plan: Plan, learner: Learner) -> list[Plan]:
             plans = [_resolve(request._replace(settings={**request.settings, "timesteps": limit}))]
     seeds = learner.random().integers(2**31, size=learner.pretraining_tries - 1).tolist()
     configs = [dataclasses.replace(plans[0].config, seed=seed) for seed in seeds[len(plans) - 1 :]]
+    start = None if stored else plans[0].start
     plans += [
-        dataclasses.replace(plans[0], config=one, start=None, checkpoint=None) for one in configs
+        dataclasses.replace(plans[0], config=one, start=start, checkpoint=None) for one in configs
     ]
-    from_line = learner.pretrains_from_line
-    return [dataclasses.replace(one, is_judged_from_line=from_line) for one in plans]
+    shared: dict[str, Any] = {
+        "machine": plan.machine | {"threads": max(learner.sim.threads // len(plans), 1)},
+        "is_judged_from_line": learner.pretrains_from_line,
+    }
+    return [dataclasses.replace(one, **shared) for one in plans]
 
 
 def _sort(

@@ -1,9 +1,11 @@
 """The training run: held-out evaluation, progress, checkpoints and interruption."""
 
 import dataclasses
+import itertools
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,15 @@ from flybots._support.files import StrPath
 from flybots.episodes.evaluation import evaluate
 from flybots.episodes.loop import fly
 from flybots.episodes.summaries import summarise
-from flybots.learn.algorithms.learner import one_blas_thread
-from flybots.learn.selection import HELD_OUT_EPISODES, is_better, is_solved, needs_overtime
+from flybots.learn.algorithms.learner import Learner, one_blas_thread
+from flybots.learn.selection import (
+    HELD_OUT_EPISODES,
+    best_of,
+    is_better,
+    is_solved,
+    needs_overtime,
+    tolerated_percent,
+)
 from flybots.learn.settings import TrainConfig
 from flybots.learn.training.checkpoints import Checkpoint, Record
 from flybots.learn.training.interrupts import signals_as_exceptions
@@ -88,9 +97,15 @@ def train(
 class Run:
     """A run that is set up, with all its input checked."""
 
-    def __init__(self, plan: Plan, places: Places = Places()) -> None:  # noqa: B008 - a tuple
+    def __init__(
+        self,
+        plan: Plan,
+        places: Places = Places(),  # noqa: B008 - a tuple
+        pretrains: Learner | None = None,
+    ) -> None:
         self.plan, self.task, self.config = plan, plan.task, plan.config
-        self.learner, self.criterion = plan.make_learner(), plan.criterion
+        self.learner = plan.make_learner()
+        self.criterion = pretrains.pretraining_criterion if pretrains else plan.criterion
         earlier = plan.checkpoint.record if plan.checkpoint else None
         self.outputs = Outputs(self.learner, task_name(self.task), places, earlier, plan.requeued)
         self.evaluation_options = plan.evaluation_options
@@ -103,18 +118,20 @@ class Run:
         """Whether the same command had finished before, so that there is nothing to do."""
         self.on_pretraining: Callable[[str, Row], None] | None = None
         """Told the name and the best row of each run that this one builds on."""
-        self._parent: Run | None = None
-        """The run that builds on this one, and whose checkpoints hold this one's."""
-        self._children: list[Run] = []
+        self._is_pretraining = pretrains is not None
+        """Then the checkpoints of the run that builds on this one hold its copies."""
+        self._children = [Run(one, pretrains=self.learner) for one in self.pretraining]
         if plan.checkpoint and plan.checkpoint.record.history:
             self._restore(plan.checkpoint)
+        elif pretrains:
+            self._take_copy()
 
     @property
     def best_row(self) -> Row:
         return self.history[self._best_row]
 
     def finish(self, on_progress: Callable[["Run"], None] | None = None) -> TrainResult:
-        self._started = time.perf_counter() - (self.history[-1]["seconds"] if self.history else 0)
+        self._start_clock()
         with one_blas_thread(), signals_as_exceptions():
             if self.was_finished:
                 self.outputs.find_finished(self.best)
@@ -137,6 +154,9 @@ class Run:
         options: dict[str, Any] = self.evaluation_options | {"per_episode": per_episode}
         return evaluate(self.task, self.best, episodes, self.config.seed, vary=None, **options)
 
+    def _start_clock(self) -> None:
+        self._started = time.perf_counter() - (self.history[-1]["seconds"] if self.history else 0)
+
     def _restore(self, checkpoint: Checkpoint) -> None:
         learner, record = self.learner, checkpoint.record
         learner.restore(checkpoint.learner_state)
@@ -155,7 +175,9 @@ class Run:
         outputs = self.outputs
         try:
             with outputs.reserving_room(self.best):
-                self._iterate(on_progress)
+                for _ in self._iterate():
+                    if on_progress and self.history:
+                        on_progress(self)
             outputs.save_finished(self.best, outputs.policy_path)
             with outputs.forgiving(f"the best policy to {outputs.best_path}"):
                 outputs.save_finished(self.best, outputs.best_path)
@@ -166,15 +188,21 @@ class Run:
                 if outputs.policy_path not in outputs.saved:
                     outputs.save_unfinished(self.best, outputs.policy_path)
                 self._save_copy(outputs.rescue_dir)
+            elif any(child._has_begun() for child in self._children):
+                self._take_copy()
+                self._save_copy(outputs.rescue_dir)
             raise
 
-    def _iterate(self, on_progress: Callable[["Run"], None] | None) -> None:
+    def _iterate(self) -> Iterator[bool]:
+        """It pauses after each iteration, and now and then in pretraining."""
         learner, outputs = self.learner, self.outputs
-        if self.pretraining:
-            self._pretrain()
+        if self._children:
+            yield from self._pretrain()
         if not self.history:
             self._evaluate({})
-        every = min(learner.usual_gap, learner.longest_gap)
+        every = min(
+            learner.round_length if self._is_pretraining else learner.usual_gap, learner.longest_gap
+        )
         self._take_copy()
         while self._goes_on():
             figures = learner.improve()
@@ -190,32 +218,47 @@ class Run:
                 self._save_copy(outputs.checkpoint_dir)
                 if self.best_row is self.history[-1] or outputs.best_path not in outputs.saved:
                     outputs.save_unfinished(self.best, outputs.best_path)
-            if on_progress is not None:
-                on_progress(self)
+            yield True
         outputs.log(self.history[1:])
 
-    def _pretrain(self) -> None:
-        learner, runs, best = self.learner, self._children, None
-        for plan in self.pretraining:
-            runs.append(run := Run(plan))
-            # A teacher must keep its gates in view, which its return counts and its time does not.
-            run._parent, run.criterion = self, "progress"
-            learner.steps += run.finish().steps
+    def _pretrain(self) -> Iterator[bool]:
+        """The runs share nothing, so any number of threads gives the same result."""
+        learner, runs = self.learner, self._children
+        # A user's methods may not expect to be called from two threads at once.
+        threads = 1 if has_methods(self.task) else min(learner.sim.threads, len(runs))
+        for run in runs:
+            run._start_clock()
+        going, evaluations = [run._iterate() for run in runs], 0
+        with ThreadPoolExecutor(threads, initializer=one_blas_thread) as pool:
+            while going:
+                turns = list(pool.map(_take_turn, going[:threads]))
+                going = [*going[threads:], *itertools.compress(going, turns)]
+                self._take_copy()
+                if going and evaluations != (evaluations := sum(len(run.history) for run in runs)):
+                    self._save_copy(self.outputs.rescue_dir)
+                yield True
+        for number, run in enumerate(runs, 1):
+            learner.steps += run.learner.steps
             if self.on_pretraining:
-                number = f" {len(runs)} of {len(self.pretraining)}" * (len(self.pretraining) > 1)
-                self.on_pretraining(learner.pretraining_name + number, run.best_row)
-            rows = [one.best_row for one in runs]
-            if best is None or is_better(run.best_row, best.best_row, rows, run.criterion):
-                best = run
-        assert best is not None
+                which = f" {number} of {len(runs)}" * (len(runs) > 1)
+                self.on_pretraining(learner.pretraining_name + which, run.best_row)
+        rows = [run.best_row for run in runs]
+        best = runs[best_of(rows, learner.pretraining_criterion)]
         learner.build_on(best.best)
         self.best, self._children = self._policy(), []
-        if is_solved(best.best_row) is False and not self._parent:
+        if (
+            is_solved(best.best_row) is False
+            and self.config.starts == 1
+            and not self._is_pretraining
+        ):
             logging.getLogger("flybots").warning(
                 "The %s succeeds in only %.0f%% of its episodes, and this run builds on it.",
                 learner.pretraining_name,
                 best.best_row["pct_success"],
             )
+
+    def _has_begun(self) -> bool:
+        return self.learner.iteration > 0 or any(run._has_begun() for run in self._children)
 
     def _goes_on(self) -> bool:
         learner = self.learner
@@ -248,13 +291,14 @@ class Run:
             **{f"train/{name}": value for name, value in figures.items()},
         }
         self.history.append(row)
-        if is_better(row, self.best_row, self.history, self.criterion, self.config.target_success):
+        bars = self.config.target_success, tolerated_percent(row, self.config)
+        if is_better(row, self.best_row, self.history, self.criterion, *bars):
             self.best, self._best_row = policy, len(self.history) - 1
 
     def _take_copy(self, finished: bool = False) -> None:
         learner, outputs = self.learner, self.outputs
         self._copied_at = time.perf_counter()
-        if outputs.rescue_dir is None and not self._parent:
+        if outputs.rescue_dir is None and not self._is_pretraining:
             return
         children = tuple(child._copy for child in self._children)
         record = Record(
@@ -273,8 +317,11 @@ class Run:
         self._copy = Checkpoint(self._policy(), self.best, self.config, record, state, children)
 
     def _save_copy(self, folder: Path | None) -> None:
-        if parent := self._parent:
-            parent._take_copy()
-            parent._save_copy(parent.outputs.rescue_dir)
-        elif folder is not None:
+        if folder is not None:
             self.outputs.save_checkpoint(self._copy, folder)
+
+
+def _take_turn(run: Iterator[bool]) -> bool:
+    """Lets it go on for a moment, so that a signal need not wait long. False once it has ended."""
+    until = time.perf_counter() + SECONDS_AT_RISK / 2
+    return any(time.perf_counter() > until for _ in run)
