@@ -78,7 +78,7 @@ def test_the_gradient_is_that_of_central_differences(task, options, monkeypatch)
     learner = learner_for(task, optimizer="bptt", backend="reference", **TINY, **options)
     if learner.race:  # the core's own test covers the terms that have stop-gradients
         weights = learner.race.weights(0) | dict.fromkeys(STOPPED_TERMS, 0)
-        monkeypatch.setattr(type(learner.race), "gradient_limit", 1e9)
+        monkeypatch.setattr(type(learner.race), "gradient_limit", lambda *_: 1e9)
         monkeypatch.setattr(learner.race, "weights", lambda _: weights)
     random = np.random.default_rng(0)
     middle = learner.current.parameters + random.normal(0, 0.05, learner.current.parameter_count)

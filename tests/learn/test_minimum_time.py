@@ -17,7 +17,7 @@ def objective(**keywords):
 def multiplier_after(failing, monkeypatch, **keywords):
     race = objective(**keywords)
     monkeypatch.setattr(race, "_probe", lambda *_: failing)
-    for iteration in range(1220):
+    for iteration in range(race._iterations):
         race.update(None, iteration, 0)
     return float(race.multiplier)
 
@@ -26,7 +26,7 @@ def test_the_multiplier_rises_only_while_too_many_episodes_fail(monkeypatch):
     first = float(objective().multiplier)
     assert multiplier_after(0.08, monkeypatch, target_success=99) > 3 * first
     assert multiplier_after(0.08, monkeypatch, target_success=80) == pytest.approx(first)
-    assert multiplier_after(0, monkeypatch) == pytest.approx(0.6)
+    assert multiplier_after(0, monkeypatch) == pytest.approx(0.45)
     assert multiplier_after(0, monkeypatch, min_multiplier=7) == pytest.approx(7)
     assert multiplier_after(1, monkeypatch) == 30
 
@@ -34,9 +34,9 @@ def test_the_multiplier_rises_only_while_too_many_episodes_fail(monkeypatch):
 def test_early_crashes_leave_the_multiplier_as_it_is(monkeypatch):
     race = objective()
     monkeypatch.setattr(race, "_probe", lambda *_: 0.05)
-    for iteration in range(500):
+    for iteration in range(400):
         race.update(None, iteration, 0)
-    assert race.multiplier == 0.6
+    assert race.multiplier == 0.45
 
 
 def test_a_probe_counts_the_episodes_that_crash():

@@ -7,7 +7,7 @@ import pytest
 
 import flybots
 from flybots.cli.main import main
-from flybots.learn.selection import is_better
+from flybots.learn.selection import is_better, tolerated_percent
 from flybots.learn.training.plan import make_plan
 from support.training import spoil
 
@@ -64,6 +64,16 @@ def test_the_criterion_follows_from_what_was_asked(task, keywords, criterion):
 @pytest.mark.parametrize("time", ["lap_time", "race_time"])
 def test_a_plain_race_goes_by_time_though_a_slow_drone_earns_more(time):
     assert best_of("time", (256, 7.4, 4, 12), (255, 6.3, 4, 11), (256, 6.9, 4, 13), time=time) == 1
+
+
+def test_a_racer_with_its_own_reward_is_not_saved_far_under_its_target():
+    rows = [(91, 90), (99, 84)]
+    reckless, reliable = history = [
+        {"pct_success": success, "mean_return": earned, "lap_time": 4.0} for success, earned in rows
+    ]
+    for optimizer, expected in (("bptt", True), ("ppo", False)):
+        tolerated = tolerated_percent(reliable, flybots.TrainConfig(optimizer))
+        assert is_better(reliable, reckless, history, "return", 99, tolerated) == expected
 
 
 def test_of_racers_about_as_quick_the_latest_is_kept():

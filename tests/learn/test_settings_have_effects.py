@@ -48,7 +48,7 @@ OTHER_VALUES = {
     **{"warm_up": 3, "batch_size": 16, "epochs": 1, "past_seats": 0, "gamma": 0.5, "imitation": 1},
     **{"gae_lambda": 0.5, "clip_range": 1e-4, "ent_coef": 1.0, "max_grad_norm": 1e-4},
     **{"log_std_init": -3.0, "turn_every": 3, "look_weight": 5.0, "guided": 1},
-    **{"top_speed": 0.01},
+    **{"top_speed": 0.01, "lr_hold": 0.9, "activation": "tanh", "starts": 2},
 }
 CHECKED_ELSEWHERE = {"optimizer", "keep", "target_success", "min_multiplier", "bfloat16", "device"}
 """The last two depend on the machine."""
@@ -76,7 +76,8 @@ def test_each_setting_changes_the_run_or_is_refused(optimizer, case, monkeypatch
             assert name.replace("_", " ") in str(error).replace("_", " ")
         else:
             assert optimizer in USERS[name]
-    assert idle == []
+    # No past seats are what a lone drone has, and a resumed racer has no solo run to start.
+    assert set(idle) <= {"starts" if case == "rivals" else "past_seats"}
 
 
 @pytest.mark.parametrize("keywords", [{}, {"optimizer": "ppo"}, {"recipe": "pixels"}])

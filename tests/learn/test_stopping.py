@@ -215,6 +215,7 @@ def test_checkpoints_leave_the_room_that_the_policy_needs(tmp_path):
     code = (
         "import flybots\n"
         "places = {'checkpoint_dir': 'c', 'best_model_dir': 'b', 'save_path': 'p.npz'}\n"
+        "places |= {'hidden_sizes': (64, 64)}\n"
         "result = flybots.train('race', timesteps=12288, max_episode_steps=20, **places)\n"
         "assert (flybots.MLPPolicy.load('p.npz').parameters == result.policy.parameters).all()"
     )

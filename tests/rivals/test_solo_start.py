@@ -25,6 +25,7 @@ def test_the_solo_run_is_the_one_that_the_command_makes_without_rivals(recipe):
     asked = {"seed": 3, "wind": (1, 0, 0), "action_delay": 0.02}
     run = run_for(recipe, drones=4, **asked)
     (solo,) = run.pretraining
+    asked["hidden_sizes"] = run.config.hidden_sizes  # which has room for the rivals
     assert solo.identity() == make_plan("race", None, recipe, None, asked).identity()
 
 

@@ -9,6 +9,7 @@ from flybots import MLPPolicy, VecSim
 from flybots.cli.main import main
 from flybots.episodes.experience import collect
 from flybots.learn.algorithms.imitation import imitation_loss
+from flybots.learn.recipes.vision import TEACHERS_NETWORKS
 from flybots.learn.training.plan import make_plan
 from flybots.learn.training.trainer import Run
 
@@ -134,7 +135,7 @@ def test_a_resumed_student_keeps_its_teacher_as_long_as_it_solves_the_task():
 
     plan = plan_for(resume="race-detections", track="eval", timesteps=1000)
     anew = Run(plan).pretraining[0]
-    assert anew.config.timesteps > 3_000_000
+    assert anew.config.timesteps == 3_000_000
 
 
 def test_a_failed_teacher_is_named_and_is_not_kept(tmp_path, monkeypatch, capsys, caplog):
@@ -142,8 +143,8 @@ def test_a_failed_teacher_is_named_and_is_not_kept(tmp_path, monkeypatch, capsys
     line = "train race --recipe detections --timesteps 64 --n-envs 2 --eval-episodes 4 --drones 2"
     assert main(line.split()) == 0
     output = capsys.readouterr().out
-    assert "and first 6 teachers" in output
-    assert "Teacher 6 of 6: held-out" in output
+    assert "and first 4 teachers" in output
+    assert "Teacher 4 of 4: held-out" in output
     assert "A better teacher" in output
     assert caplog.text.count("builds on it") == 1
     assert Run(plan_for(resume="policies/race.npz")).learner.pretraining()
@@ -160,7 +161,8 @@ def test_a_policy_that_does_not_fit_is_told_which_option_differs():
         flybots.evaluate("race", "race-pixels", 1, camera="32x32")
 
 
-def test_a_fresh_student_learns_its_way_through_gates_from_a_given_teacher():
+def test_a_fresh_student_learns_its_way_through_gates_from_a_given_teacher(monkeypatch):
+    monkeypatch.setattr("flybots.learn.algorithms.dagger.TEACHERS_NETWORKS", TEACHERS_NETWORKS[1:])
     learner = Run(plan_for("detections", n_envs=128, timesteps=600_000, seed=1)).learner
     kept = flybots.pretrained("race-detections").training["teacher"]
     learner.build_on(MLPPolicy(43, 4, (64, 64), parameters=kept))

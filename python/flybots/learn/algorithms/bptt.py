@@ -42,7 +42,7 @@ PACES = (0.95, 0.8, 0.65)
 
 class BPTT(GradientLearner):
     method = "Backpropagation through the physics"
-    evaluations = 2
+    evaluations = 3
     longest_gap = 1000
 
     @classmethod
@@ -65,8 +65,9 @@ class BPTT(GradientLearner):
         self.optimiser = Soap(
             len(self.gradient),
             self.current.sizes,
-            momentum=0.85,
+            momentum=0.85 if sim.has_gates else 0.9,
             decay=0.98,
+            measure_every=3,
             turn_every=config.turn_every,
         )
         self.usual_norm = np.zeros(())
@@ -75,9 +76,9 @@ class BPTT(GradientLearner):
         """Of the recent policies. Probes fly it, since the optimiser's jitter will pass, and more
         caution would not cure the crashes that it causes."""
         self.pretraining_name = "solo racer" if sim.drones > 1 else "start"
-        self.pretraining_tries = config.starts
         self.refines = config.starts > 1 and sim.has_gates and sim.drones == 1
         """Whether this run begins from the best of several short ones."""
+        self.pretraining_tries = config.starts if self.refines else 1
         self.race = None
         if sim.has_gates:
             if self.refines:
@@ -116,7 +117,7 @@ class BPTT(GradientLearner):
         if start and is_same_vehicle and not self.sim.differs_in_course(start.options):
             return None
         alone = {"optimizer": "bptt", "drones": 1, "downwash": False, "resume": start}
-        manner = {key: getattr(config, key) for key in RACE_SETTINGS}
+        manner = {key: getattr(config, key) for key in (*RACE_SETTINGS, "starts")}
         unseen = {"observe_traffic": None, "rivals_observed": None}
         return alone | manner | unseen | network
 

@@ -67,6 +67,8 @@ class MinimumTime:
         age = self._age(iteration)
         freedom = min(age, 1.0) ** 2
         softness = min(course.clearance / 4, 0.07 if course.has_residuals else 0.02)
+        # On a very long leg, a drone strays so far that it would never feel a narrow barrier.
+        softness *= min(max(max(course.legs) / 25, 1), 4)
         frames = bounds = 0.3  # with more, a flight that misses a gate is held outside its frame
         if course.is_random:  # frames that it has not learnt, and senses only roughly
             softness, frames, bounds = course.clearance / 3, 0.9, 5
@@ -94,7 +96,7 @@ class MinimumTime:
             "softness": softness,
             "length": course.length,
             "top_speed": config.top_speed,
-            "path_acceleration": 0.5 * course.acceleration * math.sqrt(course.roominess),
+            "path_acceleration": 0.25 * course.acceleration * math.sqrt(course.roominess),
             "look_cone": math.cos(LOOK_CONE * course.half_view),
             # At first a light weight must turn a drone round from a gate that is far out of view.
             "look_softness": max(1 - 0.6 * age, 0.1) if config.look_weight < 0.3 else 0.1,
@@ -109,7 +111,9 @@ class MinimumTime:
         trained = gap * self._config.n_envs * self._config.n_steps
         failing = self._probe(policy, trained, seed)
         allowed = 1 - self._config.target_success / 100
-        aim = max(allowed - 0.075 * math.sqrt(allowed), allowed / 4)  # a sampling error under it
+        aim = max(allowed - 0.06 * math.sqrt(allowed), 0.3 * allowed)  # a sampling error under it
+        if not self.course.laps:  # a probe is over before some of an episode's crashes
+            aim *= 0.65
         # Practice will cure many early crashes, and caution would slow the learning.
         aim = min(max(aim, failing), aim + 0.5 * left**4)
         rise = min(1.1 * left**0.6 * (failing - aim) / (aim + 0.008), 0.55)

@@ -312,6 +312,8 @@ def _resolve(
             optimizer,
             {**own_options(task), **given, **asked},
         )
+    if "activation" in asked and request.is_users and not (start or same).hidden_sizes:
+        raise ValueError("activation has no effect without hidden layers; give hidden_sizes too")
     if start is None:
         return plan
 
@@ -333,6 +335,8 @@ def _resolve(
         raise ValueError(
             f"the resumed policy has hidden sizes {start.hidden_sizes}, and keeps them"
         )
+    if "activation" in asked and new.activation != start.activation:
+        raise ValueError(f"the resumed policy has the activation {start.activation}, and keeps it")
     start = start.with_parameters(start.parameters)
     start.training = dict(start.training)
     log_std = start.training.pop("log_std", None)
