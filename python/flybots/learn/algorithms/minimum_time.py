@@ -22,6 +22,8 @@ MOST_MULTIPLIER = 30.0
 """In the first budget. Beyond it, progress drowns in the noise of the barriers' gradients."""
 PROBES = 14
 """In a budget. Together they fly fewer steps than training does, at a quarter of the cost each."""
+PROBED_CRASHES = 0.5
+"""Of an endless race's crashes, the share that a probe may be counted on to see."""
 LOOK_CONE = 0.96
 """The share of the camera's half view within which a gate costs nothing."""
 
@@ -112,8 +114,8 @@ class MinimumTime:
         failing = self._probe(policy, trained, seed)
         allowed = 1 - self._config.target_success / 100
         aim = max(allowed - 0.06 * math.sqrt(allowed), 0.3 * allowed)  # a sampling error under it
-        if not self.course.laps:  # a probe is over before some of an episode's crashes
-            aim *= 0.65
+        if not self.course.laps:
+            aim *= PROBED_CRASHES
         # Practice will cure many early crashes, and caution would slow the learning.
         aim = min(max(aim, failing), aim + 0.5 * left**4)
         rise = min(1.1 * left**0.6 * (failing - aim) / (aim + 0.008), 0.55)
