@@ -66,9 +66,9 @@ GRADIENTS = ["race --recipe fast", "race", "trajectory", "hover --optimizer bptt
 LONGER = 4
 
 
-def train(flags: str, seed: int) -> dict[str, Any]:
+def train(flags: str, seed: int, python: str = sys.executable) -> dict[str, Any]:
     """The command's result, with the seconds of the whole command: `wall` and `cpu`."""
-    command = [sys.executable, "-m", "flybots", "train", *flags.split(), f"--seed={seed}", "--json"]
+    command = [python, "-m", "flybots", "train", *flags.split(), f"--seed={seed}", "--json"]
     with tempfile.TemporaryDirectory() as folder:
         start, before = time.perf_counter(), os.times()
         output = subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout

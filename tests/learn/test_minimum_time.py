@@ -34,7 +34,7 @@ def test_the_multiplier_rises_only_while_too_many_episodes_fail(monkeypatch):
 def test_early_crashes_leave_the_multiplier_as_it_is(monkeypatch):
     race = objective()
     monkeypatch.setattr(race, "_probe", lambda *_: 0.05)
-    for iteration in range(400):
+    for iteration in range(race._iterations // 4):
         race.update(None, iteration, 0)
     assert race.multiplier == 0.45
 

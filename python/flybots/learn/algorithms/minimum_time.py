@@ -22,7 +22,7 @@ MOST_MULTIPLIER = 30.0
 """In the first budget. Beyond it, progress drowns in the noise of the barriers' gradients."""
 PROBES = 14
 """In a budget. Together they fly fewer steps than training does, at a quarter of the cost each."""
-PROBED_CRASHES = 0.5
+PROBED_CRASHES = 0.7
 """Of an endless race's crashes, the share that a probe may be counted on to see."""
 LOOK_CONE = 0.96
 """The share of the camera's half view within which a gate costs nothing."""
@@ -117,8 +117,8 @@ class MinimumTime:
         if not self.course.laps:
             aim *= PROBED_CRASHES
         # Practice will cure many early crashes, and caution would slow the learning.
-        aim = min(max(aim, failing), aim + 0.5 * left**4)
-        rise = min(1.1 * left**0.6 * (failing - aim) / (aim + 0.008), 0.55)
+        aim = min(max(aim, failing), aim + 0.5 * left**7)
+        rise = min(0.5 * left**0.6 * (failing - aim) / (aim + 0.008), 0.55)
         least = self._config.min_multiplier  # a high one is reached by half of the budget
         least = min(least, max(2 * (1 - left) * least, FIRST_MULTIPLIER))
         most = max(MOST_MULTIPLIER * 2**rounds, least)
