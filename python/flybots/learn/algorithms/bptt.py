@@ -19,8 +19,8 @@ from flybots.learn.algorithms.own_task import flat_terms, reward_scale, why_no_c
 from flybots.learn.algorithms.self_play import PastPolicies
 from flybots.learn.recipes.presets import Values
 from flybots.learn.recipes.vision import sensing_of
-from flybots.learn.settings import RACE_SETTINGS, TrainConfig, own_settings
-from flybots.policy.mlp import MLPPolicy
+from flybots.learn.settings import FIRST_MULTIPLIER, RACE_SETTINGS, TrainConfig, own_settings
+from flybots.policy.mlp import MLPPolicy, initial_parameters
 from flybots.sim.options import task_name
 from flybots.sim.task import Task, has_methods
 from flybots.sim.vecsim import VecSim
@@ -153,8 +153,13 @@ class BPTT(GradientLearner):
 
     def improve(self) -> dict[str, float]:
         if self.race:
-            self.average.parameters[:] += 0.05 * (self.current.parameters - self.average.parameters)
             seed = self.seeds.learner + (self.iteration << 16)
+            if self.race.is_trapped(self.iteration):
+                self.current.parameters[:] = initial_parameters(
+                    self.current.sizes, self.current.hidden_gain, seed
+                )
+                self.race.multiplier[...] = FIRST_MULTIPLIER
+            self.average.parameters[:] += 0.05 * (self.current.parameters - self.average.parameters)
             self.race.update(self.average, self.iteration, seed)
         cost, gradient = self.fly_horizon(), self.gradient
         self.steps += self.rollout_size

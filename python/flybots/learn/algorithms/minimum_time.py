@@ -104,6 +104,11 @@ class MinimumTime:
             "look_softness": max(1 - 0.6 * age, 0.1) if config.look_weight < 0.3 else 0.1,
         }
 
+    def is_trapped(self, iteration: int) -> bool:
+        """Whether the first budget has just ended on a line that no caution could make safe."""
+        is_over = iteration == self._iterations and self._guided > 0
+        return is_over and bool(self.multiplier >= MOST_MULTIPLIER)
+
     def update(self, policy: MLPPolicy, iteration: int, seed: int) -> None:
         """Call it before each iteration. Now and then it probes, and moves the multiplier."""
         rounds, done = divmod(iteration, self._iterations)
