@@ -31,7 +31,7 @@ inline std::vector<Symbol> operand_gradients(const Node& node, Symbol result, Sy
   if (code == "max($0, $1)") return split(x[0] >= x[1]);
   if (code == "abs($0)") return {select(x[0] < 0.0, -gradient, select(x[0] > 0.0, gradient, 0.0))};
   if (code == "nearest_integer($0)") return {0.0};
-  if (code == "sqrt($0)") return {select(result > 0.0, 0.5 * gradient / result, 0.0)};
+  if (code == "sqrt($0)") return {select(result > 0.0, gradient * (0.5 / result), 0.0)};
   if (code == "exp($0)") return {gradient * result};
   if (code == "log($0)") return {gradient * inverse(x[0])};
   if (code == "tanh($0)") return {gradient * (1.0 - result * result)};

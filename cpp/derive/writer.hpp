@@ -97,6 +97,16 @@ inline std::set<int> nodes_needed(const std::map<std::string, int>& results) {
   return needed;
 }
 
+/// A comparison follows its operands at once, so that one value waits for the gradients, not two.
+inline std::vector<int> in_order_of_work(const std::set<int>& nodes) {
+  std::vector<int> order(nodes.begin(), nodes.end());
+  std::ranges::stable_sort(order, {}, [](int id) {
+    const auto& [code, operands] = graph().nodes[id];
+    return code == "$0 <= $1" ? std::ranges::max(operands) : id;
+  });
+  return order;
+}
+
 /// A value is named where it is used, so that the compiler loads it no sooner.
 inline std::string spell(int id, const std::map<int, std::string>& values) {
   return values.contains(id) ? values.at(id) : text("v", id);
@@ -106,10 +116,28 @@ inline std::string spell(int id, const std::map<int, std::string>& values) {
 /// arguments is added to `kept`. Where a skipped branch is needed after all, they run `fallback`.
 inline std::string write_body(const std::vector<Argument>& arguments,
                               std::vector<std::string>& kept, const std::string& fallback) {
-  const std::map<std::string, int> results = new_gradients(arguments);
+  std::map<std::string, int> results = new_gradients(arguments);
+  std::set<int> pending = nodes_needed(results);
   std::map<int, std::string> values;
   std::string body;
-  for (const int id : nodes_needed(results)) {
+  // Each gradient is stored as soon as nothing needs what was in its place, which frees a register.
+  const auto store = [&](const std::pair<std::string, int>& result) {
+    const auto& [place, node] = result;
+    const int old = Symbol::of(place).id();
+    const auto needs_old = [&](int id) {
+      return std::ranges::count(graph().nodes[id].operands, old) > 0 ||
+             std::ranges::count(graph().skipped, id) > 0;
+    };
+    const auto moves_old = [&](const auto& other) { return other.second == old; };
+    if (pending.contains(node) || std::ranges::any_of(pending, needs_old) ||
+        std::ranges::any_of(results, moves_old))
+      return false;
+    body += text("  ", place, " = ", spell(node, values), ";\n");
+    return true;
+  };
+  for (const int id : in_order_of_work(pending)) {
+    std::erase_if(results, store);
+    pending.erase(id);
     auto [code, operands] = graph().nodes[id];
     if (code.starts_with("arguments")) {
       if (std::ranges::count(kept, code) == 0) kept.push_back(code);

@@ -124,7 +124,8 @@ struct Experience {
 
 /// An open-loop flight, as `backward` needs it. Only the simulator that made it can read it.
 struct Unrolled {
-  std::vector<double> actions;
+  std::size_t steps;
+  std::unique_ptr<std::byte[]> actions;
   std::vector<std::vector<std::byte>> starts;
 };
 

@@ -9,6 +9,7 @@
 #include <functional>
 #include <span>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "flybots/autodiff/stage.hpp"
@@ -44,7 +45,7 @@ class Tape {
 
   /// Forgets all, and keeps the memory.
   void clear() {
-    watched_.fill({});
+    bytes_.fill(0);
     count_ = locals_ = 0;
     gradients_.assign(kMostLocals, Real(0.0));
     callbacks_.clear();
@@ -56,8 +57,10 @@ class Tape {
   template <class T>
   void watch(std::span<T> variables) {
     const std::span<const Real> numbers = numbers_of(variables);
-    watched_.at(count_++) = {numbers, gradients_.size()};
+    set_range(count_++, numbers);
     gradients_.resize(gradients_.size() + numbers.size(), Real(0.0));
+    Real* next = &gradients_[kMostLocals];  // they may have moved
+    for (std::size_t i = 0; i < count_; next += size_of(i++)) places_[i] = next;
   }
 
   /// Their present values count as constants.
@@ -72,8 +75,7 @@ class Tape {
   /// Calls `visit` with the gradients of each `watch`.
   template <class Visit>
   void for_each_gradient(const Visit& visit) {
-    for (const auto& [numbers, first] : std::span(watched_).first(count_))
-      visit(std::span(gradients_).subspan(first, numbers.size()));
+    for (std::size_t i = 0; i < count_; ++i) visit(std::span(places_[i], size_of(i)));
   }
 
   template <auto Function, class... Arguments>
@@ -162,22 +164,11 @@ class Tape {
 
  private:
   static constexpr int kMostArguments = 8;
+  static constexpr std::size_t kMostRanges = 32;
   static constexpr std::size_t kMostLocals = 192;  // numbers at once
 
   using Places = std::array<Real*, kMostArguments>;  // a variable's gradients, or a constant
   using PullBack = void (*)(Real* const* places, const Real* kept);
-
-  struct Watched {
-    std::span<const Real> numbers;
-    std::size_t first_gradient = 0;
-
-    /// At least the size if the variable is not among the numbers.
-    [[nodiscard]] std::size_t index_of(const Real* variable) const {
-      return (reinterpret_cast<std::uintptr_t>(variable) -
-              reinterpret_cast<std::uintptr_t>(numbers.data())) /
-             sizeof(Real);
-    }
-  };
 
   struct Entry {
     PullBack pull_back;  // null for a callback
@@ -253,23 +244,34 @@ class Tape {
 
   /// Locals take turns with the first gradients, so each scope leaves its own at zero.
   [[gnu::noinline]] void push_locals(std::initializer_list<std::span<const Real>> variables) {
-    const Watched last = locals_ > 0 ? watched_[count_ + locals_ - 1] : Watched{};
-    const std::size_t first = last.first_gradient + last.numbers.size();
-    std::size_t next = first;
+    std::size_t range = count_ + locals_;
+    Real* const first = locals_ > 0 ? places_[range - 1] + size_of(range - 1) : gradients_.data();
+    Real* next = first;
     for (const std::span<const Real> numbers : variables) {
-      watched_.at(count_ + locals_++) = {numbers, next};
-      next += numbers.size();
+      set_range(range, numbers);
+      places_[range++] = std::exchange(next, next + numbers.size());
     }
-    if (next > kMostLocals) throw std::logic_error("the tape watches too many local variables");
-    add_entry(pull_back_reset).places = {&gradients_[first], gradients_.data() + next};
+    locals_ += variables.size();
+    if (next > gradients_.data() + kMostLocals)
+      throw std::logic_error("the tape watches too many local variables");
+    add_entry(pull_back_reset).places = {first, next};
   }
 
   void pop_locals(std::size_t count) {
-    for (; count > 0; --count) watched_[count_ + --locals_] = {};
+    for (; count > 0; --count) bytes_[count_ + --locals_] = 0;
+  }
+
+  void set_range(std::size_t range, std::span<const Real> numbers) {
+    starts_.at(range) = reinterpret_cast<std::uintptr_t>(numbers.data());
+    bytes_[range] = numbers.size_bytes();
+  }
+
+  [[nodiscard]] std::size_t size_of(std::size_t range) const {
+    return bytes_[range] / sizeof(Real);
   }
 
   Entry& add_entry(PullBack pull_back) {
-    if (recorded_ == entries_.size()) [[unlikely]]
+    if (entries_.data() + recorded_ == std::to_address(entries_.end())) [[unlikely]]
       grow_entries();
     Entry& entry = entries_[recorded_++];
     entry.pull_back = pull_back;
@@ -279,17 +281,19 @@ class Tape {
 
   [[gnu::noinline]] void grow_entries() { entries_.resize(recorded_ + recorded_ / 2 + 64); }
 
+  /// Every argument of every stage comes here, so it takes as few instructions as it can.
   Real* find(const Real* variable) {
-    std::uint8_t& hint =
-        hints_[reinterpret_cast<std::uintptr_t>(variable) / sizeof(Real) % hints_.size()];
-    if (watched_[hint].index_of(variable) >= watched_[hint].numbers.size()) [[unlikely]]
-      hint = search(variable);
-    return &gradients_[watched_[hint].first_gradient + watched_[hint].index_of(variable)];
+    const auto address = reinterpret_cast<std::uintptr_t>(variable);
+    std::uint16_t& hint = hints_[address / sizeof(Real) % hints_.size()];
+    if (address - starts_[hint] >= bytes_[hint]) [[unlikely]]
+      hint = search(address);
+    return reinterpret_cast<Real*>(reinterpret_cast<std::byte*>(places_[hint]) +
+                                   (address - starts_[hint]));
   }
 
-  [[nodiscard, gnu::noinline]] std::uint8_t search(const Real* variable) const {
+  [[nodiscard, gnu::noinline, gnu::cold]] std::uint16_t search(std::uintptr_t address) const {
     for (std::size_t i = 0; i < count_ + locals_; ++i) {
-      if (watched_[i].index_of(variable) < watched_[i].numbers.size()) return i;
+      if (address - starts_[i] < bytes_[i]) return i;
     }
     throw std::logic_error("a stage's variable is not watched by the tape");
   }
@@ -302,8 +306,11 @@ class Tape {
     return kept_.data() + used_ - count;
   }
 
-  std::array<Watched, 32> watched_;        // `count_` of them, and then the locals
-  std::array<std::uint8_t, 512> hints_{};  // by its address, where a variable was last found
+  // The ranges of memory that are watched, `count_` and then the locals, and their gradients.
+  std::array<std::uintptr_t, kMostRanges> starts_{};
+  std::array<std::size_t, kMostRanges> bytes_{};
+  std::array<Real*, kMostRanges> places_{};
+  std::array<std::uint16_t, 512> hints_{};  // by its address, the range that a variable was last in
   std::size_t count_ = 0;
   std::size_t locals_ = 0;
   std::vector<Real> gradients_;

@@ -157,7 +157,9 @@ void interpret(const Model<S>& model, ActionMode mode, const Vec4<S>& action, in
 template <class S, class DroneAt, class Run, class Meanwhile>
 void advance(const Model<S>& model, Schedule schedule, int count, const DroneAt& drone_at, Run& run,
              const Meanwhile& meanwhile) {
+  const Carry<S> first = drone_at(0);
   const auto each = [&](const auto& work) {
+    if constexpr (Run::kIsTaped) return work(first, first.signals);  // it takes one at a time
     meanwhile();
     int i = 0;
     do {  // there is always one
@@ -166,8 +168,8 @@ void advance(const Model<S>& model, Schedule schedule, int count, const DroneAt&
     } while (++i < count);
   };
   const Constants<S>& constants = model.constants;
-  const bool has_firmware = static_cast<bool>(drone_at(0).firmware);
-  const bool has_extras = drone_at(0).extra.model != nullptr;
+  const bool has_firmware = static_cast<bool>(first.firmware);
+  const bool has_extras = first.extra.model != nullptr;
   // Real controllers remember the command before, so a delay need not split their step.
   const Schedule split = has_firmware ? Schedule{schedule.mode, schedule.physics_steps} : schedule;
 

@@ -81,7 +81,8 @@ template <class Run>
   std::array<Spare<ExtraSignals<Real>>, kAtOnce<Run>> extra_signals;
   std::array<Spare<State<Real>>, kAtOnce<Run>> states_before;
   std::array<Spare<Cell<Real>>, kAtOnce<Run>> cells_before;
-  [[maybe_unused]] const auto scope = run.watch_locals(signals, extra_signals);
+  [[maybe_unused]] const auto scope = run.watch_locals(signals);
+  const Tape::Scope extra_scope(extras_.model() != nullptr ? tape_of(run) : nullptr, extra_signals);
   const auto push = [&](std::size_t block) {
     if (!forces_) return;
     run(stage<push_drone<Real>>, airframes_[block], Real(control_step_ / 2), forces_[block],

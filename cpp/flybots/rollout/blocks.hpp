@@ -104,6 +104,15 @@ void for_each_part(const StateArrays<T>& arrays, DroneState& state, Visit visit)
 
 [[gnu::flatten]] inline void write_state(Rows at, const State<Real>& state,
                                          const StateArrays<double>& arrays) {
+#if defined(__AVX2__) && !defined(FLYBOTS_REFERENCE)
+  if (at.count == kWidth && at.stride == 1) {
+    return for_each_part(arrays, state, [&](double* rows, const auto& columns) {
+      const bool is_position = columns.data() == state.position.data();
+      store_doubles(columns, is_position ? state.remainder.data() : nullptr,
+                    rows + at.first * columns.size());
+    });
+  }
+#endif
   for_each_part(arrays, state,
                 [&](double* rows, const auto& columns) { write_rows(at, columns, rows); });
   if (arrays.position == nullptr) return;

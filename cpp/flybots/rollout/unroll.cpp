@@ -7,19 +7,9 @@
 namespace flybots {
 namespace {
 
-std::size_t count_steps(const Fleet& fleet, const Unrolled& flight) {
-  return flight.actions.size() / (fleet.size() * kActionSize);
-}
-
-template <class Run>
-void fly_step(Fleet& fleet, std::size_t group, const Unrolled& flight, std::size_t step,
-              std::span<Move> moves, Run& run) {
-  for (std::size_t i = 0; i < moves.size(); ++i) {
-    moves[i].action.setZero();
-    add_rows(fleet.rows(group * fleet.seats() + i).after(step * fleet.size()),
-             flight.actions.data(), moves[i].action);
-  }
-  fleet.step(group, moves, {Scoring::kNone}, run);
+/// A flight keeps its actions in lanes, block by block, so that each replay reads them in order.
+std::size_t action_place(const Unrolled& flight, std::size_t block, std::size_t step) {
+  return (block * flight.steps + step) * sizeof(Vec4<Real>);
 }
 
 template <class T>
@@ -68,9 +58,13 @@ class OpenLoop {
     });
     Lookahead none;
     fleet_.disturb(group_, {}, tape_, none);  // the first step's follow from the first state
-    for (std::size_t step = 0; step < count_steps(fleet_, flight); ++step) {
+    for (std::size_t step = 0; step < flight.steps; ++step) {
       tape_.on_backward([this, step] { write_actions(step); });
-      fly_step(fleet_, group_, flight, step, moves_, tape_);
+      fleet_.for_each_seat(group_, [&](std::size_t block, int seat) {
+        std::memcpy(static_cast<void*>(moves_[seat].action.data()),
+                    &flight.actions[action_place(flight, block, step)], sizeof(Vec4<Real>));
+      });
+      fleet_.step(group_, moves_, {Scoring::kNone}, tape_);
       tape_.on_backward([this, step] { add_seeds(step); });
     }
   }
@@ -130,12 +124,12 @@ void check_unroll(const Fleet& fleet, int threads, std::size_t steps) {
 
 Unrolled unroll(Fleet& fleet, int threads, std::span<const double> actions,
                 const StateArrays<double>& states) {
-  if (!Eigen::Map<const Eigen::ArrayXd>(actions.data(), std::ssize(actions)).allFinite())
-    throw std::invalid_argument("actions must be finite");
-  Unrolled flight{{actions.begin(), actions.end()},
-                  std::vector<std::vector<std::byte>>(fleet.groups())};
-  const std::size_t steps = count_steps(fleet, flight);
+  const std::size_t steps = actions.size() / (fleet.size() * kActionSize);
   check_unroll(fleet, threads, steps);
+  Unrolled flight{
+      steps,
+      std::make_unique_for_overwrite<std::byte[]>(fleet.blocks() * steps * sizeof(Vec4<Real>)),
+      std::vector<std::vector<std::byte>>(fleet.groups())};
   const std::size_t seats = fleet.seats();
   for_each_run_of_groups(
       fleet, threads, steps, fleet.groups_at_once(threads),
@@ -145,7 +139,17 @@ Unrolled unroll(Fleet& fleet, int threads, std::span<const double> actions,
           flight.starts[group] = borrowed.emplace_back(fleet.storage(), group).own();
         std::vector<Move> moves(count * seats, Move(0));
         for (std::size_t step = 0; step < steps; ++step) {
-          fly_step(fleet, first, flight, step, moves, kDirect);
+          for (std::size_t i = 0; i < moves.size(); ++i) {
+            const std::size_t block = first * seats + i;
+            Vec4<Real> action = Vec4<Real>::Zero();
+            add_rows(fleet.rows(block).after(step * fleet.size()), actions.data(), action);
+            if (any(!is_finite((action * Real(0.0)).sum())))
+              throw std::invalid_argument("actions must be finite");
+            moves[i].action = action;
+            std::memcpy(&flight.actions[action_place(flight, block, step)], action.data(),
+                        sizeof(action));
+          }
+          fleet.step(first, moves, {Scoring::kNone});
           for (std::size_t block = first * seats; block < (first + count) * seats; ++block)
             write_state(fleet.rows(block), fleet[block].state, at_step(fleet, states, step));
         }
@@ -156,7 +160,7 @@ Unrolled unroll(Fleet& fleet, int threads, std::span<const double> actions,
 void backward(Fleet& fleet, std::span<Tape> tapes, const Unrolled& flight,
               const StateArrays<const double>& state_gradients, const FlightGradients& gradients) {
   const auto threads = static_cast<int>(tapes.size());
-  for_each_run_of_groups(fleet, threads, count_steps(fleet, flight), 1,
+  for_each_run_of_groups(fleet, threads, flight.steps, 1,
                          [&](std::size_t group, std::size_t /*count*/) {
                            const Borrowed borrowed(fleet.storage(), group, flight.starts[group]);
                            Tape& tape = tapes[thread_index()];

@@ -147,6 +147,31 @@ template <class S>
   }
 }
 
+#if defined(__AVX2__)
+/// Writes a whole block's rows of three or four doubles, plus any `remainders`. GCC would widen
+/// the numbers before it shuffles them, which takes three times as long.
+template <int Count>
+void store_doubles(const Eigen::Matrix<Lane, Count, 1>& columns, const Lane* remainders,
+                   double* rows) {
+  const auto transposed = [](const Lane* own) {
+    std::array<FloatVector, 4> tile{own[0].values, own[1].values, own[2].values,
+                                    own[Count - 1].values};
+    transpose<2>(tile);
+    return std::bit_cast<std::array<Quarter, kLaneWidth>>(tile);
+  };
+  const auto whole = transposed(columns.data());
+  const auto rest = remainders != nullptr ? transposed(remainders) : whole;
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLaneWidth; ++lane, rows += Count) {
+    const int part = lane % 4 * (kLaneWidth / 4) + lane / 4;
+    __m256d row = _mm256_cvtps_pd(whole[part]);
+    if (remainders != nullptr) row += _mm256_cvtps_pd(rest[part]);
+    // The next row overwrites what sticks out.
+    std::memcpy(rows, &row, lane + 1 < kLaneWidth ? sizeof(row) : Count * sizeof(double));
+  }
+}
+#endif
+
 /// Only those of `who`.
 template <class S>
 void store_some_rows(MaskOf<S> who, const S* columns, int count, Rows at, float* rows) {

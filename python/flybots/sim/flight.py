@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flybots._support.checks import check_keys
+from flybots._support.checks import check_keys, doubles
 from flybots.model.vehicle import Vehicle
 from flybots.sim.codes import ACTION_SIZE
 from flybots.sim.state import STATE_WIDTHS, finite_array, named_factors
@@ -30,7 +30,7 @@ class Flight:
         engine.check_unroll(shape[0])
         self._vehicle = vehicle
         self._size = shape[:2]
-        self._unrolled = engine.unroll(finite_array("actions", actions))
+        self._unrolled = engine.unroll(doubles("actions", actions))
         vars(self).update(self._unrolled.states)
 
     def backward(self, **gradients: ArrayLike) -> dict[str, np.ndarray]:
