@@ -12,6 +12,8 @@ SLOW_MOTORS = 0.05
 """s of lag, from which the last action tells too little of how a drone is turning."""
 MOST_UPDATES = 3600
 """For seven gates. Tight gates raise no budget beyond it."""
+FEWEST_GUIDED = 240
+"""Updates. With fewer, some racers learn to back out of a gate instead of turning past it."""
 
 STARTS = {
     "spawn_mid_course_prob": 0.5,
@@ -106,7 +108,8 @@ def _fit_to_gradients(updates: int, own: Values, options: Values) -> tuple[Value
     if course.drones > 1:  # for a racer that has learnt its course alone
         drones = course.drones * max(round(16 / course.drones), 2) * 8
         return _AMONG_RIVALS | {"timesteps": steps * drones, "n_envs": drones}, needed
-    return settings | {"timesteps": steps * own["n_envs"], "guided": round(0.2 * updates)}, needed
+    guided = max(round(0.2 * updates), FEWEST_GUIDED)
+    return settings | {"timesteps": steps * own["n_envs"], "guided": guided}, needed
 
 
 def _fit_to_ppo(options: Values) -> tuple[Values, Values]:
