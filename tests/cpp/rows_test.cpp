@@ -32,9 +32,7 @@ TEST(Rows, StoreWritesEveryWidthAndDroneCountAndNoMore) {
       }
       expected.push_back(-1);
       std::vector<float> rows(expected.size(), -1);
-      std::vector<float> copy = rows;
-      store_rows(columns.data(), count, {0, drones}, rows.data(), copy.data());
-      ASSERT_EQ(copy, rows);
+      store_rows(columns.data(), count, {0, drones}, rows.data());
       ASSERT_EQ(rows, expected) << count << " columns, " << drones << " drones";
     }
   }

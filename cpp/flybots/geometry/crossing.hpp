@@ -30,6 +30,10 @@ class Crossing {
     }
   }
 
+  void prefetch() const {
+    for (const WordOf<S>& pair : pairs_) __builtin_prefetch(&pair);
+  }
+
   void forget(MaskOf<S> who) { copy(who, Crossing{}); }
 
   void copy(MaskOf<S> who, const Crossing& other) {

@@ -204,7 +204,14 @@ Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& o
   write_moves(first, moves, output);
   for (std::size_t block = first; block < first + moves.size(); ++block) {
     scratch.ahead.fetch();
-    write_observation(block, scratch, output.observation, output.final_observation);
+    write_observation(block, scratch, output.observation);
+  }
+  if (output.final_observation != nullptr) {  // unlike single rows, a run of blocks is aligned
+    const std::size_t begin = first * kWidth * fleet_.observation_size();
+    const std::size_t end =
+        std::min((first + moves.size()) * kWidth, fleet_.size()) * fleet_.observation_size();
+    std::copy(output.observation + begin, output.observation + end,
+              output.final_observation + begin);
   }
   if (autoreset != Autoreset::kSameStep) return restarted;
   for (std::size_t i = 0, own = group; i < moves.size(); i += seats, ++own) {
@@ -234,11 +241,10 @@ Mask Stepper::finish(std::size_t group, Autoreset autoreset, const StepOutput& o
   write_columns(fleet_, first, moves, fleet_.layout().columns, output.columns);
 }
 
-void Stepper::write_observation(std::size_t block, Scratch& scratch, float* rows,
-                                float* copy) const {
+void Stepper::write_observation(std::size_t block, Scratch& scratch, float* rows) const {
   fleet_.observe(block, scratch.observation());
   scratch.ahead.fetch();
-  store_rows(scratch.observation(), fleet_.observation_size(), fleet_.rows(block), rows, copy);
+  store_rows(scratch.observation(), fleet_.observation_size(), fleet_.rows(block), rows);
 }
 
 void Stepper::aim(Lookahead& ahead, std::size_t first, std::size_t groups) const {

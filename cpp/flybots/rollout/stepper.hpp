@@ -47,8 +47,7 @@ class Stepper : public Simulator {
   void move(std::size_t group, const float* actions, std::span<Move> moves, Lookahead& ahead);
   void judge(std::size_t block, const Judgement& judgement, Score& score) const;
   void write_moves(std::size_t first, std::span<const Move> moves, const StepOutput& output) const;
-  void write_observation(std::size_t block, Scratch& scratch, float* rows,
-                         float* copy = nullptr) const;
+  void write_observation(std::size_t block, Scratch& scratch, float* rows) const;
   /// Leaves the footprint empty for a batch that stays in the cache.
   void find_footprint(const float* actions, const StepOutput& output);
   void aim(Lookahead& ahead, std::size_t first, std::size_t groups) const;

@@ -98,19 +98,16 @@ void transpose(std::array<FloatVector, Height>& tile) {
 
 /// Writes columns `first` to `first + Count` of a whole block's rows.
 template <int Count>
-void store_tile(const Lane* columns, int first, std::ptrdiff_t stride, float* rows, float* copy) {
+void store_tile(const Lane* columns, int first, std::ptrdiff_t stride, float* rows) {
   std::array<FloatVector, Count> tile;
 #pragma GCC unroll 16
   for (int i = 0; i < Count; ++i) tile[i] = columns[first + i].values;
   transpose<Count / 2>(tile);
-  for (float* target : {rows, copy}) {
-    if (target == nullptr) break;
+  rows += first;
 #pragma GCC unroll 16
-    for (int lane = 0; lane < kLaneWidth; ++lane) {
-      const float* part =
-          reinterpret_cast<const float*>(&tile[lane % Count]) + lane / Count * Count;
-      std::memcpy(target + lane * stride + first, part, Count * sizeof(float));
-    }
+  for (int lane = 0; lane < kLaneWidth; ++lane, rows += stride) {
+    const float* part = reinterpret_cast<const float*>(&tile[lane % Count]) + lane / Count * Count;
+    std::memcpy(rows, part, Count * sizeof(float));
   }
 }
 
@@ -120,31 +117,26 @@ void store_row(const S* columns, int count, int lane, T* row) {
   for (int i = 0; i < count; ++i) row[i] = static_cast<T>(get_lane(columns[i], lane));
 }
 
-/// Writes a row of `count` numbers for each of a block's drones, and to any `copy` too.
+/// Writes a row of `count` numbers for each of a block's drones.
 template <class S>
-[[gnu::flatten]] void store_rows(const S* columns, int count, Rows at, float* rows,
-                                 float* copy = nullptr) {
+[[gnu::flatten]] void store_rows(const S* columns, int count, Rows at, float* rows) {
   const std::ptrdiff_t stride = static_cast<std::ptrdiff_t>(count) * at.stride;
   rows += at.first * count;
-  if (copy != nullptr) copy += at.first * count;
   if constexpr (kIsLane<S>) {
     if (at.count == kLaneWidth && count >= 4) {
       // A tile that would stick out is moved back, to overlap the one before.
       const int wide_until = count >= kLaneWidth ? count - 4 : 0;
       int next = 0;
       for (; next < wide_until; next += kLaneWidth) {
-        store_tile<kLaneWidth>(columns, std::min(next, count - kLaneWidth), stride, rows, copy);
+        store_tile<kLaneWidth>(columns, std::min(next, count - kLaneWidth), stride, rows);
       }
       for (; next < count; next += 4) {
-        store_tile<4>(columns, std::min(next, count - 4), stride, rows, copy);
+        store_tile<4>(columns, std::min(next, count - 4), stride, rows);
       }
       return;
     }
   }
-  for (int lane = 0; lane < at.count; ++lane) {
-    store_row(columns, count, lane, rows + lane * stride);
-    if (copy != nullptr) std::copy_n(rows + lane * stride, count, copy + lane * stride);
-  }
+  for (int lane = 0; lane < at.count; ++lane) store_row(columns, count, lane, rows + lane * stride);
 }
 
 #if defined(__AVX2__)

@@ -61,6 +61,11 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, con
   const Real choices = outline.gates - 1.0 + (has_second_lap_ ? outline.closed : Real(0.0));
   const auto [chance, which] = spawn.random.uniform_pair();
   const Mask mid_course = chance < mid_course_chance_ && choices > 0.0;
+  const Real index = floor(which * choices);
+  if (crossings_) {  // steps do not touch them, so they have left the cache
+    for_each_index(spawn.who, index, crossings_.count(),
+                   [&](std::size_t i, Mask /*here*/) { crossings_.row(block)[i].prefetch(); });
+  }
   const Vec3<Real> shift = spawn.random.within(jitter_ * kPositionNoise);
   const Vec3<Real> turn = spawn.random.within(jitter_ * kAngleNoise);
 
@@ -76,7 +81,6 @@ void RaceStart::prepare(const Course& course, double drone_radius, int laps, con
   }
   if (!any(spawn.who && mid_course)) return place;
 
-  const Real index = floor(which * choices);
   const Gate<Real> gate = course_->gates().pick(block, Pose::kActual, spawn.who, index);
   State<Real> flying = past_gate(block, spawn, index, gate);
   flying.position = clear_of_frame(gate, flying.position + shift);
