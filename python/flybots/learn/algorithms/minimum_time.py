@@ -123,7 +123,9 @@ class MinimumTime:
             aim *= PROBED_CRASHES
         # Practice will cure many early crashes, and caution would slow the learning.
         aim = min(max(aim, failing), aim + 0.5 * left**7)
-        rise = min(0.5 * left**0.6 * (failing - aim) / (aim + 0.008), 0.55)
+        # A probe sees few crashes, and the logarithm keeps a chance cluster from counting in full.
+        rise = 0.7 * left**0.7 * math.log((failing + 0.01) / (aim + 0.01))
+        rise = min(max(rise, -0.55), 0.55)
         least = self._config.min_multiplier  # a high one is reached by half of the budget
         least = min(least, max(2 * (1 - left) * least, FIRST_MULTIPLIER))
         most = max(MOST_MULTIPLIER * 2**rounds, least)
