@@ -100,9 +100,9 @@ inline std::set<int> nodes_needed(const std::map<std::string, int>& results) {
 /// A comparison follows its operands at once, so that one value waits for the gradients, not two.
 inline std::vector<int> in_order_of_work(const std::set<int>& nodes) {
   std::vector<int> order(nodes.begin(), nodes.end());
-  std::ranges::stable_sort(order, {}, [](int id) {
+  std::ranges::sort(order, {}, [](int id) {
     const auto& [code, operands] = graph().nodes[id];
-    return code == "$0 <= $1" ? std::ranges::max(operands) : id;
+    return std::pair(code == "$0 <= $1" ? std::ranges::max(operands) : id, id);
   });
   return order;
 }
