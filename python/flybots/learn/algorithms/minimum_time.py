@@ -107,7 +107,7 @@ class MinimumTime:
     def is_trapped(self, iteration: int) -> bool:
         """Whether the first budget has just ended on a line that no caution could make safe."""
         is_over = iteration == self._iterations and self._guided > 0
-        return is_over and bool(self.multiplier >= MOST_MULTIPLIER)
+        return is_over and bool(self.multiplier >= MOST_MULTIPLIER / 2)
 
     def update(self, policy: MLPPolicy, iteration: int, seed: int) -> None:
         """Call it before each iteration. Now and then it probes, and moves the multiplier."""

@@ -103,6 +103,7 @@ def _fit_to_gradients(updates: int, own: Values, options: Values) -> tuple[Value
     if is_large or needed.keys() - {"max_episode_steps", "downwash", "observe_traffic"}:
         needed |= FROM_THE_GATE | {"relative_heading": not course.commands_heading}
         updates, settings = round(1.5 * updates), {"hidden_sizes": (48, 32)}
+        settings["lr"] = min(own["lr"], 0.011)  # so long a run could diverge at a higher rate
     updates = round(min(updates * course.difficulty, MOST_UPDATES * course.extent))
     steps = updates * own["n_steps"]
     if course.drones > 1:  # for a racer that has learnt its course alone
