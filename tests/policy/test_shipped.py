@@ -130,7 +130,7 @@ def test_the_split_s_racer_is_near_the_optimum():
 
 
 def test_the_rivals_racer_gives_way_to_slower_ones():
-    report = flybots.evaluate("race", "race-rivals", 200, laps=3, rivals=["race-generalist"] * 3)
+    report = flybots.evaluate("race", "race-rivals", 1000, laps=3, rivals=["race-generalist"] * 3)
     assert report["pct_drone_collision"] < 10
 
 
