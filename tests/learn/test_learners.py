@@ -66,8 +66,12 @@ def test_every_recipe_makes_a_plan_and_no_plan_makes_a_simulator(monkeypatch):
                 found = getattr(plan.config, setting)
                 if setting == "shaping" and recipe.fit:  # which adds to it
                     found = {key: found[key] for key in value}
-                if setting == "hidden_sizes" and recipe.name == "hardware" and value == (32, 32):
-                    value = (48, 32) if recipe.task == "race" else value  # for its history
+                if (name, recipe.name, recipe.task) == (
+                    "bptt",
+                    "hardware",
+                    "race",
+                ):  # for its history
+                    value = {"hidden_sizes": (48, 32), "lr": 0.011}.get(setting, value)
                 assert name not in USERS[setting] or found == value
     assert make_plan("race", None, None, "race", {"track": "uzh"}).start
 

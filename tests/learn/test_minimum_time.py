@@ -117,8 +117,8 @@ def test_the_grounds_barrier_spares_a_climb():
     assert climbing == pytest.approx(np.exp(-(0.1 + 1 / 48 + 0.2) / 0.1), rel=0.1)
 
 
-@pytest.mark.parametrize(("multiplier", "is_kept"), [(29, True), (30, False)])
-def test_overtime_starts_afresh_if_the_most_caution_did_not_help(multiplier, is_kept):
+@pytest.mark.parametrize(("multiplier", "is_kept"), [(14, True), (15, False)])
+def test_overtime_starts_afresh_if_much_caution_did_not_help(multiplier, is_kept):
     learner = make_plan("race", None, None, None, {"threads": 1}).make_learner()
     learner.current.parameters[:] = 0.01
     learner.iteration, learner.race.multiplier[...] = learner.round_length, multiplier
