@@ -66,11 +66,8 @@ def test_every_recipe_makes_a_plan_and_no_plan_makes_a_simulator(monkeypatch):
                 found = getattr(plan.config, setting)
                 if setting == "shaping" and recipe.fit:  # which adds to it
                     found = {key: found[key] for key in value}
-                if (name, recipe.name, recipe.task) == (
-                    "bptt",
-                    "hardware",
-                    "race",
-                ):  # for its history
+                # Its history makes it observe from the next gate.
+                if (name, recipe.name, recipe.task) == ("bptt", "hardware", "race"):
                     value = {"hidden_sizes": (48, 32), "lr": 0.011}.get(setting, value)
                 assert name not in USERS[setting] or found == value
     assert make_plan("race", None, None, "race", {"track": "uzh"}).start

@@ -181,6 +181,7 @@ def test_the_default_racer_reaches_the_readmes_figures_from_nothing():
     keys = ("pct_time_limit", "lap_time", "pct_gate_in_view")
     survival, lap, in_view = np.transpose([[report[key] for key in keys] for report in reports])
     assert np.median([result.steps for result in results]) < 3_800_000  # with no overtime
+    assert min(report["mean_length"] for report in reports) / 48 > 30
     assert np.median(survival) >= 99 and min(survival) > 97
     assert np.median(lap) <= 3.65
     assert np.median(in_view) >= 80
